@@ -1,0 +1,102 @@
+"""Log, launch, check and score MLPerf Training runs.
+
+The names below are the whole public interface. Each is imported at its first use, so that importing
+the package costs nothing and checking a log never loads torch.
+"""
+
+import importlib
+
+TYPE_CHECKING = False  # type checkers take this as true; importing typing would double the import time
+if TYPE_CHECKING:
+    from mlptools.check.findings import Finding
+    from mlptools.check.log import LogResult, check_log
+    from mlptools.dist.group import cleanup_dist, setup_dist
+    from mlptools.dist.ranks import get_local_rank, get_local_size, get_rank, get_world_size, is_main_process
+    from mlptools.dist.seeds import broadcast_seeds, seed_everything, seed_worker
+    from mlptools.dist.sync import barrier
+    from mlptools.errors import CheckError, DistError, DoomedRunError, LaunchError, MlptoolsError
+    from mlptools.host.binding import bind_cores_for_best_perf
+    from mlptools.host.nccl import configure_nccl
+    from mlptools.host.process import configure_module, configure_omp
+    from mlptools.launch.config import LaunchConfig
+    from mlptools.launch.job import multi_proc_run
+    from mlptools.logger.events import mllog_const, mllogger, ssd_print
+    from mlptools.logger.preflight import check_so_far
+    from mlptools.logger.run import Run
+    from mlptools.records.reader import read_log
+    from mlptools.records.record import Record
+    from mlptools.submission.checking import check_submission
+    from mlptools.submission.scoring import score_results
+
+__version__ = "0.1.0"
+
+_NAMES_BY_MODULE = {
+    "check.findings": "Finding",
+    "check.log": "LogResult check_log",
+    "dist.group": "cleanup_dist setup_dist",
+    "dist.ranks": "get_local_rank get_local_size get_rank get_world_size is_main_process",
+    "dist.seeds": "broadcast_seeds seed_everything seed_worker",
+    "dist.sync": "barrier",
+    "errors": "CheckError DistError DoomedRunError LaunchError MlptoolsError",
+    "host.binding": "bind_cores_for_best_perf",
+    "host.nccl": "configure_nccl",
+    "host.process": "configure_module configure_omp",
+    "launch.config": "LaunchConfig",
+    "launch.job": "multi_proc_run",
+    "logger.events": "mllog_const mllogger ssd_print",
+    "logger.preflight": "check_so_far",
+    "logger.run": "Run",
+    "records.reader": "read_log",
+    "records.record": "Record",
+    "submission.checking": "check_submission",
+    "submission.scoring": "score_results",
+}
+
+__all__ = [
+    "CheckError",
+    "DistError",
+    "DoomedRunError",
+    "Finding",
+    "LaunchConfig",
+    "LaunchError",
+    "LogResult",
+    "MlptoolsError",
+    "Record",
+    "Run",
+    "barrier",
+    "bind_cores_for_best_perf",
+    "broadcast_seeds",
+    "check_log",
+    "check_so_far",
+    "check_submission",
+    "cleanup_dist",
+    "configure_module",
+    "configure_nccl",
+    "configure_omp",
+    "get_local_rank",
+    "get_local_size",
+    "get_rank",
+    "get_world_size",
+    "is_main_process",
+    "mllog_const",
+    "mllogger",
+    "multi_proc_run",
+    "read_log",
+    "score_results",
+    "seed_everything",
+    "seed_worker",
+    "setup_dist",
+    "ssd_print",
+]
+
+if not TYPE_CHECKING:  # hidden from type checkers, which would otherwise accept any name
+
+    def __getattr__(name: str) -> object:
+        for module, names in _NAMES_BY_MODULE.items():
+            if name in names.split():
+                globals()[name] = getattr(importlib.import_module(f"mlptools.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'mlptools' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""Check one log: the official verdict, its causes, and advice."""

@@ -1,0 +1,304 @@
+"""Written rules that the official checker leaves alone. Waivers are not public, so these only warn."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+from mlptools.check.case import Case
+from mlptools.check.facts import CLOCK_KEYS, TRAINING_KEYS
+from mlptools.check.findings import Finding, Rule
+from mlptools.check.written import FIXED_VALUES, TENTH_OF_BASE_RATE, schedule_for
+from mlptools.records.record import Record
+from mlptools.text import clip, duration, is_number, listing, rounded, show
+
+NEGATIVE_RUN_TIME = Rule(
+    "negative-run-time",
+    "warning",
+    why="The score is run_stop minus run_start, whatever its sign.",
+    fix="Stamp both on one machine, in milliseconds, and check any time_ms that you pass.",
+    section="§11",
+)
+EARLY_STOP = Rule(
+    "early-stop",
+    "warning",
+    why="The clock stops only once the target is reached. Offline evaluation, and a run_stop dated back to "
+    "the end of the training that reached it, are accepted.",
+    fix="Log run_stop after the evaluation that reaches the target.",
+    section="§11",
+)
+LATE_START = Rule(
+    "late-start",
+    "warning",
+    why="The clock must start within 30 minutes of init_start (open division: 4 hours; before round 2.0: 20 "
+    "minutes). The official checker times only init_stop.",
+    fix="Log run_start right after init_stop.",
+    section="§11",
+)
+ABORTED_RUN = Rule(
+    "aborted-run",
+    "warning",
+    why="The official checker passes and scores an aborted run, while the RCP check counts it as not converged.",
+    fix='Log the status "success" when the target is reached.',
+    section="§12",
+)
+UNKNOWN_STATUS = Rule(
+    "unknown-status",
+    "warning",
+    why="The official checker only asks that a status is there. The RCP check reads it.",
+    fix='Log "success" or "aborted"; the RCP check counts anything but "success" as not converged.',
+    section="§12",
+)
+NOT_FINITE = Rule(
+    "not-finite",
+    "warning",
+    why="An accuracy or a setting is NaN or infinite, which the official checker lets through.",
+    fix="Look for divergence, or for an empty evaluation set.",
+)
+IMPOSSIBLE_VALUE = Rule(
+    "impossible-value",
+    "warning",
+    why="A size is not a positive whole number, or a rate is negative. Some rules only ask that the key is there.",
+    fix="Log the value that the run used.",
+)
+EVAL_SCHEDULE = Rule(
+    "eval-schedule",
+    "warning",
+    why="The closed division evaluates at fixed sample counts; one batch of slack is allowed. Evaluating "
+    "before the first required point is only a note.",
+    fix="Follow the schedule that mlptools rules BENCHMARK prints, unless the committee has waived it.",
+    section="§9.4",
+)
+CACHE_NOT_CLEARED = Rule(
+    "cache-not-cleared",
+    "warning",
+    why="Caches must be flushed, or the system restarted, before a run. The official checker takes any value.",
+    fix="Flush the page cache and log true; mlptools launch --clear-caches does both.",
+    section="§6.1",
+)
+NO_SEED = Rule(
+    "no-seed",
+    "warning",
+    why="A seed must be logged. A single log passes without one, but a closed submission does not.",
+    fix="Log the seed, as a whole number; mlptools.Run does.",
+    section="§5.1",
+)
+FIXED_HYPERPARAMETER = Rule(
+    "fixed-hyperparameter",
+    "warning",
+    why="The closed division fixes some values that the official checker only asks to see.",
+    fix="Use the reference's value, unless the committee has waived it.",
+    section="§9.1",
+)
+ERASED_FAILURE = Rule(
+    "erased-failure",
+    "warning",
+    why="The official checker forgets a key's failures when a later rule file names that key. It is a note "
+    "when the later file has checks of its own for the key.",
+    fix="Mend it anyway: a later mlperf-logging release may fail it.",
+)
+PLACEHOLDER = Rule(
+    "placeholder",
+    "note",
+    why="The reference code's placeholder is logged as the organisation or platform. Many accepted logs do this.",
+    fix="Log your own names.",
+)
+
+_EVALUATED_OFFLINE = ("stable_diffusion", "minigo")
+_SIZES = ("global_batch_size", "gradient_accumulation_steps", "micro_batch_size", "train_samples", "eval_samples")
+_NEVER_NEGATIVE = ("learning_rate", "weight_decay", "warmup_steps", "clip_norm", "epsilon")
+
+
+def advise(case: Case) -> list[Finding]:
+    """A key that already has an error draws no advice, and a file of several runs none at all."""
+    if case.holds_several_runs:
+        return []
+    rules = [_negative_run_time, _late_start, _status, _odd_values, _placeholders]
+    if not case.is_own_benchmark:
+        rules += [_eval_schedule, _cache, _fixed_hyperparameters]
+    if case.is_complete:
+        rules += [_early_stop, _seed]
+    findings = [each for rule in rules for each in rule(case) if not (each.key and case.has_failed(each.key))]
+    advised = {finding.key for finding in findings}
+    return findings + [finding for finding in _erased(case) if finding.key not in advised]
+
+
+def _at(rule: Rule, case: Case, record: Record, message: str) -> Finding:
+    return rule.found(case.path, message, line=record.line, key=clip(record.key))
+
+
+def _negative_run_time(case: Case) -> Iterator[Finding]:
+    clock = case.facts.clock()
+    if clock and not (elapsed := clock[1].time_ms - clock[0].time_ms) >= 0:
+        message = f"negative run time: run_stop is stamped {duration(-elapsed)} before run_start"
+        yield _at(NEGATIVE_RUN_TIME, case, clock[1], message)
+
+
+def _early_stop(case: Case) -> Iterator[Finding]:
+    clock, reached = case.facts.clock(), case.target and case.target.is_real and case.target.reached
+    if not clock or not reached or case.benchmark in _EVALUATED_OFFLINE or clock[1].time_ms < clock[0].time_ms:
+        return
+    stop = clock[1]
+    needed = [
+        record
+        for key in ("block_start", "epoch_start")
+        for record in case.facts.all(key)
+        if (record.line > stop.line or record.time_ms > stop.time_ms) and _trains_towards(record, reached)
+    ]
+    if needed or (stop.line < reached.line and stop.time_ms < reached.time_ms):
+        message = f"the clock stops before the target is reached, on line {reached.line}"
+        yield _at(EARLY_STOP, case, stop, message)
+
+
+def _trains_towards(start: Record, evaluation: Record) -> bool:
+    """With asynchronous evaluation, training goes on past the point that turns out to be enough."""
+    for began_at, evaluated_at in (("samples_count",) * 2, ("first_epoch_num", "epoch_num"), ("epoch_num",) * 2):
+        began, evaluated = start.meta(began_at), evaluation.meta(evaluated_at)
+        if is_number(began) and is_number(evaluated):
+            return began < evaluated and start.line < evaluation.line
+    return False
+
+
+def _late_start(case: Case) -> Iterator[Finding]:
+    start, inits = case.facts.first("run_start"), case.facts.all("init_start")
+    if not start or not inits or not case.ruleset.trains_since(0, 7) or case.has_failed("init_stop"):
+        return
+    minutes = (240 if case.division == "open" else 30) if case.ruleset.trains_since(2, 0) else 20
+    waited = start.time_ms - min(record.time_ms for record in inits)
+    if waited > minutes * 60_000:
+        message = f"run_start is {duration(waited)} after init_start, the limit is {duration(minutes * 60_000)}"
+        yield _at(LATE_START, case, start, message)
+
+
+def _status(case: Case) -> Iterator[Finding]:
+    stop = case.facts.first("run_stop")
+    if stop is None or (status := stop.meta("status")) == "success":
+        return
+    if status != "aborted":
+        yield _at(UNKNOWN_STATUS, case, stop, f"run_stop's status is {show(status)}, neither success nor aborted")
+    elif case.target is None or case.target.reached:
+        message = "run_stop's status is aborted, so the RCP check counts this run as not converged"
+        yield _at(ABORTED_RUN, case, stop, message)
+
+
+def _odd_values(case: Case) -> Iterator[Finding]:
+    ruled = {key for rule_pass in case.outcome.passes for key in rule_pass.file.keys}
+    for key, records in case.facts.by_key.items():
+        if key in TRAINING_KEYS or key in CLOCK_KEYS or not (key in ruled or key in _SIZES or key.startswith("opt_")):
+            continue
+        for record in records:
+            if finding := _odd_value(case, record):
+                yield finding
+                break
+
+
+def _odd_value(case: Case, record: Record) -> Finding | None:
+    key, value = record.key, record.value
+    if type(value) is float or type(value) is dict:
+        for part in value.values() if type(value) is dict else (value,):
+            # An infinite clipping norm is how rules spell "no clipping".
+            if type(part) is float and not math.isfinite(part) and not (part > 0 and "clip" in key):
+                return _at(NOT_FINITE, case, record, f"{clip(key)} is {show(value)}")
+    if key in _SIZES and not _is_size(value):
+        return _at(IMPOSSIBLE_VALUE, case, record, f"{key} is {show(value)}, expected a positive whole number")
+    if is_number(value) and value < 0 and (key == "eval_accuracy" or key.endswith(_NEVER_NEGATIVE)):
+        return _at(IMPOSSIBLE_VALUE, case, record, f"{clip(key)} is {show(value)}, expected 0 or more")
+    return None
+
+
+def _is_size(value: object) -> bool:
+    return is_number(value) and value > 0 and float(value).is_integer()
+
+
+def _eval_schedule(case: Case) -> Iterator[Finding]:
+    schedule, batch = schedule_for(case.ruleset, case.benchmark, case.division), case.facts.value("global_batch_size")
+    if schedule is None or not _is_size(batch) or "eval_accuracy" in case.facts.thinned:
+        return
+    if "eval_accuracy" in case.facts.last_flaws:
+        return  # a gap would only repeat the finding about the lost record
+    by_samples: dict[float, Record] = {}
+    for record in case.facts.all("eval_accuracy"):
+        if is_number(samples := record.meta("samples_count")) and 0 < samples < math.inf:
+            by_samples.setdefault(samples, record)
+    points = sorted(by_samples)
+    interval, due = schedule.interval(batch), schedule.first(batch)
+    slack = batch if interval > batch else 0
+    gaps = [(later - earlier, later) for earlier, later in itertools.pairwise(points)]
+    if wrong := [(gap, later) for gap, later in gaps if abs(gap - interval) > slack]:
+        gap, occurrences = Counter(gap for gap, _ in wrong).most_common(1)[0]
+        where = by_samples[next(later for other, later in wrong if other == gap)]
+        if occurrences > len(gaps) / 2:
+            message = f"evaluations come every {rounded(gap)} samples, not {rounded(interval)}"
+        else:
+            message = f"this evaluation comes {rounded(gap)} samples after the last, not {rounded(interval)}"
+        yield _at(EVAL_SCHEDULE, case, where, message)
+    elif points and schedule.has_fixed_start and abs(points[0] - due) > batch * due / interval:
+        message = f"the first evaluation is at {rounded(points[0])} samples, not {rounded(due)}"
+        only_unskipped = points[0] < due and points[0] >= interval - batch and schedule.skipped
+        first = by_samples[points[0]]
+        severity = "note" if only_unskipped else EVAL_SCHEDULE.severity
+        yield EVAL_SCHEDULE.found(case.path, message, line=first.line, key=first.key, severity=severity)
+
+
+def _cache(case: Case) -> Iterator[Finding]:
+    # HPC's rules have their own terms on where data starts.
+    records = case.facts.all("cache_clear") if case.ruleset.usage == "training" else []
+    denials = [record for record in records if str(record.value).lower() in ("false", "0", "none", "")]
+    if denials and (len(denials) == len(records) or any(record.value is not None for record in denials)):
+        yield _at(CACHE_NOT_CLEARED, case, denials[0], f"cache_clear is {show(denials[0].value)}, expected true")
+
+
+def _seed(case: Case) -> Iterator[Finding]:
+    is_checked = case.division == "closed" and case.ruleset.round >= (1, 0) and not case.is_own_benchmark
+    if not (is_checked or case.ruleset.trains_since(4, 1)) or "seed" in case.facts.last_flaws:
+        return
+    refusal = "; the submission check will refuse this run" * is_checked
+    if not case.facts.all("seed") and case.facts.first("run_start"):
+        yield NO_SEED.found(case.path, f"no seed is logged{refusal}", key="seed")
+    for record in case.facts.all("seed"):
+        try:
+            int(record.value)
+        except (TypeError, ValueError, OverflowError):
+            yield _at(NO_SEED, case, record, f"seed is {show(record.value)}, not a whole number{refusal}")
+            return
+
+
+def _fixed_hyperparameters(case: Case) -> Iterator[Finding]:
+    if case.division != "closed":
+        return
+    base_rate = case.facts.value("opt_base_learning_rate")
+    tenth = base_rate / 10 if is_number(base_rate) and base_rate > 0 else None
+    for key, fixed in FIXED_VALUES.get(case.benchmark or "", {}).items():
+        record, expected = case.facts.first(key), tenth if fixed == TENTH_OF_BASE_RATE else fixed
+        if record is None or not is_number(expected):
+            continue
+        if not (is_number(record.value) and math.isclose(record.value, expected, rel_tol=1e-4)):
+            why = f", {fixed}" if isinstance(fixed, str) else ""
+            yield _at(FIXED_HYPERPARAMETER, case, record, f"{key} is {show(record.value)}, expected {rounded(expected)}{why}")
+
+
+def _erased(case: Case) -> Iterator[Finding]:
+    by_key = {
+        failure.key: (failure, eraser)
+        for failure, eraser in reversed(case.outcome.erased)
+        if failure.key and failure.kind != "repeated" and not case.has_failed(failure.key)
+    }
+    for key, (failure, eraser) in by_key.items():
+        if failure.kind == "snippet":
+            from mlptools.check.values import explain  # only here, as most logs never need it
+
+            what = explain(case, failure).message
+        else:
+            what = f"{key} is {'missing' if failure.kind == 'missing' else 'logged with several values'}"
+        is_replaced = eraser.keys[key].checks if failure.kind == "snippet" else True
+        message = f"{what}; {failure.file.name} fails this, but {eraser.name} erases the failure"
+        severity = "note" if is_replaced else ERASED_FAILURE.severity
+        if eraser.name != "training_0.6.0/minigo.yaml":  # which replaces the common rules by design
+            yield ERASED_FAILURE.found(case.path, message, line=failure.line, key=key, severity=severity)
+
+
+def _placeholders(case: Case) -> Iterator[Finding]:
+    records = [case.facts.first(key) for key in ("submission_org", "submission_platform")]
+    if found := [record for record in records if record and "placeholder" in str(record.value).lower()]:
+        message = listing([f"{record.key} is {show(record.value)}" for record in found])
+        yield _at(PLACEHOLDER, case, found[0], f"{message}: a placeholder")

@@ -1,0 +1,50 @@
+"""One log under examination: its facts, its failures, and which of those are explained already."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from mlptools.check.engine import Outcome
+from mlptools.check.facts import LogFacts
+from mlptools.check.rulepass import Failure
+from mlptools.check.rulesets import Ruleset
+from mlptools.check.target import Target
+from mlptools.records.record import Record
+
+
+class Case(Struct):
+    path: str
+    ruleset: Ruleset
+    facts: LogFacts
+    outcome: Outcome
+    target: Target | None
+    unexplained: list[Failure]
+    is_own_benchmark: bool
+    is_complete: bool  # false while the log is still being written
+    werror: bool
+    holds_several_runs: bool = False
+
+    @property
+    def benchmark(self) -> str | None:
+        return self.facts.name("submission_benchmark")
+
+    @property
+    def division(self) -> str | None:
+        return self.facts.name("submission_division")
+
+    @property
+    def best(self) -> Record | None:
+        return self.target.best(self.facts.all(self.target.key)) if self.target else None
+
+    def fails(self, failure: Failure) -> bool:
+        """An identical repeat is only a warning to the official checker."""
+        return failure.kind != "repeated" or self.werror
+
+    def claim(self, is_symptom: Callable[[Failure], bool]) -> list[Failure]:
+        """Take the failures that one cause explains, so that nothing else reports them."""
+        claimed = [failure for failure in self.unexplained if is_symptom(failure)]
+        self.unexplained = [failure for failure in self.unexplained if failure not in claimed]
+        return claimed
+
+    def has_failed(self, key: str) -> bool:
+        return any(failure.key == key and failure.kind != "repeated" for failure in self.outcome.failures)

@@ -1,0 +1,179 @@
+"""Causes that spoil a log as a whole. Each claims the failures that are its symptoms."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from mlptools.check.case import Case
+from mlptools.check.facts import CLOCK_KEYS, EVALUATION_KEYS, TRAINING_KEYS
+from mlptools.check.findings import Finding, Rule, Severity
+from mlptools.check.missing import lookalikes
+from mlptools.check.order import depends_on, misordered
+from mlptools.check.rulepass import Failure
+from mlptools.records.reader import GZIP_MAGIC
+from mlptools.records.record import Flaw, Record
+from mlptools.records.scanner import Scanner
+from mlptools.text import clip, count, listing, rounded, times
+
+SECOND_RUN = Rule(
+    "second-run",
+    "error",
+    why="mllog appends, so a restarted job leaves two runs in one file. A result file holds one.",
+    fix="Split the file at that line. Give each run a new file; mlptools.Run keeps the earlier one aside.",
+)
+EVERY_RANK_LOGS = Rule(
+    "every-rank-logs",
+    "warning",
+    why="The official checker tolerates identical repeats. They are an error when the copies interleave, "
+    "or under --werror.",
+    fix="Log on rank 0 only, as ssd_print does, and call mllog.config(filename=...) only once.",
+)
+UNFINISHED_RUN = Rule(
+    "unfinished-run",
+    "error",
+    why="The run was killed, crashed or is still going, so everything that comes later in a run is missing.",
+    fix="See why the job ended (time limit, memory, a failed rank). Use --follow on a running job.",
+)
+
+_COURSE_KEYS = (*CLOCK_KEYS, *TRAINING_KEYS, *EVALUATION_KEYS)
+_RESTART_GAP_MS = 60_000
+
+
+def second_run(case: Case) -> Iterator[Finding]:
+    line = _restart_after_init(case) or _restart_during_init(case)
+    if line is None:
+        return
+    case.holds_several_runs = True
+
+    def is_symptom(failure: Failure) -> bool:
+        if failure.kind == "snippet" and failure.key != "init_stop":
+            return failure.record is None or failure.record.line >= line
+        return (failure.line or 0) >= line
+
+    severity = _severity(case, case.claim(is_symptom))
+    yield SECOND_RUN.found(case.path, f"a second run begins on line {line}", line=line, severity=severity)
+
+
+def _restart_after_init(case: Case) -> int | None:
+    facts = case.facts
+    if len(facts.all("init_start")) < 2 and len(facts.all("run_start")) < 2:
+        return None
+    course = facts.in_order(*_COURSE_KEYS)
+    clock = [record for record in course if record.key in CLOCK_KEYS]
+    first_end = next((record for record in course if record.key != "init_start"), None)
+    if first_end is None:
+        return None
+    stopped = next((record.line for record in clock if record.key == "run_stop"), None)
+    for index, record in enumerate(clock):
+        if record.key not in ("init_start", "run_start") or record.line <= first_end.line:
+            continue
+        earlier = [other for other in course if other.line < record.line and other.key != "init_start"]
+        if stopped and record.line > stopped:
+            return _opening_line(case, record, after=max(r.line for r in earlier if r.key != "init_stop"))
+        if record.key == "init_start":
+            # A slow rank logs a late init_start too, but at about the same time, and before any training.
+            has_trained = any(other.key not in CLOCK_KEYS for other in earlier)
+            is_later = record.time_ms - first_end.time_ms > _RESTART_GAP_MS
+            goes_on = [other.key for other in clock[index:] if other.key != "init_start"][:1]
+            if (has_trained or is_later) and goes_on != ["run_stop"]:
+                return _opening_line(case, record, after=earlier[-1].line)
+            return None
+    return None
+
+
+def _opening_line(case: Case, restart: Record, after: int) -> int:
+    """A run opens with settings, some of them ahead of its init_start."""
+    began = case.facts.first("run_start") or restart
+    opening_keys = [key for key, records in case.facts.by_key.items() if records[0].line < began.line]
+    lines = (record.line for record in case.facts.in_order(*opening_keys) if after < record.line < restart.line)
+    return next(lines, restart.line)
+
+
+def _restart_during_init(case: Case) -> int | None:
+    """An attempt that died before init_stop leaves its settings, and nothing else, ahead of the real run."""
+    facts = case.facts
+    names, starts = facts.all("submission_benchmark"), facts.all("init_start")
+    if len(names) < 2 or len(starts) < 2 or len(facts.all("init_stop")) > 1:
+        return None
+    if min(names[-1].time_ms - names[0].time_ms, starts[-1].time_ms - starts[0].time_ms) < _RESTART_GAP_MS:
+        return None
+    second = min(names[-1].time_ms, starts[-1].time_ms) - _RESTART_GAP_MS / 2
+    return next((each.line for each in facts.in_order(*facts.by_key) if each.time_ms >= second), None)
+
+
+def every_rank_logs(case: Case) -> Iterator[Finding]:
+    repeats = [failure for failure in case.unexplained if failure.kind in ("repeated", "differing")]
+    if len({failure.key for failure in repeats}) < 4:
+        return
+    copies = Counter(failure.count for failure in repeats).most_common(1)[0][0]
+
+    def is_symptom(failure: Failure) -> bool:
+        order = misordered(failure)
+        interleaved = order is not None and order[0] == failure.key and len(case.facts.all(order[0])) > 1
+        # At the end, rules compare lists that each copy has added to.
+        return failure.kind == "repeated" or interleaved or (failure.kind == "snippet" and not failure.record)
+
+    claimed = case.claim(is_symptom)
+    if not claimed:
+        return
+    once_only = {key for each in case.outcome.passes for key, rule in each.file.keys.items() if rule.only_once}
+    keys = list(dict.fromkeys(failure.key or "" for failure in repeats))
+    if once_only & case.facts.by_key.keys() <= set(keys) or not case.is_complete:
+        message = f"every record appears {times(copies)}"
+    else:
+        message = f"{listing(keys, most=3)} appear {times(copies)}"
+    if any(failure.kind == "snippet" for failure in claimed):
+        message += ", and the copies break the rules on order"
+    line = min(failure.line or 0 for failure in repeats)
+    yield EVERY_RANK_LOGS.found(case.path, message, line=line, severity=_severity(case, claimed))
+
+
+def unfinished_run(case: Case) -> Iterator[Finding]:
+    facts, last = case.facts, case.facts.last
+    stop = facts.first("run_stop")
+    if last is None or not case.is_complete or _is_stop_hidden(case):
+        return
+    was_aborted_early = stop and stop.meta("status") == "aborted" and not facts.first("eval_accuracy")
+    if not was_aborted_early and not any(each.key == "run_stop" for each in case.unexplained if each.kind == "missing"):
+        return
+    has_started = any(facts.first(key) for key in ("run_start", *TRAINING_KEYS, *EVALUATION_KEYS))
+    has_trained = any(facts.first(key) for key in ("block_stop", "epoch_stop", *EVALUATION_KEYS))
+    to_come = {"run_stop", "block_stop", "epoch_stop", *EVALUATION_KEYS, case.target.key if case.target else ""}
+
+    def is_symptom(failure: Failure) -> bool:
+        if failure.kind == "missing" and not has_trained:
+            return not has_started or not {*to_come, *TRAINING_KEYS, "train_samples", "eval_samples"}.isdisjoint(failure.keys)
+        if failure.kind in ("missing", "too-few", "target"):
+            return failure.key in to_come
+        return failure.kind == "snippet" and failure.record is None and not has_started
+
+    claimed = case.claim(is_symptom)
+    if stop:
+        reason = stop.meta("interrupted_by")
+        by = f" by {clip(reason)}" if isinstance(reason, str) else ""
+        when = "before its first evaluation" if has_started else "before the clock started"
+        if claimed:
+            yield UNFINISHED_RUN.found(case.path, f"the run was aborted{by} {when}", line=stop.line, key="run_stop")
+        return
+
+    line, where = last.line, f"its last record is {clip(last.key)}"
+    cut = max(facts.last_flaws.values(), key=lambda flaw: flaw.line, default=None)
+    if cut and cut.kind == "cut" and cut.line > last.line and facts.flaw_counts["cut"] == 1:
+        line, where = cut.line, "its last record is cut short"
+    help = None
+    if case.target and case.target.reached and case.target.is_real:
+        where, help = "the target was reached", "Log run_stop, with a status, as soon as the target is reached."
+    elif case.target and (best := case.best):
+        where += f"; best {case.target.key} {rounded(case.target.metrics(best))}, target {case.target.words}"
+    yield UNFINISHED_RUN.found(case.path, f"the log ends before run_stop: {where}", line=line, key="run_stop", help=help)
+
+
+def _is_stop_hidden(case: Case) -> bool:
+    """run_stop was logged, but damaged or under another name."""
+    if case.facts.first("run_stop"):
+        return False
+    damaged = case.facts.last_flaws.get("run_stop")
+    return (damaged is not None and damaged.kind != "cut") or "run_stop" in lookalikes(case)
+
+
+def _severity(case: Case, claimed: list[Failure]) -> Severity:
+    return "error" if any(map(case.fails, claimed)) else "warning"

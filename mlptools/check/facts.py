@@ -1,0 +1,102 @@
+"""What explanations and advice need to know about a log, gathered in bounded memory."""
+
+import math
+from collections import Counter, defaultdict
+from typing import Any
+
+from mlptools.check.rulesets import is_plausible
+from mlptools.records.record import Batch, Flaw, Record
+from mlptools.text import is_number
+
+# Keys that mark the course of a run. Every other key is a setting, or a measurement that no rule reads.
+TRAINING_KEYS = ("block_start", "block_stop", "epoch_start", "epoch_stop")
+EVALUATION_KEYS = ("eval_start", "eval_stop", "eval_accuracy")
+CLOCK_KEYS = ("init_start", "init_stop", "run_start", "run_stop")
+
+_KEPT_AT_EACH_END = 2000
+_MOST_KEYS = 5000
+_MOST_FLAWS = 200
+
+
+class LogFacts:
+    def __init__(self) -> None:
+        self.by_key: defaultdict[str, list[Record]] = defaultdict(list)
+        self.thinned: Counter[str] = Counter()  # records let go from the middle of a key's list
+        self.flaws: dict[tuple[str, str | None], Flaw] = {}  # the first of each kind and key
+        self.flaw_counts: Counter[str] = Counter()
+        self.last_flaws: dict[str | None, Flaw] = {}
+        self.has_unreadable = False
+        self.has_crashing_flaw = False
+        self.last: Record | None = None
+        self.date_ms: float | None = None
+
+    def add(self, batch: Batch) -> None:
+        by_key = self.by_key
+        known_keys = len(by_key)
+        for record in batch.records:
+            by_key[record.key].append(record)
+        if batch.records:
+            self.last = batch.records[-1]
+            if self.date_ms is None:
+                self.date_ms = next((each.time_ms for each in batch.records if is_plausible(each.time_ms)), None)
+            self._bound(known_keys)
+        for flaw in batch.flaws:
+            self._add_flaw(flaw)
+
+    def all(self, key: str) -> list[Record]:
+        return self.by_key.get(key, [])
+
+    def in_order(self, *keys: str) -> list[Record]:
+        return sorted((record for key in keys for record in self.all(key)), key=lambda record: record.line)
+
+    def first(self, key: str) -> Record | None:
+        records = self.by_key.get(key)
+        return records[0] if records else None
+
+    def value(self, key: str) -> Any:
+        records = self.by_key.get(key)
+        return records[0].value if records else None
+
+    def name(self, key: str) -> str | None:
+        value = self.value(key)
+        return value if isinstance(value, str) else None
+
+    def clock(self) -> tuple[Record, Record] | None:
+        """The run_start and run_stop that the official score uses."""
+        latest = {}
+        for record in self.in_order("run_start", "run_stop"):
+            latest[record.key] = record
+            if len(latest) == 2:
+                return latest["run_start"], latest["run_stop"]
+        return None
+
+    def _add_flaw(self, flaw: Flaw) -> None:
+        self.has_unreadable |= flaw.fails
+        self.has_crashing_flaw |= flaw.crashes
+        if len(self.flaws) < _MOST_FLAWS or not self.flaw_counts[flaw.kind]:
+            self.flaws.setdefault((flaw.kind, flaw.key), flaw)
+        if len(self.last_flaws) < _MOST_FLAWS or flaw.key in self.last_flaws:
+            self.last_flaws[flaw.key] = flaw
+        self.flaw_counts[flaw.kind] += 1
+
+    def _bound(self, known_keys: int) -> None:
+        if len(self.by_key) > _MOST_KEYS:
+            for key in list(self.by_key)[max(known_keys, _MOST_KEYS) :]:
+                if key not in CLOCK_KEYS and key not in EVALUATION_KEYS and key != "seed":
+                    del self.by_key[key]
+        for key, records in self.by_key.items():
+            if len(records) > 3 * _KEPT_AT_EACH_END:
+                middle = records[_KEPT_AT_EACH_END:-_KEPT_AT_EACH_END]
+                notable = _extremes(middle)
+                records[_KEPT_AT_EACH_END:-_KEPT_AT_EACH_END] = notable
+                self.thinned[key] += len(middle) - len(notable)
+
+
+def _extremes(records: list[Record]) -> list[Record]:
+    """The lowest, the highest and the first value that is not finite, in the log's order."""
+    numbers = [record for record in records if is_number(record.value)]
+    finite = [record for record in numbers if math.isfinite(record.value)]
+    notable = [record for record in numbers if not math.isfinite(record.value)][:1]
+    if finite:
+        notable += [pick(finite, key=lambda record: record.value) for pick in (min, max)]
+    return sorted({record.line: record for record in notable}.values(), key=lambda record: record.line)

@@ -1,0 +1,124 @@
+"""Check a run before its clock starts, and follow it to its end."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from mlptools.check.facts import CLOCK_KEYS, EVALUATION_KEYS, TRAINING_KEYS
+from mlptools.check.findings import Finding, Rule, has_errors
+from mlptools.check.log import LogChecker, LogResult
+from mlptools.check.options import CheckOptions
+from mlptools.records.follow import Pause, follow_blocks
+from mlptools.records.reader import BLOCK_BYTES
+from mlptools.text import clip, listing, nearest
+
+NOT_LOGGED_YET = Rule(
+    "not-logged-yet",
+    "warning",
+    why="The clock is starting and required settings are not in the log. It is a note for the data set's "
+    "sizes, which may be known only once the data is touched, and under --follow.",
+    fix="Log them before run_stop, or the run fails.",
+)
+
+_KNOWN_FROM_DATA = ("train_samples", "eval_samples")
+_LINGER_SECONDS = 1.0  # for the records that close a run right after run_stop
+
+
+class Progress(Struct, frozen=True):
+    key: str
+    latest: Any
+    best: Any
+    target: str
+    samples: Any
+    fraction: float | None  # of the way from the first evaluation to the target
+
+
+def check_before_start(path: str, options: CheckOptions) -> list[Finding]:
+    """What already dooms the run, and which required settings are still missing."""
+    checker = LogChecker(path, options)
+    checker.read_file()
+    return checker.so_far() + _settings_to_come(checker, is_advisory=False)
+
+
+def follow(
+    path: str, options: CheckOptions, stops: Callable[[Finding], bool]
+) -> Iterator[Finding | Progress | Pause | LogResult]:
+    """Yield each finding once, as it becomes certain, and the result last. A finding that `stops` ends it early."""
+    checker = LogChecker(path, options)
+    reported: set[tuple[str, str | None, str]] = set()
+    progress, last_record, stopped_at = None, None, None
+
+    def news(findings: list[Finding]) -> Iterator[Finding]:
+        for finding in findings:
+            if (identity := (finding.rule, finding.key, finding.severity)) not in reported:
+                reported.add(identity)
+                yield finding
+
+    for event in follow_blocks(path):
+        if isinstance(event, bytes):
+            checker.feed(event)
+        elif event is Pause.REPLACED:
+            checker, progress, stopped_at = LogChecker(path, options), None, None
+            reported.clear()
+            yield event
+        elif event is Pause.ABSENT:
+            yield event
+
+        facts = checker.facts
+        if (seen := (facts.last, facts.flaw_counts.total())) != last_record:
+            last_record = seen
+            findings = checker.so_far()
+            yield from news(findings)
+            if any(map(stops, findings)):
+                yield checker.result(findings, fails=has_errors(findings))
+                return
+            if facts.first("run_stop") or "run_stop" in facts.last_flaws:
+                stopped_at = time.monotonic()
+            elif facts.first("run_start"):
+                yield from news(_settings_to_come(checker, is_advisory=True))
+            if (latest := _progress(checker)) and latest != progress:
+                yield (progress := latest)
+        elif stopped_at and time.monotonic() - stopped_at > _LINGER_SECONDS and _has_caught_up(event):
+            break
+    result = checker.finish()
+    yield from news(result.findings)
+    yield result
+
+
+def _has_caught_up(event: bytes | Pause) -> bool:
+    return not isinstance(event, bytes) or len(event) < BLOCK_BYTES
+
+
+def _settings_to_come(checker: LogChecker, is_advisory: bool) -> list[Finding]:
+    course = {*CLOCK_KEYS, *TRAINING_KEYS, *EVALUATION_KEYS} - {"init_start"}
+    absent = [failure for failure in checker.still_missing() if failure.key not in course]
+    keys = [each.key for each in absent if each.key and not each.file.keys[each.key].target]
+    case = checker.case
+    if case and case.ruleset.round >= (1, 0) and case.division == "closed" and not checker.facts.first("seed"):
+        keys.append("seed")
+    if not keys:
+        return []
+    ruled = {key for rule_pass in case.outcome.passes for key in rule_pass.file.keys} if case else set()
+    strangers = sorted(checker.facts.by_key.keys() - ruled)
+    names = [f"{key} (logged as {clip(alike)}?)" if (alike := nearest(key, strangers, 0.8)) else key for key in keys]
+    can_wait = is_advisory or set(keys) <= set(_KNOWN_FROM_DATA)
+    message = f"required settings are still missing: {listing(names, most=99)}"
+    return [NOT_LOGGED_YET.found(checker.path, message, severity="note" if can_wait else "warning")]
+
+
+def _progress(checker: LogChecker) -> Progress | None:
+    case = checker.case
+    if case is None or case.target is None or (best := case.best) is None:
+        return None
+    target, records = case.target, checker.facts.all(case.target.key)
+    fraction = None
+    if target.is_real:
+        bound = target.bounds[0]
+        start, now = bound.metric(records[0].value), bound.metric(best.value)
+        if start is not None and now is not None and bound.shortfall(start) > 0:
+            fraction = min(1.0, 1 - bound.shortfall(now) / bound.shortfall(start))
+    latest = records[-1]
+    metrics = target.metrics(latest), target.metrics(best)
+    return Progress(target.key, *metrics, target.words, latest.meta("samples_count"), fraction)

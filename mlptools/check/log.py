@@ -1,0 +1,192 @@
+"""Check one log, whole or while it grows."""
+
+import math
+import os
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Struct
+
+from mlptools.check import rulesets
+from mlptools.check.advice import advise
+from mlptools.check.case import Case
+from mlptools.check.engine import Engine, Outcome
+from mlptools.check.facts import LogFacts
+from mlptools.check.findings import Finding, Verdict, by_severity
+from mlptools.check.options import CheckOptions, check_options
+from mlptools.check.rulepass import Failure
+from mlptools.check.rulesets import Choice
+from mlptools.check.target import find_target
+from mlptools.errors import CheckError
+from mlptools.records.reader import StrPath, read_blocks
+from mlptools.records.record import Batch, Record
+from mlptools.records.scanner import Scanner
+from mlptools.text import clip
+
+DEMO_BENCHMARK = "mlptools_demo"
+_DEMO_RULES = os.path.join(os.path.dirname(os.path.dirname(__file__)), "demo", "rules.yaml")
+_DEMO_RULESET = "6.1.0"  # fixed, so that a later round's new keys do not fail stored demo logs
+
+
+class LogResult(Struct, kw_only=True):
+    """`official` is false when rules other than the installed release's had a say in the verdict."""
+
+    path: str
+    usage: str | None = None
+    ruleset: str | None = None
+    benchmark: str | None = None
+    division: str | None = None
+    verdict: Verdict
+    findings: list[Finding]
+    ruleset_reason: str | None = None
+    official: bool = True
+    minutes: float | None = None
+    best_accuracy: Any = None  # a number, or a number by name where a benchmark has several metrics
+    target: str | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.verdict == "pass"
+
+
+def check_log(
+    path: StrPath,
+    ruleset: str | None = None,
+    *,
+    usage: str | None = None,
+    config: StrPath | None = None,
+    rules: StrPath | None = None,
+    werror: bool = False,
+) -> LogResult:
+    """The official verdict on one log, with its causes. Raises CheckError if there can be no verdict.
+
+    Without `ruleset` and `usage`, they are inferred from the benchmark and the run's date.
+    """
+    checker = LogChecker(os.fspath(path), check_options(ruleset, usage, config, rules, werror))
+    try:
+        checker.read_file()
+        return checker.finish()
+    except CheckError as error:
+        raise CheckError(f"{checker.path}: {error}") from None
+
+
+class LogChecker:
+    """Feed it bytes; ask `so_far` at any time, and `finish` once."""
+
+    def __init__(self, path: str, options: CheckOptions, on_batch: Callable[[Batch], None] | None = None) -> None:
+        self.path = path
+        self.facts = LogFacts()
+        self.crashes_official_checker = False
+        self.case: Case | None = None  # as of the last `so_far` or `finish`
+        self._options = options
+        self._on_batch = on_batch
+        self._scanner = Scanner(rulesets.matching(options.ruleset, None)[0].is_legacy if options.ruleset else None)
+        self._waiting: list[Record] = []  # until the ruleset is known
+        self._started: tuple[Choice, Engine] | None = None
+        self._own_rules = options.rules
+        self._ruleset_reason: str | None = None
+
+    def read_file(self) -> None:
+        for block in read_blocks(self.path, decompress=not self._options.as_submitted):
+            self.feed(block)
+
+    def feed(self, block: bytes) -> None:
+        self._take(self._scanner.feed(block))
+
+    def so_far(self) -> list[Finding]:
+        """The findings that nothing logged later can change."""
+        choice, engine = self._started or self._provisional()
+        outcome = engine.so_far()
+        if self._started is None and self._options.ruleset is None:
+            outcome = Outcome(outcome.passes, [], [])  # the round, and so every rule, is still a guess
+        return self._findings(choice, outcome, is_complete=False)
+
+    def still_missing(self) -> list[Failure]:
+        return (self._started or self._provisional())[1].still_missing()
+
+    def finish(self) -> LogResult:
+        self._take(self._scanner.close())
+        choice, engine = self._started or self._provisional()
+        facts, outcome = self.facts, engine.finish()
+        findings = self._findings(choice, outcome, is_complete=True)
+        case = self.case
+        assert case
+        self.crashes_official_checker = facts.has_crashing_flaw or any(each.crashes for each in outcome.failures)
+        fails = facts.last is None or facts.has_unreadable or any(map(case.fails, outcome.failures))
+        return self.result(findings, fails)
+
+    def result(self, findings: list[Finding], fails: bool) -> LogResult:
+        """As of the last `so_far` or `finish`."""
+        assert self.case
+        case, clock, best = self.case, self.facts.clock(), self.case.best
+        minutes = (clock[1].time_ms - clock[0].time_ms) / 60 / 1000 if clock else math.nan
+        config = self._options.config
+        return LogResult(
+            path=self.path,
+            usage=case.ruleset.usage,
+            ruleset=case.ruleset.version,
+            benchmark=case.benchmark and clip(case.benchmark),
+            division=case.division and clip(case.division),
+            verdict="fail" if fails else "pass",
+            findings=findings,
+            ruleset_reason=self._ruleset_reason,
+            official=not self._own_rules and (config is None or config.startswith(rulesets.RULES_FOLDER)),
+            minutes=minutes if math.isfinite(minutes) else None,
+            best_accuracy=case.target.metrics(best) if case.target and best else None,
+            target=case.target.words if case.target else None,
+        )
+
+    def _take(self, batch: Batch) -> None:
+        self.facts.add(batch)
+        if self._on_batch:
+            self._on_batch(batch)
+        if self._started:
+            self._started[1].feed(batch.records)
+            return
+        self._waiting += batch.records
+        if self.facts.first("loadgen_version") or (self.facts.last and self.facts.last.namespace == "mlperf::logging"):
+            raise CheckError("this is an MLPerf Inference (LoadGen) log; mlptools checks Training and HPC logs")
+        if self.facts.first("submission_benchmark") and (self.facts.date_ms or self._options.ruleset):
+            self._started, self._waiting = self._provisional(), []
+
+    def _provisional(self) -> tuple[Choice, Engine]:
+        """The ruleset that the records so far point to, and an engine that has read them."""
+        options, benchmark = self._options, self.facts.name("submission_benchmark")
+        is_demo = benchmark == DEMO_BENCHMARK and not (options.rules or options.config or options.as_submitted)
+        if is_demo:
+            self._own_rules = _DEMO_RULES
+        if is_demo and options.ruleset is None:
+            choice = Choice(rulesets.matching(_DEMO_RULESET, "training")[0], "the round that the demo is written for")
+        else:
+            names, legacy = [benchmark] if benchmark else [], bool(self._scanner.legacy)
+            choice = rulesets.choose(options.ruleset, options.usage, names, self.facts.date_ms, legacy)
+        engine = Engine(choice.ruleset, options.config, self._own_rules)
+        engine.feed(self._waiting)
+        return choice, engine
+
+    def _findings(self, choice: Choice, outcome: Outcome, is_complete: bool) -> list[Finding]:
+        facts, self._ruleset_reason = self.facts, choice.reason
+        self.case = case = Case(
+            self.path,
+            choice.ruleset,
+            facts,
+            outcome,
+            find_target(outcome.passes),
+            list(outcome.failures) if facts.last else [],
+            is_own_benchmark=self._own_rules is not None,
+            is_complete=is_complete,
+            werror=self._options.werror,
+        )
+        findings = []
+        # Most logs pass, and never load the code that explains a failure.
+        if facts.last is None and not facts.has_unreadable and is_complete:
+            from mlptools.check.damage import no_records
+
+            return [no_records(self.path, self._scanner)]
+        if facts.last is None:
+            case.outcome = Outcome(outcome.passes, [], [])
+        if case.unexplained or facts.flaws:
+            from mlptools.check.diagnosis import diagnose
+
+            findings = diagnose(case)
+        return by_severity(findings + sorted(advise(case), key=lambda finding: finding.line or 0))

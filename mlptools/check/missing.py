@@ -1,0 +1,107 @@
+"""Required keys that are absent, misspelt, or logged too often."""
+
+from collections.abc import Iterator
+
+from mlptools.check.case import Case
+from mlptools.check.findings import Finding, Rule
+from mlptools.check.requirements import constraints
+from mlptools.check.rulepass import Failure
+from mlptools.records.record import Record
+from mlptools.text import clip, listing, show, times
+
+MISSING_KEY = Rule(
+    "missing-key",
+    "error",
+    why="The round's rules require this key. mlptools rules BENCHMARK lists them all.",
+    fix="Log it.",
+)
+MISSPELT_KEY = Rule(
+    "misspelt-key",
+    "error",
+    why="A required key is missing, and a key that no rule knows looks like it.",
+    fix="Rename the key; mllog_const holds the official spellings.",
+)
+CONFLICTING_VALUES = Rule(
+    "conflicting-values",
+    "error",
+    why="A key that must be logged once has two values.",
+    fix="Log it once, on one rank, with the value that the run used.",
+)
+REPEATED_KEY = Rule(
+    "repeated-key",
+    "warning",
+    why="A key that must be logged once is repeated with one value. The official checker warns, and fails "
+    "under --werror.",
+    fix="Log it once, on one rank.",
+)
+
+_ALIKE = 0.8
+
+
+def lookalikes(case: Case) -> dict[str, Record]:
+    """For missing keys, the first record whose key no rule knows and looks most like it."""
+    absent = [key for failure in case.outcome.failures if failure.kind == "missing" for key in failure.keys]
+    if not absent:
+        return {}
+    import difflib
+
+    known = {key for rule_pass in case.outcome.passes for key in rule_pass.file.keys}
+    pairs = []
+    for stranger in case.facts.by_key.keys() - known:
+        matcher = difflib.SequenceMatcher(b=_spelt_out(stranger))
+        for key in absent:
+            matcher.set_seq1(key)
+            if matcher.quick_ratio() >= _ALIKE and matcher.ratio() >= _ALIKE:
+                pairs.append((-matcher.ratio(), key, stranger))
+    found: dict[str, Record] = {}
+    for _, key, stranger in sorted(pairs):
+        if key not in found and all(record.key != stranger for record in found.values()):
+            found[key] = case.facts.all(stranger)[0]
+    return found
+
+
+def _spelt_out(key: str) -> str:
+    words = key[:100].strip().lower().replace("-", "_").replace(" ", "_").split("_")
+    return "_".join({"lr": "learning_rate", "eps": "epsilon"}.get(word, word) for word in words)
+
+
+def missing_keys(case: Case) -> Iterator[Finding]:
+    failures = case.claim(lambda failure: failure.kind == "missing")
+    alike = lookalikes(case) if failures else {}
+    reported: set[str] = set()
+    for failure in failures:
+        if not reported.isdisjoint(failure.keys):
+            continue
+        reported.update(failure.keys)
+        if key := next((key for key in failure.keys if key in alike), None):
+            record = alike[key]
+            message = f"{key} is missing; {clip(record.key)} on line {record.line} looks like it"
+            yield MISSPELT_KEY.found(case.path, message, line=record.line, key=key)
+        else:
+            message = f"{listing(failure.keys, 'or')} is missing"
+            yield MISSING_KEY.found(case.path, message, key=failure.key, help=_how_to_log(failure))
+
+
+def _how_to_log(failure: Failure) -> str:
+    rule = failure.file.keys[failure.key or ""]
+    if rule.key == "cache_clear":
+        return "Flush the page cache before the run and log it; mlptools launch --clear-caches does both."
+    wanted = "; ".join(constraints(failure.file, rule))
+    unchecked = " The rules that it selects could not be checked." * (rule.key in failure.file.queueing_keys)
+    return f"{failure.file.name} requires it{': ' * bool(wanted)}{wanted}.{unchecked}"
+
+
+def wrong_counts(case: Case) -> Iterator[Finding]:
+    for failure in case.claim(lambda failure: failure.kind in ("too-few", "differing")):
+        assert failure.key and failure.record
+        key, first = failure.key, case.facts.first(failure.key) or failure.record
+        if failure.kind == "too-few":
+            message = f"{key} is logged {times(failure.count)}, expected {failure.file.keys[key].fewest} or more"
+            yield MISSING_KEY.found(case.path, message, line=failure.line, key=key)
+        else:
+            message = f"{key} is {show(failure.record.value)} here but {show(first.value)} on line {first.line}"
+            yield CONFLICTING_VALUES.found(case.path, message, line=failure.line, key=key)
+    for failure in case.claim(lambda failure: failure.kind == "repeated"):
+        message = f"{failure.key} is logged {times(failure.count)}, expected once"
+        severity = "error" if case.werror else REPEATED_KEY.severity
+        yield REPEATED_KEY.found(case.path, message, line=failure.line, key=failure.key, severity=severity)

@@ -1,0 +1,42 @@
+"""How logs are to be checked."""
+
+import os
+
+from msgspec import Struct
+
+from mlptools.check import rulefile, rulesets
+from mlptools.errors import CheckError
+from mlptools.records.reader import StrPath
+
+
+class CheckOptions(Struct, frozen=True, kw_only=True):
+    ruleset: str | None = None
+    usage: str | None = None
+    config: str | None = None  # replaces common.yaml
+    rules: str | None = None  # a benchmark's own rules, on top of the common ones
+    werror: bool = False
+    as_submitted: bool = False  # as the package checker sees it: no gzip, and no benchmark but MLPerf's
+
+
+def check_options(
+    ruleset: str | None = None,
+    usage: str | None = None,
+    config: StrPath | None = None,
+    rules: StrPath | None = None,
+    werror: bool = False,
+) -> CheckOptions:
+    """Refuse a wrong option before any log is read."""
+    rulesets.matching(ruleset, usage)
+    config_path = _config_path(os.fspath(config)) if config else None
+    rules_path = os.path.abspath(rules) if rules else None
+    for path in filter(None, (config_path, rules_path)):
+        file = rulefile.load(path)
+        if not (file.keys or file.begin or file.end):
+            raise CheckError(f"the rule file {path} holds no rules")
+    return CheckOptions(ruleset=ruleset, usage=usage, config=config_path, rules=rules_path, werror=werror)
+
+
+def _config_path(config: str) -> str:
+    """The official checker looks in its own folder; the working directory is the next guess."""
+    official = os.path.normpath(os.path.join(rulesets.RULES_FOLDER, config))
+    return official if os.path.exists(official) else os.path.abspath(config)

@@ -1,0 +1,79 @@
+"""Failures that come from the order of records: a rule reads state that another key's record sets."""
+
+import ast
+from collections.abc import Iterator
+
+from mlptools.check.case import Case
+from mlptools.check.findings import Finding, Rule
+from mlptools.check.rulepass import Failure, record_names
+from mlptools.check.wording import Reading, parse, state_read, state_written, writers
+from mlptools.text import listing
+
+KEY_ORDER = Rule(
+    "key-order",
+    "error",
+    why="The official rules read a log from top to bottom, and some need an earlier key's value.",
+    fix="Move the logging call; the values themselves may be right.",
+)
+
+
+def reading_of(failure: Failure) -> Reading:
+    ms_per_unit = 1000 if failure.file.name.startswith("training_0.6") else 1
+    names = record_names(failure.record, True, ms_per_unit) if failure.record else {}
+    return Reading(failure.key or "", failure.state, names)
+
+
+def broken_clause(failure: Failure) -> ast.expr | None:
+    if failure.kind != "snippet" or failure.snippet is None or not failure.snippet.is_test:
+        return None
+    return reading_of(failure).broken_clause(parse(failure.snippet.source))
+
+
+def depends_on(failure: Failure) -> list[str]:
+    """The other keys whose records set the state that a failed snippet read."""
+    if failure.kind != "snippet" or failure.snippet is None:
+        return []
+    clause = broken_clause(failure)
+    source = ast.unparse(clause) if clause else failure.snippet.source
+    variables = [name for name in state_read(source) if name not in state_written(source)]
+    others = ([key for key in writers(failure.file, name) if key != failure.key] for name in variables)
+    return list(dict.fromkeys(keys[0] for keys in others if len(keys) == 1))
+
+
+def misordered(failure: Failure) -> tuple[str, str] | None:
+    """(the key that has to come first, the key that came first), if that is why a snippet failed."""
+    if failure.key is None:
+        return None
+    for key in depends_on(failure):
+        if key not in failure.keys_before:
+            return key, failure.key
+        match broken_clause(failure):
+            case ast.UnaryOp(ast.Not(), _):
+                return failure.key, key
+    return None
+
+
+def drop_knock_ons(case: Case) -> None:
+    """Forget failures that only follow from another key's being missing, wrong or misplaced."""
+    failures = case.outcome.failures
+    roots = {key for failure in failures if failure.kind == "missing" for key in failure.keys}
+    roots |= {
+        failure.key
+        for failure in failures
+        if failure.key and failure.kind in ("snippet", "differing") and (failure.raised or not depends_on(failure))
+    }
+    case.claim(lambda failure: not roots.isdisjoint(depends_on(failure)))
+
+
+def wrong_order(case: Case) -> Iterator[Finding]:
+    by_first_key: dict[str, dict[str, Failure]] = {}
+    for failure in case.claim(lambda failure: misordered(failure) is not None):
+        first, second = misordered(failure) or ("", "")
+        by_first_key.setdefault(first, {}).setdefault(second, failure)
+    for first, seconds in by_first_key.items():
+        failure = min(seconds.values(), key=lambda failure: failure.line or 0)
+        earliest = min((record.line for key in seconds for record in case.facts.all(key)), default=0)
+        late = next((record for record in case.facts.all(first) if record.line > earliest), None)
+        where = f", but is on line {late.line}" if late and late.line != failure.line else ""
+        message = f"{first} must be logged before {listing(list(seconds))}{where}"
+        yield KEY_ORDER.found(case.path, message, line=failure.line, key=first)

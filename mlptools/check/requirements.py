@@ -1,0 +1,122 @@
+"""What a benchmark must log, in plain words, before there is any log."""
+
+import ast
+
+from msgspec import Struct
+
+from mlptools.check import rulesets
+from mlptools.check.engine import Engine
+from mlptools.check.rulefile import KeyRule, RuleFile, Snippet
+from mlptools.check.rulesets import Ruleset
+from mlptools.check.written import FIXED_VALUES, schedule_for
+from mlptools.check.target import find_target
+from mlptools.check.wording import Reading, first_field, parse, state_read, writers
+from mlptools.errors import CheckError
+from mlptools.records.record import Record
+from mlptools.text import listing, times
+
+
+class Requirement(Struct):
+    key: str
+    how_often: str
+    constraints: list[str]
+
+
+class Requirements(Struct):
+    ruleset: Ruleset
+    benchmark: str
+    division: str
+    keys: list[Requirement]
+    target: str | None
+    schedule: str | None
+
+
+def requirements(benchmark: str, division: str, version: str | None, usage: str | None) -> Requirements:
+    """Under the newest round that has the benchmark, unless one is named."""
+    rounds = rulesets.rounds_with(benchmark)
+    allowed = [ruleset for ruleset in rulesets.matching(version, usage) if ruleset in rounds]
+    if not allowed:
+        raise CheckError(f"{benchmark} is only in {rounds[0].usage} {listing([each.version for each in rounds], most=20)}")
+
+    ruleset = allowed[-1]
+    engine = Engine(ruleset)
+    names = {"submission_division": division, "submission_benchmark": benchmark}
+    engine.feed([Record(key, value, {}, 0) for key, value in names.items()])
+    outcome = engine.finish()
+    if any(failure.kind == "no-file" for failure in outcome.failures):
+        raise CheckError(f"{ruleset} has no rules for {benchmark} in the {division} division")
+
+    fixed = FIXED_VALUES.get(benchmark, {}) if division == "closed" else {}
+    keys: dict[str, Requirement] = {}  # a later file's rule replaces an earlier one's, as its failures do
+    for rule_pass in outcome.passes:
+        for key, rule in rule_pass.file.keys.items():
+            wanted = [f'"{names[key]}"'] if key in names else constraints(rule_pass.file, rule, rule_pass.state)
+            if key in rule_pass.file.queueing_keys and key not in names:
+                wanted.append("its value selects further rules")
+            if key in fixed:
+                wanted.append(f"{fixed[key]} (training rules §9.1)")
+            keys.pop(key, None)
+            keys[key] = Requirement(key, _how_often(rule), wanted)
+    if "seed" not in keys and ruleset.round >= (1, 0):
+        keys["seed"] = Requirement("seed", "at least once", ["a whole number, different in each run of a result"])
+    target, schedule = find_target(outcome.passes), schedule_for(ruleset, benchmark, division)
+    return Requirements(
+        ruleset,
+        benchmark,
+        division,
+        list(keys.values()),
+        f"{target.key} {target.words}" if target else None,
+        str(schedule) if schedule else None,
+    )
+
+
+def _how_often(rule: KeyRule) -> str:
+    if rule.only_once:
+        return "once"
+    if rule.alternatives:
+        return f"this or {listing(rule.alternatives[1:], 'or')}"
+    return f"at least {times(rule.fewest)}" if rule.fewest else "optional"
+
+
+def constraints(file: RuleFile, rule: KeyRule, state: dict[str, object] | None = None) -> list[str]:
+    constants = {name: value for name, value in (state or {}).items() if not writers(file, name)}
+    reading = Reading(rule.key, constants)
+    phrases = [phrase for check in rule.checks for phrase in _phrases(file, reading, check)]
+    phrases += [f"first record: {phrase}" for check in rule.first_checks for phrase in _phrases(file, reading, check)]
+    sources = " ".join(snippet.source for snippet in (*rule.checks, *rule.first_checks))
+    for variable in state_read(sources):
+        keys = [key for key in writers(file, variable) if key != rule.key]
+        if definition := _definition(file, variable):
+            phrases.append(f"{variable} = {definition}")
+        if len(keys) == 1 and f"before {keys[0]}" not in phrases:
+            phrases.append(f"after {keys[0]}")
+    return list(dict.fromkeys(phrases))
+
+
+def _phrases(file: RuleFile, reading: Reading, check: Snippet) -> list[str]:
+    phrases = []
+    for clause in reading.clauses(parse(check.source)):
+        keys = [key for variable in state_read(ast.unparse(clause)) for key in writers(file, variable)]
+        match clause:
+            case ast.Compare(ast.Constant("value"), [ast.In()], [ast.Name("v")]):
+                pass  # true of every record
+            case ast.UnaryOp(ast.Not(), _) if len(keys) == 1:
+                phrases.append(f"before {keys[0]}")
+            case ast.Compare(_, [ast.Lt()], [limit]) if "first_init_start" in ast.unparse(clause):
+                by_division = "compile_time_mins" in ast.unparse(limit)
+                phrases.append(f"within {'30 min (open: 4 h)' if by_division else '20 min'} of the first init_start")
+            case _ if first_field(clause) or len(keys) != 1:
+                phrases.append(f"{reading.label(clause)} {reading.expectation(clause)}".strip())
+    return phrases
+
+
+def _definition(file: RuleFile, variable: str) -> str | None:
+    """The formula behind a state variable, unless it is just a logged value or a flag."""
+    for key in writers(file, variable)[:1]:
+        for step in file.keys[key].steps:
+            for node in ast.walk(ast.parse(step.source)):
+                match node:
+                    case ast.Assign([ast.Subscript(_, ast.Constant(name))], ast.BinOp() | ast.Call() as formula):
+                        if name == variable and "ll.timestamp" not in ast.unparse(formula):
+                            return Reading(key).formula(formula)
+    return None

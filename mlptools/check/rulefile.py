@@ -1,0 +1,150 @@
+"""Load a rule file in the official format, and compile each of its snippets once."""
+
+import functools
+import os
+import re
+from types import CodeType
+from typing import Any
+
+import yaml
+from msgspec import Struct
+
+from mlptools.check.rulesets import RULES_FOLDER
+from mlptools.errors import CheckError, os_reason
+
+_BLOCK_FIELDS = {
+    "BEGIN": {"CODE"},
+    "KEY": {"NAME", "REQ", "PRE", "CHECK", "POST", "FIRST_CHECK", "ATLEAST_ONE_CHECK"},
+    "END": {"PRE", "CHECK"},
+}
+_REQUIREMENT = r"(EXACTLY_ONE|AT_LEAST_ONE|OPTIONAL)|AT_LEAST\(\s*(\d+)\s*\)|AT_LEAST_ONE_OR\((.+)\)"
+
+
+class Snippet(Struct, eq=False):
+    source: str
+    code: CodeType
+    is_test: bool  # an expression that must be true, not a statement
+
+
+class KeyRule(Struct):
+    key: str
+    fewest: int
+    only_once: bool
+    alternatives: tuple[str, ...]  # keys, this one first, of which any one will do
+    steps: tuple[Snippet, ...]  # PRE, CHECK and POST, in order
+    first_checks: tuple[Snippet, ...]
+    target: Snippet | None  # must hold for at least one record
+    reads_line: bool  # a snippet uses `ll`, which costs more to build than `v`
+
+    @property
+    def checks(self) -> list[Snippet]:
+        return [step for step in self.steps if step.is_test]
+
+    @property
+    def is_required(self) -> bool:
+        return bool(self.fewest or self.alternatives)
+
+
+class RuleFile(Struct, eq=False):
+    path: str
+    begin: Snippet | None
+    keys: dict[str, KeyRule]
+    end: tuple[Snippet, ...]
+    queueing_keys: tuple[str, ...]  # their snippets can ask for another file
+
+    @property
+    def name(self) -> str:
+        return self.path.removeprefix(RULES_FOLDER + os.sep)
+
+    @property
+    def needs_whole_log(self) -> bool:
+        return self.begin is not None and "loglines" in self.begin.source
+
+
+class _UnknownSyntax(Exception):
+    pass
+
+
+def load(path: str) -> RuleFile:
+    try:
+        # The installed files stay as they are while a process runs; a user's own may be edited.
+        return _load(path, 0 if path.startswith(RULES_FOLDER) else os.stat(path).st_mtime_ns)
+    except OSError as error:
+        raise CheckError(f"cannot read the rule file {path}: {os_reason(error)}") from None
+    except yaml.YAMLError as error:
+        raise CheckError(f"the rule file {path} is not valid YAML: {' '.join(str(error).split())}") from None
+    except _UnknownSyntax as error:
+        raise CheckError(f"the rule file {path} has syntax that mlptools does not know: {error}") from None
+
+
+@functools.cache
+def _load(path: str, _modified_ns: int) -> RuleFile:
+    with open(path, "rb") as file:
+        blocks = yaml.load(file, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+    if not isinstance(blocks, list | None):
+        raise _UnknownSyntax("it is not a list of BEGIN, KEY and END blocks")
+    by_kind: dict[str, list[dict[str, Any]]] = {kind: [] for kind in _BLOCK_FIELDS}
+    for block in blocks or []:
+        kind, fields = _validated(block)
+        by_kind[kind].append(fields)
+    if len(by_kind["BEGIN"]) > 1 or len(by_kind["END"]) > 1:
+        raise _UnknownSyntax("more than one BEGIN or END block")
+
+    begin = next((snippet for fields in by_kind["BEGIN"] for snippet in _snippets(fields, "CODE")), None)
+    keys = {rule.key: rule for rule in map(_key_rule, by_kind["KEY"])}
+    end = tuple(snippet for fields in by_kind["END"] for snippet in _snippets(fields, "PRE", "CHECK"))
+    queueing = (key for key, rule in keys.items() if any("enqueue_config" in step.source for step in rule.steps))
+    return RuleFile(path, begin, keys, end, tuple(queueing))
+
+
+def _validated(block: Any) -> tuple[str, dict[str, Any]]:
+    if not isinstance(block, dict) or len(block) != 1:
+        raise _UnknownSyntax(f"{str(block)[:60]} is not one BEGIN, KEY or END block; check its indentation")
+    ((kind, fields),) = block.items()
+    if kind not in _BLOCK_FIELDS or not isinstance(fields, dict):
+        raise _UnknownSyntax(f"the block {kind}")
+    if unknown := fields.keys() - _BLOCK_FIELDS[kind]:
+        raise _UnknownSyntax(f"the field {min(unknown)} of a {kind} block")
+    return kind, fields
+
+
+def _key_rule(fields: dict[str, Any]) -> KeyRule:
+    key = fields.get("NAME")
+    if not isinstance(key, str):
+        raise _UnknownSyntax("a KEY block without a NAME")
+    requirement = re.fullmatch(_REQUIREMENT, str(fields.get("REQ", "OPTIONAL")))
+    if requirement is None:
+        raise _UnknownSyntax(f"REQ: {fields['REQ']} for {key}")
+    word, number, others = requirement.groups()
+    steps, first_checks = _snippets(fields, "PRE", "CHECK", "POST"), _snippets(fields, "FIRST_CHECK")
+    targets = _snippets(fields, "ATLEAST_ONE_CHECK")
+    return KeyRule(
+        key,
+        fewest=int(number or word in ("EXACTLY_ONE", "AT_LEAST_ONE")),
+        only_once=word == "EXACTLY_ONE",
+        alternatives=(key, *(name.strip() for name in others.split(","))) if others else (),
+        steps=steps,
+        first_checks=first_checks,
+        target=targets[0] if targets else None,
+        reads_line=any("ll" in snippet.source for snippet in steps + first_checks + targets),
+    )
+
+
+def _snippets(fields: dict[str, Any], *names: str) -> tuple[Snippet, ...]:
+    snippets = []
+    for name in names:
+        if name not in fields:
+            continue
+        may_be_list = name in ("CHECK", "FIRST_CHECK")
+        for source in fields[name] if may_be_list and isinstance(fields[name], list) else [fields[name]]:
+            if not isinstance(source, str):
+                raise _UnknownSyntax(f"{name} holds {str(source)[:60]}, not Python source")
+            snippets.append(_compiled(source.strip(), is_test="CHECK" in name))
+    return tuple(snippets)
+
+
+def _compiled(source: str, is_test: bool) -> Snippet:
+    try:
+        return Snippet(source, compile(source, "<rule>", "eval" if is_test else "exec"), is_test)
+    except (SyntaxError, ValueError):
+        raise _UnknownSyntax(f"{source[:80]!r} is not valid Python") from None

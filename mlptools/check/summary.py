@@ -1,0 +1,96 @@
+"""The outcome of checking any number of logs and folders."""
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+from msgspec import Struct
+
+from mlptools.check.findings import Finding, Verdict
+from mlptools.check.log import LogChecker, LogResult
+from mlptools.check.options import CheckOptions
+from mlptools.check.parallel import map_in_order
+from mlptools.errors import CheckError
+from mlptools.records.reader import STANDARD_INPUT
+
+
+class FolderResult(Struct):
+    """`kind` is "result", "skipped" (by the official checker), "organisation" (with its results) or "folder"."""
+
+    path: str
+    verdict: Verdict
+    findings: list[Finding]
+    kind: str
+    usage: str | None
+    ruleset: str | None
+
+
+class Unchecked(Struct):
+    path: str
+    reason: str
+
+
+class CheckSummary(Struct):
+    """`ok` is the verdict on everything. A log in a result folder may fail without changing it."""
+
+    ok: bool = True
+    logs: list[LogResult] = []
+    folders: list[FolderResult] = []
+    unchecked: list[Unchecked] = []
+    silenced: dict[str, int] = {}
+
+    def add_log(self, log: LogResult) -> None:
+        self.logs.append(log)
+        self.ok &= log.ok
+
+    def add_folder(self, folder: FolderResult, when: bool = True) -> None:
+        if when:
+            self.folders.append(folder)
+            self.ok &= folder.verdict == "pass"
+
+    def add_unchecked(self, unchecked: Unchecked) -> None:
+        self.unchecked.append(unchecked)
+        self.ok = False
+
+    def extend(self, other: "CheckSummary") -> None:
+        self.ok &= other.ok
+        self.logs += other.logs
+        self.folders += other.folders
+        self.unchecked += other.unchecked
+
+    def findings(self) -> Iterator[Finding]:
+        for checked in (*self.logs, *self.folders):
+            yield from checked.findings
+
+    def silence(self, rules: Collection[str]) -> None:
+        silenced = Counter(finding.rule for finding in self.findings() if is_silenced(finding, rules))
+        self.silenced = dict(sorted(silenced.items()))
+        for checked in (*self.logs, *self.folders) if silenced else ():
+            checked.findings = [finding for finding in checked.findings if not is_silenced(finding, rules)]
+
+
+def is_silenced(finding: Finding, rules: Collection[str]) -> bool:
+    return finding.rule in rules and finding.severity != "error"
+
+
+def check_logs(
+    paths: Sequence[str], options: CheckOptions, jobs: int | None, on_progress: Callable[[int], None]
+) -> CheckSummary:
+    summary = CheckSummary()
+    is_ours_alone = any(path == STANDARD_INPUT or path.startswith("/dev/") for path in paths)
+    for outcome in map_in_order(functools.partial(_check, options), paths, 1 if is_ours_alone else jobs):
+        if isinstance(outcome, Unchecked):
+            summary.add_unchecked(outcome)
+        else:
+            summary.add_log(outcome)
+        on_progress(len(paths))
+    return summary
+
+
+def _check(options: CheckOptions, path: str) -> LogResult | Unchecked:
+    checker = LogChecker(path, options)
+    try:
+        checker.read_file()
+        return checker.finish()
+    except CheckError as error:
+        return Unchecked(path, str(error))

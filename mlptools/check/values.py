@@ -1,0 +1,229 @@
+"""Explain a failed snippet: what was found, and what the rule expected."""
+
+import ast
+import math
+import struct
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from mlptools.check import rulesets
+from mlptools.check.case import Case
+from mlptools.check.findings import Finding, Rule
+from mlptools.check.order import KEY_ORDER, broken_clause, reading_of
+from mlptools.check.rulepass import Failure
+from mlptools.check.target import target_of
+from mlptools.check.wording import UNKNOWN, Reading, field_of, first_field, parse, state_read
+from mlptools.text import clip, count, duration, is_number, listing, nearest, rounded, show
+
+WRONG_VALUE = Rule(
+    "wrong-value",
+    "error",
+    why="A logged value is not one that the round's rules allow.",
+    fix="Change the setting and run again.",
+)
+ROUNDED_VALUE = Rule(
+    "rounded-value",
+    "error",
+    why="The official rules compare floats exactly, so a value read back from a tensor, or printed with few "
+    "digits, fails.",
+    fix="Log the Python float from your configuration.",
+)
+MISSING_FIELD = Rule(
+    "missing-field",
+    "error",
+    why="A record lacks a field that the rules read, most often samples_count or epoch_num in its metadata.",
+    fix="Add the field to every such record.",
+)
+UNKNOWN_BENCHMARK = Rule(
+    "unknown-benchmark",
+    "error",
+    why="The round has no such benchmark, so its hyperparameters and target could not be checked.",
+    fix="Correct the name, or choose the round with --ruleset. For a benchmark of your own, pass --rules FILE.",
+)
+UNKNOWN_DIVISION = Rule(
+    "unknown-division",
+    "error",
+    why="The division selects the rules, and is closed or open, in lower case.",
+    fix="Correct it and check again: the division's and the benchmark's rules could not be checked.",
+)
+SLOW_INIT = Rule(
+    "slow-init",
+    "error",
+    why="The time from the first init_start to init_stop is limited.",
+    fix="Shorten initialisation, and check that no earlier attempt left an init_start in the file.",
+)
+TARGET_MISSED = Rule(
+    "target-missed",
+    "error",
+    why="No evaluation reached the benchmark's quality target.",
+    fix="Train until the target is reached. A result may hold one such run (four for unet3d).",
+)
+
+
+def wrong_names(case: Case) -> Iterator[Finding]:
+    for key, explain in (("submission_division", _division), ("submission_benchmark", _benchmark)):
+        failures = [each for each in case.unexplained if each.key == key and each.kind in ("snippet", "no-file")]
+        if failures and failures[0].record and not (case.is_own_benchmark and explain is _benchmark):
+            case.claim(failures.__contains__)
+            rule, message = explain(case, failures[0].record.value)
+            yield rule.found(case.path, message, line=failures[0].line, key=key)
+
+
+def _division(case: Case, value: Any) -> tuple[Rule, str]:
+    meant = nearest(value, ("closed", "open")) if isinstance(value, str) else None
+    if meant and meant != value:
+        return UNKNOWN_DIVISION, f"submission_division is {show(value)}; the division must be spelt {meant}"
+    return UNKNOWN_DIVISION, f"unknown division {show(value)}, expected closed or open"
+
+
+def _benchmark(case: Case, value: Any) -> tuple[Rule, str]:
+    name = value if isinstance(value, str) else show(value)
+    rounds = rulesets.rounds_with(name)
+    if case.ruleset in rounds:
+        return UNKNOWN_BENCHMARK, f"the {case.division} division's rules of {case.ruleset} do not cover {name}"
+    if rounds:
+        versions = listing([ruleset.version for ruleset in rounds], most=20)
+        return UNKNOWN_BENCHMARK, f"{name} is not a benchmark of {case.ruleset}; it is in {rounds[0].usage} {versions}"
+    everywhere = [benchmark for ruleset in rulesets.installed() for benchmark in ruleset.benchmarks]
+    meant = nearest(name, case.ruleset.benchmarks) or nearest(name, everywhere)
+    hint = f"the nearest is {meant}" if meant else f"{case.ruleset} has {listing(case.ruleset.benchmarks, most=20)}"
+    return UNKNOWN_BENCHMARK, f"unknown benchmark {show(value)}; {hint}"
+
+
+def missed_targets(case: Case) -> Iterator[Finding]:
+    for failure in case.claim(lambda failure: failure.kind == "target"):
+        assert failure.key and failure.snippet
+        rule_pass = next(each for each in case.outcome.passes if each.file is failure.file)
+        target, records = target_of(rule_pass, failure.key, failure.snippet), case.facts.all(failure.key)
+        best = target.best(records)
+        if best is None and any(other.snippet is failure.snippet for other in case.unexplained):
+            continue  # no value could be compared, which is the finding
+        best = best or (target.derived or records)[-1]
+        message = f"best {failure.key} {rounded(target.metrics(best))}, target {target.words}"
+        gaps = [(bound, bound.shortfall(metric)) for bound in target.bounds if (metric := bound.metric(best.value)) is not None]
+        if missed := [f"{gap:.3g}{f' in {bound.part}' * bool(bound.part)}" for bound, gap in gaps if gap > 0]:
+            message += f": missed by {listing(missed)}"
+        elif gaps:
+            reading = reading_of(Failure("snippet", failure.file, failure.key, best, state=failure.state))
+            message += f", but the rule also wants {reading.expectation(reading.broken_clause(parse(failure.snippet.source)))}"
+        yield TARGET_MISSED.found(case.path, message, line=best.line, key=failure.key)
+
+
+def failed_snippets(case: Case) -> Iterator[Finding]:
+    """Whatever is left, one finding for each record that was the first to break something."""
+    explained: set[tuple[str | None, int | None]] = set()
+    for failure in case.claim(lambda failure: True):
+        if failure.record is None or (failure.key, failure.line) not in explained:
+            explained.add((failure.key, failure.line))
+            yield explain(case, failure)
+
+
+def explain(case: Case, failure: Failure) -> Finding:
+    rule, message, help = _diagnosis(case, failure)
+    if failure.kind == "snippet" and failure.count > 1:
+        message += f" (likewise {count(failure.count - 1, 'later record')})"
+    return rule.found(case.path, message, line=failure.line, key=failure.key, help=help)
+
+
+def _diagnosis(case: Case, failure: Failure) -> tuple[Rule, str, str | None]:
+    record, key, clause = failure.record, failure.key, broken_clause(failure)
+    reading = reading_of(failure)
+    if record is None:
+        return WRONG_VALUE, _whole_log(failure, clause, reading), None
+    if failure.kind == "no-file":
+        return WRONG_VALUE, f"{key} is {show(record.value)}, for which {case.ruleset} has no rules", None
+    if clause is None:
+        return _from_exception(failure)
+    if wanted := reading.wanted_fields(clause):
+        return MISSING_FIELD, f"{key} has no {listing(wanted[0], 'or')} in its {wanted[1]}", None
+    field = first_field(clause)
+    if field is None:
+        return _about_state(case, failure, clause, reading)
+
+    found, path = reading.evaluate(field), field_of(field) or ()
+    if found is UNKNOWN:
+        return MISSING_FIELD, f"{key} has no {path[-1]} in its {path[0]}", None
+    label = reading.label(clause)
+    subject = f"{key}'s {label}" if label else f"{key}"
+    if failure.raised and not is_number(found) and not isinstance(found, list):
+        return WRONG_VALUE, f"{subject} is {show(found)}, not a number", "Log a number, or leave the record out."
+    message = f"{subject} is {show(found)}, expected {reading.expectation(clause)}"
+    for choice in reading.choices(clause):
+        if how := _rounding(found, choice):
+            return ROUNDED_VALUE, f"{message}: it is {show(choice)} {how}", _passing_float(failure, clause, choice)
+    return WRONG_VALUE, message, _hint(failure, clause, reading, found)
+
+
+def _hint(failure: Failure, clause: ast.expr, reading: Reading, found: Any) -> str | None:
+    choices = reading.choices(clause)
+    if isinstance(found, str):
+        if any(not isinstance(choice, str) for choice in choices):
+            return "It is logged as text; log the number itself."
+        if meant := nearest(found, choices):
+            return f"Did you mean {show(meant)}?"
+    variables = [name for name in state_read(ast.unparse(clause)) if name in failure.state]
+    if not variables:
+        return None
+    values = listing([f"{name} = {show(failure.state[name])}" for name in variables])
+    return f"The rule is {reading.formula(clause)}, with {values}."
+
+
+def _rounding(found: Any, expected: Any) -> str | None:
+    if not (is_number(found) and is_number(expected) and isinstance(found, float)) or not abs(expected) < 1e30:
+        return None
+    single = struct.pack("f", expected)
+    bits = int.from_bytes(single, "little")
+    narrow = {
+        "float32": struct.unpack("f", single)[0],
+        "bfloat16": struct.unpack("f", ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).to_bytes(4, "little"))[0],
+        "float16": struct.unpack("e", struct.pack("e", expected))[0] if abs(expected) < 65504 else None,
+    }
+    if name := next((name for name, value in narrow.items() if value == found and found), None):
+        return f"rounded to {name}"
+    if not float(expected).is_integer() and any(float(f"{expected:.{digits}g}") == found for digits in range(3, 16)):
+        return "rounded to fewer digits"
+    return "but for a rounding error" if math.isclose(found, expected, rel_tol=1e-7) else None
+
+
+def _passing_float(failure: Failure, clause: ast.expr, expected: float) -> str | None:
+    """Where a rule multiplies both sides, the float that passes may be a neighbour of the quotient."""
+    for value in (expected, math.nextafter(expected, math.inf), math.nextafter(expected, -math.inf)):
+        if Reading("", failure.state, {"v": {"value": value}}).evaluate(clause) is True:
+            return f"Log exactly {show(value)}, as a Python float."
+    return None
+
+
+def _about_state(case: Case, failure: Failure, clause: ast.expr, reading: Reading) -> tuple[Rule, str, str | None]:
+    match clause:
+        case ast.Compare(ast.BinOp() as elapsed, [ast.Lt()], [limit]) if "first_init_start" in ast.unparse(elapsed):
+            spans = [reading.evaluate(elapsed), reading.evaluate(limit)]
+            if all(map(is_number, spans)):
+                took, most = (duration(span * (1000 if case.ruleset.is_legacy else 1)) for span in spans)
+                return SLOW_INIT, f"{failure.key} is {took} after the first init_start, the limit is {most}", None
+    return KEY_ORDER, f"{failure.key} is out of place: the rule needs {reading.formula(clause)}", None
+
+
+def _from_exception(failure: Failure) -> tuple[Rule, str, str | None]:
+    assert failure.record and failure.snippet
+    key, value, error = failure.key, failure.record.value, failure.raised
+    if isinstance(error, KeyError):
+        return MISSING_FIELD, f"{key} has no {clip(str(error.args[0]))} in its metadata", None
+    if "v['value']" not in failure.snippet.source or failure.crashes:
+        return MISSING_FIELD, f"the rules cannot use the metadata of {key}, {show(failure.record.metadata)}", None
+    return WRONG_VALUE, f"{key} is {show(value)}, which the rules cannot compute with ({clip(str(error))})", None
+
+
+def _whole_log(failure: Failure, clause: ast.expr | None, reading: Reading) -> str:
+    match clause:
+        case ast.Compare(ast.Call(ast.Name("sorted"), [logged]), [ast.Eq()], [wanted]):
+            found, expected = reading.evaluate(logged), reading.evaluate(wanted)
+            if isinstance(found, list) and isinstance(expected, list):
+                have, want = Counter(map(show, found)), Counter(map(show, expected))
+                parts = [(want - have, "lack"), (have - want, "should not have")]
+                wrong = [f"{verb} {listing(list(names), most=3)}" for names, verb in parts if names]
+                return f"the {reading.formula(logged).replace('_', ' ')} {', and '.join(wrong)}"
+    if clause is None:
+        return f"{failure.file.name} cannot be applied to this log: {clip(str(failure.raised or 'it asks for a missing file'))}"
+    values = [f"{name} = {show(failure.state.get(name))}" for name in state_read(ast.unparse(clause))]
+    return f"at the end of the log, {failure.file.name} needs {reading.formula(clause)}, but {listing(values)}"

@@ -1,0 +1,82 @@
+"""The command line. Each command is a module with `add_arguments` and `run`, imported only when it is used."""
+
+import argparse
+import importlib
+import io
+import os
+import sys
+from collections.abc import Iterable, Sequence
+
+import mlptools
+from mlptools.errors import LaunchError, MlptoolsError, os_reason
+from mlptools.text import printable
+
+PASSED, FAILED, NOT_CHECKED = 0, 1, 2
+
+_COMMANDS = {
+    "check": "give the official verdict on logs or submissions, with its causes",
+    "score": "compute the scores of results",
+    "report": "write one HTML page about a log, a result or an organisation",
+    "rules": "print what a benchmark must log, or explain a rule",
+    "launch": "run a command on several ranks, here or through Slurm",
+    "env": "print the launcher, ranks, devices, topology and versions",
+    "demo": "train a small model on two CPU ranks, and check its log",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # any name can be printed in any locale
+    try:
+        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        write("")
+    except MlptoolsError as error:
+        complain(str(error))
+        return FAILED if isinstance(error, LaunchError) else NOT_CHECKED
+    except KeyboardInterrupt:
+        return 130
+    return status
+
+
+def _dispatch(arguments: list[str]) -> int:
+    if arguments and arguments[0] in _COMMANDS:
+        name = arguments[0]
+        command = importlib.import_module(f"mlptools.cli.{name}")
+        parser = argparse.ArgumentParser(f"mlptools {name}", description=command.__doc__, allow_abbrev=False)
+        command.add_arguments(parser)
+        parse = parser.parse_args if name == "launch" or "--" in arguments else parser.parse_intermixed_args
+        status: int = command.run(parse(arguments[1:]))
+        return status
+
+    epilog = "Exit status: 0 passed, 1 failed, 2 could not be checked."
+    parser = argparse.ArgumentParser("mlptools", description="Tools for MLPerf Training runs.", epilog=epilog)
+    parser.add_argument("--version", action="version", version=f"mlptools {mlptools.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name, help in _COMMANDS.items():
+        commands.add_parser(name, help=help)
+    parser.parse_args(arguments)
+    parser.print_help(sys.stderr)
+    return NOT_CHECKED
+
+
+def write(text: str) -> None:
+    write_all([text])
+
+
+def write_all(texts: Iterable[str]) -> None:
+    """To stdout, flushed. When the reader has gone, as with `| head`, the work goes on to its exit status."""
+    if sys.stdout is None:
+        return
+    try:
+        sys.stdout.writelines(texts)
+        sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise MlptoolsError(f"cannot write to standard output: {os_reason(error)}") from None
+
+
+def complain(message: str) -> None:
+    if sys.stderr is not None:
+        print(f"mlptools: {printable(message)}", file=sys.stderr, flush=True)

@@ -1,0 +1,137 @@
+"""Give the official verdict on logs, results, organisations or rounds, and name the cause of each failure."""
+
+import argparse
+import itertools
+import os
+import sys
+from collections.abc import Collection
+
+from mlptools.check.findings import Finding
+from mlptools.check.log import LogResult
+from mlptools.check.options import CheckOptions, check_options
+from mlptools.check.summary import CheckSummary, Unchecked, check_logs, is_silenced
+from mlptools.cli import FAILED, NOT_CHECKED, PASSED, arguments, complain, write, write_all
+from mlptools.errors import CheckError, MlptoolsError
+from mlptools.records.reader import STANDARD_INPUT
+from mlptools.report import checks, terminal
+from mlptools.text import nearest
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="a log, a folder, or - for standard input")
+    arguments.add_round(parser)
+    parser.add_argument("--config", metavar="FILE", help="start from this rule file, not the round's common.yaml")
+    arguments.add_own_rules(parser)
+    parser.add_argument("--werror", action="store_true", help="fail on the official checker's own warnings")
+    parser.add_argument("--quiet", "-q", action="store_true", help="leave warnings and notes out of the output")
+    parser.add_argument("--strict", action=argparse.BooleanOptionalAction, help="exit 1 on any warning")
+    parser.add_argument("--ignore", action="append", default=[], metavar="RULE", help="silence a rule's advice")
+    parser.add_argument("--follow", "-f", action="store_true", help="watch one growing log until run_stop")
+    parser.add_argument("--fail-fast", action="store_true", help="exit 1 at the first error")
+    parser.add_argument("--format", choices=("text", "json", "github", "junit"), default="text")
+    arguments.add_colour(parser)
+    arguments.add_folder_options(parser)
+    parser.add_argument("--rcp-bypass", action="store_true", help="waive failed RCP checks")
+    parser.add_argument("--seed-checker-bypass", action="store_true", help="waive failed seed checks")
+
+
+def run(args: argparse.Namespace) -> int:
+    arguments.apply_settings(args)
+    options = check_options(args.ruleset, args.usage, args.config, args.rules, args.werror)
+    ignored = _known_rules([name for names in args.ignore for name in names.split(",")])
+    summary = _follow(args, options, ignored) if args.follow else _check(args, options)
+    summary.silence(ignored)
+    if args.strict and any(finding.severity == "warning" for finding in summary.findings()):
+        summary.ok = False
+    _print(summary, args)
+    for unchecked in summary.unchecked:
+        complain(f"{unchecked.path}: {unchecked.reason}")
+    return NOT_CHECKED if summary.unchecked else PASSED if summary.ok else FAILED
+
+
+def _known_rules(names: list[str]) -> set[str]:
+    if names:
+        from mlptools.report.catalogue import rules_by_name
+
+        rules = rules_by_name()
+        for name in names:
+            if name not in rules:
+                hint = f"did you mean {meant}?" if (meant := nearest(name, rules)) else "mlptools rules lists them"
+                raise MlptoolsError(f"there is no rule {name!r} to ignore; {hint}")
+    return set(names)
+
+
+def _check(args: argparse.Namespace, options: CheckOptions) -> CheckSummary:
+    summary = CheckSummary()
+    with terminal.progress_bar("Checking") as advance:
+        for is_folder, group in itertools.groupby(args.paths, os.path.isdir):
+            paths = list(group)
+            for some in [[path] for path in paths] if is_folder or args.fail_fast else [paths]:
+                if is_folder:
+                    from mlptools.cli.folders import submission_options
+                    from mlptools.submission.checking import check_folder
+
+                    summary.extend(check_folder(some[0], submission_options(args, options), advance))
+                else:
+                    summary.extend(check_logs(some, options, args.jobs, advance))
+                if args.fail_fast and not summary.ok:
+                    return summary
+    return summary
+
+
+def _follow(args: argparse.Namespace, options: CheckOptions, ignored: Collection[str]) -> CheckSummary:
+    from mlptools.check.live import Progress, follow
+    from mlptools.records.follow import Pause
+    from mlptools.report.machine import github_annotation
+
+    path = args.paths[0]
+    if len(args.paths) > 1 or (path != STANDARD_INPUT and os.path.isdir(path)):
+        raise MlptoolsError("--follow watches one log")
+    summary, paint, is_waiting = CheckSummary(), terminal.painter(args.color), False
+
+    def stops(finding: Finding) -> bool:
+        is_fatal = finding.severity == "error" or (bool(args.strict) and finding.severity == "warning")
+        return args.fail_fast and is_fatal and not is_silenced(finding, ignored)
+
+    try:
+        for event in follow(path, options, stops):
+            if isinstance(event, LogResult):
+                summary.add_log(event)
+            elif isinstance(event, Progress):
+                if not args.quiet:
+                    print(checks.progress_line(event, terminal.is_terminal(sys.stderr)), file=sys.stderr, flush=True)
+            elif isinstance(event, Pause):
+                if event is Pause.REPLACED or not is_waiting:
+                    complain(f"{path} was replaced; starting again" if event is Pause.REPLACED else f"waiting for {path}")
+                is_waiting = event is Pause.ABSENT
+            elif not is_silenced(event, ignored) and not (args.quiet and event.severity != "error"):
+                if args.format == "text":
+                    write("".join(f"{line}\n" for line in checks.finding_lines(event, paint)))
+                elif args.format == "github":
+                    write(github_annotation(event) + "\n")
+    except CheckError as error:
+        summary.add_unchecked(Unchecked(path, str(error)))
+    return summary
+
+
+def _print(summary: CheckSummary, args: argparse.Namespace) -> None:
+    paint, strict = terminal.painter(args.color), bool(args.strict)
+    if args.format == "text":
+        lines = checks.summary_lines(summary, paint, args.quiet, strict)
+        if args.follow:  # which has printed the findings as they came
+            lines = checks.closing_lines(summary, paint, strict)
+        write_all(f"{line}\n" for line in lines)
+        return
+
+    from mlptools.report import machine
+
+    if args.quiet and not strict:
+        for checked in (*summary.logs, *summary.folders):
+            checked.findings = [finding for finding in checked.findings if finding.severity == "error"]
+    if args.format == "json":
+        write_all(machine.json_pieces(**{name: getattr(summary, name) for name in summary.__struct_fields__}))
+    elif args.format == "junit":
+        write(machine.junit(summary, strict))
+    else:
+        annotations = () if args.follow else map(machine.github_annotation, summary.findings())
+        write_all(f"{line}\n" for line in (*annotations, *checks.closing_lines(summary, terminal.unpainted, strict)))

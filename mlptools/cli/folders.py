@@ -1,0 +1,17 @@
+"""From flags to the options for folders."""
+
+import argparse
+
+from mlptools.check.options import CheckOptions
+from mlptools.submission.runs import SubmissionOptions
+
+
+def submission_options(args: argparse.Namespace, logs: CheckOptions, with_traces: bool = False) -> SubmissionOptions:
+    return SubmissionOptions(
+        logs=logs,
+        rcp_bypass=getattr(args, "rcp_bypass", False),
+        seed_checker_bypass=getattr(args, "seed_checker_bypass", False),
+        rcp_bert_train_samples=args.rcp_bert_train_samples,
+        jobs=args.jobs,
+        with_traces=with_traces,
+    )

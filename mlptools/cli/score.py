@@ -1,0 +1,49 @@
+"""Score results as the official summarizer does. Exits 1 if a result has no score or fails the RCP check."""
+
+import argparse
+
+from mlptools.check.options import check_options
+from mlptools.cli import FAILED, NOT_CHECKED, PASSED, arguments, complain, write, write_all
+from mlptools.cli.folders import submission_options
+from mlptools.errors import CheckError, MlptoolsError
+from mlptools.report import machine, terminal
+from mlptools.report.scores import score_csv, score_lines
+from mlptools.submission.scoring import score_paths, write_scaling
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="logs, or a folder with any number of results")
+    arguments.add_round(parser)
+    arguments.add_own_rules(parser)
+    parser.add_argument("--format", choices=("text", "json", "csv"), default="text")
+    arguments.add_colour(parser)
+    arguments.add_folder_options(parser)
+    parser.add_argument("--write-scaling", action="store_true", help="write the RCP factor to scaling.json")
+    parser.add_argument("--force", action="store_true", help="let --write-scaling replace a different value")
+
+
+def run(args: argparse.Namespace) -> int:
+    arguments.apply_settings(args)
+    if args.force and not args.write_scaling:
+        raise MlptoolsError("--force goes with --write-scaling")
+    options = submission_options(args, check_options(args.ruleset, args.usage, rules=args.rules))
+    with terminal.progress_bar("Reading") as advance:
+        scores = score_paths(args.paths, options, advance)
+
+    is_refused = False
+    for score in scores if args.write_scaling else ():
+        try:
+            complain(f"{score.path}: {write_scaling(score, args.force)}")
+        except CheckError as error:
+            complain(str(error))
+            is_refused = True
+
+    if args.format == "json":
+        write_all(machine.json_pieces(results=scores))
+    elif args.format == "csv":
+        write(score_csv(scores))
+    else:
+        paint = terminal.painter(args.color)
+        write("\n\n".join("\n".join(score_lines(score, paint)) for score in scores) + "\n")
+    is_good = all(score.minutes is not None and (score.rcp.verdict != "fail" or score.rcp.waived) for score in scores)
+    return NOT_CHECKED if is_refused else PASSED if is_good else FAILED

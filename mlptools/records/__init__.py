@@ -1,0 +1,1 @@
+"""The MLLOG format: records, and how they are read and written."""

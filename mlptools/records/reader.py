@@ -1,0 +1,67 @@
+"""Open a log, plain or gzipped, and read it in blocks."""
+
+import io
+import os
+import sys
+from collections.abc import Iterator
+from typing import cast
+
+from mlptools.errors import CheckError, os_reason
+from mlptools.records.record import Record
+from mlptools.records.scanner import Scanner
+
+StrPath = str | os.PathLike[str]
+
+STANDARD_INPUT = "-"
+BLOCK_BYTES = 256 * 2**10
+GZIP_MAGIC = b"\x1f\x8b"
+MAX_DECOMPRESSED_BYTES = 4 * 2**30
+
+
+def read_log(path: StrPath) -> Iterator[Record]:
+    """Yield a log's readable records in order, whatever its size. `check_log` reports the others."""
+    scanner = Scanner(encoding="utf-8")
+    try:
+        for block in read_blocks(path):
+            yield from scanner.feed(block).records
+        yield from scanner.close().records
+    except CheckError as error:
+        raise CheckError(f"{os.fspath(path)}: {error}") from None
+
+
+def read_blocks(path: StrPath, *, decompress: bool = True) -> Iterator[bytes]:
+    try:
+        with open_log(path) as file:
+            if decompress and file.peek(2).startswith(GZIP_MAGIC):
+                yield from _decompressed(file)
+            else:
+                yield from iter(lambda: file.read(BLOCK_BYTES), b"")
+    except OSError as error:
+        raise CheckError(os_reason(error)) from None
+
+
+def open_log(path: StrPath) -> io.BufferedReader:
+    if path != STANDARD_INPUT:
+        return open(path, "rb")
+    if sys.stdin is None:
+        raise CheckError("standard input is closed")
+    return cast(io.BufferedReader, open(sys.stdin.fileno(), "rb", closefd=False))
+
+
+def _decompressed(file: io.BufferedReader) -> Iterator[bytes]:
+    import gzip
+    import zlib
+
+    size = 0
+    try:
+        with gzip.open(file) as contents:
+            while block := contents.read(BLOCK_BYTES):
+                size += len(block)
+                if size > MAX_DECOMPRESSED_BYTES:
+                    limit = f"{MAX_DECOMPRESSED_BYTES / 2**30:g} GiB"
+                    raise CheckError(f"it decompresses to more than the limit, {limit}; unpack it to check it")
+                yield block
+    except EOFError:
+        raise CheckError("the gzip file is cut off before its end") from None
+    except (zlib.error, gzip.BadGzipFile) as error:
+        raise CheckError(f"the gzip file is damaged ({error})") from None

@@ -1,0 +1,48 @@
+"""What a log holds: records, and flaws where a record should have been."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+TOKEN = b":::MLLOG "
+LEGACY_TOKEN = b":::MLL"  # round 0.6
+
+
+class Record(Struct, forbid_unknown_fields=True, gc=False):
+    """One logged event. `line` counts the file's lines from 1; `raw` is the text after the token."""
+
+    key: str
+    value: Any
+    metadata: Any
+    time_ms: float
+    event_type: Any = None
+    namespace: Any = None
+    line: int = 0
+    raw: Any = b""
+
+    def meta(self, name: str) -> Any:
+        """A metadata field, or None. Real logs hold metadata that is not an object."""
+        return self.metadata.get(name) if isinstance(self.metadata, dict) else None
+
+
+FlawKind = Literal["trailing", "split", "cut", "syntax", "shape", "overwritten", "dropped"]
+
+
+class Flaw(Struct):
+    """A record that the official checker cannot read, or never sees."""
+
+    kind: FlawKind
+    line: int
+    detail: str
+    key: str | None = None
+    raw: bytes = b""
+    crashes: bool = False  # the official checker raises, where it would otherwise report a failure
+
+    @property
+    def fails(self) -> bool:
+        return self.kind not in ("overwritten", "dropped")
+
+
+class Batch(Struct):
+    records: list[Record]
+    flaws: list[Flaw]

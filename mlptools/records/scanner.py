@@ -1,0 +1,128 @@
+"""Find the records in a stream of bytes, keeping none of the other output."""
+
+import re
+
+import msgspec
+
+from mlptools.errors import CheckError
+from mlptools.records.decode import MAX_NESTING, decode, decode_legacy, guess_key, refuse_deep_nesting
+from mlptools.records.record import LEGACY_TOKEN, TOKEN, Batch, Flaw, Record
+
+MAX_RECORD_BYTES = 16 * 2**20
+
+_DROPPED = b"Failed to encode: ["
+_DROPPED_KEY = rb"'(?:POINT_IN_TIME|INTERVAL_START|INTERVAL_END)', '([^']{1,200})'"
+_CONTEXT_BYTES = 4096
+_decode_fast = msgspec.json.Decoder(Record).decode
+
+
+class Scanner:
+    """Feed it blocks of a log. An unfinished line waits for the next block, or for `close`.
+
+    It sees what the official parser sees: a carriage return ends a record, and only the last token of
+    a line counts. `legacy` chooses round 0.6's format; None lets the first records decide.
+    """
+
+    def __init__(self, legacy: bool | None = None, encoding: str = "latin-1") -> None:
+        self.legacy = legacy
+        self.head = b""  # the first bytes, which tell what a file without records is
+        self.saw_other_format = False
+        self._encoding = encoding
+        self._line = 1
+        self._unfinished = b""
+        self._returns_end_lines: bool | None = None
+
+    def feed(self, block: bytes) -> Batch:
+        if len(self.head) < _CONTEXT_BYTES:
+            self.head += block[:_CONTEXT_BYTES]
+        data = self._unfinished + block
+        last_newline = data.rfind(b"\n")
+        end = max(last_newline, data.rfind(b"\r", last_newline + 1)) + 1
+        batch = self._scan(data[:end])
+        self._keep(data[end:])
+        return batch
+
+    def close(self) -> Batch:
+        last_line, self._unfinished = self._unfinished, b""
+        return self._scan(last_line + b"\n")
+
+    def _keep(self, unfinished: bytes) -> None:
+        if len(unfinished) > _CONTEXT_BYTES:
+            start = unfinished.find(LEGACY_TOKEN if self.legacy else TOKEN)
+            unfinished = unfinished[start:] if start >= 0 else unfinished[-_CONTEXT_BYTES:]
+        _refuse_large(unfinished, self._line)
+        self._unfinished = unfinished
+
+    def _scan(self, text: bytes) -> Batch:
+        if self.legacy is None and LEGACY_TOKEN in text:
+            if TOKEN in text:
+                self.legacy = False
+            elif re.search(rb":::MLL [\d.]+ \w+ ?:", text):
+                self.legacy = True
+        text = self._with_countable_lines(text)
+        batch = Batch([], self._dropped_by_mllog(text) if _DROPPED in text else [])
+        before_first, *parts = text.split(LEGACY_TOKEN if self.legacy else TOKEN)
+        if not parts and LEGACY_TOKEN + b" " in text:
+            self.saw_other_format = True
+
+        # This loop runs once per record of every log, so it calls as little as it can.
+        line = self._line + before_first.count(b"\n")
+        has_returns, is_ascii, is_current = b"\r" in text, text.isascii(), not self.legacy
+        keep = batch.records.append
+        for part in parts:
+            body, newline, following = part.partition(b"\n")
+            if has_returns and b"\r" in body:
+                body = body.partition(b"\r")[0]
+            elif not newline:
+                detail = "another record follows it on the same line, and the official checker reads only the last"
+                batch.flaws.append(Flaw("overwritten", line, detail, guess_key(body)))
+                continue
+            if len(body) > 2 * MAX_NESTING:
+                _refuse_large(body, line)
+                refuse_deep_nesting(body, line)
+            if is_current and (is_ascii or body.isascii()):
+                try:
+                    record = _decode_fast(body)
+                except (msgspec.DecodeError, ValueError):
+                    self._decode_carefully(body, line, following, batch)
+                else:
+                    record.line, record.raw = line, body
+                    keep(record)
+            else:
+                self._decode_carefully(body, line, following, batch)
+            if newline:
+                line += 1 + following.count(b"\n") if following else 1
+        self._line = line
+        return batch
+
+    def _with_countable_lines(self, text: bytes) -> bytes:
+        """Lines are counted as grep counts them, unless the file has only carriage returns."""
+        if self._returns_end_lines is None and text:
+            self._returns_end_lines = b"\n" not in text and b"}\r:::MLL" in text
+        return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if self._returns_end_lines else text
+
+    def _decode_carefully(self, body: bytes, line: int, following: bytes, batch: Batch) -> None:
+        if self.legacy:
+            found = decode_legacy(body, line, self._encoding)
+        else:
+            found = decode(body, line, following[:_CONTEXT_BYTES], self._encoding)
+        if isinstance(found, Record):
+            batch.records.append(found)
+        else:
+            batch.flaws.append(found)
+
+    def _dropped_by_mllog(self, text: bytes) -> list[Flaw]:
+        before_first, *parts = text.split(_DROPPED)
+        line = self._line + before_first.count(b"\n")
+        flaws = []
+        for part in parts:
+            if match := re.search(_DROPPED_KEY, part[:_CONTEXT_BYTES].partition(b"\n")[0]):
+                detail = f"mllog dropped it on line {line}, unable to encode it"
+                flaws.append(Flaw("dropped", line, detail, match[1].decode("latin-1")))
+            line += part.count(b"\n")
+        return flaws
+
+
+def _refuse_large(record: bytes, line: int) -> None:
+    if len(record) > MAX_RECORD_BYTES:
+        raise CheckError(f"the record on line {line} is longer than the limit, {MAX_RECORD_BYTES >> 20} MiB")

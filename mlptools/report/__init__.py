@@ -1,0 +1,1 @@
+"""Findings and scores as text, JSON, CSV, annotations, JUnit and HTML."""

@@ -1,0 +1,109 @@
+"""Findings and verdicts as text."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from mlptools.check.findings import Finding
+from mlptools.check.log import LogResult
+from mlptools.check.rulesets import release
+from mlptools.check.summary import CheckSummary
+from mlptools.report.terminal import Paint
+from mlptools.text import count, listing, printable, rounded
+
+if TYPE_CHECKING:
+    from mlptools.check.live import Progress
+
+_BAR_WIDTH = 20
+
+
+def summary_lines(summary: CheckSummary, paint: Paint, quiet: bool, strict: bool) -> Iterator[str]:
+    """A finding's help is printed once. With many logs, so is advice that many of them share."""
+    is_single = len(summary.logs) == 1 and not summary.folders
+    helped: set[str | None] = set()
+    sharers = Counter(_sameness(finding) for finding in summary.findings() if finding.severity != "error")
+
+    def lines(findings: list[Finding]) -> Iterator[str]:
+        for finding in findings:
+            more = 0
+            if finding.severity != "error":
+                more = sharers.pop(_sameness(finding), 0) - 1
+                if quiet or more < 0:
+                    continue
+            yield from finding_lines(finding, paint, with_help=finding.help not in helped, more=more)
+            helped.add(finding.help)
+
+    for log in summary.logs:
+        yield from lines(log.findings)
+        if not is_single and not (log.ok and (quiet or summary.folders)):
+            yield verdict_line(log, paint)
+    for folder in summary.folders:
+        yield from lines(folder.findings)
+        if folder.verdict == "fail" or not (quiet or folder.kind == "skipped" or summary.unchecked):
+            yield f"{paint(folder.verdict.upper(), folder.verdict)} {printable(folder.path)} ({folder.kind})"
+    yield from closing_lines(summary, paint, strict)
+
+
+def _sameness(finding: Finding) -> tuple[str, str, str]:
+    """Advice about a log repeats across a result's runs; advice about a folder is its own."""
+    is_about_log = finding.line is not None or finding.rule == "no-seed"
+    return finding.rule, finding.message, finding.path.rpartition("/")[0] if is_about_log else finding.path
+
+
+def closing_lines(summary: CheckSummary, paint: Paint, strict: bool) -> Iterator[str]:
+    reasons: dict[str, set[str]] = {}
+    for log in summary.logs:
+        if log.ruleset:
+            reasons.setdefault(f"{log.usage} {log.ruleset}", set()).add(log.ruleset_reason or "")
+    for ruleset, why in reasons.items():
+        reason = why.pop() if len(why) == 1 else "by each log's benchmark and date"
+        yield paint(f"Rules: {ruleset} of mlperf-logging {release()} ({reason})", "dim")
+
+    severities = Counter(finding.severity for finding in summary.findings())
+    remarks = [count(severities[each], each) for each in ("error", "warning", "note") if severities[each]]
+    if summary.silenced:
+        remarks.append(f"{sum(summary.silenced.values())} silenced ({listing(list(summary.silenced))})")
+    if strict and severities["warning"]:
+        remarks.append("warnings fail under --strict")
+    if len(summary.logs) == 1 and not summary.folders and not summary.unchecked:
+        yield verdict_line(summary.logs[0], paint) + "".join(f"; {remark}" for remark in remarks)
+    elif summary.logs or summary.folders:
+        parts = [f"{sum(log.ok for log in summary.logs)} of {count(len(summary.logs), 'log')} pass"]
+        if results := [folder.verdict for folder in summary.folders if folder.kind == "result"]:
+            parts.append(f"{results.count('pass')} of {count(len(results), 'result')} pass")
+        word = "INCOMPLETE" if summary.unchecked else "PASS" if summary.ok else "FAIL"
+        label = "" if all(log.official for log in summary.logs) else " (not official: own rules)"
+        yield f"{paint(word, 'pass' if summary.ok else 'fail')}{label}: {'; '.join(parts + remarks)}"
+
+
+def finding_lines(finding: Finding, paint: Paint, with_help: bool = True, more: int = 0) -> Iterator[str]:
+    place = printable(finding.path) + (f":{finding.line}" if finding.line else "")
+    likewise = f" (and in {count(more, 'more log')} of this folder)" if more else ""
+    severity, rule = paint(finding.severity, finding.severity), paint(f"[{finding.rule}]", "dim")
+    yield f"{paint(place, 'bold')}: {severity}: {printable(finding.message)}{likewise} {rule}"
+    if with_help and finding.help:
+        yield f"  {paint('help:', 'dim')} {printable(finding.help)}"
+
+
+def verdict_line(log: LogResult, paint: Paint) -> str:
+    facts = [f"{log.benchmark or 'unknown benchmark'}{f' ({log.division})' if log.division else ''}"]
+    if log.minutes is not None:
+        facts.append(f"time to train {minutes(log.minutes)}")
+    if log.best_accuracy is not None:
+        facts.append(f"best accuracy {rounded(log.best_accuracy)} (target {log.target})")
+    label = "" if log.official else " (not official: own rules)"
+    return f"{paint(log.verdict.upper(), log.verdict)}{label} {printable(log.path)}: {', '.join(facts)}"
+
+
+def minutes(value: float) -> str:
+    return f"{value:.2f} min" if abs(value) >= 1 else f"{value:.3f} min"
+
+
+def progress_line(progress: "Progress", with_bar: bool) -> str:
+    where = "" if progress.samples is None else f" at {rounded(progress.samples)} samples"
+    line = f"{progress.key} {rounded(progress.latest)}{where}; best {rounded(progress.best)}, target {progress.target}"
+    if progress.fraction is None:
+        return line
+    filled = round(progress.fraction * _BAR_WIDTH)
+    bar = f"[{'#' * filled}{'.' * (_BAR_WIDTH - filled)}] " if with_bar else ""
+    return f"{bar}{progress.fraction:4.0%} {line}"

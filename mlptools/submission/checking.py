@@ -1,0 +1,150 @@
+"""Check folders: a result, an organisation or a whole round."""
+
+import glob
+import os
+from collections.abc import Collection
+
+from mlptools.check import rulesets
+from mlptools.check.findings import Finding, Verdict, by_severity, has_errors
+from mlptools.check.options import check_options
+from mlptools.check.rulesets import Ruleset
+from mlptools.check.summary import CheckSummary, FolderResult, Unchecked, check_logs
+from mlptools.errors import CheckError
+from mlptools.records.reader import StrPath
+from mlptools.submission.advice import SKIPPED_CHECK, advise
+from mlptools.submission.layout import Layout, Organisation, ResultFolder, discover
+from mlptools.submission.rcp import check_rcp
+from mlptools.submission.repository import survey
+from mlptools.submission.result import misplaced, official_findings
+from mlptools.submission.runs import OnProgress, Result, SubmissionOptions, read_results
+from mlptools.submission.score import score_result
+from mlptools.submission.systems import check_system_file
+from mlptools.submission.waivers import read_waivers
+from mlptools.text import clip, listing, nearest
+
+
+def check_submission(
+    path: StrPath,
+    ruleset: str | None = None,
+    *,
+    usage: str | None = None,
+    werror: bool = False,
+    rcp_bypass: bool = False,
+    seed_checker_bypass: bool = False,
+    rcp_bert_train_samples: bool = False,
+    jobs: int | None = 1,
+) -> CheckSummary:
+    """The official package checker's verdict (`.ok`), with `.logs` and `.folders`. Nothing is written.
+
+    Raises CheckError if there is nothing to check.
+    """
+    options = SubmissionOptions(
+        logs=check_options(ruleset, usage, werror=werror),
+        rcp_bypass=rcp_bypass,
+        seed_checker_bypass=seed_checker_bypass,
+        rcp_bert_train_samples=rcp_bert_train_samples,
+        jobs=jobs,
+    )
+    summary = check_folder(os.fspath(path), options, lambda _: None)
+    if summary.unchecked and not (summary.logs and not summary.folders):
+        raise CheckError(f"{summary.unchecked[0].path}: {summary.unchecked[0].reason}")
+    return summary
+
+
+def check_folder(path: str, options: SubmissionOptions, on_progress: OnProgress) -> CheckSummary:
+    layout = discover(path, options.logs.usage)
+    if layout.loose:
+        logs = [log for folder in layout.loose for log in folder.logs]
+        summary = check_logs(logs, options.logs, options.jobs, on_progress)
+        summary.add_folder(_folder(path, "folder", layout.findings), when=bool(layout.findings))
+        return summary
+    return judge(path, layout, read_layout(layout, options, on_progress), options)
+
+
+def read_layout(layout: Layout, options: SubmissionOptions, on_progress: OnProgress) -> list[Result]:
+    """Organisations side by side are one round, and share its ruleset; so do one organisation's results."""
+    groups: dict[tuple[str, str | None], list[ResultFolder]] = {}
+    for organisation in layout.organisations:
+        parent = os.path.dirname(os.path.abspath(organisation.path))
+        groups.setdefault((parent, organisation.usage), []).extend(organisation.results)
+    for folder in layout.results + layout.loose:
+        groups.setdefault((folder.organisation or folder.path, options.logs.usage), []).append(folder)
+    return read_results([(folders, usage) for (_, usage), folders in groups.items()], options, on_progress)
+
+
+def judge(
+    path: str, layout: Layout, results: list[Result], options: SubmissionOptions
+) -> CheckSummary:
+    summary = CheckSummary()
+    by_folder = {result.folder: result for result in results}
+
+    def add(result: Result, file_names: Collection[str] | None, system_findings: list[Finding]) -> FolderResult:
+        findings = _check_result(result, options, file_names)
+        kind = "skipped" if _why_skipped(result) else "result"
+        folder = _folder(result.folder.path, kind, system_findings + findings, result.ruleset)
+        summary.logs += [run.result for run in result.runs]
+        summary.add_folder(folder)
+        return folder
+
+    for organisation in layout.organisations:
+        own = [by_folder[folder] for folder in organisation.results]
+        tree = survey(organisation.path, {folder.path for folder in organisation.results})
+        folders = [add(result, tree.file_names, []) for result in own]
+        ruleset = own[0].ruleset if own else rulesets.choose(options.logs.ruleset, organisation.usage, [], None, False).ruleset
+        reported = {finding.path for finding in organisation.findings}
+        findings = organisation.findings + _system_findings(organisation, ruleset)
+        findings += [finding for finding in tree.findings if finding.path not in reported]
+        whole = _folder(organisation.path, "organisation", findings, ruleset)
+        if any(folder.verdict == "fail" for folder in folders):
+            whole.verdict = "fail"
+        summary.add_folder(whole)
+    for result in map(by_folder.__getitem__, layout.results):
+        system_file, organisation_path = result.folder.system_file, result.folder.organisation
+        has_configs = any("config_filename" in run.description for run in result.runs)
+        names = survey(organisation_path, ()).file_names if organisation_path and has_configs else None
+        add(result, names, check_system_file(system_file, result.ruleset) if system_file else [])
+    summary.add_folder(_folder(path, "folder", layout.findings), when=bool(layout.findings))
+
+    if all(_why_skipped(result) for result in results):
+        why = f"no benchmark was checked: {_why_skipped(results[0])}" if results else "nothing to check: it holds no logs"
+        if not results and layout.organisations:
+            why = "nothing to check: there is no results/<system>/<benchmark> folder"
+        summary.add_unchecked(Unchecked(path, why if os.path.isdir(path) else "there is no such folder"))
+    return summary
+
+
+def _check_result(
+    result: Result, options: SubmissionOptions, file_names: Collection[str] | None
+) -> list[Finding]:
+    if why := _why_skipped(result):
+        return [*misplaced(result), SKIPPED_CHECK.found(result.folder.path, f"the official checker skips it: {why}")]
+    waivers = read_waivers(result.folder, options)
+    score = score_result(result, check_rcp(result, waivers.rcp))
+    findings = official_findings(result, score.rcp, waivers)
+    seeds_failed = any(finding.key == "seed" for finding in findings)
+    return findings + advise(result, score, file_names, seeds_failed)
+
+
+def _why_skipped(result: Result) -> str | None:
+    name, benchmarks = result.folder.name, result.ruleset.benchmarks
+    if result.folder.organisation is None or name in benchmarks or not result.is_official:
+        return None
+    if rounds := rulesets.rounds_with(name):
+        hint = f"it is in {rounds[0].usage} {listing([each.version for each in rounds], most=20)}"
+    else:
+        meant = nearest(name, benchmarks) or (result.benchmark if result.benchmark in benchmarks else None)
+        hint = f"the nearest is {meant}" if meant else f"those are {listing(benchmarks, most=20)}"
+    return f"{clip(name)} is not a benchmark of {result.ruleset}; {hint}"
+
+
+def _system_findings(organisation: Organisation, ruleset: Ruleset) -> list[Finding]:
+    paths = {folder.system_file for folder in organisation.results if folder.system_file}
+    if ruleset.round >= (1, 0):
+        paths.update(glob.glob(os.path.join(glob.escape(organisation.path), "systems", "*.json")))
+    return [finding for path in sorted(paths) for finding in check_system_file(path, ruleset)]
+
+
+def _folder(path: str, kind: str, findings: list[Finding], ruleset: Ruleset | None = None) -> FolderResult:
+    verdict: Verdict = "fail" if has_errors(findings) else "pass"
+    usage, version = (ruleset.usage, ruleset.version) if ruleset else (None, None)
+    return FolderResult(path, verdict, by_severity(findings), kind, usage, version)

@@ -1,0 +1,88 @@
+"""Where a run converged, as the official RCP check reads it: by words anywhere in a record's text."""
+
+import json
+import re
+from collections import defaultdict
+from typing import Any
+
+from msgspec import Struct
+
+from mlptools.records.record import Batch
+from mlptools.submission.reference import official_tables
+from mlptools.text import clip, is_number
+
+_WORDS = re.compile(rb"global_batch_size|submission_benchmark|eval_error|eval_accuracy|train_samples|run_stop")
+_STABLE_DIFFUSION_TARGET = {"FID": 90.0, "CLIP": 0.15}
+
+
+class Convergence(Struct, gc=False):
+    point: float | None = None  # None: the run did not converge
+    batch_size: Any = None
+    benchmark: Any = None
+    crash: str | None = None  # why the official check would raise on this log
+    batch_size_key: str | None = None  # the key that supplied it, when that is not global_batch_size
+
+
+class ConvergenceReader:
+    def __init__(self, bert_train_samples: bool) -> None:
+        self._by_train_samples = bert_train_samples
+        self._lines: list[tuple[int, bytes]] = []
+
+    def add(self, batch: Batch) -> None:
+        mentions = _WORDS.search
+        self._lines += [(record.line, record.raw) for record in batch.records if mentions(record.raw)]
+        self._lines += [(flaw.line, flaw.raw) for flaw in batch.flaws if mentions(flaw.raw)]
+
+    def read(self, version: str) -> Convergence:
+        """Go on past a record that would crash the official check, so that there is still a result."""
+        found = Convergence()
+        self._latest: Any = None
+        self._scores_by_step: defaultdict[Any, dict[str, float]] = defaultdict(dict)
+        for line, raw in sorted(self._lines, key=lambda pair: pair[0]):
+            try:
+                self._read_record(raw.decode("latin-1").strip(), version, found)
+            except ValueError:
+                found.crash = found.crash or f"line {line} cannot be read"
+            except (LookupError, TypeError, OverflowError) as error:
+                lack = f"has no {clip(str(error.args[0]))}" if type(error) is KeyError else "has an unusable value"
+                found.crash = found.crash or f"the record on line {line} {lack}"
+        return found
+
+    def _read_record(self, text: str, version: str, found: Convergence) -> None:
+        is_evaluation = "eval_error" in text or "eval_accuracy" in text
+        if "global_batch_size" in text:
+            record = json.loads(text)
+            if record["value"] != found.batch_size:
+                found.batch_size_key = None if record.get("key") == "global_batch_size" else str(record.get("key"))
+            found.batch_size = record["value"]
+        if "submission_benchmark" in text:
+            found.benchmark = json.loads(text)["value"]
+            self._by_train_samples &= found.benchmark == "bert"
+
+        if found.benchmark == "stable_diffusion" and is_evaluation:
+            record = json.loads(text)
+            step = record["metadata"]["step_num" if version == "3.1.0" else "samples_count"]
+            self._scores_by_step[step][record["metadata"]["metric"]] = record["value"]
+        elif found.benchmark in official_tables().counted_in_samples and is_evaluation:
+            self._latest = json.loads(text)["metadata"]["samples_count"]
+        elif is_evaluation and not self._by_train_samples:
+            self._latest = round(json.loads(text)["metadata"]["epoch_num"], 3)
+        elif "train_samples" in text and self._by_train_samples:
+            self._latest = json.loads(text)["value"]
+
+        if "run_stop" in text and (record := json.loads(text))["key"] == "run_stop":
+            found.point = None
+            if record["metadata"]["status"] == "success":
+                found.point = self._point(found.benchmark)
+
+    def _point(self, benchmark: Any) -> float:
+        point = self._latest
+        if benchmark == "stable_diffusion":
+            most_fid, least_clip = _STABLE_DIFFUSION_TARGET.values()
+            scores = self._scores_by_step.items()
+            point = min((step for step, each in scores if each["FID"] <= most_fid and each["CLIP"] >= least_clip), default=None)
+        if point is None:
+            raise KeyError("evaluation before it")
+        if not is_number(point):
+            raise TypeError
+        return point

@@ -1,0 +1,166 @@
+"""Work out what a folder is: a result's runs, an organisation, a whole round, or just some logs."""
+
+import fnmatch
+import glob
+import os
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from mlptools.check.findings import Finding, Rule
+from mlptools.errors import CheckError, os_reason
+from mlptools.records.reader import read_blocks
+from mlptools.records.record import LEGACY_TOKEN
+from mlptools.text import natural_order
+
+UNREADABLE_PATH = Rule(
+    "unreadable-path",
+    "error",
+    why="A file or folder of a submission cannot be read, which stops the official checker. It is a warning "
+    "for a link that leads in a circle, which that checker passes over.",
+    fix="Restore it, or mend its permissions.",
+)
+
+SCALINGS = ("strong", "weak")
+_NOT_LOGS = (".py", ".pyc", ".md", ".rst", ".json", ".html", ".xml", ".sh", ".yaml", ".ipynb")
+_SNIFFED_BLOCKS = 64
+
+
+class ResultFolder(Struct, eq=False):
+    path: str
+    logs: list[str]  # in the file system's order, which the official RCP check depends on
+    organisation: str | None = None
+    system_folder: str | None = None
+    is_named_officially: bool = True
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(os.path.abspath(self.path))
+
+    @property
+    def scaling(self) -> str | None:
+        above = os.path.abspath(self.path).split(os.sep)[-3:-1]
+        return next((name for name in reversed(above) if name in SCALINGS), None)
+
+    @property
+    def system_file(self) -> str | None:
+        if self.organisation is None or self.system_folder is None:
+            return None
+        system = os.path.basename(os.path.abspath(self.system_folder))
+        return os.path.join(self.organisation, "systems", f"{system}.json")
+
+
+class Organisation(Struct):
+    path: str
+    usage: str
+    results: list[ResultFolder]
+    findings: list[Finding]
+
+
+class Layout(Struct):
+    organisations: list[Organisation] = []
+    results: list[ResultFolder] = []  # outside any organisation that is being checked whole
+    loose: list[ResultFolder] = []  # logs under other names; only when there is nothing above
+    findings: list[Finding] = []
+
+
+def discover(path: str, usage: str | None) -> Layout:
+    layout = Layout()
+    plain_folders = list(_explore(path, usage, layout, set()))
+    if not layout.organisations and not layout.results:
+        for folder, names in plain_folders:
+            logs = [log for name in sorted(names, key=natural_order) if _is_log(log := os.path.join(folder, name))]
+            if logs:
+                layout.loose.append(ResultFolder(folder, logs, is_named_officially=False))
+    return layout
+
+
+def _explore(path: str, usage: str | None, layout: Layout, seen: set[str]) -> Iterator[tuple[str, list[str]]]:
+    """Fill the layout, and yield the folders that are part of no submission, with their entries."""
+    if (real := os.path.realpath(path)) in seen:
+        return
+    seen.add(real)
+    names = _entries(path, layout.findings)
+    if _is_organisation(path, names):
+        layout.organisations.append(_organisation(path, usage))
+    elif logs := _result_files(path, names):
+        layout.results.append(ResultFolder(path, logs, *_surroundings(path)))
+    else:
+        yield path, names
+        for folder in _folders(path, names, layout.findings):
+            if not os.path.basename(folder).startswith("."):
+                yield from _explore(folder, usage, layout, seen)
+
+
+def _is_organisation(path: str, names: list[str]) -> bool:
+    results = os.path.join(path, "results")
+    if not os.path.isdir(results):
+        return False
+    return "systems" in names or any(glob.iglob(os.path.join(glob.escape(results), "*", "*", "result_*.txt")))
+
+
+def _organisation(path: str, usage: str | None) -> Organisation:
+    findings: list[Finding] = []
+
+    def inside(folder: str) -> list[str]:
+        return _folders(folder, _entries(folder, findings), findings)
+
+    by_system = {system: inside(system) for system in inside(os.path.join(path, "results"))}
+    has_scalings = any(os.path.basename(folder) in SCALINGS for folders in by_system.values() for folder in folders)
+    usage = usage or ("hpc" if has_scalings else "training")
+    results = []
+    for system, folders in by_system.items():
+        for folder in [each for scaling in folders for each in inside(scaling)] if usage == "hpc" else folders:
+            results.append(ResultFolder(folder, _result_files(folder, _entries(folder, findings)), path, system))
+    return Organisation(path, usage, results, findings)
+
+
+def _surroundings(path: str) -> tuple[str | None, str | None]:
+    """The organisation's and the system's folder, if `path` lies where a result belongs."""
+    above = os.path.abspath(path).split(os.sep)[:-1]
+    depth = 2 if above[-1] in SCALINGS else 1
+    system = os.path.normpath(os.path.join(path, *[os.pardir] * depth))
+    organisation = os.path.normpath(os.path.join(system, os.pardir, os.pardir))
+    is_in_place = above[-depth - 1 : -depth] == ["results"] and os.path.isdir(os.path.join(organisation, "systems"))
+    return (organisation, system) if is_in_place else (None, None)
+
+
+def _entries(path: str, findings: list[Finding]) -> list[str]:
+    try:
+        return os.listdir(path)
+    except OSError as error:
+        findings.append(UNREADABLE_PATH.found(path, f"the folder cannot be read: {os_reason(error)}"))
+        return []
+
+
+def _folders(path: str, names: list[str], findings: list[Finding]) -> list[str]:
+    folders = []
+    for entry in (os.path.join(path, name) for name in sorted(names, key=natural_order)):
+        if os.path.islink(entry) and is_circular(entry):
+            message = "the link leads in a circle"
+            findings.append(UNREADABLE_PATH.found(entry, message, help="Remove the link.", severity="warning"))
+        elif os.path.isdir(entry):
+            folders.append(entry)
+    return folders
+
+
+def is_circular(link: str) -> bool:
+    """It ends at itself, or at a folder that holds it."""
+    target = os.path.realpath(link)
+    holder = os.path.realpath(os.path.dirname(link))
+    return os.path.islink(target) or os.path.commonpath([target, holder]) == target
+
+
+def _result_files(path: str, names: list[str]) -> list[str]:
+    return [os.path.join(path, name) for name in fnmatch.filter(names, "result_*.txt")]
+
+
+def _is_log(path: str) -> bool:
+    if not os.path.isfile(path) or path.endswith(_NOT_LOGS) or os.path.basename(path).startswith("."):
+        return False
+    if path.endswith((".log", ".log.gz")):
+        return True
+    try:
+        return any(LEGACY_TOKEN in block for _, block in zip(range(_SNIFFED_BLOCKS), read_blocks(path), strict=False))
+    except CheckError:
+        return True  # to be reported when it is checked

@@ -1,0 +1,122 @@
+"""The RCP check of one result: did its runs converge faster than the reference allows?"""
+
+import math
+from typing import Literal
+
+from msgspec import Struct
+
+from mlptools.submission import reference
+from mlptools.submission.convergence import Convergence
+from mlptools.submission.runs import Result, commonest
+from mlptools.submission.systems import read_system
+from mlptools.text import is_number, listing, rounded, show
+
+_NOT_CONVERGED = 1e9
+
+
+class Rcp(Struct, kw_only=True):
+    """`mean` is the runs' trimmed mean; `margin` is how far above `minimum` it lies, as a fraction."""
+
+    verdict: Literal["pass", "fail", "skipped"]
+    factor: float | None = None
+    explanation: str
+    batch_size: float | None = None
+    reference: str | None = None
+    reference_mean: float | None = None
+    minimum: float | None = None
+    mean: float | None = None
+    margin: float | None = None
+    waived: bool = False
+    notes: list[str] = []
+    official_crash: str | None = None
+
+
+def is_closed(result: Result) -> bool:
+    """The official tools go by the system file, and by its exact spelling."""
+    system = read_system(result.folder.system_file)
+    division = system.get("division") if system else commonest(run.result.division for run in result.runs)
+    return division == "closed"
+
+
+def check_rcp(result: Result, has_waiver: bool) -> Rcp:
+    if why := _why_skipped(result):
+        return Rcp(verdict="skipped", explanation=why)
+    by_path = {run.result.path: run for run in result.runs}
+    runs = {by_path[log].name: by_path[log].convergence or Convergence() for log in result.folder.logs}
+    rcp = _compare(result, runs)
+    rcp.waived = has_waiver and rcp.verdict == "fail" and rcp.batch_size is not None
+    crashes = sorted(f"in {name}, {run.crash}" for name, run in runs.items() if run.crash)
+    rcp.official_crash = crashes[0] if crashes else rcp.official_crash
+    if key := commonest(run.batch_size_key for run in runs.values()):
+        rcp.notes.append(
+            f"the official check takes the batch size from the {show(key)} record, because it matches "
+            "global_batch_size anywhere in a line"
+        )
+    return rcp
+
+
+def _why_skipped(result: Result) -> str | None:
+    if not result.is_official:
+        return "the benchmark has its own rules"
+    if result.ruleset.round < (1, 0):
+        return "RCPs apply from round 1.0 on"
+    if not is_closed(result):
+        return "the division is not closed"
+    return "minigo has no RCPs" if result.benchmark == "minigo" else None
+
+
+def _compare(result: Result, runs: dict[str, Convergence]) -> Rcp:
+    def failed(why: str, crash: str | None = None, batch_size: float | None = None) -> Rcp:
+        return Rcp(verdict="fail", factor=1.0, explanation=why, official_crash=crash, batch_size=batch_size)
+
+    if not runs:
+        return failed("there are no runs")
+    batch_size = benchmark = None
+    for run in runs.values():
+        # As officially, a log without them is let through only if the file system lists it first.
+        if batch_size is not None and run.batch_size != batch_size:
+            sizes = sorted({show(each.batch_size) for each in runs.values()})
+            return failed(f"the runs have different batch sizes: {listing(sizes)}")
+        if benchmark is not None and run.benchmark != benchmark:
+            names = sorted({show(each.benchmark) for each in runs.values()})
+            return failed(f"the runs are of different benchmarks: {listing(names)}")
+        batch_size, benchmark = run.batch_size, run.benchmark
+
+    ruleset = result.ruleset
+    if not isinstance(benchmark, str) or not reference.reference_points(ruleset, benchmark):
+        return failed(f"{ruleset} has no reference convergence points for {show(benchmark)}")
+    is_known = benchmark in reference.official_tables().runs[ruleset.usage]
+    crash = None if is_known else f"its table of run counts lacks {benchmark}"
+    if not is_number(batch_size) or math.isnan(batch_size) or batch_size == -1:
+        return failed(f"the batch size is {show(batch_size)}", crash)
+    stragglers = sorted(name for name, run in runs.items() if run.point is None)
+    if len(stragglers) > (allowed := reference.dropped_at_each_end(benchmark)):
+        return failed(f'{listing(stragglers)} did not converge with the status "success"; {allowed} may not', crash)
+
+    limit = reference.limit_for(ruleset, benchmark, batch_size)
+    if limit is None:
+        largest = reference.reference_points(ruleset, benchmark)[-1].batch_size
+        return failed(f"there is no reference for batch size {rounded(batch_size)}; the largest is {largest}", crash, batch_size)
+    mean = reference.trimmed_mean([_NOT_CONVERGED if run.point is None else run.point for run in runs.values()], benchmark)
+    if mean is None or not mean > 0:
+        why = "too few runs for a mean" if mean is None else f"the runs converge at {rounded(mean)}"
+        return Rcp(verdict="fail", explanation=why, batch_size=batch_size, official_crash=crash)
+
+    margin, factor = mean / limit.minimum - 1, max(1.0, limit.mean / mean)
+    rcp = Rcp(
+        verdict="pass" if mean >= limit.minimum else "fail",
+        factor=factor,
+        explanation=f"the runs converge at a mean of {rounded(mean)}, a margin of {margin:+.1%} on the minimum of "
+        f"{rounded(limit.minimum)} (reference mean {rounded(limit.mean)}, {limit})",
+        batch_size=batch_size,
+        reference=str(limit),
+        reference_mean=limit.mean,
+        minimum=limit.minimum,
+        mean=mean,
+        margin=margin,
+        official_crash=crash,
+    )
+    by_text = reference.limit_for(ruleset, benchmark, batch_size, to_envelope=True)
+    if by_text and not math.isclose(other := max(1.0, by_text.mean / mean), factor):
+        rcp.notes.append(f"pruning the references to their lower envelope, as §13 words it, would give the factor {other:.6g}")
+    return rcp

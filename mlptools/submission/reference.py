@@ -1,0 +1,163 @@
+"""Reference convergence points (RCPs) of the installed release, and the limits that follow from them."""
+
+import ast
+import functools
+import json
+import math
+import os
+import statistics
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from mlperf_logging import benchmark_meta
+from msgspec import Struct
+
+from mlptools.check.rulesets import PACKAGE_FOLDER, Ruleset, release
+from mlptools.errors import CheckError
+
+_RCP_FOLDER = os.path.join(PACKAGE_FOLDER, "rcp_checker")
+_CONFIDENCE = 0.95
+_BISECTION_TOLERANCE = 1e-4
+_ALLOWANCE_405B = 46080
+
+Basis = Literal["exact", "interpolated", "smallest"]
+
+
+class Point(Struct, frozen=True):
+    batch_size: float
+    mean: float
+    deviation: float
+    sample_size: int
+
+
+class Limit(Struct, frozen=True):
+    """What runs at one batch size are held to, and the batch sizes of the references behind it."""
+
+    mean: float
+    minimum: float
+    basis: Basis
+    references: tuple[float, ...]
+
+    def __str__(self) -> str:
+        sizes = " and ".join(f"{size:g}" for size in self.references)
+        return {
+            "exact": f"the reference for batch size {sizes}",
+            "interpolated": f"interpolated between the references for batch sizes {sizes}",
+            "smallest": f"the reference for batch size {sizes}, the smallest in use",
+        }[self.basis]
+
+
+def required_runs(usage: str, benchmark: str) -> int | None:
+    count: int | None = benchmark_meta.get_result_file_counts(usage).get(benchmark)
+    return count
+
+
+def dropped_at_each_end(benchmark: str | None) -> int:
+    return 4 if benchmark == "unet3d" else 1
+
+
+def trimmed_mean(values: Sequence[float], benchmark: str) -> float | None:
+    dropped = dropped_at_each_end(benchmark)
+    kept = sorted(values)[dropped : len(values) - dropped]
+    return sum(kept) / len(kept) if kept else None
+
+
+class OfficialTables(Struct, frozen=True):
+    runs: dict[str, dict[str, int]]  # by usage and benchmark; the official check crashes on any other
+    counted_in_samples: frozenset[str]
+
+
+@functools.cache
+def official_tables() -> OfficialTables:
+    """Read from the official RCP checker's source: importing it would load scipy.stats, and one is a local."""
+    with open(os.path.join(_RCP_FOLDER, "rcp_checker.py"), encoding="utf-8") as file:
+        source = file.read()
+    runs = samples = None
+    for node in ast.parse(source[: source.find("\nclass RCP_Checker")]).body:
+        for part in ast.walk(node):
+            match part:
+                case ast.Assign([ast.Name("submission_runs")], table):
+                    runs = ast.literal_eval(table)
+                case ast.Compare(ast.Name("benchmark"), [ast.In()], [ast.Set() | ast.List() as names]):
+                    samples = frozenset(ast.literal_eval(names))
+    if runs is None or samples is None:
+        raise CheckError(f"the RCP checker of mlperf-logging {release()} has a form that mlptools does not know")
+    return OfficialTables(runs, samples)
+
+
+@functools.cache
+def reference_points(ruleset: Ruleset, benchmark: str) -> tuple[Point, ...]:
+    """By batch size; empty where the round has none for the benchmark."""
+    folder, name = os.path.join(_RCP_FOLDER, ruleset.folder), f"rcps_{benchmark}.json"
+    if not os.path.isdir(folder) or name not in os.listdir(folder):
+        return ()
+    with open(os.path.join(folder, name), encoding="utf-8") as file:
+        return tuple(sorted(map(_point, json.load(file).values()), key=lambda point: point.batch_size))
+
+
+def _point(entry: dict[str, Any]) -> Point:
+    benchmark = entry["Benchmark"]
+    values = entry.get("Epochs to converge") or entry["samples to converge"]
+    size = len(values) - 2 * dropped_at_each_end(benchmark)
+    return Point(entry["BS"], trimmed_mean(values, benchmark) or math.nan, statistics.pstdev(values), size)
+
+
+def pruned(points: Sequence[Point], to_envelope: bool = False) -> list[Point]:
+    """The official checker makes one forward pass; section 13's text asks for the whole lower envelope."""
+    fastest = min(points, key=lambda point: point.mean)
+    kept = [point for point in points if point.batch_size >= fastest.batch_size]
+    index = 1
+    while index < len(kept) - 1:
+        if kept[index].mean > _between(kept[index - 1], kept[index + 1], kept[index].batch_size, 0).mean:
+            del kept[index]
+            index = max(1, index - 1) if to_envelope else index
+        else:
+            index += 1
+    # Where two references share a batch size, the first stands for both.
+    sizes = dict.fromkeys(point.batch_size for point in kept)
+    return [next(point for point in points if point.batch_size == size) for size in sizes]
+
+
+def limit_for(ruleset: Ruleset, benchmark: str, batch_size: float, to_envelope: bool = False) -> Limit | None:
+    """None above the largest reference, where no result can pass."""
+    runs = required_runs(ruleset.usage, benchmark) or 0
+    points = pruned(reference_points(ruleset, benchmark), to_envelope)
+    below = [point for point in points if point.batch_size < batch_size]
+    above = next((point for point in points if point.batch_size >= batch_size), None)
+    if above is None:
+        return None
+    basis: Basis = "exact" if above.batch_size == batch_size else "interpolated" if below else "smallest"
+    sources = (below[-1], above) if basis == "interpolated" else (above,)
+    point = _between(below[-1], above, batch_size, 2 * runs) if basis == "interpolated" else above
+    minimum = _minimum(point, runs)
+    if benchmark == "llama31_405b" and ruleset.trains_since(5, 0):
+        minimum -= _ALLOWANCE_405B
+    # The official checker compares with mean / (mean / minimum), which can differ in the last bit.
+    minimum = point.mean / (point.mean / minimum)
+    return Limit(point.mean, minimum, basis, tuple(source.batch_size for source in sources))
+
+
+def _between(low: Point, high: Point, batch_size: float, sample_size: int) -> Point:
+    def interpolate(start: float, end: float) -> float:
+        if batch_size >= high.batch_size:
+            return end
+        return (end - start) / (high.batch_size - low.batch_size) * (batch_size - low.batch_size) + start
+
+    return Point(batch_size, interpolate(low.mean, high.mean), interpolate(low.deviation, high.deviation), sample_size)
+
+
+def _minimum(point: Point, runs: int) -> float:
+    """The lowest mean that a one-sided t-test still accepts."""
+    if point.deviation == 0:
+        return point.mean
+    from scipy.special import stdtrit
+
+    sizes = point.sample_size, runs - 2
+    spread = point.deviation * math.sqrt(1 / sizes[0] + 1 / sizes[1])
+    exact = point.mean - float(stdtrit(sum(sizes) - 2, _CONFIDENCE)) * spread
+    # The official checker bisects; taking the same steps settles a result on the edge the same way.
+    low, high = 0.0, point.mean
+    while high - low > _BISECTION_TOLERANCE:
+        middle = (low + high) / 2
+        low, high = (low, middle) if middle > exact else (middle, high)
+    return (low + high) / 2

@@ -1,0 +1,134 @@
+"""The official package checker's verdict on one result folder."""
+
+import os
+from collections.abc import Iterator
+
+from mlptools.check.findings import Finding, Rule
+from mlptools.submission import reference
+from mlptools.submission.layout import SCALINGS
+from mlptools.submission.power import POWER_FILES, check_power_folder
+from mlptools.submission.rcp import Rcp, is_closed
+from mlptools.submission.runs import Result
+from mlptools.submission.waivers import WAIVED, Waivers
+from mlptools.text import clip, count, listing
+
+RUN_COUNT = Rule(
+    "run-count",
+    "error",
+    why="Each benchmark needs an exact number of result_*.txt files; HPC weak scaling needs at least that many.",
+    fix="Add the missing runs. With too many, mlptools score names the ones to submit.",
+)
+FAILED_RUNS = Rule(
+    "failed-runs",
+    "error",
+    why="One log may fail its check (four for unet3d) and is then dropped as the slowest, with a warning. "
+    "More fail the result.",
+    fix="See those logs' own findings.",
+)
+OFFICIAL_CRASH = Rule(
+    "official-crash",
+    "error",
+    why="The official package checker stops with a traceback here, so the submission cannot pass it.",
+    fix="Mend the cause; a log that crashes the checker is not tolerated as a failed run.",
+)
+SEEDS = Rule(
+    "seeds",
+    "error",
+    why="Every closed run must log a seed, and no seed may be logged twice from one line of source.",
+    fix="Draw a new seed for each run, and log it once; mlptools launch --runs does.",
+)
+RCP = Rule(
+    "rcp",
+    "error",
+    why="A closed result may not converge much faster than the reference. One that is a little faster has its "
+    "score multiplied by a factor, given as a note.",
+    fix="Look for differences from the reference, or ask for references at this batch size. "
+    "mlptools rules BENCHMARK --batch-size N prints the limits.",
+    section="§13",
+)
+
+
+def official_findings(result: Result, rcp: Rcp, waivers: Waivers) -> list[Finding]:
+    findings = [*misplaced(result), *_run_count(result), *_failed_runs(result)]
+    if result.ruleset.round >= (1, 0) and is_closed(result):
+        faults = list(_seed_faults(result))
+        if faults and waivers.seeds:
+            findings.append(WAIVED.found(result.folder.path, f"seed check waived: {faults[0]}", key="seed"))
+        else:
+            findings += [SEEDS.found(result.folder.path, fault, key="seed") for fault in faults]
+    # A mean of too few runs says nothing that the count has not said.
+    if rcp.verdict != "fail" or rcp.mean is not None or not any(each.rule == RUN_COUNT.name for each in findings):
+        findings += _rcp(result, rcp)
+    return findings + waivers.findings
+
+
+def misplaced(result: Result) -> Iterator[Finding]:
+    parent = os.path.basename(os.path.dirname(os.path.abspath(result.folder.path)))
+    if result.ruleset.usage == "hpc" and result.folder.organisation and parent not in SCALINGS:
+        message = f"an HPC result must lie under strong/ or weak/, not {clip(parent)}/"
+        yield OFFICIAL_CRASH.found(result.folder.path, message, help="Move the folder.")
+
+
+def _run_count(result: Result) -> Iterator[Finding]:
+    required = reference.required_runs(result.ruleset.usage, result.benchmark or "")
+    found, is_weak = len(result.runs), result.folder.scaling == "weak"
+    if required and result.is_official and (found < required or (found > required and not is_weak)):
+        message = f"{found} of {required} runs" if found < required else f"{found} runs, expected exactly {required}"
+        yield RUN_COUNT.found(result.folder.path, f"{message} (files named result_*.txt)")
+
+
+def _failed_runs(result: Result) -> Iterator[Finding]:
+    path, tolerated = result.folder.path, reference.dropped_at_each_end(result.benchmark)
+    power_faults: dict[str, str] = {}
+    if os.path.exists(power := os.path.join(path, "power")):
+        power_faults, crash = check_power_folder(power, result.folder.logs)
+        if crash:
+            yield POWER_FILES.found(power, f"{crash}, which crashes the official checker")
+            power_faults = {}
+    failing = [run.name for run in result.runs if not run.result.ok or run.result.path in power_faults]
+    is_tolerated = len(failing) <= tolerated and result.is_official and len(failing) < len(result.runs)
+    for log, fault in power_faults.items():
+        yield POWER_FILES.found(log, fault, severity="warning" if is_tolerated else "error")
+
+    if crashing := [run.name for run in result.runs if run.crashes]:
+        yield OFFICIAL_CRASH.found(path, f"{listing(crashing)} would crash the official checker")
+    if failing and not is_tolerated:
+        yield FAILED_RUNS.found(path, f"{count(len(failing), 'run')} fail, and {tolerated} may: {listing(failing)}")
+    elif failing and not crashing:
+        message = f"{listing(failing)} fails its check, which is tolerated; it is dropped as the slowest run"
+        yield FAILED_RUNS.found(path, message, severity="warning")
+
+
+def _seed_faults(result: Result) -> Iterator[str]:
+    by_fault: dict[str, list[str]] = {}
+    by_seed: dict[tuple[str, int], list[str]] = {}
+    for run in result.runs:
+        if run.seed_fault:
+            by_fault.setdefault(run.seed_fault, []).append(run.name)
+        for seed in run.seeds:
+            by_seed.setdefault(seed, []).append(run.name)
+    shared = {seed: list(dict.fromkeys(names)) for (_, seed), names in by_seed.items() if len(set(names)) > 1}
+    doubled = list(dict.fromkeys(names[0] for names in by_seed.values() if len(names) > 1 and len(set(names)) == 1))
+    for fault, names in by_fault.items():
+        yield f"{'each of ' * (len(names) > 1)}{listing(names)} {fault}"
+    for seed, names in list(shared.items())[:1]:
+        others = f" (likewise {count(len(shared) - 1, 'more seed')})" * (len(shared) > 1)
+        yield f"{len(names)} runs share seed {clip(str(seed))}: {listing(names)}{others}"
+    if doubled:
+        yield f"one seed is logged more than once in {listing(doubled)}; the official check counts that as sharing it"
+
+
+def _rcp(result: Result, rcp: Rcp) -> Iterator[Finding]:
+    path = result.folder.path
+    if rcp.official_crash:
+        help = "Mend the record if it is yours. mlptools score still gives the result."
+        yield OFFICIAL_CRASH.found(path, f"the official RCP check would crash: {rcp.official_crash}", help=help)
+    if rcp.waived:
+        yield WAIVED.found(path, f"RCP failure waived: {rcp.explanation}")
+    elif rcp.verdict == "fail":
+        yield RCP.found(path, f"the RCP check fails: {rcp.explanation}")
+    elif rcp.factor and rcp.factor > 1:
+        help = "The score is multiplied by it from round 2.1 on."
+        yield RCP.found(path, f"the RCP factor is {rcp.factor:.6g}: {rcp.explanation}", help=help, severity="note")
+    for note in rcp.notes:
+        yield RCP.found(path, note, help="mlptools follows the official checker.", severity="note")

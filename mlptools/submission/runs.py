@@ -1,0 +1,202 @@
+"""Read each log of a submission once, for its verdict and for all that its result needs from it."""
+
+import functools
+import hashlib
+import json
+import os
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from msgspec import Struct, structs
+
+from mlptools.check import rulesets
+from mlptools.check.case import Case
+from mlptools.check.facts import CLOCK_KEYS, LogFacts
+from mlptools.check.findings import Finding
+from mlptools.check.log import LogChecker, LogResult
+from mlptools.check.options import CheckOptions
+from mlptools.check.parallel import map_in_order
+from mlptools.check.rulesets import Ruleset
+from mlptools.errors import CheckError
+from mlptools.records.record import Batch, Record
+from mlptools.submission.convergence import Convergence, ConvergenceReader
+from mlptools.submission.layout import UNREADABLE_PATH, ResultFolder
+from mlptools.submission.power import measure_energy, power_folder_of
+from mlptools.submission.trace import Trace, trace_of
+from mlptools.text import natural_order, show
+
+OnProgress = Callable[[int], None]
+
+# BERT logs the samples that it used as train_samples, so that differs from run to run.
+_NOT_SETTINGS = (*CLOCK_KEYS, "seed", "train_samples", "config_filename", "staging_start", "staging_stop")
+_DESCRIBING_KEYS = ("submission_org", "config_filename", "number_of_nodes", "accelerators_per_node")
+
+
+class SubmissionOptions(Struct, frozen=True, kw_only=True):
+    logs: CheckOptions = CheckOptions()
+    rcp_bypass: bool = False
+    seed_checker_bypass: bool = False
+    rcp_bert_train_samples: bool = False
+    jobs: int | None = 1
+    with_traces: bool = False
+
+
+class LoggedRun(Struct):
+    result: LogResult
+    crashes: bool = False  # the official checker, and so the check of the whole submission
+    date_ms: float | None = None
+    start_ms: float | None = None
+    stop_ms: float | None = None
+    status: Any = None
+    seeds: tuple[tuple[str, int], ...] = ()  # (where it was logged, seed)
+    seed_fault: str | None = None
+    convergence: Convergence | None = None
+    settings_json: str = "{}"  # one shared string, where thousands of dicts would add up
+    description: dict[str, Any] = {}
+    fingerprint: bytes | None = None
+    joules: float | None = None
+    power_findings: list[Finding] = []
+    trace: Trace | None = None
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.result.path)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        settings: dict[str, Any] = json.loads(self.settings_json)
+        return settings
+
+
+class Result(Struct):
+    """A folder's runs, by name, all checked under one ruleset."""
+
+    folder: ResultFolder
+    ruleset: Ruleset
+    runs: list[LoggedRun]
+
+    @property
+    def benchmark(self) -> str | None:
+        name = {"mask": "maskrcnn"}.get(self.folder.name, self.folder.name)
+        return name if name in self.ruleset.benchmarks else commonest(run.result.benchmark for run in self.runs)
+
+    @property
+    def is_official(self) -> bool:
+        return all(run.result.official for run in self.runs)
+
+
+def commonest(values: Iterable[str | None]) -> str | None:
+    return next((value for value, _ in Counter(filter(None, values)).most_common(1)), None)
+
+
+def read_results(
+    groups: Sequence[tuple[list[ResultFolder], str | None]], options: SubmissionOptions, on_progress: OnProgress
+) -> list[Result]:
+    """Each group is some folders that share one ruleset, and their usage if it is known.
+
+    Without --ruleset, each log is first checked under its own round. Only a log from an earlier round than
+    its group's is read again.
+    """
+
+    def read(tasks: list[tuple[str, CheckOptions]], report: OnProgress) -> dict[str, LoggedRun]:
+        runs = {}
+        for run in map_in_order(functools.partial(_read_run, options), tasks, options.jobs):
+            run.settings_json = sys.intern(run.settings_json)
+            runs[run.result.path] = run
+            report(len(tasks))
+        return runs
+
+    def options_for(folder: ResultFolder, **changes: str | None) -> CheckOptions:
+        return structs.replace(options.logs, as_submitted=folder.organisation is not None, **changes)
+
+    by_folder = {folder: options_for(folder, usage=usage) for folders, usage in groups for folder in folders}
+    runs = read([(log, own) for folder, own in by_folder.items() for log in folder.logs], on_progress)
+    results = []
+    for folders, usage in groups:
+        choice = _shared_choice([runs[log] for folder in folders for log in folder.logs], folders, usage, options)
+        usage, version = choice.ruleset.usage, choice.ruleset.version
+        for folder in folders:
+            logs = sorted(folder.logs, key=natural_order)
+            others = [log for log in logs if (runs[log].result.usage, runs[log].result.ruleset) != (usage, version)]
+            runs |= read([(log, options_for(folder, usage=usage, ruleset=version)) for log in others], lambda _: None)
+            for log in logs:
+                runs[log].result.ruleset_reason = choice.reason
+            results.append(Result(folder, choice.ruleset, [runs[log] for log in logs]))
+    return results
+
+
+def _shared_choice(
+    runs: list[LoggedRun], folders: list[ResultFolder], usage: str | None, options: SubmissionOptions
+) -> rulesets.Choice:
+    if own := next((run.result for run in runs if not run.result.official), None):
+        return rulesets.Choice(rulesets.matching(own.ruleset, own.usage)[0], own.ruleset_reason or "")
+    benchmarks = {run.result.benchmark or "" for run in runs} | {folder.name for folder in folders}
+    latest = max((run.date_ms for run in runs if run.date_ms), default=None)
+    legacy = commonest(run.result.ruleset for run in runs) == "0.6.0"
+    return rulesets.choose(options.logs.ruleset, usage, benchmarks, latest, legacy)
+
+
+def _read_run(options: SubmissionOptions, task: tuple[str, CheckOptions]) -> LoggedRun:
+    path, log_options = task
+    convergence, seeds = ConvergenceReader(options.rcp_bert_train_samples), []
+
+    def watch(batch: Batch) -> None:
+        convergence.add(batch)
+        seeds.extend([record for record in batch.records if record.key == "seed"])
+
+    checker = LogChecker(path, log_options, watch)
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise CheckError("it is not a regular file")  # and a named pipe would block for ever
+        checker.read_file()
+        result = checker.finish()
+    except CheckError as error:
+        finding = UNREADABLE_PATH.found(path, f"the log cannot be checked: {error}")
+        return LoggedRun(LogResult(path=path, verdict="fail", findings=[finding]), crashes=True)
+
+    case, facts = checker.case, checker.facts
+    assert case
+    run = LoggedRun(result, checker.crashes_official_checker, facts.date_ms)
+    run.convergence = convergence.read(case.ruleset.version)
+    run.seeds, run.seed_fault = _seeds(seeds, facts)
+    run.settings_json = json.dumps(_settings(case), sort_keys=True)
+    run.description = {key: facts.value(key) for key in _DESCRIBING_KEYS if facts.first(key)}
+    if clock := facts.clock():
+        run.start_ms, run.stop_ms, run.status = clock[0].time_ms, clock[1].time_ms, clock[1].meta("status")
+        run.fingerprint = _fingerprint(facts, run.start_ms)
+        if result.ok and power_folder_of(path):
+            run.joules, run.power_findings = measure_energy(path, run.stop_ms - run.start_ms)
+    if options.with_traces:
+        run.trace = trace_of(case)
+    return run
+
+
+def _seeds(records: list[Record], facts: LogFacts) -> tuple[tuple[tuple[str, int], ...], str | None]:
+    if facts.has_unreadable:
+        return (), "has an unreadable record, so the official check cannot read its seed"
+    seeds = []
+    for record in records:
+        try:
+            seeds.append((json.dumps([record.metadata["file"], record.metadata["lineno"]]), int(record.value)))
+        except (LookupError, TypeError, ValueError, OverflowError):
+            return (), f"logs the seed {show(record.value)}, which must be a whole number with file and lineno metadata"
+    return tuple(seeds), None if seeds else "logs no seed"
+
+
+def _settings(case: Case) -> dict[str, Any]:
+    once = {key for each in case.outcome.passes for key, rule in each.file.keys.items() if rule.only_once}
+    return {
+        key: records[0].value
+        for key, records in case.facts.by_key.items()
+        if (key in once or key == "global_batch_size" or (key.startswith("opt_") and len(records) == 1))
+        and key not in _NOT_SETTINGS
+        and not key.startswith("submission_")
+    }
+
+
+def _fingerprint(facts: LogFacts, start_ms: float) -> bytes | None:
+    """Independent runs never agree on every accuracy and on every time, to the millisecond."""
+    course = [(record.time_ms - start_ms, record.value) for record in facts.in_order("eval_accuracy", "run_stop")]
+    return hashlib.blake2b(repr(course).encode(), digest_size=12).digest() if len(course) > 1 else None

@@ -1,0 +1,201 @@
+"""One result's score, as the official summarizer computes it."""
+
+import math
+import os
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from mlptools.submission import reference
+from mlptools.submission.rcp import Rcp
+from mlptools.submission.runs import LoggedRun, Result
+from mlptools.submission.systems import read_json_object
+from mlptools.text import count, is_number, show
+
+SCALING_FILE = "scaling.json"
+
+
+class ScoredRun(Struct):
+    path: str
+    verdict: str
+    minutes: float | None
+    convergence: float | None  # samples or epochs; None if the run did not converge
+    energy_joules: float | None
+    dropped: str | None  # why it is not in the score
+
+
+class Throughput(Struct):
+    """HPC weak scaling: `models` were trained at once, each on `instance_scale` devices."""
+
+    models: int
+    instance_scale: int | None
+    models_per_minute: float | None
+
+
+class Window(Struct):
+    """The consecutive runs to submit, out of more than are needed (training rules, section 12.1)."""
+
+    runs: list[str]
+    raw_minutes: float | None
+
+
+class Score(Struct, kw_only=True):
+    path: str
+    benchmark: str | None
+    raw_minutes: float | None
+    scaling_factor: float | None
+    minutes: float | None
+    energy_joules: float | None
+    rcp: Rcp
+    runs: list[ScoredRun]
+    usage: str
+    ruleset: str
+    scaling_source: str | None  # "scaling.json" or "rcp"
+    required_runs: int | None
+    provisional: bool
+    throughput: Throughput | None = None
+    median_window: Window | None = None
+    notes: list[str] = []
+
+    @property
+    def factor_from_logs(self) -> float:
+        applies = self.rcp.verdict == "pass" and tuple(map(int, self.ruleset.split("."))) >= (2, 1)
+        return (self.rcp.factor or 1.0) if applies else 1.0
+
+    def scale(self, factor: float, source: str | None) -> None:
+        self.scaling_factor, self.scaling_source = factor, source
+        if self.raw_minutes is not None:
+            self.minutes = self.raw_minutes * factor
+            joules = _mean([run.energy_joules for run in self.runs if not run.dropped])
+            self.energy_joules = None if joules is None else joules * factor
+
+
+def read_scaling(folder: str) -> float | None:
+    """None without a scaling.json. Raises ValueError if it is there and cannot be used."""
+    path = os.path.join(folder, SCALING_FILE)
+    if not os.path.lexists(path):
+        return None
+    factor = read_json_object(path).get("scaling_factor")
+    if not is_number(factor) or not 0 < factor < math.inf:
+        raise ValueError(f"its scaling_factor is {show(factor)}, not a positive number")
+    return factor
+
+
+def score_result(result: Result, rcp: Rcp) -> Score:
+    benchmark, runs, is_weak = result.benchmark, result.runs, result.folder.scaling == "weak"
+    required = reference.required_runs(result.ruleset.usage, benchmark or "") if result.is_official else None
+    each_end = reference.dropped_at_each_end(benchmark)
+    dropped = {} if is_weak else _olympic_drops(runs, each_end)
+    score = Score(
+        path=result.folder.path,
+        benchmark=benchmark,
+        raw_minutes=None,
+        scaling_factor=1.0,
+        minutes=None,
+        energy_joules=None,
+        rcp=rcp,
+        runs=[_scored(run, dropped.get(run.name)) for run in runs],
+        usage=result.ruleset.usage,
+        ruleset=result.ruleset.version,
+        scaling_source=None,
+        required_runs=required,
+        provisional=required is not None and (len(runs) < required if is_weak else len(runs) != required),
+    )
+    if score.provisional:
+        score.notes.append(f"provisional: {count(len(runs), 'run')}, where a result has {required}")
+    if is_weak:
+        _score_weak_scaling(score, [run for run in runs if _is_timed(run)])
+        return score
+
+    counted = _counted(runs, each_end)
+    score.raw_minutes = _mean([run.result.minutes for run in counted])
+    if (failing := sum(not _is_timed(run) for run in runs)) > each_end:
+        score.notes.append(f"no score: {failing} logs fail their check, and {each_end} may")
+    elif score.raw_minutes is None:
+        score.notes.append(f"no score: it takes more than {2 * each_end} runs, as each end is dropped")
+    _apply_scaling(score)
+    score.notes += [f"{finding.path}: {finding.message}" for run in counted if run.joules is None for finding in run.power_findings]
+    if required and len(runs) > required:
+        score.median_window = _median_window(runs, required, each_end)
+    return score
+
+
+def _is_timed(run: LoggedRun) -> bool:
+    return run.result.ok and run.result.minutes is not None
+
+
+def _by_time(runs: Sequence[LoggedRun]) -> list[LoggedRun]:
+    return sorted(filter(_is_timed, runs), key=lambda run: run.result.minutes or 0)
+
+
+def _counted(runs: Sequence[LoggedRun], each_end: int) -> list[LoggedRun]:
+    """A log that fails its check takes one of the places at the slow end."""
+    timed = _by_time(runs)
+    return timed[each_end : max(0, len(runs) - each_end)] if len(runs) - len(timed) <= each_end else []
+
+
+def _olympic_drops(runs: Sequence[LoggedRun], each_end: int) -> dict[str, str]:
+    timed, counted = _by_time(runs), _counted(runs, each_end)
+    if not counted:
+        return {}
+    return {run.name: "fastest" for run in timed[:each_end]} | {run.name: "slowest" for run in timed[each_end + len(counted) :]}
+
+
+def _scored(run: LoggedRun, dropped: str | None) -> ScoredRun:
+    result = run.result
+    if not result.ok:
+        dropped = f"fails its check: {result.findings[0].message}"
+    point = run.convergence.point if run.convergence else None
+    return ScoredRun(result.path, result.verdict, result.minutes, point, run.joules, dropped)
+
+
+def _mean(values: Sequence[float | None]) -> float | None:
+    numbers = [value for value in values if value is not None]
+    return sum(numbers) / len(numbers) if numbers and len(numbers) == len(values) else None
+
+
+def _apply_scaling(score: Score) -> None:
+    try:
+        stored = read_scaling(score.path)
+    except ValueError as error:
+        score.scaling_factor, score.scaling_source = None, SCALING_FILE
+        score.notes.append(f"no scaled score: {SCALING_FILE} cannot be used: {error}")
+        return
+    if stored is not None:
+        score.scale(stored, SCALING_FILE)
+    else:
+        score.scale(score.factor_from_logs, "rcp" if score.factor_from_logs != 1 else None)
+
+
+def _score_weak_scaling(score: Score, timed: list[LoggedRun]) -> None:
+    """The time until all the models are trained. The official summarizer scales nothing here."""
+    if not timed or len(timed) < (score.required_runs or 0):
+        score.notes.append(f"no score: {len(timed)} logs pass their check, and {score.required_runs} must")
+        return
+    minutes = (max(run.stop_ms or 0 for run in timed) - min(run.start_ms or 0 for run in timed)) / 60 / 1000
+    scales = {_instance_scale(run) for run in timed}
+    if len(scales) > 1 or None in scales:
+        score.notes.append("the logs do not all give one number_of_nodes and accelerators_per_node")
+    score.raw_minutes = score.minutes = minutes
+    score.throughput = Throughput(len(timed), scales.pop() if len(scales) == 1 else None, len(timed) / minutes if minutes else None)
+    if all(run.joules is not None for run in timed):
+        score.energy_joules = _mean(sorted(run.joules or 0 for run in timed)[1:])
+
+
+def _instance_scale(run: LoggedRun) -> int | None:
+    try:
+        return int(run.description["number_of_nodes"]) * max(int(run.description["accelerators_per_node"]), 1)
+    except (LookupError, TypeError, ValueError, OverflowError):
+        return None
+
+
+def _median_window(runs: Sequence[LoggedRun], size: int, each_end: int) -> Window:
+    """Windows slide over the runs in the order they started. Of two medians, the slower is taken."""
+    started = sorted(runs, key=lambda run: run.start_ms or run.date_ms or math.inf)
+    scores = [
+        _mean([run.result.minutes for run in _counted(started[first : first + size], each_end)])
+        for first in range(len(started) - size + 1)
+    ]
+    ranked = sorted(enumerate(scores), key=lambda window: math.inf if window[1] is None else window[1])
+    first, minutes = ranked[len(ranked) // 2]
+    return Window([run.result.path for run in started[first : first + size]], minutes)

@@ -1,0 +1,104 @@
+"""Score folders of logs, and write scaling.json when asked."""
+
+import json
+import math
+import os
+from collections.abc import Sequence
+
+from mlptools.check.options import check_options
+from mlptools.errors import CheckError, os_reason
+from mlptools.records.reader import StrPath
+from mlptools.submission.checking import read_layout
+from mlptools.submission.layout import Layout, ResultFolder, discover
+from mlptools.submission.rcp import check_rcp
+from mlptools.submission.runs import OnProgress, Result, SubmissionOptions
+from mlptools.submission.score import SCALING_FILE, Score, read_scaling, score_result
+from mlptools.submission.waivers import read_waivers
+
+
+def score_results(
+    path: StrPath,
+    ruleset: str | None = None,
+    *,
+    usage: str | None = None,
+    rcp_bert_train_samples: bool = False,
+    jobs: int | None = 1,
+) -> list[Score]:
+    """A score for each result under `path`, with the fields of `mlptools score --format json`.
+
+    Nothing is written. Raises CheckError if there are no logs.
+    """
+    logs = check_options(ruleset, usage)
+    options = SubmissionOptions(logs=logs, rcp_bert_train_samples=rcp_bert_train_samples, jobs=jobs)
+    return score_paths([os.fspath(path)], options, lambda _: None)
+
+
+def score_paths(paths: Sequence[str], options: SubmissionOptions, on_progress: OnProgress) -> list[Score]:
+    return [
+        score_of(result, options)
+        for layout in layouts_of(paths, options)
+        for result in by_benchmark(read_layout(layout, options, on_progress))
+        if result.runs
+    ]
+
+
+def score_of(result: Result, options: SubmissionOptions) -> Score:
+    return score_result(result, check_rcp(result, read_waivers(result.folder, options).rcp))
+
+
+def layouts_of(paths: Sequence[str], options: SubmissionOptions) -> list[Layout]:
+    """Logs that are named one by one make a result together with those from the same folder."""
+    layouts, files_by_folder = [], dict[str, list[str]]()
+    for path in dict.fromkeys(paths):
+        if os.path.isdir(path):
+            layout = discover(path, options.logs.usage)
+            folders = [folder for each in layout.organisations for folder in each.results] + layout.results + layout.loose
+            if not any(folder.logs for folder in folders):
+                raise CheckError(f"{path}: {layout.findings[0].message if layout.findings else 'it holds no logs'}")
+            layouts.append(layout)
+        elif os.path.exists(path):
+            files_by_folder.setdefault(os.path.dirname(path) or os.curdir, []).append(path)
+        else:
+            raise CheckError(f"{path}: No such file or directory")
+    loose = [ResultFolder(folder, logs, is_named_officially=False) for folder, logs in files_by_folder.items()]
+    return [*layouts, Layout(loose=loose)] if loose else layouts
+
+
+def by_benchmark(results: list[Result]) -> list[Result]:
+    """A folder of logs under any names may hold several benchmarks, and files that are not logs at all."""
+    split = []
+    for result in results:
+        if result.folder.is_named_officially:
+            split.append(result)
+            continue
+        names = dict.fromkeys(run.result.benchmark for run in result.runs)
+        for name in [name for name in names if name] or [None]:
+            runs = [run for run in result.runs if run.result.benchmark == name]
+            folder = ResultFolder(result.folder.path, [run.result.path for run in runs], is_named_officially=False)
+            split.append(Result(folder, result.ruleset, runs))
+    return split
+
+
+def write_scaling(score: Score, force: bool) -> str:
+    """Make scaling.json, and the score, hold the factor that the logs give. Returns what was done."""
+    path, factor = os.path.join(score.path, SCALING_FILE), score.factor_from_logs
+    if score.provisional or score.rcp.verdict != "pass" or score.throughput:
+        return f"no {SCALING_FILE} written: only a complete result that passes the RCP check is scaled"
+    try:
+        stored = read_scaling(score.path)
+    except ValueError:
+        stored = math.nan
+    if math.isclose(1.0 if stored is None else stored, factor, rel_tol=1e-9):
+        return f"no {SCALING_FILE} written: the factor is {factor:.7g} already"
+    if stored is not None and not force:
+        holds = "cannot be read" if math.isnan(stored) else f"says {stored:.7g}"
+        raise CheckError(f"{path} {holds}, the logs give {factor:.7g}; it is kept. Add --force to replace it")
+    try:
+        # Through a new file, so that a link is replaced and not followed.
+        with open(draft := f"{path}.{os.getpid()}.tmp", "x", encoding="utf-8") as file:
+            json.dump({"scaling_factor": factor}, file)
+        os.replace(draft, path)
+    except OSError as error:
+        raise CheckError(f"cannot write {path}: {os_reason(error)}") from None
+    score.scale(factor, SCALING_FILE)
+    return f"wrote {SCALING_FILE} with the factor {factor:.7g}"

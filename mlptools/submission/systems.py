@@ -1,0 +1,97 @@
+"""System description files."""
+
+import ast
+import functools
+import json
+import os
+from typing import Any
+
+from mlptools.check.findings import Finding, Rule
+from mlptools.check.rulesets import PACKAGE_FOLDER, Ruleset, release
+from mlptools.errors import CheckError, os_reason
+from mlptools.text import listing, show
+
+SYSTEM_FILE = Rule(
+    "system-file",
+    "error",
+    why="Each folder under results/ needs systems/<same name>.json, with the official fields, in plain UTF-8.",
+    fix="Correct the file.",
+)
+
+_JOINED_AS_TEXT = (
+    "submitter",
+    "system_name",
+    "host_processor_model_name",
+    "host_processor_core_count",
+    "accelerator_model_name",
+    "accelerators_per_node",
+    "framework",
+)
+
+
+def read_json_object(path: str) -> dict[str, Any]:
+    """As strict as the official tools, which crash on anything else. Raises ValueError with the cause."""
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise ValueError("it is not a regular file")
+        with open(path, "rb") as file:
+            data = file.read()
+    except FileNotFoundError:
+        raise ValueError("it is missing") from None
+    except OSError as error:
+        raise ValueError(f"it cannot be read: {os_reason(error)}") from None
+    if data.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")):
+        encoding = "starts with a byte order mark" if data[0] == 0xEF else "is UTF-16"
+        raise ValueError(f"it {encoding}, which the official tools cannot read; save it as plain UTF-8")
+    try:
+        contents = json.loads(data.decode("utf-8"))
+    except UnicodeDecodeError as error:
+        raise ValueError(f"byte {error.start} is not UTF-8, which the official tools need") from None
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"it is not valid JSON: {error}") from None
+    if not isinstance(contents, dict):
+        raise ValueError("it is not a JSON object")
+    return contents
+
+
+def read_system(path: str | None) -> dict[str, Any] | None:
+    try:
+        return read_json_object(path) if path else None
+    except ValueError:
+        return None
+
+
+def check_system_file(path: str, ruleset: Ruleset) -> list[Finding]:
+    """Before round 1.0, the official checker reads only the division."""
+    try:
+        system = read_json_object(path)
+    except ValueError as error:
+        return [SYSTEM_FILE.found(path, f"the system file cannot be used: {error}")]
+    is_checked = ruleset.round >= (1, 0)
+    required, statuses = _official_lists()
+    findings = []
+    if missing := [field for field in (required if is_checked else ["division"]) if field not in system]:
+        findings.append(SYSTEM_FILE.found(path, f"the system file has no {listing(missing, 'or', 12)}", key=missing[0]))
+    for field in _JOINED_AS_TEXT if is_checked else ():
+        if not isinstance(value := system.get(field, ""), str):
+            message = f"{field} is {show(value)}; the official checker needs it as a string, and crashes otherwise"
+            findings.append(SYSTEM_FILE.found(path, message, key=field, help="Put the value in quotes."))
+    if ruleset.trains_since(4, 0) and system.get("status", statuses[0]) not in statuses:
+        message = f"status is {show(system['status'])}, expected {listing([show(each) for each in statuses], 'or')}"
+        findings.append(SYSTEM_FILE.found(path, message, key="status"))
+    return findings
+
+
+@functools.cache
+def _official_lists() -> tuple[list[str], list[str]]:
+    """They are locals of a function that only logs its findings, so they are read from its source."""
+    with open(os.path.join(PACKAGE_FOLDER, "system_desc_checker", "system_desc_checker.py"), "rb") as file:
+        tree = ast.parse(file.read())
+    lists = {}
+    for node in ast.walk(tree):
+        match node:
+            case ast.Assign([ast.Name("required_fields" | "availability_options" as name)], ast.List() as items):
+                lists[name] = ast.literal_eval(items)
+    if len(lists) < 2:
+        raise CheckError(f"the system checker of mlperf-logging {release()} has a form that mlptools does not know")
+    return lists["required_fields"], lists["availability_options"]
