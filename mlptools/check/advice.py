@@ -105,7 +105,13 @@ PLACEHOLDER = Rule(
 )
 
 _EVALUATED_OFFLINE = ("stable_diffusion", "minigo")
-_SIZES = ("global_batch_size", "gradient_accumulation_steps", "micro_batch_size", "train_samples", "eval_samples")
+_SIZES = (
+    "global_batch_size",
+    "gradient_accumulation_steps",
+    "micro_batch_size",
+    "train_samples",
+    "eval_samples",
+)
 _NEVER_NEGATIVE = ("learning_rate", "weight_decay", "warmup_steps", "clip_norm", "epsilon")
 
 
@@ -119,8 +125,9 @@ def advise(case: Case) -> list[Finding]:
     if case.is_complete:
         rules += [_early_stop, _seed]
     findings = [each for rule in rules for each in rule(case) if not (each.key and case.has_failed(each.key))]
-    advised = {finding.key for finding in findings}
-    return findings + [finding for finding in _erased(case) if finding.key not in advised]
+    erased = {finding.key: finding for finding in _erased(case)}
+    overlapping = {key for key, finding in erased.items() if finding.severity == "warning"}
+    return [finding for finding in findings if finding.key not in overlapping] + list(erased.values())
 
 
 def _at(rule: Rule, case: Case, record: Record, message: str) -> Finding:
@@ -143,7 +150,8 @@ def _early_stop(case: Case) -> Iterator[Finding]:
         record
         for key in ("block_start", "epoch_start")
         for record in case.facts.all(key)
-        if (record.line > stop.line or record.time_ms > stop.time_ms) and _trains_towards(record, reached)
+        if stop.line < record.line < reached.line
+        or (record.time_ms > stop.time_ms and _trains_towards(record, reached))
     ]
     if needed or (stop.line < reached.line and stop.time_ms < reached.time_ms):
         message = f"the clock stops before the target is reached, on line {reached.line}"
@@ -152,8 +160,8 @@ def _early_stop(case: Case) -> Iterator[Finding]:
 
 def _trains_towards(start: Record, evaluation: Record) -> bool:
     """With asynchronous evaluation, training goes on past the point that turns out to be enough."""
-    for began_at, evaluated_at in (("samples_count",) * 2, ("first_epoch_num", "epoch_num"), ("epoch_num",) * 2):
-        began, evaluated = start.meta(began_at), evaluation.meta(evaluated_at)
+    for unit in ("samples_count", "epoch_num"):
+        began, evaluated = start.meta(unit), evaluation.meta(unit)
         if is_number(began) and is_number(evaluated):
             return began < evaluated and start.line < evaluation.line
     return False
@@ -211,7 +219,10 @@ def _is_size(value: object) -> bool:
 
 
 def _eval_schedule(case: Case) -> Iterator[Finding]:
-    schedule, batch = schedule_for(case.ruleset, case.benchmark, case.division), case.facts.value("global_batch_size")
+    schedule, batch = (
+        schedule_for(case.ruleset, case.benchmark, case.division),
+        case.facts.value("global_batch_size"),
+    )
     if schedule is None or not _is_size(batch) or "eval_accuracy" in case.facts.thinned:
         return
     if "eval_accuracy" in case.facts.last_flaws:
@@ -274,7 +285,12 @@ def _fixed_hyperparameters(case: Case) -> Iterator[Finding]:
             continue
         if not (is_number(record.value) and math.isclose(record.value, expected, rel_tol=1e-4)):
             why = f", {fixed}" if isinstance(fixed, str) else ""
-            yield _at(FIXED_HYPERPARAMETER, case, record, f"{key} is {show(record.value)}, expected {rounded(expected)}{why}")
+            yield _at(
+                FIXED_HYPERPARAMETER,
+                case,
+                record,
+                f"{key} is {show(record.value)}, expected {rounded(expected)}{why}",
+            )
 
 
 def _erased(case: Case) -> Iterator[Finding]:

@@ -7,12 +7,11 @@ from mlptools.check.case import Case
 from mlptools.check.facts import CLOCK_KEYS, EVALUATION_KEYS, TRAINING_KEYS
 from mlptools.check.findings import Finding, Rule, Severity
 from mlptools.check.missing import lookalikes
-from mlptools.check.order import depends_on, misordered
+from mlptools.check.order import misordered
 from mlptools.check.rulepass import Failure
-from mlptools.records.reader import GZIP_MAGIC
-from mlptools.records.record import Flaw, Record
-from mlptools.records.scanner import Scanner
-from mlptools.text import clip, count, listing, rounded, times
+from mlptools.check.wording import state_read, writers
+from mlptools.records.record import Record
+from mlptools.text import clip, listing, rounded, times
 
 SECOND_RUN = Rule(
     "second-run",
@@ -107,10 +106,11 @@ def every_rank_logs(case: Case) -> Iterator[Finding]:
     copies = Counter(failure.count for failure in repeats).most_common(1)[0][0]
 
     def is_symptom(failure: Failure) -> bool:
+        if failure.kind != "snippet" or len(case.facts.all("init_stop")) < 2:
+            return failure.kind == "repeated"
         order = misordered(failure)
-        interleaved = order is not None and order[0] == failure.key and len(case.facts.all(order[0])) > 1
-        # At the end, rules compare lists that each copy has added to.
-        return failure.kind == "repeated" or interleaved or (failure.kind == "snippet" and not failure.record)
+        is_interleaved = order is not None and order[0] == failure.key
+        return is_interleaved or _is_thrown_off_by_copies(failure)
 
     claimed = case.claim(is_symptom)
     if not claimed:
@@ -122,9 +122,16 @@ def every_rank_logs(case: Case) -> Iterator[Finding]:
     else:
         message = f"{listing(keys, most=3)} appear {times(copies)}"
     if any(failure.kind == "snippet" for failure in claimed):
-        message += ", and the copies break the rules on order"
+        message += ", and the copies break the rules"
     line = min(failure.line or 0 for failure in repeats)
     yield EVERY_RANK_LOGS.found(case.path, message, line=line, severity=_severity(case, claimed))
+
+
+def _is_thrown_off_by_copies(failure: Failure) -> bool:
+    """The rule's own key adds to a list or moves a counter, which each copy then does again."""
+    read = state_read(failure.snippet.source) if failure.snippet else []
+    keys = {key for variable in read for key in writers(failure.file, variable)}
+    return bool(keys) and (failure.record is None or failure.key in keys)
 
 
 def unfinished_run(case: Case) -> Iterator[Finding]:
@@ -137,11 +144,22 @@ def unfinished_run(case: Case) -> Iterator[Finding]:
         return
     has_started = any(facts.first(key) for key in ("run_start", *TRAINING_KEYS, *EVALUATION_KEYS))
     has_trained = any(facts.first(key) for key in ("block_stop", "epoch_stop", *EVALUATION_KEYS))
-    to_come = {"run_stop", "block_stop", "epoch_stop", *EVALUATION_KEYS, case.target.key if case.target else ""}
+    to_come = {
+        "run_stop",
+        "block_stop",
+        "epoch_stop",
+        *EVALUATION_KEYS,
+        case.target.key if case.target else "",
+    }
 
     def is_symptom(failure: Failure) -> bool:
         if failure.kind == "missing" and not has_trained:
-            return not has_started or not {*to_come, *TRAINING_KEYS, "train_samples", "eval_samples"}.isdisjoint(failure.keys)
+            return not has_started or not {
+                *to_come,
+                *TRAINING_KEYS,
+                "train_samples",
+                "eval_samples",
+            }.isdisjoint(failure.keys)
         if failure.kind in ("missing", "too-few", "target"):
             return failure.key in to_come
         return failure.kind == "snippet" and failure.record is None and not has_started
@@ -161,10 +179,15 @@ def unfinished_run(case: Case) -> Iterator[Finding]:
         line, where = cut.line, "its last record is cut short"
     help = None
     if case.target and case.target.reached and case.target.is_real:
-        where, help = "the target was reached", "Log run_stop, with a status, as soon as the target is reached."
+        where, help = (
+            "the target was reached",
+            "Log run_stop, with a status, as soon as the target is reached.",
+        )
     elif case.target and (best := case.best):
         where += f"; best {case.target.key} {rounded(case.target.metrics(best))}, target {case.target.words}"
-    yield UNFINISHED_RUN.found(case.path, f"the log ends before run_stop: {where}", line=line, key="run_stop", help=help)
+    yield UNFINISHED_RUN.found(
+        case.path, f"the log ends before run_stop: {where}", line=line, key="run_stop", help=help
+    )
 
 
 def _is_stop_hidden(case: Case) -> bool:

@@ -63,22 +63,30 @@ def no_records(path: str, scanner: Scanner) -> Finding:
 def _wide_encoding(head: bytes) -> str | None:
     if head.startswith((b"\xff\xfe\0\0", b"\0\0\xfe\xff")):
         return "UTF-32"
-    every_other_is_zero = any(head[start::2].count(0) > 0.4 * len(head) > head[1 - start :: 2].count(0) for start in (0, 1))
+    every_other_is_zero = any(
+        head[start::2].count(0) > 0.4 * len(head) > head[1 - start :: 2].count(0) for start in (0, 1)
+    )
     return "UTF-16" if head.startswith((b"\xff\xfe", b"\xfe\xff")) or every_other_is_zero else None
 
 
 def lost_records(case: Case, explained_line: int | None) -> Iterator[Finding]:
     """One finding for each kind of damage, and one for each required record that it cost."""
     by_kind: dict[str, list[Flaw]] = {}
+    unreadable = {flaw.line for flaw in case.facts.flaws.values() if flaw.fails}
     for flaw in case.facts.flaws.values():
-        if flaw.line != explained_line or flaw.kind != "cut":
+        is_explained = flaw.line == explained_line if flaw.kind == "cut" else flaw.line in unreadable and not flaw.fails
+        if is_explained and not flaw.fails:
+            _claim_loss(case, flaw)
+        if not is_explained:
             by_kind.setdefault(flaw.kind, []).append(flaw)
     for kind, flaws in by_kind.items():
         costly = [flaw for flaw in flaws if _claim_loss(case, flaw)]
         first = flaws[0] if flaws[0].fails or not costly else costly[0]
         key, others = clip(first.key) if first.key else None, case.facts.flaw_counts[kind] - 1
         also_lost = [clip(flaw.key) for flaw in costly if flaw is not first and flaw.key]
-        likewise = f" (likewise {count(others, 'more record')}{': ' * bool(also_lost)}{listing(also_lost)})" * bool(others)
+        likewise = f" (likewise {count(others, 'more record')}{': ' * bool(also_lost)}{listing(also_lost)})" * bool(
+            others
+        )
         if first.fails:
             help = "A record needs time_ms, key, value and metadata, as mllog writes it." if kind == "shape" else None
             yield UNREADABLE_RECORD.found(case.path, first.detail + likewise, line=first.line, key=key, help=help)
@@ -109,5 +117,3 @@ def _claim_loss(case: Case, flaw: Flaw) -> bool:
         return failure.kind == "target" and failure.key == key and was_the_last
 
     return bool(case.claim(is_symptom))
-
-

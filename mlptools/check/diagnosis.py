@@ -8,14 +8,15 @@ from mlptools.check.findings import Finding, has_errors
 def diagnose(case: Case) -> list[Finding]:
     """The broadest causes go first, in the work and in the result; the rest follow by line."""
     leading = list(causes.second_run(case))
-    leading += causes.every_rank_logs(case)
     order.drop_knock_ons(case)
+    leading += causes.every_rank_logs(case)
     ending = list(causes.unfinished_run(case))
     leading += ending
     leading += damage.lost_records(case, explained_line=ending[0].line if ending else None)
     leading += values.wrong_names(case)
 
     rest = list(order.wrong_order(case))
+    rest += values.unusable_inputs(case)
     rest += missing.missing_keys(case)
     rest += missing.wrong_counts(case)
     rest += values.missed_targets(case)

@@ -42,6 +42,14 @@ def check_before_start(path: str, options: CheckOptions) -> list[Finding]:
     return checker.so_far() + _settings_to_come(checker, is_advisory=False)
 
 
+def has_reached_target(path: str, options: CheckOptions) -> bool:
+    checker = LogChecker(path, options)
+    checker.read_file()
+    checker.finish()
+    target = checker.case.target if checker.case else None
+    return bool(target and target.is_real and target.reached)
+
+
 def follow(
     path: str, options: CheckOptions, stops: Callable[[Finding], bool]
 ) -> Iterator[Finding | Progress | Pause | LogResult]:

@@ -8,9 +8,9 @@ from mlptools.check import rulesets
 from mlptools.check.engine import Engine
 from mlptools.check.rulefile import KeyRule, RuleFile, Snippet
 from mlptools.check.rulesets import Ruleset
-from mlptools.check.written import FIXED_VALUES, schedule_for
 from mlptools.check.target import find_target
 from mlptools.check.wording import Reading, first_field, parse, state_read, writers
+from mlptools.check.written import FIXED_VALUES, schedule_for
 from mlptools.errors import CheckError
 from mlptools.records.record import Record
 from mlptools.text import listing, times
@@ -36,7 +36,9 @@ def requirements(benchmark: str, division: str, version: str | None, usage: str 
     rounds = rulesets.rounds_with(benchmark)
     allowed = [ruleset for ruleset in rulesets.matching(version, usage) if ruleset in rounds]
     if not allowed:
-        raise CheckError(f"{benchmark} is only in {rounds[0].usage} {listing([each.version for each in rounds], most=20)}")
+        raise CheckError(
+            f"{benchmark} is only in {rounds[0].usage} {listing([each.version for each in rounds], most=20)}"
+        )
 
     ruleset = allowed[-1]
     engine = Engine(ruleset)

@@ -59,14 +59,20 @@ class CheckSummary(Struct):
         self.unchecked += other.unchecked
 
     def findings(self) -> Iterator[Finding]:
-        for checked in (*self.logs, *self.folders):
+        for checked in self._everything():
             yield from checked.findings
+
+    def keep(self, is_wanted: Callable[[Finding], bool]) -> None:
+        for checked in self._everything():
+            checked.findings = list(filter(is_wanted, checked.findings))
 
     def silence(self, rules: Collection[str]) -> None:
         silenced = Counter(finding.rule for finding in self.findings() if is_silenced(finding, rules))
         self.silenced = dict(sorted(silenced.items()))
-        for checked in (*self.logs, *self.folders) if silenced else ():
-            checked.findings = [finding for finding in checked.findings if not is_silenced(finding, rules)]
+        self.keep(lambda finding: not is_silenced(finding, rules))
+
+    def _everything(self) -> list[LogResult | FolderResult]:
+        return [*self.logs, *self.folders]
 
 
 def is_silenced(finding: Finding, rules: Collection[str]) -> bool:

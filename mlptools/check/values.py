@@ -9,8 +9,9 @@ from typing import Any
 
 from mlptools.check import rulesets
 from mlptools.check.case import Case
+from mlptools.check.facts import CLOCK_KEYS
 from mlptools.check.findings import Finding, Rule
-from mlptools.check.order import KEY_ORDER, broken_clause, reading_of
+from mlptools.check.order import KEY_ORDER, broken_clause, depends_on, reading_of
 from mlptools.check.rulepass import Failure
 from mlptools.check.target import target_of
 from mlptools.check.wording import UNKNOWN, Reading, field_of, first_field, parse, state_read
@@ -81,14 +82,34 @@ def _benchmark(case: Case, value: Any) -> tuple[Rule, str]:
     name = value if isinstance(value, str) else show(value)
     rounds = rulesets.rounds_with(name)
     if case.ruleset in rounds:
-        return UNKNOWN_BENCHMARK, f"the {case.division} division's rules of {case.ruleset} do not cover {name}"
+        return (
+            UNKNOWN_BENCHMARK,
+            f"the {case.division} division's rules of {case.ruleset} do not cover {name}",
+        )
     if rounds:
         versions = listing([ruleset.version for ruleset in rounds], most=20)
-        return UNKNOWN_BENCHMARK, f"{name} is not a benchmark of {case.ruleset}; it is in {rounds[0].usage} {versions}"
+        return (
+            UNKNOWN_BENCHMARK,
+            f"{name} is not a benchmark of {case.ruleset}; it is in {rounds[0].usage} {versions}",
+        )
     everywhere = [benchmark for ruleset in rulesets.installed() for benchmark in ruleset.benchmarks]
     meant = nearest(name, case.ruleset.benchmarks) or nearest(name, everywhere)
     hint = f"the nearest is {meant}" if meant else f"{case.ruleset} has {listing(case.ruleset.benchmarks, most=20)}"
     return UNKNOWN_BENCHMARK, f"unknown benchmark {show(value)}; {hint}"
+
+
+def unusable_inputs(case: Case) -> Iterator[Finding]:
+    """A value that its own rule lets through, and that other keys' formulas then cannot compute with."""
+    for key in dict.fromkeys(key for each in case.outcome.failures if each.raised for key in depends_on(each)):
+        record = case.facts.first(key)
+        if record is None or key in CLOCK_KEYS or (is_number(record.value) and 0 < record.value < math.inf):
+            continue
+        if record.value == 0 and not any(isinstance(each.raised, ZeroDivisionError) for each in case.unexplained):
+            continue
+        users = case.claim(lambda failure: key in depends_on(failure) and key in failure.keys_before)  # noqa: B023
+        if users:
+            expected = "not a number" if not is_number(record.value) else f"which {users[0].key}'s rule cannot use"
+            yield WRONG_VALUE.found(case.path, f"{key} is {show(record.value)}, {expected}", line=record.line, key=key)
 
 
 def missed_targets(case: Case) -> Iterator[Finding]:
@@ -101,12 +122,18 @@ def missed_targets(case: Case) -> Iterator[Finding]:
             continue  # no value could be compared, which is the finding
         best = best or (target.derived or records)[-1]
         message = f"best {failure.key} {rounded(target.metrics(best))}, target {target.words}"
-        gaps = [(bound, bound.shortfall(metric)) for bound in target.bounds if (metric := bound.metric(best.value)) is not None]
+        gaps = [
+            (bound, bound.shortfall(metric))
+            for bound in target.bounds
+            if (metric := bound.metric(best.value)) is not None
+        ]
         if missed := [f"{gap:.3g}{f' in {bound.part}' * bool(bound.part)}" for bound, gap in gaps if gap > 0]:
             message += f": missed by {listing(missed)}"
         elif gaps:
             reading = reading_of(Failure("snippet", failure.file, failure.key, best, state=failure.state))
-            message += f", but the rule also wants {reading.expectation(reading.broken_clause(parse(failure.snippet.source)))}"
+            message += (
+                f", but the rule also wants {reading.expectation(reading.broken_clause(parse(failure.snippet.source)))}"
+            )
         yield TARGET_MISSED.found(case.path, message, line=best.line, key=failure.key)
 
 
@@ -147,11 +174,19 @@ def _diagnosis(case: Case, failure: Failure) -> tuple[Rule, str, str | None]:
     label = reading.label(clause)
     subject = f"{key}'s {label}" if label else f"{key}"
     if failure.raised and not is_number(found) and not isinstance(found, list):
-        return WRONG_VALUE, f"{subject} is {show(found)}, not a number", "Log a number, or leave the record out."
+        return (
+            WRONG_VALUE,
+            f"{subject} is {show(found)}, not a number",
+            "Log a number, or leave the record out.",
+        )
     message = f"{subject} is {show(found)}, expected {reading.expectation(clause)}"
     for choice in reading.choices(clause):
         if how := _rounding(found, choice):
-            return ROUNDED_VALUE, f"{message}: it is {show(choice)} {how}", _passing_float(failure, clause, choice)
+            return (
+                ROUNDED_VALUE,
+                f"{message}: it is {show(choice)} {how}",
+                _passing_float(failure, clause, choice),
+            )
     return WRONG_VALUE, message, _hint(failure, clause, reading, found)
 
 
@@ -200,7 +235,11 @@ def _about_state(case: Case, failure: Failure, clause: ast.expr, reading: Readin
             spans = [reading.evaluate(elapsed), reading.evaluate(limit)]
             if all(map(is_number, spans)):
                 took, most = (duration(span * (1000 if case.ruleset.is_legacy else 1)) for span in spans)
-                return SLOW_INIT, f"{failure.key} is {took} after the first init_start, the limit is {most}", None
+                return (
+                    SLOW_INIT,
+                    f"{failure.key} is {took} after the first init_start, the limit is {most}",
+                    None,
+                )
     return KEY_ORDER, f"{failure.key} is out of place: the rule needs {reading.formula(clause)}", None
 
 
@@ -210,8 +249,16 @@ def _from_exception(failure: Failure) -> tuple[Rule, str, str | None]:
     if isinstance(error, KeyError):
         return MISSING_FIELD, f"{key} has no {clip(str(error.args[0]))} in its metadata", None
     if "v['value']" not in failure.snippet.source or failure.crashes:
-        return MISSING_FIELD, f"the rules cannot use the metadata of {key}, {show(failure.record.metadata)}", None
-    return WRONG_VALUE, f"{key} is {show(value)}, which the rules cannot compute with ({clip(str(error))})", None
+        return (
+            MISSING_FIELD,
+            f"the rules cannot use the metadata of {key}, {show(failure.record.metadata)}",
+            None,
+        )
+    return (
+        WRONG_VALUE,
+        f"{key} is {show(value)}, which the rules cannot compute with ({clip(str(error))})",
+        None,
+    )
 
 
 def _whole_log(failure: Failure, clause: ast.expr | None, reading: Reading) -> str:
@@ -224,6 +271,7 @@ def _whole_log(failure: Failure, clause: ast.expr | None, reading: Reading) -> s
                 wrong = [f"{verb} {listing(list(names), most=3)}" for names, verb in parts if names]
                 return f"the {reading.formula(logged).replace('_', ' ')} {', and '.join(wrong)}"
     if clause is None:
-        return f"{failure.file.name} cannot be applied to this log: {clip(str(failure.raised or 'it asks for a missing file'))}"
+        reason = clip(str(failure.raised or "it asks for a missing file"))
+        return f"{failure.file.name} cannot be applied to this log: {reason}"
     values = [f"{name} = {show(failure.state.get(name))}" for name in state_read(ast.unparse(clause))]
     return f"at the end of the log, {failure.file.name} needs {reading.formula(clause)}, but {listing(values)}"

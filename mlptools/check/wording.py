@@ -167,6 +167,8 @@ class Reading:
                 return f"a multiple of {self.amount(step)}"
             case ast.Call(ast.Name("is_integer"), [inner]):
                 return self._whole_number(inner)
+            case (ast.Call(ast.Name("type"), _), ast.Eq, ast.Name("bool")):
+                return "true or false"
             case ast.Call(ast.Name("isinstance"), [_, ast.Name("int")]):
                 return "an integer"
             case ast.BoolOp(ast.Or(), parts):

@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         status = _dispatch(list(sys.argv[1:] if argv is None else argv))
         write("")
     except MlptoolsError as error:
-        complain(str(error))
+        complain(str(error).partition("\n")[0] if isinstance(error, LaunchError) else str(error))
         return FAILED if isinstance(error, LaunchError) else NOT_CHECKED
     except KeyboardInterrupt:
         return 130

@@ -17,12 +17,12 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def add_round(parser: argparse.ArgumentParser) -> None:
+def add_round(parser: "argparse._ActionsContainer") -> None:
     parser.add_argument("--ruleset", metavar="5.1.0", help="the round's rules (default: inferred)")
     parser.add_argument("--usage", choices=("training", "hpc"), help="(default: inferred)")
 
 
-def add_own_rules(parser: argparse.ArgumentParser) -> None:
+def add_own_rules(parser: "argparse._ActionsContainer") -> None:
     help = "rules for a benchmark of your own, on top of the common official ones"
     parser.add_argument("--rules", metavar="FILE", help=help)
 
@@ -81,7 +81,9 @@ def _settings_in(path: str) -> dict[str, Any] | None:
             meant = nearest(name, _SETTING_TYPES) or listing(list(_SETTING_TYPES), "or")
             raise MlptoolsError(f"{path}: [tool.mlptools] has no setting {name}; did you mean {meant}?")
         kind = _SETTING_TYPES[name]
-        if not isinstance(value, kind) or (isinstance(value, list) and not all(isinstance(item, str) for item in value)):
+        if not isinstance(value, kind) or (
+            isinstance(value, list) and not all(isinstance(item, str) for item in value)
+        ):
             expected = {list: "a list of rule names", bool: "true or false", str: "a string in quotes"}[kind]
             raise MlptoolsError(f"{path}: {name} in [tool.mlptools] must be {expected}")
     return settings

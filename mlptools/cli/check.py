@@ -99,10 +99,16 @@ def _follow(args: argparse.Namespace, options: CheckOptions, ignored: Collection
                 summary.add_log(event)
             elif isinstance(event, Progress):
                 if not args.quiet:
-                    print(checks.progress_line(event, terminal.is_terminal(sys.stderr)), file=sys.stderr, flush=True)
+                    print(
+                        checks.progress_line(event, terminal.is_terminal(sys.stderr)),
+                        file=sys.stderr,
+                        flush=True,
+                    )
             elif isinstance(event, Pause):
                 if event is Pause.REPLACED or not is_waiting:
-                    complain(f"{path} was replaced; starting again" if event is Pause.REPLACED else f"waiting for {path}")
+                    complain(
+                        f"{path} was replaced; starting again" if event is Pause.REPLACED else f"waiting for {path}"
+                    )
                 is_waiting = event is Pause.ABSENT
             elif not is_silenced(event, ignored) and not (args.quiet and event.severity != "error"):
                 if args.format == "text":
@@ -126,8 +132,7 @@ def _print(summary: CheckSummary, args: argparse.Namespace) -> None:
     from mlptools.report import machine
 
     if args.quiet and not strict:
-        for checked in (*summary.logs, *summary.folders):
-            checked.findings = [finding for finding in checked.findings if finding.severity == "error"]
+        summary.keep(lambda finding: finding.severity == "error")
     if args.format == "json":
         write_all(machine.json_pieces(**{name: getattr(summary, name) for name in summary.__struct_fields__}))
     elif args.format == "junit":

@@ -34,7 +34,9 @@ def run(args: argparse.Namespace) -> int:
     logs = [run.result for result in results for run in result.runs]
     if os.path.exists(args.output) and any(os.path.realpath(log.path) == os.path.realpath(args.output) for log in logs):
         raise MlptoolsError(f"{args.output} is one of the logs; choose another name for the page")
-    summary = CheckSummary(all(log.ok for log in logs), logs) if layout.loose else judge(args.path, layout, results, options)
+    summary = (
+        CheckSummary(all(log.ok for log in logs), logs) if layout.loose else judge(args.path, layout, results, options)
+    )
 
     page = render_page(args.path, summary, [(result, score_of(result, options)) for result in results])
     try:

@@ -1,9 +1,11 @@
 """Where a run's log goes, and how an earlier run's is kept."""
 
 import itertools
+import math
 import os
 
-from mlptools.errors import CheckError
+from mlptools import messages
+from mlptools.errors import CheckError, os_reason
 from mlptools.records.reader import read_log
 
 LOG_VARIABLE = "COMPLIANCE_FILE"
@@ -29,6 +31,14 @@ def holds_a_run(path: str, now_ms: float) -> bool:
         )
     except CheckError:
         return False
+
+
+def keep_earlier_run(path: str, now_ms: float = math.inf) -> None:
+    if holds_a_run(path, now_ms):
+        try:
+            messages.info(f"{path} held an earlier run, which is now {set_aside(path)}")
+        except OSError as error:
+            messages.warn(f"cannot move the earlier run out of {path}: {os_reason(error)}")
 
 
 def set_aside(path: str) -> str:

@@ -4,7 +4,6 @@ import io
 import os
 import sys
 from collections.abc import Iterator
-from typing import cast
 
 from mlptools.errors import CheckError, os_reason
 from mlptools.records.record import Record
@@ -45,7 +44,7 @@ def open_log(path: StrPath) -> io.BufferedReader:
         return open(path, "rb")
     if sys.stdin is None:
         raise CheckError("standard input is closed")
-    return cast(io.BufferedReader, open(sys.stdin.fileno(), "rb", closefd=False))
+    return open(sys.stdin.fileno(), "rb", closefd=False)
 
 
 def _decompressed(file: io.BufferedReader) -> Iterator[bytes]:

@@ -9,9 +9,20 @@ from mlptools.check.findings import Rule
 from mlptools.check.requirements import Requirements
 
 _MODULES_BY_HEADING = {
-    "The official verdict on a log": ("check.causes", "check.damage", "check.order", "check.missing", "check.values"),
+    "The official verdict on a log": (
+        "check.causes",
+        "check.damage",
+        "check.order",
+        "check.missing",
+        "check.values",
+    ),
     "Advice on a log": ("check.advice", "check.live"),
-    "The official verdict on a submission": ("submission.result", "submission.systems", "submission.power", "submission.layout"),
+    "The official verdict on a submission": (
+        "submission.result",
+        "submission.systems",
+        "submission.power",
+        "submission.layout",
+    ),
     "Advice on a submission": ("submission.advice", "submission.waivers", "submission.repository"),
 }
 
@@ -45,7 +56,13 @@ def catalogue_markdown() -> str:
         "are those of MLCommons' MLPerf Training rules. [Checking](checking.md) explains the severities.",
     ]
     for heading, rules in catalogue().items():
-        lines += ["", f"## {heading}", "", "| Rule | Severity | What it means | What to do |", "|---|---|---|---|"]
+        lines += [
+            "",
+            f"## {heading}",
+            "",
+            "| Rule | Severity | What it means | What to do |",
+            "|---|---|---|---|",
+        ]
         for rule in rules:
             texts = [f"{rule.why} ({rule.section})" if rule.section else rule.why, rule.fix]
             why, fix = (text.replace("<", "&lt;").replace("*", r"\*") for text in texts)
@@ -58,7 +75,13 @@ def overview_lines(version: str | None, usage: str | None) -> Iterator[str]:
     for ruleset in rulesets.matching(version, usage):
         yield f"  {ruleset!s:<15} {' '.join(ruleset.benchmarks)}"
     yield "\nRules of mlptools:"
-    yield textwrap.fill(" ".join(sorted(rules_by_name())), 100, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False)
+    yield textwrap.fill(
+        " ".join(sorted(rules_by_name())),
+        100,
+        initial_indent="  ",
+        subsequent_indent="  ",
+        break_on_hyphens=False,
+    )
     yield "\nmlptools rules BENCHMARK prints what to log; mlptools rules RULE explains a rule."
 
 
@@ -69,4 +92,4 @@ def requirements_lines(wanted: Requirements) -> Iterator[str]:
     for each in wanted.keys:
         yield f"  {each.key:<{key_width}}  {each.how_often:<{often_width}}  {'; '.join(each.constraints) or 'any value'}"
     yield f"\nTarget: {wanted.target or 'none in the rule files'}"
-    yield f"Evaluation: {wanted.schedule or 'mlptools knows of no fixed schedule here; see §9.4 of the training rules'}"
+    yield f"Evaluation: {wanted.schedule or 'no fixed schedule that mlptools knows; see the training rules, §9.4'}"

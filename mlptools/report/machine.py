@@ -59,7 +59,10 @@ def junit(summary: CheckSummary, strict: bool) -> str:
         for checked in group:
             case = xml.SubElement(suite, "testcase", classname=f"mlptools.{kind}", name=printable(checked.path))
             findings = checked.findings
-            details = "\n".join(printable(f"{each.path}:{each.line or 0}: {each.severity}: {each.message} [{each.rule}]") for each in findings)
+            details = "\n".join(
+                printable(f"{each.path}:{each.line or 0}: {each.severity}: {each.message} [{each.rule}]")
+                for each in findings
+            )
             is_tolerated = kind == "log" and checked.path.rpartition("/")[0] in tolerant
             is_warned = strict and any(finding.severity == "warning" for finding in findings)
             if checked.verdict == "fail" or is_warned:
@@ -71,9 +74,15 @@ def junit(summary: CheckSummary, strict: bool) -> str:
     for unchecked in summary.unchecked:
         case = xml.SubElement(suite, "testcase", classname="mlptools.unchecked", name=printable(unchecked.path))
         xml.SubElement(case, "error", message=printable(unchecked.reason))
-    for attribute, path in (("tests", "testcase"), ("failures", "*/failure"), ("errors", "*/error"), ("skipped", "*/skipped")):
+    for attribute, path in (
+        ("tests", "testcase"),
+        ("failures", "*/failure"),
+        ("errors", "*/error"),
+        ("skipped", "*/skipped"),
+    ):
         suite.set(attribute, str(len(suite.findall(path))))
     root = xml.Element("testsuites", suite.attrib)
     root.append(suite)
     xml.indent(root)
-    return '<?xml version="1.0" encoding="UTF-8"?>\n' + xml.tostring(root, "us-ascii").decode() + "\n"
+    body: bytes = xml.tostring(root, "us-ascii")
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{body.decode()}\n'

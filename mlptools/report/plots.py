@@ -57,7 +57,12 @@ def _accuracy(runs: Sequence[LoggedRun]) -> Any:
     ):
         for run, curve in curves:
             if curve.metric == metric:
-                style = {"marker": ".", "markersize": 4, "linewidth": 1, "linestyle": "-" if run.result.ok else ":"}
+                style = {
+                    "marker": ".",
+                    "markersize": 4,
+                    "linewidth": 1,
+                    "linestyle": "-" if run.result.ok else ":",
+                }
                 by_progress.plot(curve.progress, curve.values, **style)
                 by_time.plot(curve.minutes, curve.values, label=_label(run), **style)
         if example.target is not None:
@@ -78,7 +83,11 @@ def _timeline(runs: Sequence[LoggedRun]) -> Any:
     axes = figure.subplots()
     for row, run in enumerate(runs):
         assert run.trace
-        phases = (("init", [run.trace.init], _GREY), ("training", [run.trace.run], _BLUE), ("evaluation", run.trace.evaluations, _ORANGE))
+        phases = (
+            ("init", [run.trace.init], _GREY),
+            ("training", [run.trace.run], _BLUE),
+            ("evaluation", run.trace.evaluations, _ORANGE),
+        )
         for name, spans, colour in phases:
             bars = [(start, end - start) for start, end in filter(None, spans)]
             axes.broken_barh(bars, (row - 0.35, 0.7), facecolors=colour, label=name if row == 0 else None)

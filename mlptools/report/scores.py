@@ -11,7 +11,18 @@ from mlptools.submission.score import Score
 from mlptools.text import listing, printable, rounded
 
 _SOURCES = {"scaling.json": "from scaling.json", "rcp": "from the RCP check", None: "none applies"}
-_RESULT_COLUMNS = ("path", "benchmark", "usage", "ruleset", "raw_minutes", "scaling_factor", "scaling_source", "minutes", "energy_joules", "provisional")
+_RESULT_COLUMNS = (
+    "path",
+    "benchmark",
+    "usage",
+    "ruleset",
+    "raw_minutes",
+    "scaling_factor",
+    "scaling_source",
+    "minutes",
+    "energy_joules",
+    "provisional",
+)
 
 
 def score_lines(score: Score, paint: Paint) -> Iterator[str]:
@@ -50,7 +61,8 @@ def score_words(score: Score) -> str:
     if rate := score.throughput:
         each = f" on {rate.instance_scale} devices each" if rate.instance_scale else ""
         return f"{words} to train {rate.models} models{each}: {_number(rate.models_per_minute, '.4g')} models a minute"
-    return f"{words} = olympic score {score.raw_minutes:.7g} x scaling factor {score.scaling_factor:.7g} ({_SOURCES[score.scaling_source]})"
+    scaling = f"scaling factor {score.scaling_factor:.7g} ({_SOURCES[score.scaling_source]})"
+    return f"{words} = olympic score {score.raw_minutes:.7g} x {scaling}"
 
 
 def _number(value: float | None, spec: str) -> str:

@@ -85,7 +85,7 @@ def advise(result: Result, score: Score, file_names: Collection[str] | None, see
 
 
 def _names(runs: list[LoggedRun]) -> str:
-    return listing([run.name for run in runs])
+    return listing([run.name for run in runs], most=4)
 
 
 def _mixed_settings(result: Result) -> Iterator[Finding]:
@@ -122,29 +122,30 @@ def _shared_seeds(result: Result) -> Iterator[Finding]:
 def _disagreements(result: Result) -> Iterator[Finding]:
     path, runs = result.folder.path, result.runs
     if odd := [run for run in runs if run.result.benchmark not in (None, result.benchmark)]:
-        message = f"submission_benchmark is {odd[0].result.benchmark} in {_names(odd)}, in a folder of {result.benchmark}"
+        message = (
+            f"submission_benchmark is {odd[0].result.benchmark} in {_names(odd)}, in a folder of {result.benchmark}"
+        )
         yield DISAGREEMENT.found(path, message, key="submission_benchmark")
     system = read_system(result.folder.system_file)
     if system is None:
         return
-    division, submitter = system.get("division"), system.get("submitter")
-    spelt_right = str(division).strip().lower()
-    if division not in (None, "closed") and spelt_right != "open" and result.ruleset.round >= (1, 0):
-        message = f'the system file\'s division is {show(division)}, not "closed": that turns the official seed and RCP checks off'
+    division = system.get("division")
+    meant = str(division).strip().lower()
+    if division not in (None, "closed") and meant != "open" and result.ruleset.round >= (1, 0):
+        effect = "that turns the official seed and RCP checks off"
+        message = f'the system file\'s division is {show(division)}, not "closed": {effect}'
         yield SKIPPED_CHECK.found(path, message, key="division")
-    if spelt_right in ("closed", "open") and (odd := [run for run in runs if run.result.division not in (None, spelt_right)]):
-        message = f"the logs and the system file disagree: submission_division is {odd[0].result.division} in {_names(odd)}, but division is {show(division)}"
-        yield DISAGREEMENT.found(path, message, key="submission_division")
-    if odd := [run for run in runs if _is_another(run.description.get("submission_org"), submitter)]:
-        logged = show(odd[0].description["submission_org"])
-        message = f"the logs and the system file disagree: submission_org is {logged} in {_names(odd)}, but submitter is {show(submitter)}"
-        yield DISAGREEMENT.found(path, message, key="submission_org")
+    for key, field in (("submission_division", "division"), ("submission_org", "submitter")):
+        if odd := [run for run in runs if _is_another(run.description.get(key), system.get(field))]:
+            in_logs = f"{key} is {show(odd[0].description[key])} in {_names(odd)}"
+            message = f"the logs and the system file disagree: {in_logs}, but {field} is {show(system[field])}"
+            yield DISAGREEMENT.found(path, message, key=key)
 
 
-def _is_another(logged: object, submitter: object) -> bool:
-    if not isinstance(logged, str) or not isinstance(submitter, str) or "placeholder" in logged.lower():
+def _is_another(logged: object, described: object) -> bool:
+    if not isinstance(logged, str) or not isinstance(described, str) or "placeholder" in logged.lower():
         return False
-    one, other = (re.sub(r"[^a-z0-9]", "", name.lower()) for name in (logged, submitter))
+    one, other = (re.sub(r"[^a-z0-9]", "", name.lower()) for name in (logged, described))
     return one not in other and other not in one
 
 

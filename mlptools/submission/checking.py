@@ -72,9 +72,7 @@ def read_layout(layout: Layout, options: SubmissionOptions, on_progress: OnProgr
     return read_results([(folders, usage) for (_, usage), folders in groups.items()], options, on_progress)
 
 
-def judge(
-    path: str, layout: Layout, results: list[Result], options: SubmissionOptions
-) -> CheckSummary:
+def judge(path: str, layout: Layout, results: list[Result], options: SubmissionOptions) -> CheckSummary:
     summary = CheckSummary()
     by_folder = {result.folder: result for result in results}
 
@@ -90,7 +88,11 @@ def judge(
         own = [by_folder[folder] for folder in organisation.results]
         tree = survey(organisation.path, {folder.path for folder in organisation.results})
         folders = [add(result, tree.file_names, []) for result in own]
-        ruleset = own[0].ruleset if own else rulesets.choose(options.logs.ruleset, organisation.usage, [], None, False).ruleset
+        ruleset = (
+            own[0].ruleset
+            if own
+            else rulesets.choose(options.logs.ruleset, organisation.usage, [], None, False).ruleset
+        )
         reported = {finding.path for finding in organisation.findings}
         findings = organisation.findings + _system_findings(organisation, ruleset)
         findings += [finding for finding in tree.findings if finding.path not in reported]
@@ -106,18 +108,21 @@ def judge(
     summary.add_folder(_folder(path, "folder", layout.findings), when=bool(layout.findings))
 
     if all(_why_skipped(result) for result in results):
-        why = f"no benchmark was checked: {_why_skipped(results[0])}" if results else "nothing to check: it holds no logs"
+        why = (
+            f"no benchmark was checked: {_why_skipped(results[0])}" if results else "nothing to check: it holds no logs"
+        )
         if not results and layout.organisations:
             why = "nothing to check: there is no results/<system>/<benchmark> folder"
         summary.add_unchecked(Unchecked(path, why if os.path.isdir(path) else "there is no such folder"))
     return summary
 
 
-def _check_result(
-    result: Result, options: SubmissionOptions, file_names: Collection[str] | None
-) -> list[Finding]:
+def _check_result(result: Result, options: SubmissionOptions, file_names: Collection[str] | None) -> list[Finding]:
     if why := _why_skipped(result):
-        return [*misplaced(result), SKIPPED_CHECK.found(result.folder.path, f"the official checker skips it: {why}")]
+        return [
+            *misplaced(result),
+            SKIPPED_CHECK.found(result.folder.path, f"the official checker skips it: {why}"),
+        ]
     waivers = read_waivers(result.folder, options)
     score = score_result(result, check_rcp(result, waivers.rcp))
     findings = official_findings(result, score.rcp, waivers)

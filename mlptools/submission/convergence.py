@@ -80,7 +80,10 @@ class ConvergenceReader:
         if benchmark == "stable_diffusion":
             most_fid, least_clip = _STABLE_DIFFUSION_TARGET.values()
             scores = self._scores_by_step.items()
-            point = min((step for step, each in scores if each["FID"] <= most_fid and each["CLIP"] >= least_clip), default=None)
+            point = min(
+                (step for step, each in scores if each["FID"] <= most_fid and each["CLIP"] >= least_clip),
+                default=None,
+            )
         if point is None:
             raise KeyError("evaluation before it")
         if not is_number(point):

@@ -43,11 +43,13 @@ def measure_energy(log: str, run_ms: float) -> tuple[float | None, list[Finding]
     nodes, switches = (sorted(glob.glob(f"{glob.escape(folder)}/{kind}_*.txt")) for kind in ("node", "sw"))
     if not nodes:
         return None, [POWER_READINGS.found(folder, "no node_*.txt, so the run has no energy")]
-    joules, findings = 0.0, []
+    joules, findings = 0.0, list[Finding]()
     for path in nodes + switches:
         try:
             records = list(read_log(path))
-            joules += _node_energy(path, records, run_ms, findings) if path in nodes else _switch_energy(records, run_ms)
+            joules += (
+                _node_energy(path, records, run_ms, findings) if path in nodes else _switch_energy(records, run_ms)
+            )
         except (CheckError, ValueError) as error:
             return None, [POWER_READINGS.found(path, f"no energy: {str(error).removeprefix(f'{path}: ')}")]
         except (TypeError, OverflowError):
@@ -85,7 +87,9 @@ def _gaps(path: str, readings: list[Record], start: float, stop: float, run_ms: 
         line = readings[min(gaps.index(longest), len(readings) - 1)].line if readings else None
         return [POWER_READINGS.found(path, f"a gap of {duration(longest)} in the power readings", line=line)]
     if stop - start < _LEAST_COVERAGE * run_ms:
-        return [POWER_READINGS.found(path, f"power is measured for {duration(stop - start)} of a run of {duration(run_ms)}")]
+        return [
+            POWER_READINGS.found(path, f"power is measured for {duration(stop - start)} of a run of {duration(run_ms)}")
+        ]
     if usual > 1500:
         message = f"power is read every {duration(usual)}, not every second"
         return [POWER_READINGS.found(path, message, severity="warning" if usual > 2500 else "note")]

@@ -96,8 +96,14 @@ def _compare(result: Result, runs: dict[str, Convergence]) -> Rcp:
     limit = reference.limit_for(ruleset, benchmark, batch_size)
     if limit is None:
         largest = reference.reference_points(ruleset, benchmark)[-1].batch_size
-        return failed(f"there is no reference for batch size {rounded(batch_size)}; the largest is {largest}", crash, batch_size)
-    mean = reference.trimmed_mean([_NOT_CONVERGED if run.point is None else run.point for run in runs.values()], benchmark)
+        return failed(
+            f"there is no reference for batch size {rounded(batch_size)}; the largest is {largest}",
+            crash,
+            batch_size,
+        )
+    mean = reference.trimmed_mean(
+        [_NOT_CONVERGED if run.point is None else run.point for run in runs.values()], benchmark
+    )
     if mean is None or not mean > 0:
         why = "too few runs for a mean" if mean is None else f"the runs converge at {rounded(mean)}"
         return Rcp(verdict="fail", explanation=why, batch_size=batch_size, official_crash=crash)
@@ -118,5 +124,7 @@ def _compare(result: Result, runs: dict[str, Convergence]) -> Rcp:
     )
     by_text = reference.limit_for(ruleset, benchmark, batch_size, to_envelope=True)
     if by_text and not math.isclose(other := max(1.0, by_text.mean / mean), factor):
-        rcp.notes.append(f"pruning the references to their lower envelope, as §13 words it, would give the factor {other:.6g}")
+        rcp.notes.append(
+            f"pruning the references to their lower envelope, as §13 words it, would give the factor {other:.6g}"
+        )
     return rcp

@@ -56,7 +56,7 @@ def _fault(path: str, name: str) -> str | None:
         if not os.path.exists(path):
             return "the link is broken"
         if os.path.isfile(path) and not os.path.isabs(os.readlink(path)):
-            return "the link is relative; the repository checker resolves it from its working directory, and calls it broken"
+            return "the link is relative, which the repository checker follows from its working directory"
     if name.startswith(".") or " " in name:
         return "the name starts with a dot" if name.startswith(".") else "the name has a space"
     size = os.path.getsize(path) if os.path.isfile(path) and not os.path.islink(path) else 0

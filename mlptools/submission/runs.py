@@ -31,7 +31,13 @@ OnProgress = Callable[[int], None]
 
 # BERT logs the samples that it used as train_samples, so that differs from run to run.
 _NOT_SETTINGS = (*CLOCK_KEYS, "seed", "train_samples", "config_filename", "staging_start", "staging_stop")
-_DESCRIBING_KEYS = ("submission_org", "config_filename", "number_of_nodes", "accelerators_per_node")
+_DESCRIBING_KEYS = (
+    "submission_org",
+    "submission_division",
+    "config_filename",
+    "number_of_nodes",
+    "accelerators_per_node",
+)
 
 
 class SubmissionOptions(Struct, frozen=True, kw_only=True):
@@ -92,7 +98,9 @@ def commonest(values: Iterable[str | None]) -> str | None:
 
 
 def read_results(
-    groups: Sequence[tuple[list[ResultFolder], str | None]], options: SubmissionOptions, on_progress: OnProgress
+    groups: Sequence[tuple[list[ResultFolder], str | None]],
+    options: SubmissionOptions,
+    on_progress: OnProgress,
 ) -> list[Result]:
     """Each group is some folders that share one ruleset, and their usage if it is known.
 
@@ -181,7 +189,10 @@ def _seeds(records: list[Record], facts: LogFacts) -> tuple[tuple[tuple[str, int
         try:
             seeds.append((json.dumps([record.metadata["file"], record.metadata["lineno"]]), int(record.value)))
         except (LookupError, TypeError, ValueError, OverflowError):
-            return (), f"logs the seed {show(record.value)}, which must be a whole number with file and lineno metadata"
+            return (
+                (),
+                f"logs the seed {show(record.value)}, which must be a whole number with file and lineno metadata",
+            )
     return tuple(seeds), None if seeds else "logs no seed"
 
 

@@ -114,7 +114,9 @@ def score_result(result: Result, rcp: Rcp) -> Score:
     elif score.raw_minutes is None:
         score.notes.append(f"no score: it takes more than {2 * each_end} runs, as each end is dropped")
     _apply_scaling(score)
-    score.notes += [f"{finding.path}: {finding.message}" for run in counted if run.joules is None for finding in run.power_findings]
+    score.notes += [
+        f"{finding.path}: {finding.message}" for run in counted if run.joules is None for finding in run.power_findings
+    ]
     if required and len(runs) > required:
         score.median_window = _median_window(runs, required, each_end)
     return score
@@ -138,7 +140,9 @@ def _olympic_drops(runs: Sequence[LoggedRun], each_end: int) -> dict[str, str]:
     timed, counted = _by_time(runs), _counted(runs, each_end)
     if not counted:
         return {}
-    return {run.name: "fastest" for run in timed[:each_end]} | {run.name: "slowest" for run in timed[each_end + len(counted) :]}
+    return {run.name: "fastest" for run in timed[:each_end]} | {
+        run.name: "slowest" for run in timed[each_end + len(counted) :]
+    }
 
 
 def _scored(run: LoggedRun, dropped: str | None) -> ScoredRun:
@@ -177,7 +181,9 @@ def _score_weak_scaling(score: Score, timed: list[LoggedRun]) -> None:
     if len(scales) > 1 or None in scales:
         score.notes.append("the logs do not all give one number_of_nodes and accelerators_per_node")
     score.raw_minutes = score.minutes = minutes
-    score.throughput = Throughput(len(timed), scales.pop() if len(scales) == 1 else None, len(timed) / minutes if minutes else None)
+    score.throughput = Throughput(
+        len(timed), scales.pop() if len(scales) == 1 else None, len(timed) / minutes if minutes else None
+    )
     if all(run.joules is not None for run in timed):
         score.energy_joules = _mean(sorted(run.joules or 0 for run in timed)[1:])
 

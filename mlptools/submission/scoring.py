@@ -52,7 +52,9 @@ def layouts_of(paths: Sequence[str], options: SubmissionOptions) -> list[Layout]
     for path in dict.fromkeys(paths):
         if os.path.isdir(path):
             layout = discover(path, options.logs.usage)
-            folders = [folder for each in layout.organisations for folder in each.results] + layout.results + layout.loose
+            folders = (
+                [folder for each in layout.organisations for folder in each.results] + layout.results + layout.loose
+            )
             if not any(folder.logs for folder in folders):
                 raise CheckError(f"{path}: {layout.findings[0].message if layout.findings else 'it holds no logs'}")
             layouts.append(layout)
@@ -72,7 +74,7 @@ def by_benchmark(results: list[Result]) -> list[Result]:
             split.append(result)
             continue
         names = dict.fromkeys(run.result.benchmark for run in result.runs)
-        for name in [name for name in names if name] or [None]:
+        for name in [name for name in names if name or len(names) == 1]:
             runs = [run for run in result.runs if run.result.benchmark == name]
             folder = ResultFolder(result.folder.path, [run.result.path for run in runs], is_named_officially=False)
             split.append(Result(folder, result.ruleset, runs))

@@ -1,0 +1,96 @@
+"""The official tools as an oracle. Those that take a folder write to it, so give them a copy."""
+
+import contextlib
+import io
+import logging
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from mlperf_logging.compliance_checker import mlp_compliance
+
+CRASH = "crash"
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    root = logging.getLogger()
+    level, handler = root.level, logging.NullHandler()
+    root.addHandler(handler)
+    root.setLevel(logging.CRITICAL)
+    try:
+        with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        root.setLevel(level)
+        root.removeHandler(handler)
+
+
+def _attempt(call: Callable[[], Any]) -> Any:
+    mlp_compliance.enqueued_configs.clear()  # a crash leaves the queue to the next log
+    with _quiet():
+        try:
+            return call()
+        except Exception:
+            return CRASH
+
+
+def _verdict(outcome: Any) -> str:
+    return CRASH if outcome == CRASH else "pass" if outcome else "fail"
+
+
+def log_verdict(path: Any, ruleset: str, usage: str = "training", werror: bool = False, config: str = "") -> str:
+    checker = mlp_compliance.make_checker(usage, ruleset, True, werror)
+    return _verdict(_attempt(lambda: checker.check_file(os.fspath(path), config or f"{usage}_{ruleset}/common.yaml")))
+
+
+def package_verdict(
+    copy: Any,
+    ruleset: str,
+    usage: str = "training",
+    rcp_bypass: bool = False,
+    seed_bypass: bool = False,
+    bert: bool = False,
+) -> str:
+    """The package checker only logs its verdict, so this joins its two halves as it does."""
+    from mlperf_logging.package_checker import package_checker
+
+    def check() -> bool:
+        folder = os.fspath(copy)
+        systems = ruleset.startswith("0.") or package_checker.check_systems(folder, usage, ruleset)
+        results = package_checker.check_training_result_files(
+            folder, usage, ruleset, True, False, rcp_bypass, bert, seed_bypass
+        )
+        return bool(systems and results)
+
+    return _verdict(_attempt(check))
+
+
+def rcp(copy: Any, ruleset: str, usage: str = "training", bert: bool = False) -> Any:
+    """(passed, factor), or CRASH. Without set_scaling it would delete /scaling.json."""
+    from mlperf_logging.rcp_checker import rcp_checker
+
+    found = _attempt(
+        lambda: rcp_checker.check_directory(
+            os.fspath(copy), usage, ruleset, False, bert, rcp_pass="pruned_rcps", set_scaling=True
+        )
+    )
+    return CRASH if found == CRASH else (bool(found[0]), float(found[2]))
+
+
+def score(folder: Any, benchmark: str, ruleset: str, usage: str = "training", weak: bool = False) -> Any:
+    """A dict of minutes and energy_joules, or for weak scaling of minutes, models and instance_scale; or CRASH."""
+    from mlperf_logging.result_summarizer import result_summarizer as summarizer
+
+    def compute() -> dict[str, Any]:
+        arguments = benchmark, "", summarizer._has_power(os.fspath(folder)), os.fspath(folder), usage, ruleset
+        if not weak:
+            minutes, joules, _ = summarizer._compute_strong_score_standalone(*arguments)
+            return {"minutes": minutes, "energy_joules": joules}
+        scores, _ = summarizer._compute_weak_score_standalone(*arguments)
+        names = {"minutes": "time_to_train_all", "models": "number_of_models", "instance_scale": "instance_scale"}
+        return {ours: scores.get(f"{benchmark}:{theirs}") for ours, theirs in names.items()}
+
+    return _attempt(compute)

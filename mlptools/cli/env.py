@@ -1,0 +1,33 @@
+"""Print the launcher, ranks, devices, topology, the binding that would be chosen, and package versions."""
+
+import argparse
+from typing import Any
+
+from mlptools.cli import NOT_CHECKED, PASSED, complain, write
+from mlptools.host.describe import describe
+from mlptools.report.machine import json_pieces
+from mlptools.text import printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--format", choices=("text", "json"), default="text")
+
+
+def run(args: argparse.Namespace) -> int:
+    facts = describe()
+    # One write, so that the output of several ranks does not interleave.
+    if args.format == "json":
+        write("".join(json_pieces(**facts)))
+    else:
+        write("".join(f"{name:<12}{printable(_words(value))}\n" for name, value in facts.items() if name != "problems"))
+    for problem in facts["problems"]:
+        complain(problem)
+    return NOT_CHECKED if facts["problems"] else PASSED
+
+
+def _words(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {_words(part)}" for name, part in value.items())
+    if isinstance(value, list) and value:
+        return "; ".join(map(_words, value))
+    return "none" if value in (None, []) else str(value)

@@ -1,0 +1,100 @@
+"""Run a command on several ranks, with torchrun's variables set. With --runs, do a whole MLPerf result."""
+
+import argparse
+import dataclasses
+import shlex
+from collections.abc import Callable, Mapping
+from typing import get_args
+
+from mlptools.check.options import CheckOptions, check_options
+from mlptools.check.summary import CheckSummary, check_logs
+from mlptools.cli import FAILED, PASSED, arguments, complain, write, write_all
+from mlptools.errors import MlptoolsError
+from mlptools.launch.config import LaunchConfig, Mode
+from mlptools.launch.job import run_command
+from mlptools.launch.series import is_finished, result_files, run_series
+from mlptools.launch.submit import batch_script
+from mlptools.report import checks, terminal
+from mlptools.text import count, printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] -- COMMAND..."
+    positive = arguments.positive
+    parser.add_argument("--nproc", type=positive, default=1, metavar="N", help="ranks, on all nodes together")
+    parser.add_argument("--mode", choices=get_args(Mode), default="local")
+    parser.add_argument("--clear-caches", action="store_true", help="flush the page cache first, and log that")
+    parser.add_argument("--dry-run", action="store_true", help="show what would be run or submitted")
+    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
+    series = parser.add_argument_group("a whole result")
+    series.add_argument("--runs", type=positive, metavar="N", help="each with a new seed, checked as it ends")
+    series.add_argument("--out", metavar="DIR", help="for result_0.txt and on; finished runs there are kept")
+    series.add_argument("--fail-fast", action="store_true", help="stop after a run that fails its check")
+    arguments.add_round(series)
+    arguments.add_own_rules(series)
+
+    job = parser.add_argument_group("submitit and Slurm")
+    job.add_argument("--folder", metavar="DIR", help=f"for the ranks' output (default: {LaunchConfig.folder})")
+    job.add_argument("--time-limit-min", type=positive, metavar="N")
+    job.add_argument("--retries", type=int, metavar="N", help="queue the job again after it runs out of time")
+    job.add_argument("--nodes", type=positive, metavar="N")
+    job.add_argument("--gpus-per-node", type=positive, metavar="N", help="the most a node has; each rank gets one")
+    job.add_argument("--cpus-per-rank", type=positive, metavar="N")
+    job.add_argument("--memory-gb", type=float, metavar="GB", help="for each node")
+    for name in ("partition", "constraint", "account", "name", "comment", "mail-user", "mail-type"):
+        job.add_argument(f"--{name}")
+
+
+def run(args: argparse.Namespace) -> int:
+    command = args.command[1:] if args.command[:1] == ["--"] else args.command
+    if not command:
+        raise MlptoolsError("no command to launch; for instance: mlptools launch --nproc 2 -- python train.py")
+    if args.runs and not args.out:
+        raise MlptoolsError("--runs needs --out DIR, for the result files")
+    given = {field.name: getattr(args, field.name, None) for field in dataclasses.fields(LaunchConfig)}
+    config = LaunchConfig(**{name: value for name, value in given.items() if value is not None})
+    config.shape(args.nproc)
+
+    def launch(variables: Mapping[str, str]) -> None:
+        run_command(args.nproc, command, config, variables, args.clear_caches)
+
+    if args.dry_run:
+        _describe(args, command, config)
+    elif args.out:
+        arguments.apply_settings(args)
+        return _run_series(args, launch, check_options(args.ruleset, args.usage, rules=args.rules))
+    else:
+        launch({})
+    return PASSED
+
+
+def _describe(args: argparse.Namespace, command: list[str], config: LaunchConfig) -> None:
+    nodes, ranks_per_node = config.shape(args.nproc)
+    lines = [f"# {config.mode}: {count(args.nproc, 'rank')}, {ranks_per_node} on each of {count(nodes, 'node')}"]
+    lines.append(f"# each rank runs: {shlex.join(command)}")
+    for log in result_files(args.out, args.runs or 1) if args.out else ():
+        lines.append(f"# {log}: {'finished, and kept' if is_finished(log) else 'to be run'}")
+    write_all(f"{printable(line)}\n" for line in lines)
+    if config.mode == "slurm":
+        write(batch_script(args.nproc, config))
+
+
+def _run_series(args: argparse.Namespace, launch: Callable[[Mapping[str, str]], None], options: CheckOptions) -> int:
+    runs, summary, paint = args.runs or 1, CheckSummary(), terminal.painter()
+    for step in run_series(args.out, runs, launch):
+        news = {"kept": "finished earlier", "starting": f"starting with seed {step.seed}", "ended": "ended"}
+        complain(f"run {step.number} of {runs}: {news[step.state]} ({step.log})")
+        if step.state == "starting":
+            continue
+        checked = check_logs([step.log], options, 1, lambda _: None)
+        summary.extend(checked)
+        for log in checked.logs:
+            write_all(f"{line}\n" for finding in log.findings for line in checks.finding_lines(finding, paint))
+            write(checks.verdict_line(log, paint) + "\n")
+        for unchecked in checked.unchecked:
+            complain(f"{unchecked.path}: {unchecked.reason}")
+        if args.fail_fast and not checked.ok and step.state == "ended":
+            break
+    write_all(f"{line}\n" for line in checks.closing_lines(summary, paint, strict=False))
+    return PASSED if summary.ok else FAILED

@@ -1,0 +1,1 @@
+"""A small real benchmark, with its own rule file."""

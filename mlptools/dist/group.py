@@ -1,0 +1,130 @@
+"""Make and end the default process group, under any launcher."""
+
+import itertools
+import os
+import socket
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from mlptools.dist import devices, rendezvous
+from mlptools.dist.launchers import Placement, launcher_placement
+from mlptools.dist.ranks import get_world_size, live_distributed, placement_as
+from mlptools.errors import DistError, import_extra
+from mlptools.text import listing
+
+if TYPE_CHECKING:
+    import torch
+
+MEETING_SECONDS = 300.0
+
+_replaced_variables: dict[str, str | None] = {}
+_generations = itertools.count()  # a launcher's store outlives a group, and keeps its keys
+
+
+def setup_dist(
+    rank: int | None = None,
+    world_size: int | None = None,
+    master_port: int | str | None = None,
+    use_ddp_launch: bool = False,
+    *,
+    device: "torch.device | str | None" = None,
+    timeout: float | None = None,
+) -> "torch.device":
+    """Join the job's process group, and return this rank's device. A group that exists is kept.
+
+    Ranks come from the launcher unless `rank` and `world_size` are given; `use_ddp_launch` ignores all three
+    arguments. `device` forces "cpu", "cuda" or "hpu". `timeout`, in seconds, limits the meeting and the
+    collectives. Until `cleanup_dist`, torchrun's variables describe the group.
+    """
+    distributed = import_extra("torch.distributed", "torch")
+    named = devices.named_device(device)
+    if live_distributed():
+        return (named or devices.device_in_use(str(distributed.get_backend()))).torch_device()  # type: ignore[no-any-return]
+
+    if use_ddp_launch:
+        rank = world_size = master_port = None
+    placement = _placement(rank, world_size)
+    assert placement.world_size
+    seconds = timeout or MEETING_SECONDS
+    try:
+        if placement.world_size == 1:
+            store, placement = distributed.HashStore(), placement._replace(local_rank=placement.local_rank or 0)
+            _export(rendezvous.loopback_interfaces())
+        else:
+            meeting = rendezvous.meet(placement, master_port, seconds)
+            generation = f"{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}/{next(_generations)}"
+            store = distributed.PrefixStore(f"mlptools/{generation}", meeting.store)
+            placement = _roll_call(store, placement, seconds)
+            _export(meeting.as_variables() | placement.as_torchrun_variables())
+
+        chosen = named or devices.best_device()
+        chosen.bind(placement)
+        options: dict[str, Any] = {"timeout": timedelta(seconds=timeout)} if timeout else {}
+        if chosen.type == "cuda":
+            options["device_id"] = chosen.torch_device()  # or NCCL guesses, and may hang
+        distributed.init_process_group(chosen.backend, store=store, rank=placement.rank, world_size=placement.world_size, **options)
+    except BaseException:
+        _restore_variables()
+        raise
+    return chosen.torch_device()  # type: ignore[no-any-return]
+
+
+def cleanup_dist() -> None:
+    """End the group, if there is one."""
+    if distributed := live_distributed():
+        distributed.destroy_process_group()
+    _restore_variables()
+
+
+def _placement(rank: int | None, world_size: int | None) -> Placement:
+    if rank is None and world_size is None:
+        return launcher_placement()._replace(world_size=get_world_size())
+    if rank is None and world_size != 1 and world_size != get_world_size():
+        raise DistError(f"world_size is {world_size}, but the launcher started {get_world_size()}; pass rank too")
+    world_size = get_world_size() if world_size is None else world_size
+    rank = (0 if world_size == 1 else launcher_placement().rank) if rank is None else rank
+    if not 0 <= rank < world_size:
+        raise DistError(f"rank is {rank}, which does not fit world_size={world_size}")
+    return placement_as(rank, world_size)
+
+
+def _roll_call(store: Any, placement: Placement, seconds: float) -> Placement:
+    """Name the ranks that never come, and fill in local ranks that the launcher left out from host names."""
+    keys = [f"host/{rank}" for rank in range(placement.world_size or 1)]
+    store.set(keys[placement.rank], socket.gethostname())
+    if store.add("present", 1) == len(keys):
+        store.set("all-present", "")
+    try:
+        store.wait(["all-present"], timedelta(seconds=seconds))
+    except RuntimeError:
+        raise DistError(f"{absent_ranks(store, dict(enumerate(keys)))} did not join within {seconds:g} s") from None
+    if placement.local_rank is not None and placement.local_size is not None:
+        return placement
+    hosts = store.multi_get(keys)
+    here = [rank for rank, host in enumerate(hosts) if host == hosts[placement.rank]]
+    local_rank = here.index(placement.rank) if placement.local_rank is None else placement.local_rank
+    return placement._replace(local_rank=local_rank, local_size=max(len(here), local_rank + 1))
+
+
+def absent_ranks(store: Any, keys_by_rank: Mapping[int, str]) -> str:
+    try:
+        absent = [f"rank {rank}" for rank, key in keys_by_rank.items() if not store.check([key])]
+    except RuntimeError:
+        return "rank 0 (its store has gone)"
+    return listing(absent, most=16) or "a rank that has come since"
+
+
+def _export(variables: Mapping[str, str]) -> None:
+    for name, value in variables.items():
+        _replaced_variables.setdefault(name, os.environ.get(name))
+        os.environ[name] = value
+
+
+def _restore_variables() -> None:
+    while _replaced_variables:
+        name, value = _replaced_variables.popitem()
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value

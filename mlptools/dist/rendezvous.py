@@ -1,0 +1,208 @@
+"""Bring a job's ranks to one store: find rank 0's address, and a port that no other job has."""
+
+import contextlib
+import hashlib
+import os
+import socket
+import struct
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from mlptools.dist.launchers import SRUN, Placement
+from mlptools.errors import DistError, import_extra, os_reason
+
+LOOPBACK = "127.0.0.1"
+AGENT_STORE_VARIABLE = "TORCHELASTIC_USE_AGENT_STORE"  # "True": the launcher hosts the store, not rank 0
+
+_HABANA_DEFAULTS = ("localhost", "12345")
+_JOB_VARIABLES = ("SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PBS_JOBID", "LSB_JOBID")
+_BEACON_PORTS = range(20000, 30000)  # below the range that Linux hands to outgoing connections
+_BEACON_TRIES = 8
+
+
+class Meeting(NamedTuple):
+    store: Any
+    address: str
+    port: int
+
+    def as_variables(self) -> dict[str, str]:
+        variables = {"MASTER_ADDR": self.address, "MASTER_PORT": str(self.port)}
+        return variables | (loopback_interfaces() if self.address == LOOPBACK else {})
+
+
+def loopback_interfaces() -> dict[str, str]:
+    """gloo and NCCL open listeners of their own, by default on the machine's public address."""
+    name = "lo0" if sys.platform == "darwin" else "lo"
+    return {variable: os.environ.get(variable) or name for variable in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")}
+
+
+def host_store(address: str, port: int, timeout: float) -> Meeting:
+    """TCPStore listens on every interface unless it is handed a bound socket."""
+    try:
+        if address == LOOPBACK or not socket.has_dualstack_ipv6():
+            listener = socket.create_server((LOOPBACK if address == LOOPBACK else "", port), backlog=4096)
+        else:
+            listener = socket.create_server(("", port), family=socket.AF_INET6, dualstack_ipv6=True, backlog=4096)
+    except OSError as error:
+        raise DistError(
+            f"cannot listen on port {port} ({os_reason(error).split(' (')[0]}); choose another MASTER_PORT, or "
+            "unset it to have one found"
+        ) from None
+    port = listener.getsockname()[1]
+    store = import_extra("torch.distributed", "torch").TCPStore(
+        LOOPBACK, port, None, True, timedelta(seconds=timeout), wait_for_workers=False, master_listen_fd=listener.detach()
+    )
+    return Meeting(store, address, port)
+
+
+def meet(placement: Placement, port: int | str | None, timeout: float) -> Meeting:
+    """`port` wins over MASTER_PORT. With neither, rank 0 takes a free port and a beacon tells the others."""
+    address, given_port = _master_variables()
+    if os.environ.get(AGENT_STORE_VARIABLE) == "True" and address and given_port and port in (None, given_port, _port(given_port)):
+        return _connect(address, _port(given_port), timeout)
+    address = _master_address(placement, address)
+    chosen = _port(port, "master_port") if port is not None else _port(given_port) if given_port else None
+    token = _job_token(placement)
+    if placement.rank != 0:
+        return _connect(address, chosen or _ask_beacon(address, token, timeout), timeout)
+    meeting = host_store(address, chosen or 0, timeout)
+    if not chosen:
+        _start_beacon(meeting, token, callers=(placement.world_size or 1) - 1, timeout=timeout)
+    return meeting
+
+
+def _master_variables() -> tuple[str | None, str | None]:
+    given = os.environ.get("MASTER_ADDR") or None, os.environ.get("MASTER_PORT") or None
+    if "habana_frameworks.torch" in sys.modules and AGENT_STORE_VARIABLE not in os.environ:
+        # Its import fills in defaults, which would send every node to itself and every job to one port.
+        address, port = (None if value == default else value for value, default in zip(given, _HABANA_DEFAULTS, strict=True))
+        return address, port
+    return given
+
+
+def _port(value: int | str, name: str = "MASTER_PORT") -> int:
+    text = str(value).strip()
+    if not (text.isascii() and text.isdigit() and 0 < int(text) < 65536):
+        raise DistError(f"{name} is {value!r}, expected a port from 1 to 65535")
+    return int(text)
+
+
+def _master_address(placement: Placement, given: str | None) -> str:
+    if placement.local_size == placement.world_size or given in ("localhost", LOOPBACK):
+        return LOOPBACK
+    if given:
+        if not _resolves(given):
+            raise DistError(f"MASTER_ADDR is {given!r}, which this machine cannot resolve")
+        return given
+    # The job's list may start outside the step; mpirun starts where the job script runs, on the job's first node.
+    variable = "SLURM_STEP_NODELIST" if placement.launcher is SRUN else "SLURM_JOB_NODELIST"
+    if placement.may_be_one_machine and (placement.launcher is None or os.environ.get("SLURM_JOB_NUM_NODES", "1") == "1"):
+        return LOOPBACK
+    if nodes := os.environ.get(variable):
+        return _slurm_address(variable, nodes)
+    raise DistError("the job spans several machines, and rank 0's address is not known: set MASTER_ADDR on every rank")
+
+
+def _slurm_address(variable: str, nodes: str) -> str:
+    hostlist = import_extra("hostlist", "slurm")
+    try:
+        node: str = hostlist.expand_hostlist(nodes)[0]
+    except (hostlist.BadHostlist, IndexError):
+        raise DistError(f"{variable} is {nodes!r}, which is not a list of hosts") from None
+    if _resolves(node):
+        return node
+    # A node's name in Slurm need not be a host name.
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        command = ["sinfo", "--noheader", "--nodes", node, "--format", "%o"]
+        for address in subprocess.run(command, capture_output=True, text=True, timeout=20).stdout.split()[:1]:
+            if _resolves(address):
+                return address
+    raise DistError(f"cannot resolve {node}, the first node of {variable}: set MASTER_ADDR on every rank")
+
+
+def _resolves(host: str) -> bool:
+    try:
+        return bool(socket.getaddrinfo(host, None))
+    except (OSError, UnicodeError):
+        return False
+
+
+def _connect(address: str, port: int, timeout: float) -> Meeting:
+    # TCPStore would retry too, but with a stack trace on stderr each time.
+    for _ in _attempts(timeout, f"nothing listens on {address}:{port}"):
+        with contextlib.suppress(OSError), socket.create_connection((address, port), timeout=5):
+            break
+    store = import_extra("torch.distributed", "torch").TCPStore(address, port, None, False, timedelta(seconds=timeout))
+    return Meeting(store, address, port)
+
+
+def _attempts(timeout: float, failure: str) -> Iterator[None]:
+    deadline = time.monotonic() + timeout
+    while time.monotonic() < deadline:
+        yield
+        time.sleep(0.05)
+    raise DistError(f"rank 0 was not found within {timeout:g} s: {failure}; check MASTER_ADDR and MASTER_PORT")
+
+
+def _job_token(placement: Placement) -> bytes:
+    """The same on all of a job's ranks and different between jobs, as far as the launcher lets us tell."""
+    parts: list[object] = [os.getuid(), placement.world_size, *map(os.environ.get, _JOB_VARIABLES)]
+    has_own_id = placement.launcher is SRUN or any(map(os.environ.get, _JOB_VARIABLES[2:4]))
+    is_one_machine = placement.local_size == placement.world_size or not os.environ.get("MASTER_ADDR")
+    if not has_own_id and placement.may_be_one_machine and is_one_machine:
+        parts.append(_launcher_pid())
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32].encode()
+
+
+def _launcher_pid() -> int:
+    """Hydra's socket knows who made it, even when a shell script stands between that process and this one."""
+    with contextlib.suppress(KeyError, ValueError, OSError, AttributeError):
+        with socket.socket(fileno=os.dup(int(os.environ["PMI_FD"]))) as pmi:
+            pid: int = struct.unpack("3i", pmi.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+        return pid
+    return os.getppid()
+
+
+def beacon_ports(token: bytes) -> list[int]:
+    first = int(token, 16)
+    return [_BEACON_PORTS[(first + step) % len(_BEACON_PORTS)] for step in range(_BEACON_TRIES)]
+
+
+def _start_beacon(meeting: Meeting, token: bytes, callers: int, timeout: float) -> None:
+    """Tell callers the store's port, on the first free one of the ports that follow from the token."""
+    for port in beacon_ports(token):
+        with contextlib.suppress(OSError):
+            listener = socket.create_server((LOOPBACK if meeting.address == LOOPBACK else "", port), backlog=4096)
+            break
+    else:
+        raise DistError(f"ports {beacon_ports(token)[0]} and the next {_BEACON_TRIES - 1} are all taken: set MASTER_PORT")
+    answer = b"%s %d\n" % (token, meeting.port)
+
+    def serve() -> None:
+        waiting = callers
+        listener.settimeout(timeout)
+        with listener, contextlib.suppress(TimeoutError):
+            while waiting:
+                caller, _ = listener.accept()
+                with caller, contextlib.suppress(OSError):
+                    caller.settimeout(2)
+                    caller.sendall(answer)
+                    waiting -= caller.recv(1) == b"."  # another job's rank hangs up without it
+
+    threading.Thread(target=serve, daemon=True, name="mlptools-beacon").start()
+
+
+def _ask_beacon(address: str, token: bytes, timeout: float) -> int:
+    for _ in _attempts(timeout, f"this job has no port on {address}"):
+        for port in beacon_ports(token):
+            with contextlib.suppress(OSError), socket.create_connection((address, port), timeout=1) as beacon:
+                theirs, _, store_port = beacon.recv(64).partition(b" ")
+                if theirs == token:
+                    beacon.sendall(b".")
+                    return int(store_port)
+    raise AssertionError("_attempts raises when time is up")

@@ -1,0 +1,91 @@
+"""Agree on one seed, and derive every generator's from it."""
+
+import importlib.util
+import operator
+import random
+import sys
+from typing import TYPE_CHECKING, Any
+
+from mlptools import messages
+from mlptools.dist.devices import device_in_use
+from mlptools.dist.ranks import current_placement, get_rank
+from mlptools.dist.sync import current_device, from_rank_0, largest, usable_distributed
+from mlptools.errors import import_extra
+
+if TYPE_CHECKING:
+    import torch
+
+_PIECE_BITS = 31
+
+
+def draw_seed() -> int:
+    """From the system. 31 bits, which numpy.random.seed and Gaudi both take unchanged."""
+    return random.SystemRandom().getrandbits(31)
+
+
+def broadcast_seeds(seed: int | None, device: "torch.device | str | int | None" = None, use_hpu: bool = False) -> int:
+    """Rank 0's seed, on every rank. None draws one. On HPU it is reduced modulo 2**31.
+
+    If any rank passes something else than None or a whole number from 0 to 2**64 - 1, every rank raises.
+    """
+    chosen = current_device(device, use_hpu)
+    try:
+        own, fault = draw_seed() if seed is None else _validated(seed), None
+    except (TypeError, ValueError) as error:
+        own, fault = 0, error
+    own %= 1 << chosen.seed_bits
+
+    is_shared = usable_distributed() is not None
+    culprit = largest(get_rank() + 1 if fault else 0, chosen) if is_shared else 0
+    if fault:
+        raise fault
+    if culprit:
+        raise ValueError(f"rank {culprit - 1} was given a seed that is not a whole number from 0 to 2**64 - 1")
+    if not is_shared:
+        if (current_placement().world_size or 2) > 1:
+            messages.warn("the seed was not shared: there are several ranks but no process group yet; call setup_dist() first")
+        return own
+    shifts = range(0, chosen.seed_bits, _PIECE_BITS)
+    pieces = from_rank_0([own >> shift & 2**_PIECE_BITS - 1 for shift in shifts], chosen)
+    return sum(piece << shift for piece, shift in zip(pieces, shifts, strict=True))
+
+
+def seed_everything(seed: int, *, per_rank: bool = True) -> int:
+    """Seed random, numpy, torch and the device, and return `seed`.
+
+    Each rank gets its own independent streams. With `per_rank=False` all get rank 0's, as is needed to build
+    one model on every rank without DistributedDataParallel's broadcast.
+    """
+    seed = _validated(seed)
+    has_torch = sys.modules.get("torch") or ("torch" not in sys.modules and importlib.util.find_spec("torch"))
+    torch_seed = _seed_python_and_numpy(seed, (get_rank() if per_rank else 0,))
+    if has_torch:
+        import_extra("torch", "torch").manual_seed(torch_seed)  # CUDA too
+        (current_device(None, False) if usable_distributed() else device_in_use("hccl")).seed(torch_seed)
+    return seed
+
+
+def seed_worker(worker_id: int) -> None:
+    """A DataLoader's `worker_init_fn`: independent streams for each rank, worker and epoch."""
+    torch = import_extra("torch", "torch")
+    # The loader has seeded this worker from the main process's generator, anew for each epoch.
+    torch.default_generator.manual_seed(_seed_python_and_numpy(torch.initial_seed(), (get_rank(), worker_id)))
+
+
+def _seed_python_and_numpy(entropy: int, place: tuple[int, ...]) -> int:
+    """Returns a seed for torch. All three are Mersenne Twisters, so they must not share one."""
+    import numpy
+
+    for_python, for_numpy, for_torch = numpy.random.SeedSequence(entropy, spawn_key=place).spawn(3)
+    random.seed(for_python.generate_state(4).tobytes())
+    numpy.random.seed(for_numpy.generate_state(4))
+    return int(for_torch.generate_state(1, numpy.uint64)[0])
+
+
+def _validated(seed: Any) -> int:
+    if isinstance(seed, bool) or not hasattr(seed, "__index__"):
+        raise TypeError(f"the seed is {seed!r}, expected a whole number from 0 to 2**64 - 1")
+    number = operator.index(seed)
+    if not 0 <= number < 2**64:
+        raise ValueError(f"the seed is {number}, expected a whole number from 0 to 2**64 - 1")
+    return number

@@ -1,0 +1,132 @@
+"""Barriers, and the few small collectives that mlptools needs."""
+
+import itertools
+import os
+import time
+import weakref
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from mlptools.dist.devices import Device, device_in_use, named_device
+from mlptools.dist.ranks import live_distributed
+from mlptools.errors import DistError
+
+if TYPE_CHECKING:
+    import torch
+
+_LINGER_SECONDS = 0.5
+
+_backends: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+_timed_barriers: weakref.WeakKeyDictionary[Any, Iterator[int]] = weakref.WeakKeyDictionary()
+_inherited_groups: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def usable_distributed() -> Any:
+    """Like `live_distributed`, but None in a forked child, where a collective would hang or corrupt its parent's."""
+    distributed = live_distributed()
+    return None if _inherited_groups and distributed and distributed.group.WORLD in _inherited_groups else distributed
+
+
+def _note_fork() -> None:
+    if distributed := live_distributed():
+        _inherited_groups.add(distributed.group.WORLD)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+
+def barrier(
+    device: "torch.device | str | int | None" = None,
+    use_hpu: bool = False,
+    *,
+    group: Any = None,
+    timeout: float | None = None,
+) -> None:
+    """Wait for this rank's queued device work, then for every rank of the group, if there is one.
+
+    With `timeout`, in seconds, which all ranks must then pass, a DistError names the ranks that did not arrive.
+    """
+    distributed = usable_distributed()
+    if distributed is None:
+        if not _inherited_groups:
+            (named_device(device, use_hpu) or device_in_use()).synchronize()
+        return
+    if group is None:
+        group = distributed.group.WORLD
+    elif group == distributed.GroupMember.NON_GROUP_MEMBER:
+        return
+    backend = _backend(distributed, group)
+    chosen = named_device(device, use_hpu) or device_in_use(backend)
+    chosen.synchronize()  # no backend's barrier promises to
+    if timeout is not None:
+        _meet_in_store(distributed, group, timeout)
+    if "nccl" in backend:
+        # Without a device, ranks may all pick GPU 0, or hang.
+        gpu = chosen if chosen.type == "cuda" else device_in_use(backend)
+        distributed.barrier(group, device_ids=[gpu.torch_device().index])
+    else:
+        distributed.barrier(group)
+
+
+def current_device(device: Any, use_hpu: bool) -> Device:
+    distributed = usable_distributed()
+    return named_device(device, use_hpu) or device_in_use(_backend(distributed, distributed.group.WORLD) if distributed else "")
+
+
+def from_rank_0(numbers: Sequence[int], device: Device) -> list[int]:
+    """Broadcast as int32, the one integer type that every backend copies exactly."""
+    tensor = _tensor(numbers, "int32", device)
+    usable_distributed().broadcast(tensor, src=0)
+    return [int(number) for number in tensor.tolist()]
+
+
+def largest(number: int, device: Device) -> int:
+    """Exact up to 2**24: HCCL reduces in float32."""
+    distributed, tensor = usable_distributed(), _tensor([number], "float32", device)
+    distributed.all_reduce(tensor, op=distributed.ReduceOp.MAX)
+    return int(tensor.item())
+
+
+def _tensor(numbers: Sequence[int], dtype: str, device: Device) -> Any:
+    import torch
+
+    distributed = usable_distributed()
+    backend = _backend(distributed, distributed.group.WORLD)
+    carrier = device if device.backend in backend else device_in_use(backend)
+    where = carrier.torch_device() if carrier.backend in backend and "gloo" not in backend else "cpu"
+    return torch.tensor(numbers, dtype=getattr(torch, dtype)).to(where)
+
+
+def _backend(distributed: Any, group: Any) -> str:
+    if group not in _backends:
+        name = str(distributed.get_backend(group))
+        _backends[group] = str(distributed.get_backend_config(group)) if name == "undefined" else name
+    return _backends[group]
+
+
+def _meet_in_store(distributed: Any, group: Any, timeout: float) -> None:
+    """Only gloo can name absent ranks itself, but every backend has a store."""
+    from mlptools.dist.group import absent_ranks
+
+    ranks, rank = distributed.get_process_group_ranks(group), distributed.get_rank()
+    number = next(_timed_barriers.setdefault(group, itertools.count()))
+    store = distributed.PrefixStore(f"mlptools-barrier/{group.group_name}/{number}", distributed.distributed_c10d._get_default_store())
+    keys = {each: f"rank/{each}" for each in ranks}
+    try:
+        store.set(keys[rank], "")
+        if store.add("arrived", 1) == len(ranks):
+            store.compare_set("absent", "", "nobody")
+        try:
+            store.wait(["absent"], timedelta(seconds=max(timeout, 0.001)))
+        except RuntimeError:
+            # The first to give up tells the rest, so that they all name the same ranks.
+            store.compare_set("absent", "", absent_ranks(store, keys))
+        absent = store.get("absent").decode()
+    except RuntimeError:
+        absent = "rank 0 (its store has gone)"
+    if absent != "nobody":
+        if rank == 0:
+            time.sleep(_LINGER_SECONDS)  # the store may end with this process, before the others have read it
+        raise DistError(f"{absent} did not reach the barrier within {timeout:g} s")

@@ -1,0 +1,85 @@
+"""Thread counts, the open-file limit, OpenCV and the page cache."""
+
+import importlib.util
+import os
+import sys
+
+from mlptools import messages
+from mlptools.errors import os_reason
+from mlptools.host.settings import DEFAULTED_THREADS_VARIABLE, announce, set_defaults, user_set_threads
+
+
+def configure_omp(num_threads: int = 1) -> dict[str, str]:
+    """Set OMP_NUM_THREADS unless the user has, also for a torch that is imported already."""
+    changes = set_threads(num_threads)
+    announce(changes)
+    return changes
+
+
+def set_threads(num_threads: int) -> dict[str, str]:
+    if not isinstance(num_threads, int) or num_threads < 1:
+        raise ValueError(f"num_threads is {num_threads!r}, expected a whole number of 1 or more")
+    if user_set_threads():
+        return {}
+    changes = {} if os.environ.get("OMP_NUM_THREADS") == str(num_threads) else {"OMP_NUM_THREADS": str(num_threads)}
+    os.environ["OMP_NUM_THREADS"] = os.environ[DEFAULTED_THREADS_VARIABLE] = str(num_threads)
+    torch = sys.modules.get("torch")  # which read the variable at its import
+    if torch and torch.get_num_threads() != num_threads:
+        torch.set_num_threads(num_threads)
+        changes["torch.num_threads"] = str(num_threads)
+    return changes
+
+
+def configure_module(ulimit_value: int = 8192) -> dict[str, str]:
+    """Raise the open-file limit to `ulimit_value`, and turn off OpenCV's threads and OpenCL if it is installed."""
+    changes = _raise_file_limit(ulimit_value) | _quieten_opencv()
+    announce(changes)
+    return changes
+
+
+def _raise_file_limit(wanted: int) -> dict[str, str]:
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+    if allowed < wanted:
+        messages.warn(f"the open-file limit cannot go above the hard limit, {hard}; {wanted} was asked for")
+    if soft == resource.RLIM_INFINITY or soft >= allowed:
+        return {}
+    try:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+    except (OSError, ValueError) as error:
+        messages.warn(f"the open-file limit stays at {soft}: {error}")
+        return {}
+    return {"RLIMIT_NOFILE": str(allowed)}
+
+
+def _quieten_opencv() -> dict[str, str]:
+    """Its threads compete with a DataLoader's workers, and OpenCL takes GPU memory."""
+    if not (sys.modules["cv2"] if "cv2" in sys.modules else importlib.util.find_spec("cv2")):
+        return {}
+    changes = set_defaults({"OPENCV_OPENCL_RUNTIME": "disabled"})
+    try:
+        cv2 = importlib.import_module("cv2")
+    except ImportError as error:
+        messages.warn(f"OpenCV is installed but cannot be imported: {error}")
+        return changes
+    if os.environ["OPENCV_OPENCL_RUNTIME"] == "disabled":
+        cv2.ocl.setUseOpenCL(False)
+    if "OPENCV_FOR_THREADS_NUM" not in os.environ:
+        cv2.setNumThreads(0)
+        changes["cv2.num_threads"] = "0"
+    return changes
+
+
+def flush_page_cache(control_file: str = "/proc/sys/vm/drop_caches") -> bool:
+    """Returns whether it worked, and says why not."""
+    try:
+        descriptor = os.open(control_file, os.O_WRONLY)
+        with open(descriptor, "wb", buffering=0) as control:
+            os.sync()  # only clean pages can be dropped
+            control.write(b"3")
+    except OSError as error:
+        messages.warn(f"the page cache was not flushed, which takes root on Linux: {control_file}: {os_reason(error)}")
+        return False
+    return True

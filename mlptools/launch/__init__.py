@@ -1,0 +1,1 @@
+"""Start ranks: in this process, as local processes, or through submitit."""

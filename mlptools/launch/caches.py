@@ -1,0 +1,24 @@
+"""Flush the page cache ahead of a run, and log what happened."""
+
+import os
+import socket
+import time
+
+from mlptools import messages
+from mlptools.errors import os_reason
+from mlptools.host.process import flush_page_cache
+from mlptools.records.encode import format_record
+
+
+def clear_caches(log: str) -> None:
+    """The record says false if the cache could not be flushed."""
+    was_flushed = flush_page_cache()
+    metadata = {"file": "mlptools launch", "lineno": 0, "host": socket.gethostname()}
+    line = format_record("", int(time.time() * 1e3), "POINT_IN_TIME", "cache_clear", was_flushed, metadata)
+    print(line, flush=True)
+    try:
+        os.makedirs(os.path.dirname(os.path.abspath(log)), exist_ok=True)
+        with open(log, "a", encoding="ascii") as file:
+            file.write(line + "\n")
+    except OSError as error:
+        messages.warn(f"cannot write to {log}: {os_reason(error)}")

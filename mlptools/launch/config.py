@@ -1,0 +1,62 @@
+"""How and where a job's ranks are started."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, get_args
+
+from mlptools.errors import MlptoolsError
+
+Mode = Literal["local", "submitit_local", "slurm"]
+StartMethod = Literal["spawn", "fork"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LaunchConfig:
+    """The fields from `folder` to `retries` are for both of submitit's modes, and those after them for Slurm."""
+
+    mode: Mode = "local"
+    start_method: StartMethod = "spawn"  # after a fork, CUDA fails and CPU threads can hang
+    device: Literal["cpu", "cuda", "hpu"] | None = None  # for a function's process group; None takes the best
+    folder: str | Path = "mlptools-jobs"  # for the job's output; under Slurm, every node must see it
+    time_limit_min: int | None = None  # None: the partition's limit
+    retries: int = 0  # times that a job is queued again after it runs out of time
+    nodes: int | None = None  # None: as few as hold the ranks
+    gpus_per_node: int | None = None  # the most that a node has; each rank gets one. None asks for no GPUs
+    cpus_per_rank: int | None = None
+    memory_gb: float | None = None  # for each node
+    partition: str | None = None
+    constraint: str | None = None
+    account: str | None = None
+    name: str = "mlptools"
+    comment: str | None = None
+    mail_user: str | None = None
+    mail_type: str = "END,FAIL"  # only with mail_user
+
+    def __post_init__(self) -> None:
+        for field, choices in (("mode", get_args(Mode)), ("start_method", get_args(StartMethod))):
+            if getattr(self, field) not in choices:
+                raise MlptoolsError(f"{field} is {getattr(self, field)!r}, expected one of {', '.join(choices)}")
+        for field in ("time_limit_min", "nodes", "gpus_per_node", "cpus_per_rank", "memory_gb"):
+            if (value := getattr(self, field)) is not None and not 0 < value < math.inf:
+                raise MlptoolsError(f"{field} is {value!r}, expected more than 0")
+        if self.retries < 0:
+            raise MlptoolsError(f"retries is {self.retries}, expected 0 or more")
+        for field, value in vars(self).items():
+            if isinstance(value, str | Path) and not str(value).isprintable():  # it would end its #SBATCH line
+                raise MlptoolsError(f"{field} holds a line break or another control character")
+
+    def shape(self, num_proc: int) -> tuple[int, int]:
+        """(nodes, ranks on each). Every rank is placed, or it raises."""
+        if not isinstance(num_proc, int) or num_proc < 1:
+            raise MlptoolsError(f"the number of ranks is {num_proc!r}, expected 1 or more")
+        if self.mode != "slurm":
+            if self.nodes not in (None, 1) or num_proc > (self.gpus_per_node or num_proc):
+                raise MlptoolsError(f"mode {self.mode} uses one machine; for several nodes, use mode slurm")
+            return 1, num_proc
+        nodes = self.nodes or math.ceil(num_proc / (self.gpus_per_node or num_proc))
+        if num_proc % nodes:
+            raise MlptoolsError(f"{num_proc} ranks do not divide evenly among {nodes} nodes; change either number")
+        if self.gpus_per_node and num_proc // nodes > self.gpus_per_node:
+            raise MlptoolsError(f"{num_proc} ranks need more GPUs than {nodes} x {self.gpus_per_node}")
+        return nodes, num_proc // nodes

@@ -1,0 +1,109 @@
+"""One rank of a submitit job, as it runs on its node."""
+
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from mlptools.dist import rendezvous
+from mlptools.dist.group import MEETING_SECONDS
+from mlptools.dist.launchers import LAUNCHERS, SRUN, Placement, launcher_placement
+from mlptools.errors import import_extra
+from mlptools.host.process import set_threads
+from mlptools.launch.caches import clear_caches
+from mlptools.launch.work import Command, Function, Reports, exit_failure, thread_defaults
+from mlptools.records.files import default_log_path, keep_earlier_run
+
+_PR_SET_PDEATHSIG = 1
+_STALE_VARIABLES = (
+    *(name for launcher in LAUNCHERS if launcher is not SRUN for name in launcher[1:]),
+    "MASTER_PORT",
+    rendezvous.AGENT_STORE_VARIABLE,
+)
+
+
+@dataclass
+class RankTask:
+    work: Function | Command
+    reports: Reports
+    variables: Mapping[str, str | None]  # None unsets
+    clears_caches: bool
+
+    def __call__(self) -> None:
+        job = import_extra("submitit", "slurm").JobEnvironment()
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # submitit ignores it, which would keep a failed job alive
+        self.reports.begin(job.global_rank)
+        dumps = import_extra("cloudpickle", "slurm").dumps
+        if not self.reports.run_and_report(job.global_rank, lambda: self._run(job), dumps):
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(1)  # ending the group might wait for the other ranks
+
+    def checkpoint(self) -> Any:
+        """Asks submitit to queue the job again, from its start, when time runs out or it is preempted."""
+        self.reports.note_requeue(True)
+        return import_extra("submitit.helpers", "slurm").DelayedSubmission(self)
+
+    def _run(self, job: Any) -> Any:
+        # The submitting shell's variables come along, and may describe another job.
+        for name, value in {**dict.fromkeys(_STALE_VARIABLES), **self.variables}.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+        is_slurm = job.cluster == "slurm"
+        placement = (
+            launcher_placement()
+            if is_slurm
+            else Placement(job.global_rank, job.num_tasks, job.global_rank, job.num_tasks)
+        )
+        meeting = rendezvous.meet(placement, None, MEETING_SECONDS)
+        if thread_defaults(placement.local_size or 1):
+            set_threads(1)
+        os.environ.update(meeting.as_variables() | placement.as_torchrun_variables())
+        os.environ[rendezvous.AGENT_STORE_VARIABLE] = "True"
+
+        if self.clears_caches:
+            if placement.rank == 0:
+                keep_earlier_run(default_log_path())
+            _gather(meeting.store, "file-is-ready", job.num_tasks)
+            if placement.local_rank == 0:
+                clear_caches(default_log_path())
+        _gather(meeting.store, "ready", job.num_tasks)
+        self.reports.note_requeue(False)
+        result = None
+        if isinstance(self.work, Function):
+            result = self.work.run()
+        else:
+            self._run_command(self.work, job)
+        # Rank 0 hosts the store, and must outlast its use.
+        meeting.store.add("done", 1)
+        while placement.rank == 0 and meeting.store.add("done", 0) < job.num_tasks:
+            time.sleep(0.1)
+        return result
+
+    def _run_command(self, command: Command, job: Any) -> None:
+        with subprocess.Popen(command, preexec_fn=_end_with_parent) as process:
+            try:
+                status = process.wait()
+            finally:
+                process.terminate()
+        if status:
+            self.reports.fail(exit_failure(job.global_rank, status, job.paths.stderr))
+            os._exit(1)
+
+
+def _gather(store: Any, name: str, size: int) -> None:
+    if store.add(f"{name}/count", 1) == size:
+        store.set(name, "")
+    store.wait([name])
+
+
+def _end_with_parent() -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)

@@ -1,0 +1,143 @@
+"""What a rank runs, and how it tells the launcher how that went."""
+
+import functools
+import os
+import pickle
+import re
+import signal
+import time
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mlptools.dist.group import cleanup_dist, setup_dist
+from mlptools.errors import LaunchError
+from mlptools.host.settings import DEFAULTED_THREADS_VARIABLE
+from mlptools.text import printable
+
+_TAIL_BYTES = 8192
+_ECHO = r"(?i)by peer|connection (was likely )?closed|broken pipe|its store has gone|rank 0 says why|ncclRemoteError"
+
+
+class Function(NamedTuple):
+    call: "functools.partial[Any]"
+    device: str | None
+
+    def run(self) -> Any:
+        """The group is left standing on an error, so that this rank's report is older than its peers'."""
+        setup_dist(device=self.device)
+        result = self.call()
+        cleanup_dist()
+        return result
+
+
+Command = Sequence[str]
+
+
+class RankFailure(NamedTuple):
+    time: float
+    rank: int
+    summary: str
+    details: str = ""
+
+    @property
+    def is_echo(self) -> bool:
+        """It only lost a peer, which is the one to blame."""
+        return bool(re.search(_ECHO, self.summary))
+
+
+def blame(failures: Sequence[RankFailure]) -> LaunchError:
+    first = min(failures, key=lambda failure: (failure.is_echo, failure.time))
+    return LaunchError(
+        f"rank {first.rank} {first.summary}" + (f"\n\n{first.details}" if first.details else ""), first.rank
+    )
+
+
+def exit_failure(rank: int, status: int, stderr: Path | None = None) -> RankFailure:
+    """`status` is negative for a signal, as in subprocess."""
+    if status < 0:
+        name = next((each.name for each in signal.Signals if each == -status), f"signal {-status}")
+        return RankFailure(time.time(), rank, f"was killed by {name}")
+    last = last_error(stderr) if stderr else ""
+    return RankFailure(time.time(), rank, f"exited with status {status}" + (f": {last}" if last else ""))
+
+
+def last_error(stderr: Path) -> str:
+    """The last line that looks like an exception, else the last line."""
+    try:
+        with stderr.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+            text = file.read().decode(errors="replace")
+    except OSError:
+        return ""
+    lines = [re.sub(r"^\[rank\d+\]: ?", "", line).strip() for line in text.splitlines() if line.strip()]
+    errors = [line for line in lines if re.match(r"[\w.]*(Error|Exception|Interrupt)\b", line)]
+    return printable((errors or lines or [""])[-1][:400])
+
+
+class Reports:
+    """Files in a folder that the launcher and all ranks can see."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def run_and_report(self, rank: int, work: Callable[[], Any], dumps: Callable[[Any], bytes] = pickle.dumps) -> bool:
+        try:
+            try:
+                result = work()
+            except SystemExit as error:
+                if error.code:
+                    raise
+                result = None
+            self._write(f"{rank}.result", dumps(result))
+        except (Exception, SystemExit) as error:
+            summary = printable(f"raised {type(error).__name__}: {error}".partition("\n")[0])
+            self.fail(RankFailure(time.time(), rank, summary, traceback.format_exc().rstrip()))
+            return False
+        return True
+
+    def fail(self, failure: RankFailure) -> None:
+        self._write(f"{failure.rank}.failure", pickle.dumps(failure))
+
+    def begin(self, rank: int) -> None:
+        """A job that is queued again starts afresh."""
+        self._write(f"{rank}.pid", pickle.dumps(os.getpid()))
+        for name in (f"{rank}.failure", f"{rank}.result"):
+            (self._folder / name).unlink(missing_ok=True)
+
+    def note_requeue(self, is_under_way: bool) -> None:
+        if is_under_way:
+            self._write("requeue", b"")
+        else:
+            (self._folder / "requeue").unlink(missing_ok=True)
+
+    def is_requeueing(self) -> bool:
+        return (self._folder / "requeue").exists()
+
+    def pids(self) -> Mapping[int, int]:
+        return self._read("pid")
+
+    def failures(self) -> Mapping[int, RankFailure]:
+        return self._read("failure")
+
+    def finished(self) -> set[int]:
+        return {int(path.stem) for path in self._folder.glob("*.result")}
+
+    def results(self) -> dict[int, Any]:
+        return self._read("result")
+
+    def _read(self, kind: str) -> dict[int, Any]:
+        paths = sorted(self._folder.glob(f"*.{kind}"), key=lambda path: int(path.stem))
+        return {int(path.stem): pickle.loads(path.read_bytes()) for path in paths}
+
+    def _write(self, name: str, data: bytes) -> None:
+        draft = self._folder / f"{name}.tmp"
+        draft.write_bytes(data)
+        draft.replace(self._folder / name)
+
+
+def thread_defaults(local_size: int) -> dict[str, str]:
+    """One thread a rank unless the user says otherwise, as under torchrun: each would start one for every core."""
+    is_needed = local_size > 1 and "OMP_NUM_THREADS" not in os.environ
+    return {"OMP_NUM_THREADS": "1", DEFAULTED_THREADS_VARIABLE: "1"} if is_needed else {}

@@ -1,0 +1,1 @@
+"""Log MLPerf events through mllog, from any number of ranks."""

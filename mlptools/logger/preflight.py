@@ -1,0 +1,82 @@
+"""Check the log just before the clock starts, while a mistake costs a minute and not a run."""
+
+import os
+from typing import TYPE_CHECKING, NamedTuple
+
+from mlptools import messages
+from mlptools.dist.ranks import get_rank
+from mlptools.dist.sync import barrier, current_device, from_rank_0, usable_distributed
+from mlptools.errors import CheckError, DoomedRunError, MlptoolsError
+from mlptools.logger.outputs import log_file
+from mlptools.records.reader import StrPath
+from mlptools.text import printable
+
+if TYPE_CHECKING:
+    from mlptools.check.findings import Finding
+    from mlptools.check.options import CheckOptions
+
+MODE_VARIABLE = "MLPTOOLS_CHECK"
+MODES = ("warn", "strict", "off")
+
+
+class Rules(NamedTuple):
+    ruleset: str | None = None
+    own_file: StrPath | None = None
+
+    def options(self) -> "CheckOptions":
+        from mlptools.check.options import check_options
+
+        return check_options(self.ruleset or os.environ.get("MLPTOOLS_RULESET") or None, rules=self.own_file)
+
+
+def check_so_far(*, strict: bool = False, ruleset: str | None = None, rules: StrPath | None = None) -> "list[Finding]":
+    """Report what already dooms the run, and the required settings that are still missing.
+
+    Call it on every rank, before logging run_start. Rank 0 checks, warns and gets the findings; the others get
+    an empty list. With `strict`, any error or warning raises DoomedRunError on every rank.
+    """
+    return check_in_mode("strict" if strict else "warn", Rules(ruleset, rules), together=strict)
+
+
+def mode_from_environment() -> str:
+    text = os.environ.get(MODE_VARIABLE, "").strip().lower()
+    mode = {"": "warn", "1": "warn", "0": "off"}.get(text, text)
+    if mode not in MODES:
+        raise MlptoolsError(f"{MODE_VARIABLE} is {text!r}, expected warn, strict or off")
+    return mode
+
+
+def check_in_mode(mode: str, rules: Rules, together: bool) -> "list[Finding]":
+    """`together`: every rank is making this call, so they can wait for each other and share the outcome."""
+    if mode == "off":
+        return []
+    if together:
+        barrier()  # other ranks' records must be in the file
+    findings, reasons = _examine(rules) if get_rank() == 0 else ([], [])
+    if mode == "strict":
+        is_doomed = bool(reasons)
+        if together and usable_distributed():
+            is_doomed = bool(from_rank_0([is_doomed], current_device(None, False))[0])
+        if is_doomed:
+            raise DoomedRunError(f"stopped before run_start: {'; '.join(reasons) or 'rank 0 says why'}")
+    return findings
+
+
+def _examine(rules: Rules) -> "tuple[list[Finding], list[str]]":
+    """The findings, and the reasons to stop. It never raises, as the other ranks are waiting."""
+    from mlptools.check.live import check_before_start
+
+    path = log_file.path
+    try:
+        if not os.path.isfile(path):
+            raise CheckError(f"{path} is not a file that can be read back")
+        findings = check_before_start(path, rules.options())
+    except Exception as error:
+        reason = f"the log could not be checked: {error}"
+        messages.warn(printable(reason))
+        return [], [reason]
+    for finding in findings:
+        place = f"{finding.path}:{finding.line}" if finding.line else finding.path
+        say = messages.info if finding.severity == "note" else messages.warn
+        say(printable(f"{place}: {finding.severity}: {finding.message} [{finding.rule}] {finding.help}"))
+    return findings, [finding.message for finding in findings if finding.severity != "note"]

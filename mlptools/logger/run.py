@@ -1,0 +1,224 @@
+"""A whole run as a context manager."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Iterator, Mapping
+from types import TracebackType
+from typing import Any, Literal
+
+from mlperf_logging.mllog.constants import INTERVAL_END, INTERVAL_START
+
+from mlptools import messages
+from mlptools.dist.ranks import get_rank
+from mlptools.dist.seeds import broadcast_seeds, seed_everything
+from mlptools.dist.sync import barrier
+from mlptools.errors import CheckError, MlptoolsError
+from mlptools.logger import outputs, preflight
+from mlptools.logger.emit import emit, point, shared_logger
+from mlptools.logger.sigterm import SigtermGuard
+from mlptools.records.files import INTERRUPTED_BY, SEED_VARIABLE, keep_earlier_run
+from mlptools.records.reader import StrPath
+
+
+class Run:
+    """Logs a run's events in the right order, on rank 0. Every rank makes the same calls.
+
+    Entering logs init_start, the submission's fields, the hyperparameters and the seed, which it also
+    shares and applies. An exception or SIGTERM leaves run_stop with the status "aborted".
+
+    `seed` defaults to the launcher's, else to a new one. `cache_cleared` is logged only if given. `check` is
+    what `start` does about a doomed run; it defaults to $MLPTOOLS_CHECK, else "warn". `ruleset` and `rules`
+    are for that check, as in `check_log`.
+    """
+
+    def __init__(
+        self,
+        benchmark: str,
+        *,
+        division: str = "closed",
+        org: str | None = None,
+        platform: str | None = None,
+        status: str | None = None,
+        hyperparameters: Mapping[str, Any] | None = None,
+        seed: int | None = None,
+        cache_cleared: bool | None = None,
+        log_file: StrPath | None = None,
+        check: Literal["warn", "strict", "off"] | None = None,
+        ruleset: str | None = None,
+        rules: StrPath | None = None,
+    ) -> None:
+        if check not in (None, *preflight.MODES):
+            raise ValueError(f"check is {check!r}, expected 'warn', 'strict' or 'off'")
+        fields = {
+            "benchmark": benchmark,
+            "division": division,
+            "org": org,
+            "platform": platform,
+            "status": status,
+        }
+        self._settings = {f"submission_{name}": value for name, value in fields.items() if value is not None}
+        self._hyperparameters = dict(hyperparameters or {})
+        self._seed = seed
+        self._cache_cleared = cache_cleared
+        self._log_file = os.fspath(log_file) if log_file else None
+        self._check_mode = check or preflight.mode_from_environment()
+        self._rules = preflight.Rules(ruleset, rules)
+        self._guard = SigtermGuard(lambda: self._log_stop("aborted", {INTERRUPTED_BY: "SIGTERM"}))
+        self._phase = "new"
+        self._stop_lock = threading.Lock()
+        self._pid = os.getpid()
+        self._samples: int | None = None
+        self._epoch: int | None = None
+        self._evaluated_at: dict[str, Any] = {}  # the open evaluation's metadata, which its accuracy shares
+        self._has_warned_of_progress = False
+
+    @property
+    def seed(self) -> int:
+        """The seed that was logged, the same on every rank."""
+        self._require("seed", "init", "running", "stopped")
+        assert self._seed is not None
+        return self._seed
+
+    def __enter__(self) -> "Run":
+        self._require("entering", "new")
+        self._phase, self._pid = "init", os.getpid()
+        self._seed = seed_everything(broadcast_seeds(self._chosen_seed()))
+        outputs.switch_file(shared_logger.logger, self._log_file)
+        if get_rank() == 0:
+            keep_earlier_run(outputs.log_file.path, outputs.STARTED_MS)
+            self._guard.install()
+        barrier()  # no rank may open the file before the earlier run is out of it
+        if self._cache_cleared is not None:
+            self.log("cache_clear", self._cache_cleared)
+        self._mark(INTERVAL_START, "init_start")
+        self.log_all(self._settings | {"seed": self._seed} | self._hyperparameters)
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        # No barrier here: the other ranks may be dead, or waiting in a collective.
+        try:
+            is_clean = kind is None or (isinstance(error, SystemExit) and not error.code)
+            if kind and not is_clean:
+                self._log_stop("aborted", {INTERRUPTED_BY: kind.__name__})
+            elif self._phase != "stopped" and get_rank() == 0:
+                self._log_stop("success" if self._has_reached_target() else "aborted")
+        finally:
+            self._phase = "stopped"
+            self._guard.remove()
+
+    def log(self, key: str, value: Any = None, **metadata: Any) -> None:
+        """One event, such as a hyperparameter. No barrier."""
+        self._require("log()", "init", "running", "stopped")
+        if get_rank() == 0:
+            point(key, value, **metadata)
+
+    def log_all(self, values: Mapping[str, Any]) -> None:
+        for key, value in values.items():
+            self.log(key, value)
+
+    def start(self) -> None:
+        """End initialisation, check the log so far, and start the clock. Touch no data before this returns."""
+        self._require("start()", "init")
+        barrier()  # init_stop says that every rank is ready
+        self._mark(INTERVAL_END, "init_stop")
+        preflight.check_in_mode(self._check_mode, self._rules, together=True)
+        barrier()  # so that the check is not on the clock
+        self._mark(INTERVAL_START, "run_start")
+        self._phase = "running"
+        barrier()  # no rank may touch data before the clock runs
+
+    def advance(self, samples: int) -> None:
+        """Count samples that were trained on, by all ranks together; later events carry the total."""
+        self._samples = (self._samples or 0) + samples
+
+    def block(self, **metadata: Any) -> contextlib.AbstractContextManager[None]:
+        """The training between two evaluations."""
+        return self._interval("block", metadata)
+
+    def epoch(self, number: int, **metadata: Any) -> contextlib.AbstractContextManager[None]:
+        """One pass over the data, counted from 1; later events carry the number."""
+        self._epoch = number
+        return self._interval("epoch", metadata)
+
+    def evaluation(self, **metadata: Any) -> contextlib.AbstractContextManager[None]:
+        return self._interval("eval", metadata)
+
+    def accuracy(self, value: Any, **metadata: Any) -> None:
+        """An evaluation's result."""
+        self.log("eval_accuracy", value, **self._with_progress(metadata))
+
+    def stop(self, success: bool = True, *, time_ms: float | None = None, **metadata: Any) -> None:
+        """Stop the clock once every rank is done. `time_ms` dates it back, for an offline evaluation."""
+        if self._phase != "stopped" or not self._stop_lock.locked():  # SIGTERM may have stopped it already
+            self._require("stop()", "running")
+        barrier()
+        self._log_stop("success" if success else "aborted", self._progress() | metadata, time_ms)
+
+    @contextlib.contextmanager
+    def _interval(self, name: str, metadata: dict[str, Any]) -> Iterator[None]:
+        self._require(f"{name}_start", "running", "stopped")
+        is_first = name != "eval" and not self._progress()
+        opening = {"samples_count": 0} | metadata if is_first and "epoch_count" not in metadata else metadata
+        self._mark(INTERVAL_START, f"{name}_start", self._with_progress(opening))
+        self._evaluated_at = metadata if name == "eval" else {}
+        yield  # an interval that an exception cuts short did not end, and gets no record that says so
+        self._mark(INTERVAL_END, f"{name}_stop", self._with_progress(metadata))
+        self._evaluated_at = {}
+
+    def _progress(self) -> dict[str, Any]:
+        known = {"samples_count": self._samples, "epoch_num": self._epoch}
+        return {name: value for name, value in known.items() if value is not None}
+
+    def _with_progress(self, metadata: dict[str, Any]) -> dict[str, Any]:
+        merged = self._progress() | self._evaluated_at | metadata
+        if (
+            not merged.keys() & {"samples_count", "epoch_num", "first_epoch_num", "step_num"}
+            and not self._has_warned_of_progress
+        ):
+            self._has_warned_of_progress = True
+            messages.warn("the rules want samples_count or epoch_num here: call run.advance(samples), or pass it")
+        return merged
+
+    def _mark(self, event_type: str, key: str, metadata: Any = None, time_ms: float | None = None) -> None:
+        if get_rank() == 0:
+            emit(event_type, key, metadata=metadata, time_ms=time_ms, stack_offset=1)
+
+    def _log_stop(self, status: str, metadata: dict[str, Any] | None = None, time_ms: float | None = None) -> None:
+        """Once only, whichever of stop, an exception and SIGTERM comes first, and never from a forked child."""
+        if os.getpid() == self._pid and self._stop_lock.acquire(blocking=False):
+            self._phase = "stopped"
+            self._mark(INTERVAL_END, "run_stop", {"status": status} | (metadata or {}), time_ms)
+
+    def _has_reached_target(self) -> bool:
+        from mlptools.check.live import has_reached_target
+
+        with contextlib.suppress(CheckError):
+            if os.path.isfile(outputs.log_file.path) and has_reached_target(
+                outputs.log_file.path, self._rules.options()
+            ):
+                return True
+        messages.warn('the run ended without run.stop() and short of a known target, so its status is "aborted"')
+        return False
+
+    def _chosen_seed(self) -> int | None:
+        text = os.environ.get(SEED_VARIABLE)
+        if not text:
+            return self._seed
+        if not (text.isascii() and text.isdigit()):
+            raise MlptoolsError(f"{SEED_VARIABLE} is {text!r}, expected a whole number")
+        if self._seed is not None and self._seed != int(text) and get_rank() == 0:
+            messages.warn(
+                f"the script's seed, {self._seed}, is used instead of the launcher's; runs must not share one"
+            )
+        return int(text) if self._seed is None else self._seed
+
+    def _require(self, what: str, *phases: str) -> None:
+        if self._phase not in phases:
+            state = {
+                "new": "has not been entered",
+                "init": "has not been started",
+                "running": "has been started",
+                "stopped": "has ended",
+            }
+            raise MlptoolsError(f"{what} is out of place: the run {state[self._phase]}")

@@ -1,0 +1,77 @@
+import importlib.util
+import os
+import tarfile
+
+import pytest
+
+from mlptools.dist.launchers import VARIABLES
+from tests.helpers import SHARED
+
+_LEAKY_PREFIXES = (
+    "MASTER_",
+    "MLPTOOLS_",
+    "NCCL_",
+    "OMP_NUM",
+    "TORCHELASTIC",
+    "COMPLIANCE_FILE",
+    "NO_COLOR",
+    "FORCE_COLOR",
+)
+
+# Without torch, the tests of logs and submissions still run.
+collect_ignore = [] if importlib.util.find_spec("torch") else ["distributed"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail any test that skips, unless it needs a GPU")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips") and not item.get_closest_marker("cuda"):
+        report.outcome, report.longrepr = "failed", f"skipped under --no-skips: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def own_folder_and_environment(tmp_path, monkeypatch):
+    """Each test starts in an empty folder, outside any job, and leaves the environment as it was."""
+    monkeypatch.chdir(tmp_path)
+    before = dict(os.environ)
+    for name in before:
+        if name in VARIABLES or name.startswith(_LEAKY_PREFIXES):
+            del os.environ[name]
+    yield
+    os.environ.clear()
+    os.environ.update(before)
+
+
+@pytest.fixture
+def messages():
+    """What mlptools says through loguru in this process."""
+    from loguru import logger
+
+    said = []
+    sink = logger.add(lambda message: said.append(message.record["message"]))
+    yield said
+    logger.remove(sink)
+
+
+def _unpacked(archive, factory):
+    if not archive.exists():
+        pytest.skip(f"needs {archive.name} from the shared reference data")
+    folder = factory.mktemp("shared")
+    with tarfile.open(archive) as contents:
+        contents.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def published(tmp_path_factory):
+    return _unpacked(SHARED / "published/results.tar.xz", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def case_submissions(tmp_path_factory):
+    return _unpacked(SHARED / "cases/submissions.tar.xz", tmp_path_factory) / "submissions"

@@ -1,0 +1,295 @@
+"""Groups, barriers and seeds, on real gloo ranks."""
+
+import contextlib
+import json
+import os
+import random
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy
+import pytest
+import torch
+
+import mlptools
+from mlptools.dist import rendezvous
+from mlptools.dist.launchers import Placement
+from tests.helpers import PATIENCE_SECONDS, PROGRAMS, ROOT, keys, python, records, script, succeeded, wait_until
+
+PRELUDE = """
+import json, os, sys, time, torch, torch.distributed as dist
+from pathlib import Path
+from mlptools import *
+import llama
+"""
+
+
+@contextlib.contextmanager
+def ranks(count, source, *arguments, **variables):
+    """Started by hand, so that no launcher ends one rank for another's sake."""
+    path = script(source)
+    Path(path).write_text(PRELUDE + Path(path).read_text())
+    base = os.environ | {
+        "WORLD_SIZE": str(count),
+        "PYTHONPATH": f"{PROGRAMS}:{ROOT}/tests/stand_in" if variables.pop("hpu", "") else str(PROGRAMS),
+    }
+    with contextlib.ExitStack() as stack:
+        processes = []
+        for rank in range(count):
+            output = stack.enter_context(open(f"output-{rank}", "w"))
+            env = base | variables | {"RANK": str(rank), "CUDA_VISIBLE_DEVICES": ""}
+            processes.append(
+                stack.enter_context(
+                    subprocess.Popen([sys.executable, path, *arguments], env=env, stdout=output, stderr=output)
+                )
+            )
+            stack.callback(processes[-1].kill)
+        yield processes
+
+
+def outcomes(count, source, *arguments, **variables):
+    with ranks(count, source, *arguments, **variables) as processes:
+        statuses = [process.wait(PATIENCE_SECONDS) for process in processes]
+    return [(status, Path(f"output-{rank}").read_text()) for rank, status in enumerate(statuses)]
+
+
+def answers(count, source, **variables):
+    """Each rank's last line of output, as JSON."""
+    found = outcomes(count, source, **variables)
+    assert [status for status, _ in found] == [0] * count, found
+    return [json.loads(output.splitlines()[-1]) for _, output in found]
+
+
+def test_one_process_and_cleaning_up_twice():
+    before = dict(os.environ)
+    mlptools.cleanup_dist()
+    assert mlptools.setup_dist(device="cpu") == mlptools.setup_dist(device="cpu") == torch.device("cpu")
+    assert (torch.distributed.get_backend(), mlptools.get_world_size(), mlptools.broadcast_seeds(5)) == ("gloo", 1, 5)
+    mlptools.barrier(timeout=5)
+    mlptools.cleanup_dist()
+    mlptools.cleanup_dist()
+    assert not torch.distributed.is_initialized() and dict(os.environ) == before
+
+
+def test_ssd_print_logs_once_after_the_slowest_rank():
+    source = """
+        assert get_rank() == int(os.environ["RANK"])
+        device = setup_dist()
+        time.sleep(get_rank())
+        arrived = int(time.time() * 1000)
+        ssd_print(device=device, use_hpu=False, key="k", value=torch.tensor([0.5], requires_grad=True), metadata={"n": torch.tensor(3)})
+        ssd_print(key="init_start", all_ranks=True, value=torch.tensor(1, dtype=torch.bfloat16))
+        cleanup_dist()
+        setup_dist()
+        barrier()
+        print(arrived)
+    """
+    arrivals = answers(2, source)
+    first = records()[0]
+    assert keys() == ["k", "init_start", "init_start"] and first.time_ms >= max(arrivals)
+    assert (first.value, first.metadata["n"], Path(first.metadata["file"]).name) == ([0.5], 3, "script.py")
+
+
+def test_seeds_are_exact_and_a_bad_one_raises_on_every_rank():
+    source = """
+        setup_dist()
+        rank, seen = get_rank(), []
+        for seed in (0, 2**31 + 5, 2**63, 2**64 - 1, None):
+            seen.append(broadcast_seeds(seed if rank == 0 else 7))
+        for culprit, seed in ((0, -1), (0, 2**64), (1, 1.5), (1, "7"), (0, True)):
+            try:
+                broadcast_seeds(seed if rank == culprit else 7)
+            except (TypeError, ValueError):
+                seen.append("raised")
+        print(json.dumps(seen))
+    """
+    zero, one = answers(2, source)
+    assert zero == one and zero[:4] == [0, 2**31 + 5, 2**63, 2**64 - 1] and zero[5:] == ["raised"] * 5
+
+
+def draws():
+    return random.random(), numpy.random.rand(), torch.rand(1).item()
+
+
+def test_seed_everything_repeats_and_gives_each_rank_its_own_streams():
+    def after(seed, rank, **options):
+        os.environ["RANK"] = str(rank)
+        assert mlptools.seed_everything(seed, **options) == seed
+        return draws()
+
+    assert after(2**64 - 1, 0) == after(2**64 - 1, 0) == after(2**64 - 1, 1, per_rank=False)
+    assert len({*after(1, 0), *after(1, 1), *after(2, 0)}) == 9
+
+
+def test_workers_get_their_own_streams_and_double_no_record():
+    source = """
+        import random, numpy
+        setup_dist()
+        class Draws(torch.utils.data.Dataset):
+            def __len__(self): return 2
+            def __getitem__(self, index):
+                barrier()  # must not touch the parent's group
+                return torch.tensor([random.random(), numpy.random.rand(), torch.rand(1).item()], dtype=torch.float64)
+        def two_epochs():
+            seed_everything(3)
+            loader = torch.utils.data.DataLoader(Draws(), num_workers=2, worker_init_fn=seed_worker, multiprocessing_context="fork")
+            return [number for _ in range(2) for batch in loader for number in batch.flatten().tolist()]
+        ssd_print(key="before")
+        first = two_epochs()
+        assert first == two_epochs()
+        ssd_print(key="after")
+        print(first)
+    """
+    zero, one = answers(2, source)
+    assert len({*zero, *one}) == 24 and keys() == ["before", "after"]
+
+
+def test_a_barrier_with_a_timeout_names_who_is_missing():
+    source = """
+        dist.init_process_group("cpu:gloo")
+        pair = dist.new_group([0, 1])
+        barrier(timeout=100)
+        barrier(group=pair, timeout=100)
+        if get_rank() == 2:
+            os._exit(0)
+        barrier(timeout=2)
+    """
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = str(probe.getsockname()[1])
+    found = outcomes(3, source, MASTER_ADDR="127.0.0.1", MASTER_PORT=port, GLOO_SOCKET_IFNAME="lo")
+    assert all("DistError: rank 2 did not reach the barrier within 2 s" in output for _, output in found[:2]), found
+
+
+def test_explicit_arguments_win_over_the_environment():
+    source = """
+        rank = int(os.environ.pop("RANK"))
+        setup_dist(rank, 2, sys.argv[1])
+        assert os.environ["MASTER_PORT"] == sys.argv[1]
+        os.environ["RANK"] = "7"
+        print([get_rank(), get_world_size(), get_local_rank(), get_local_size()])
+    """
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = str(probe.getsockname()[1])
+    found = outcomes(2, source, port, MASTER_PORT="1", WORLD_SIZE="5")
+    assert [output.splitlines()[-1] for _, output in found] == ["[0, 2, 0, 2]", "[1, 2, 1, 2]"], found
+
+
+def test_a_port_that_is_taken_is_a_clear_error():
+    with (
+        socket.create_server(("127.0.0.1", 0)) as taken,
+        pytest.raises(mlptools.DistError, match="cannot listen on port"),
+    ):
+        mlptools.setup_dist(0, 2, taken.getsockname()[1])
+
+
+def test_ranks_meet_although_their_first_port_is_anothers():
+    token = rendezvous._job_token(Placement(0, 2, 0, 2))
+    with socket.create_server(("127.0.0.1", rendezvous.beacon_ports(token)[0])):
+        host = rendezvous.meet(Placement(0, 2, 0, 2), None, 60)
+        host.store.set("key", "value")
+        assert rendezvous.meet(Placement(1, 2, 1, 2), None, 60).store.get("key") == b"value"
+
+
+@pytest.mark.parametrize(("rank", "words"), [(0, "rank 1 did not join"), (1, "rank 0 was not found")])
+def test_waiting_for_a_rank_that_never_comes_ends(rank, words):
+    with pytest.raises(mlptools.DistError, match=words):
+        mlptools.setup_dist(rank, 2, timeout=1)
+
+
+def test_run_puts_barriers_around_the_start_of_the_clock():
+    source = """
+        setup_dist()
+        with llama.new_run() as run:
+            time.sleep(get_rank())
+            ready = int(time.time() * 1000)
+            run.start()
+            seen_start = any(record.key == "run_start" for record in read_log("mlperf_compliance.log"))
+            llama.train(run)
+            time.sleep(get_rank())
+            done = int(time.time() * 1000)
+            run.stop()
+        print(json.dumps([ready, seen_start, done, run.seed]))
+    """
+    zero, (ready, seen_start, done, seed) = answers(2, source)
+    by_key = {record.key: record for record in records()}
+    assert by_key["init_stop"].time_ms >= ready and seen_start and by_key["run_stop"].time_ms >= done
+    assert (
+        by_key["seed"].value == seed == zero[3] and mlptools.check_log("mlperf_compliance.log", "6.1.0").findings == []
+    )
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "with llama.new_run() as run: run.start()",
+        "ssd_print('submission_benchmark', 'llama31_8b'); ssd_print('run_start')",
+    ],
+)
+def test_strict_mode_stops_every_rank(source):
+    found = outcomes(2, f"setup_dist()\n{source}", 'opt_name="sgd"', MLPTOOLS_CHECK="strict")
+    assert [(status, "DoomedRunError" in output) for status, output in found] == [(1, True)] * 2
+    assert "run_start" not in keys()
+
+
+@pytest.mark.parametrize("ending", ["1 / 0", "Path('waiting').touch(); dist.barrier()"])
+def test_an_abort_does_not_wait_for_other_ranks(ending):
+    source = f"""
+        setup_dist()
+        with llama.new_run() as run:
+            run.start()
+            time.sleep(1000 * get_rank())
+            {ending}
+    """
+    with ranks(2, source) as (zero, one):
+        if "barrier" in ending:
+            wait_until(Path("waiting").exists)
+            time.sleep(0.3)
+            zero.send_signal(signal.SIGTERM)
+        assert zero.wait(PATIENCE_SECONDS) != 0 and one.poll() is None
+    assert records()[-1].metadata["status"] == "aborted"
+
+
+def test_configure_omp_reaches_a_torch_that_is_imported():
+    source = "import torch, mlptools; print(sorted(mlptools.configure_omp(3)), torch.get_num_threads())"
+    assert succeeded(python(source)).stdout == "['OMP_NUM_THREADS', 'torch.num_threads'] 3\n"
+    assert succeeded(python(source, env={"OMP_NUM_THREADS": "1"})).stdout == "[] 1\n"
+
+
+def test_hpu_against_the_stand_in():
+    source = """
+        import habana_frameworks.torch as habana
+        alone = broadcast_seeds(2**31 + 5, use_hpu=True)
+        barrier(use_hpu=True)
+        without_group, habana.calls[:] = habana.calls[:], []
+        device = setup_dist()
+        assert os.environ["MASTER_PORT"] != "12345"
+
+        sent, to, broadcast = [], torch.Tensor.to, dist.broadcast
+        torch.Tensor.to = lambda tensor, where: sent.append(str(where)) or tensor  # there is no HPU to move it to
+        dist.broadcast = lambda tensor, src: sent.append(str(tensor.dtype)) or broadcast(tensor, src)
+        shared = broadcast_seeds(2**63 + 2**30 + 1 + get_rank())
+        seed_everything(2**40)
+        ssd_print(key="k")
+        print(json.dumps([alone, without_group, str(device), dist.get_backend(), shared, sent, habana.calls]))
+    """
+    for rank, answer in enumerate(answers(2, source, hpu="yes")):
+        assert answer == [
+            5,
+            ["mark_step", "synchronize"],
+            "hpu",
+            "hccl",
+            2**30 + 1,
+            ["hpu", "hpu", "torch.int32"],
+            [["initialize", 2, rank, rank], "manual_seed_all", "mark_step", "synchronize"],
+        ]
+
+
+def test_a_device_that_is_not_there_is_a_clear_error():
+    with pytest.raises(mlptools.DistError, match="Habana's PyTorch bridge cannot be imported"):
+        mlptools.barrier(use_hpu=True)
+    with pytest.raises(mlptools.DistError, match="unknown device 'tpu'"):
+        mlptools.barrier("tpu")

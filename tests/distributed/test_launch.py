@@ -1,0 +1,252 @@
+"""multi_proc_run, mlptools launch and the demo, on real processes."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import mlptools
+from mlptools import LaunchConfig
+from tests.helpers import (
+    MLPTOOLS,
+    PATIENCE_SECONDS,
+    PROGRAMS,
+    ROOT,
+    cli,
+    is_alive,
+    python,
+    records,
+    run,
+    script,
+    started,
+    succeeded,
+    wait_until,
+)
+
+needs_slurm = pytest.mark.skipif(
+    not shutil.which("sinfo") or "SLURM_CONF" not in os.environ, reason="needs the Slurm of .ci/cluster.sh"
+)
+MODES = ["local", "submitit_local", pytest.param("slurm", marks=needs_slurm)]
+LLAMA = ["--", sys.executable, PROGRAMS / "llama.py"]
+
+SLEEPER = """
+    import os, signal, subprocess, sys, time
+    from pathlib import Path
+    rank = int(os.environ["RANK"])
+    if sys.argv[1] == "stubborn":
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    Path(f"{rank}.tmp").write_text(f"{os.getpid()} {subprocess.Popen(['sleep', '1000']).pid}")
+    os.rename(f"{rank}.tmp", f"{rank}.pids")
+    while rank == 1 and not Path("0.pids").exists():
+        time.sleep(0.05)
+    if rank == 1 and sys.argv[2] == "raise":
+        raise ValueError("no such shard")
+    if rank == 1 and sys.argv[2] == "kill":
+        os.kill(os.getpid(), signal.SIGKILL)
+    time.sleep(1000)
+"""
+
+
+@pytest.fixture(autouse=True)
+def tests_are_importable_in_ranks():
+    os.environ["PYTHONPATH"] = str(ROOT)
+
+
+def nothing_is_left():
+    pids = [int(pid) for path in Path().glob("*.pids") for pid in path.read_text().split()]
+    return len(pids) >= 2 and wait_until(lambda: not any(map(is_alive, pids)))
+
+
+def summed(scale, offset=0):
+    total = torch.tensor([mlptools.get_rank() + 1])
+    torch.distributed.all_reduce(total)
+    return mlptools.get_rank(), total * scale + offset
+
+
+def fail_on_rank_1(how):
+    Path(f"{mlptools.get_rank()}.pids").write_text(str(os.getpid()))
+    mlptools.barrier()
+    if mlptools.get_rank() == 1:
+        os.kill(os.getpid(), signal.SIGKILL) if how == "kill" else {}["shard"]
+    mlptools.barrier()
+
+
+def listening_addresses():
+    mlptools.barrier()
+    processes = {f"pid={os.getpid()},", f"pid={os.getppid()},"}
+    lines = subprocess.check_output(["ss", "-Hltnp"], text=True).splitlines()
+    mlptools.barrier()
+    return [line.split()[3].rpartition(":")[0] for line in lines if any(process in line for process in processes)]
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_results_come_back_by_rank(mode):
+    handler = signal.getsignal(signal.SIGINT)
+    results = mlptools.multi_proc_run(2, summed, (10,), {"offset": 1}, config=LaunchConfig(mode=mode, device="cpu"))
+    assert results == {0: (0, 31), 1: (1, 31)} and signal.getsignal(signal.SIGINT) is handler
+
+
+def test_one_rank_runs_in_this_process():
+    assert mlptools.multi_proc_run(1, lambda: (os.getpid(), torch.distributed.is_initialized())) == {
+        0: (os.getpid(), True)
+    }
+    assert not torch.distributed.is_initialized()
+
+
+def test_fork_on_request():
+    source = "from mlptools import *; print(multi_proc_run(2, lambda: get_rank(), config=LaunchConfig(start_method='fork', device='cpu')))"
+    assert succeeded(python(source)).stdout == "{0: 0, 1: 1}\n"
+    with pytest.raises(mlptools.MlptoolsError, match="must be picklable"):
+        mlptools.multi_proc_run(2, lambda: None)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    ("how", "words"), [("raise", "rank 1 raised KeyError: 'shard'"), ("kill", "rank 1 was (killed|ended)")]
+)
+def test_a_functions_failure_names_its_rank(mode, how, words):
+    with pytest.raises(mlptools.LaunchError, match=words) as caught:
+        mlptools.multi_proc_run(2, fail_on_rank_1, (how,), config=LaunchConfig(mode=mode, device="cpu"))
+    assert caught.value.rank == 1 and nothing_is_left()
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    ("how", "words"), [("raise", "exited with status 1: ValueError: no such shard"), ("kill", "was killed by SIGKILL")]
+)
+def test_a_commands_failure_names_its_rank_and_stops_the_rest(mode, how, words):
+    manner = "stubborn" if mode != "slurm" else "willing"  # Slurm gives a stubborn rank half a minute
+    done = run(*MLPTOOLS, "launch", "--nproc", 2, "--mode", mode, "--", sys.executable, script(SLEEPER), manner, how)
+    assert done.returncode == 1 and done.stderr.splitlines()[-1] == f"mlptools: rank 1 {words}" and nothing_is_left()
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_leaves_no_process_behind(mode, number):
+    with started(
+        *MLPTOOLS, "launch", "--nproc", 2, "--mode", mode, "--", sys.executable, script(SLEEPER), "willing", "sleep"
+    ) as process:
+        wait_until(lambda: len(list(Path().glob("*.pids"))) == 2)
+        process.send_signal(number)
+        assert process.wait(PATIENCE_SECONDS) == 128 + number
+        assert nothing_is_left() and "Traceback" not in process.stderr.read()
+
+
+@pytest.mark.skipif(not shutil.which("ss"), reason="needs iproute2's ss")
+def test_a_one_machine_job_listens_on_loopback_only():
+    for addresses in mlptools.multi_proc_run(2, listening_addresses, config=LaunchConfig(device="cpu")).values():
+        assert len(addresses) >= 2 and set(addresses) == {"127.0.0.1"}
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_plain_torch_script_is_launched_too(mode):
+    source = (
+        "import torch.distributed as d; d.init_process_group('gloo'); d.barrier(); open(f'{d.get_rank()}.done', 'w')"
+    )
+    succeeded(cli("launch", "--nproc", 2, "--mode", mode, "--", sys.executable, "-c", source))
+    assert len(list(Path().glob("*.done"))) == 2
+
+
+def test_the_dry_run_shows_the_whole_request():
+    options = "--nproc 12 --gpus-per-node 8 --cpus-per-rank 10 --memory-gb 1.5 --time-limit-min 90 --partition p --constraint h100 --name n"
+    lines = succeeded(
+        cli("launch", "--mode", "slurm", "--dry-run", *options.split(), "--comment", "a; b", "--", "train", "$x")
+    ).stdout.splitlines()
+    for flag in "nodes=2 ntasks-per-node=6 gpus-per-node=6 cpus-per-task=10 mem=1536M time=90 partition=p constraint=h100 job-name=n".split():  # noqa: SIM905
+        assert f"#SBATCH --{flag}" in lines
+    assert "#SBATCH --comment='a; b'" in lines and "# each rank runs: train '$x'" in lines
+    assert "mail" not in "".join(lines) and os.listdir() == []
+    output = cli("launch", "--mode", "slurm", "--dry-run", "--mail-user", "me", "--", "train").stdout
+    assert "--mail-user=me" in output and "--time" not in output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("--mode slurm --nproc 13 --gpus-per-node 8 -- true", "do not divide evenly"),
+        ("--mode slurm --nproc 12 --gpus-per-node 8 --nodes 1 -- true", "more GPUs than 1 x 8"),
+        ("--mode submitit_local --nproc 12 --gpus-per-node 8 -- true", "uses one machine"),
+        ("--mode slurm -- true", "needs sbatch and srun"),
+        ("-- train.py", "put python before it"),
+        ("--runs 2 -- true", "needs --out"),
+        ("--nproc 2", "no command"),
+    ],
+)
+def test_requests_that_cannot_be_met(arguments, words):
+    done = cli("launch", *arguments.split(), env={"PATH": ""})
+    assert done.returncode == 2 and words in done.stderr
+
+
+@needs_slurm
+def test_a_job_that_slurm_refuses():
+    done = cli("launch", "--mode", "slurm", "--partition", "none", "--", "true")
+    assert done.returncode == 1 and "not accepted" in done.stderr and "partition" in done.stderr
+
+
+def test_a_job_that_is_asked_to_requeue_starts_again():
+    source = """
+        import os, signal, time
+        if not os.path.exists("tried"):
+            open("tried", "w")
+            os.kill(os.getppid(), signal.SIGUSR2)  # what comes shortly before the time limit
+            time.sleep(1000)
+        open("finished", "w")
+    """
+    command = ["launch", "--mode", "submitit_local", "--time-limit-min", 5, "--retries"]
+    succeeded(cli(*command, 1, "--", sys.executable, script(source)))
+    assert Path("finished").exists()
+    Path("tried").unlink()
+    done = cli(*command, 0, "--", sys.executable, "script.py")
+    assert done.returncode == 1 and "time" in done.stderr.splitlines()[-1]
+
+
+def seed_of(log):
+    return next(record.value for record in records(log) if record.key == "seed")
+
+
+def test_a_series_goes_on_where_it_stopped_and_overwrites_nothing():
+    series = ["launch", "--out", "out", "--ruleset", "6.1.0", "--runs"]
+    succeeded(cli(*series, 2, *LLAMA))
+    first = Path("out/result_0.txt").read_bytes()
+    cut = b"".join(Path("out/result_1.txt").read_bytes().splitlines(True)[:-1])
+    Path("out/result_1.txt").write_bytes(cut)
+
+    done = succeeded(cli(*series, 3, *LLAMA))
+    assert (Path("out/result_0.txt").read_bytes(), Path("out/result_1.txt.1").read_bytes()) == (first, cut)
+    assert len({seed_of(log) for log in Path("out").iterdir()}) == 4
+    assert f"run 3 of 3: starting with seed {seed_of('out/result_2.txt')}" in done.stderr
+    assert done.stdout.count("PASS out/result_") == 3
+
+
+def test_a_series_reports_runs_that_fail_their_check_or_write_no_log():
+    done = cli("launch", "--out", "out", "--runs", 3, "--fail-fast", *LLAMA, 'opt_name="sgd"')
+    assert done.returncode == 1 and 'opt_name is "sgd"' in done.stdout and os.listdir("out") == ["result_0.txt"]
+    done = cli("launch", "--out", "other", "--runs", 3, "--", "true")
+    assert done.returncode == 1 and "COMPLIANCE_FILE" in done.stderr
+
+
+@pytest.mark.parametrize("mode", ["local", "submitit_local"])
+def test_clearing_caches_logs_what_happened(mode):
+    os.environ["RUN_OPTIONS"] = json.dumps({"cache_cleared": None})
+    succeeded(run(*LLAMA[1:]))
+    done = succeeded(cli("launch", "--mode", mode, "--clear-caches", *LLAMA))
+    can_flush = os.access("/proc/sys/vm/drop_caches", os.W_OK)
+    assert [record.value for record in records() if record.key == "cache_clear"] == [can_flush]
+    assert can_flush or mode != "local" or "was not flushed" in done.stderr
+    assert mlptools.check_log("mlperf_compliance.log", "6.1.0").ok
+
+
+def test_the_demo_trains_passes_and_repeats():
+    accuracies = []
+    for seed in (1, 1, 2):
+        done = succeeded(cli("demo", "--seed", seed, "--out", "demo"))
+        assert done.stdout.splitlines()[-1].startswith("PASS (not official") and "WARNING" not in done.stderr
+        accuracies.append([record.value for record in records("demo/run.log") if record.key == "eval_accuracy"])
+    assert accuracies[0] == accuracies[1] != accuracies[2] and accuracies[0][0] < 0.97 <= accuracies[0][-1]
+    succeeded(cli("check", "demo/run.log", "--strict"))

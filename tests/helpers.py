@@ -1,0 +1,122 @@
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import mlptools
+from compliance import official
+from compliance.make_samples import write
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared"
+PROGRAMS = ROOT / "tests" / "programs"
+MLPTOOLS = [sys.executable, "-m", "mlptools"]
+PATIENCE_SECONDS = 180  # only against hangs; no test measures speed
+
+
+def run(*command, env=None, **options):
+    options = {"capture_output": True, "encoding": "utf-8", "errors": "replace", "timeout": PATIENCE_SECONDS} | options
+    return subprocess.run(list(map(str, command)), env=os.environ | (env or {}), **options)
+
+
+def cli(*arguments, **options):
+    done = run(*MLPTOOLS, *arguments, **options)
+    assert "Traceback" not in (done.stderr or "")
+    return done
+
+
+def cli_json(*arguments):
+    def refuse(name):
+        raise AssertionError(f"{name} is not JSON")
+
+    return json.loads(cli(*arguments, "--format", "json").stdout, parse_constant=refuse)
+
+
+def script(source, name="script.py"):
+    Path(name).write_text(textwrap.dedent(source))
+    return name
+
+
+def python(source, *arguments, **options):
+    return run(sys.executable, script(source), *arguments, **options)
+
+
+def succeeded(done):
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
+    return done
+
+
+@contextlib.contextmanager
+def started(*command, env=None, **options):
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"} | options
+    with subprocess.Popen(list(map(str, command)), env=os.environ | (env or {}), **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return value
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+def records(path="mlperf_compliance.log"):
+    return list(mlptools.read_log(path))
+
+
+def keys(path="mlperf_compliance.log"):
+    return [record.key for record in records(path)]
+
+
+def checked(log, ruleset="6.1.0", **options):
+    """Check events or bytes, and hold the verdict against the official checker's."""
+    path = Path("run.log")
+    path.write_bytes(log) if isinstance(log, bytes) else write(path, log)
+    result = mlptools.check_log(path, ruleset, **options)
+    assert result.ok == (official.log_verdict(path, ruleset, result.usage, options.get("werror", False)) == "pass")
+    assert result.ok != any(finding.severity == "error" for finding in result.findings)
+    return result
+
+
+def findings(log, ruleset="6.1.0", **options):
+    return [(each.severity, each.rule, each.line, each.message) for each in checked(log, ruleset, **options).findings]
+
+
+def index_of(events, key, occurrence=0):
+    return [index for index, each in enumerate(events) if isinstance(each, dict) and each["key"] == key][occurrence]
+
+
+def line_of(events, key, occurrence=0):
+    return index_of(events, key, occurrence) + 1
+
+
+def changed(events, key, occurrence=0, meta=None, **fields):
+    index = index_of(events, key, occurrence)
+    new = events[index] | fields | ({"metadata": events[index]["metadata"] | meta} if meta else {})
+    return [*events[:index], new, *events[index + 1 :]]
+
+
+def without(events, *unwanted):
+    return [each for each in events if each["key"] not in unwanted]
+
+
+def moved(events, key, after):
+    events = list(events)
+    event = events.pop(index_of(events, key))
+    events.insert(index_of(events, after) + 1, event)
+    return events

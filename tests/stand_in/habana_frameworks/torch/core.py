@@ -1,0 +1,5 @@
+from . import calls
+
+
+def mark_step():
+    calls.append("mark_step")

@@ -1,0 +1,282 @@
+"""Submissions get the official package checker's verdict, and advice on top."""
+
+import json
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import mlptools
+from compliance import official
+from compliance.make_samples import START_MS, SYSTEM, event, llama_run, text, write, write_result
+from tests.helpers import changed, cli, cli_json, python, succeeded, without
+
+ORG = Path("Org")
+
+
+def ten_runs(evaluations=15, **settings):
+    return [llama_run(index, 50 + index, evaluations, **settings) for index in range(10)]
+
+
+def result(runs=None, **options):
+    return write_result(ORG, runs or ten_runs(), **options)
+
+
+def remarks(**flags):
+    """The folders' findings, once the verdict is shown to be the official one."""
+    summary = mlptools.check_submission(ORG, "6.1.0", **flags)
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = shutil.copytree(ORG, Path(scratch, "Org"), symlinks=True)
+        waivers = {"rcp_bypass": flags.get("rcp_bypass", False), "seed_bypass": flags.get("seed_checker_bypass", False)}
+        assert summary.ok == (official.package_verdict(copy, "6.1.0", **waivers) == "pass")
+    found = [finding for folder in summary.folders for finding in folder.findings if finding.severity != "note"]
+    assert summary.ok != any(finding.severity == "error" for finding in found)
+    return [(finding.severity, finding.rule, finding.message) for finding in found]
+
+
+def only(**flags):
+    (finding,) = remarks(**flags)
+    return finding
+
+
+def with_power(folder, skip=(), gap_after=None):
+    for index in set(range(10)) - set(skip):
+        seconds = [
+            second for second in range(1, (50 + index) * 60) if gap_after is None or not 0 < second - gap_after < 60
+        ]
+        readings = [event("power_reading", 1000, START_MS + second * 1000) for second in seconds]
+        marks = [event("power_measurement_start"), event("power_measurement_stop", None, readings[-1]["time_ms"])]
+        write(
+            folder / f"power/result_{index}/node_0.txt", [event("conversion_eff", 0.5), marks[0], *readings, marks[1]]
+        )
+        write(folder / f"power/result_{index}/sw_0.txt", [event("interconnect_power_est", 100)])
+    return folder
+
+
+def test_a_clean_submission_at_every_level():
+    folder = result()
+    assert remarks() == []
+    shutil.copytree(ORG, "Other")
+    for path, logs, kinds in (
+        (folder, 10, ["result"]),
+        (ORG, 10, ["result", "organisation"]),
+        (".", 20, ["result", "organisation"] * 2),
+    ):
+        document = cli_json("check", path)
+        assert (document["ok"], len(document["logs"]), [each["kind"] for each in document["folders"]]) == (
+            True,
+            logs,
+            kinds,
+        )
+
+
+@pytest.mark.parametrize(("count", "words"), [(9, "9 of 10 runs"), (11, "11 runs, expected exactly 10")])
+def test_run_counts(count, words):
+    result([llama_run(index, 50 + index) for index in range(count)])
+    assert only()[:2] == ("error", "run-count") and words in only()[2]
+
+
+def test_one_failing_log_is_tolerated_and_two_are_not():
+    folder = result()
+    write(folder / "result_3.txt", changed(llama_run(3, 53), "submission_platform", value=""))
+    assert only()[:2] == ("warning", "failed-runs") and "result_3.txt" in only()[2]
+    write(folder / "result_4.txt", changed(llama_run(4, 54), "submission_platform", value=""))
+    assert only() == ("error", "failed-runs", "2 runs fail, and 1 may: result_3.txt and result_4.txt")
+
+
+def test_a_log_that_crashes_the_official_checker_is_not_tolerated():
+    write(result() / "result_3.txt", changed(llama_run(3, 53), "eval_accuracy", value=None))
+    assert only() == ("error", "official-crash", "result_3.txt would crash the official checker")
+
+
+@pytest.mark.parametrize(
+    ("log", "words"),
+    [
+        (llama_run(4, 53), "2 runs share seed 4"),
+        (without(llama_run(3, 53), "seed"), "result_3.txt logs no seed"),
+        ([*llama_run(3, 53), event("seed", 3)], "logged more than once"),
+        ([*llama_run(3, 53), ":::MLLOG {"], "unreadable record"),
+    ],
+)
+def test_seeds(log, words):
+    write(result() / "result_3.txt", log)
+    assert [
+        message for severity, rule, message in remarks() if (severity, rule) == ("error", "seeds") and words in message
+    ]
+    assert ("warning", "waived") in [finding[:2] for finding in remarks(seed_checker_bypass=True)]
+
+
+@pytest.mark.parametrize(
+    ("place", "contents", "passes"),
+    [
+        (".", "rcp-bypass", True),
+        ("..", "x\nrcp-bypass", True),
+        (".", "rcp-bypass\n", False),
+        (".", "rcp-bypass\r\n", False),
+        (".", "\ufeffrcp-bypass", False),
+    ],
+)
+def test_waivers(place, contents, passes):
+    folder = result(ten_runs(evaluations=8))
+    assert only()[:2] == ("error", "rcp") and only(rcp_bypass=True)[:2] == ("warning", "waived")
+    (folder / place / "package_checker_params").write_bytes(contents.encode())
+    assert [finding[1] for finding in remarks()] == (["waived"] if passes else ["rcp", "ignored-waiver"])
+
+
+def test_the_rcp_checks_substring_quirk_is_followed_and_named():
+    result(ten_runs(eval_global_batch_size=100_000))
+    assert "no reference for batch size 100000" in only()[2]
+    assert '"eval_global_batch_size" record' in cli("check", ORG).stdout
+
+
+def test_unconverged_runs_cannot_be_waived():
+    runs = ten_runs()
+    result([changed(run, "run_stop", meta={"status": "aborted"}) for run in runs[:2]] + runs[2:])
+    assert remarks(rcp_bypass=True)[0][:2] == ("error", "rcp")
+
+
+@pytest.mark.parametrize(
+    ("contents", "words"),
+    [
+        (None, "missing"),
+        (b"{", "not valid JSON"),
+        (b"[]", "not a JSON object"),
+        (b"\xef\xbb\xbf" + json.dumps(SYSTEM).encode(), "byte order mark"),
+        (json.dumps(SYSTEM).encode("utf-16"), "UTF-16"),
+        (json.dumps(SYSTEM | {"framework": 2}).encode(), "as a string"),
+        (json.dumps(SYSTEM | {"status": "onprem"}).encode(), 'expected "Available on-premise"'),
+        (json.dumps({name: value for name, value in SYSTEM.items() if name != "cooling"}).encode(), "no cooling"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_system_file_is_a_finding_and_the_rest_is_checked(contents, words):
+    result()
+    path = ORG / "systems/sample.json"
+    path.unlink() if contents is None else path.write_bytes(contents)
+    assert only()[:2] == ("error", "system-file") and words in only()[2]
+    assert len(mlptools.check_submission(ORG).logs) == 10
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda path: path.touch(), lambda path: path.mkdir(), lambda path: path.symlink_to(path.name), os.mkfifo]
+)
+def test_an_unusable_log_is_a_finding_and_the_rest_is_checked(spoil):
+    path = result() / "result_3.txt"
+    path.unlink()
+    spoil(path)
+    document = cli_json("check", ORG)
+    assert not document["ok"]
+    assert [log["path"] for log in document["logs"] if log["verdict"] == "fail"] == [str(path)] and len(
+        document["logs"]
+    ) == 10
+
+
+def test_what_the_repository_checker_refuses():
+    folder = result()
+    (ORG / "benchmarks/my notes").touch()
+    (ORG / "benchmarks/.DS_Store").touch()
+    (ORG / "benchmarks/gone").symlink_to("/no/such/file")
+    (folder / "loop").symlink_to("..")
+    with open(ORG / "benchmarks/weights", "wb") as file:
+        file.truncate(51 * 2**20)
+    assert sorted(message for _, _, message in remarks()) == [
+        "the file has 51.0 MiB, the limit is 50 MiB",
+        "the link is broken",
+        "the link leads in a circle",
+        "the name has a space",
+        "the name starts with a dot",
+    ]
+    assert cli("check", ORG, "--strict").returncode == 1
+
+
+def shifted(events, milliseconds):
+    return [each | {"time_ms": each["time_ms"] + milliseconds} for each in events]
+
+
+@pytest.mark.parametrize(
+    ("log", "rule", "words"),
+    [
+        (llama_run(3, 53, micro_batch_size=2), "mixed-settings", "micro_batch_size is 2 in result_3.txt, but 4"),
+        (changed(shifted(llama_run(4, 54), 10**6), "seed", value=99), "copied-runs", "result_3.txt and result_4.txt"),
+        (changed(llama_run(4, 53), "seed", meta={"lineno": 2}), "shared-seed", "from different lines"),
+        (llama_run(3, 53, submission_org="Elsewhere"), "disagreement", 'submitter is "SampleOrg"'),
+        (llama_run(3, 53, config_filename="other.sh"), "missing-config", '"other.sh"'),
+        (changed(llama_run(3, 5), "run_stop", meta={"status": "aborted"}), "aborted-run-scored", "as the fastest"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_advice(log, rule, words):
+    write(result() / "result_3.txt", log)
+    assert only()[:2] == ("warning", rule) and words in only()[2]
+
+
+def test_what_the_official_checker_skips():
+    result(division="Closed")
+    write(ORG / "results/sample/result_0.txt", llama_run())
+    shutil.copytree(ORG / "results/sample/llama31_8b", ORG / "results/sample/llama2-70b-lora")
+    found = remarks()
+    assert {finding[:2] for finding in found} == {("warning", "skipped-check")} and len(found) == 3
+
+
+def test_nothing_to_check_is_status_2():
+    Path("empty").mkdir()
+    result(place="lama31_8b")
+    assert [cli("check", path).returncode for path in ("empty", ORG, ORG / "results/sample/lama31_8b")] == [2, 2, 2]
+    with pytest.raises(mlptools.CheckError, match="no such folder"):
+        mlptools.check_submission("absent")
+
+
+@pytest.mark.parametrize(("skip", "severity"), [([3], "warning"), ([3, 4], "error")])
+def test_a_run_without_power_files_counts_as_failed(skip, severity):
+    with_power(result(), skip)
+    assert (severity, "power-files", "power/result_3 is missing") in remarks()
+
+
+def test_gaps_in_power_readings():
+    with_power(result(), gap_after=100)
+    assert only() == ("warning", "power-readings", "a gap of 60 s in the power readings (likewise 9 more files)")
+
+
+def test_one_ruleset_holds_for_a_submission():
+    write(result() / "result_3.txt", without(llama_run(3, 53, start_ms=1_759_000_000_000), "config_filename"))
+    logs = mlptools.check_submission(ORG).logs
+    assert {log.ruleset for log in logs} == {"6.1.0"} and [log.ok for log in logs].count(False) == 1
+
+
+def test_each_log_is_read_once():
+    result()
+    source = """
+        import sys, mlptools
+        opened = []
+        sys.addaudithook(lambda event, arguments: event == "open" and opened.append(str(arguments[0])))
+        mlptools.check_submission("Org")
+        print(len([path for path in opened if path.endswith(".txt") and "result_" in path]))
+    """
+    assert succeeded(python(source)).stdout == "10\n"
+
+
+def test_checking_and_scoring_leave_the_tree_as_it_was():
+    (with_power(result(ten_runs(evaluations=14))) / "scaling.json").write_text('{"scaling_factor": 1.5}')
+    result(system="other")
+
+    def snapshot():
+        return {path: (path.stat().st_mtime_ns, path.is_file() and path.read_bytes()) for path in Path().rglob("*")}
+
+    before = snapshot()
+    for command in (["check", ORG, "--jobs", "2"], ["score", ORG], ["score", ORG, "--format", "csv"]):
+        assert cli(*command).stdout
+    assert snapshot() == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="RLIMIT_DATA caps memory only on Linux")
+def test_thousands_of_logs_need_little_memory():
+    from tests.check.test_reading import CAPPED
+
+    Path("many").mkdir()
+    Path("many/0.log").write_text(text(llama_run(evaluations=1)))
+    for index in range(1, 5000):
+        os.link("many/0.log", f"many/{index}.log")
+    assert "5000 of 5000 logs pass" in succeeded(python(CAPPED, "check", "many", "--jobs", "1")).stdout

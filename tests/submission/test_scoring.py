@@ -1,0 +1,220 @@
+"""Scores, RCP limits and energy are the official tools'."""
+
+import base64
+import csv
+import html.parser
+import io
+import json
+import random
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from mlperf_logging.rcp_checker.rcp_checker import RCP_Checker
+
+import mlptools
+from compliance import compare, official
+from compliance.make_samples import SAMPLES, START_MS, llama_run, write, write_samples
+from mlptools.check import rulesets
+from mlptools.submission import reference
+from tests.helpers import changed, cli, cli_json, python, run, succeeded, without
+from tests.submission.test_checking import ORG, result, ten_runs, with_power
+
+A_LITTLE_FAST = [llama_run(index, 50 + index, 14 + index % 2) for index in range(10)]
+
+
+def score(path=ORG, **options):
+    (found,) = mlptools.score_results(path, **options)
+    return found
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_results_score_as_they_do_officially(seed):
+    chance, batch_size = random.Random(seed), (16, 32, 48, 64, 100, 8, 32, 4096)[seed]
+    runs = [
+        llama_run(
+            index,
+            chance.uniform(40, 60),
+            chance.randint(13, 15 + batch_size % 1000 // 12),
+            global_batch_size=batch_size,
+        )
+        for index in range(10)
+    ]
+    for index in chance.sample(range(10), seed % 3):
+        runs[index] = without(runs[index], chance.choice(("run_stop", "max_steps")))
+    folder = result(runs)
+    ours = score()
+    passed, factor = official.rcp(folder, "6.1.0")
+    assert (ours.rcp.verdict == "pass", ours.rcp.factor) == (passed, pytest.approx(factor, rel=1e-9))
+    assert ours.minutes == pytest.approx(official.score(folder, "llama31_8b", "6.1.0")["minutes"], rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("ruleset", "benchmark"),
+    [("5.1.0", "llama31_405b"), ("5.1.0", "dlrm_dcnv2"), ("4.0.0", "unet3d"), ("6.1.0", "flux1")],
+)
+def test_limits_are_the_official_ones(ruleset, benchmark):
+    (ours,) = rulesets.matching(ruleset, "training")
+    for record in RCP_Checker("training", ruleset, benchmark, False).pruned_rcp_data.values():
+        limit = reference.limit_for(ours, benchmark, record["BS"])
+        minimum = record["Min Epochs"] - 46080 * (benchmark == "llama31_405b")
+        assert (limit.basis, limit.mean, limit.minimum) == (
+            "exact",
+            pytest.approx(record["RCP Mean"]),
+            pytest.approx(minimum, rel=1e-9),
+        )
+
+
+def test_the_rule_texts_pruning_goes_back_over_earlier_points():
+    points = [reference.Point(size, mean, 1, 8) for size, mean in ((1, 10), (2, 14), (3, 19), (4, 16))]
+    assert [point.batch_size for point in reference.pruned(points)] == [1, 2, 4]
+    assert [point.batch_size for point in reference.pruned(points, to_envelope=True)] == [1, 4]
+
+
+def test_the_json_has_the_fixed_fields_and_never_changes():
+    folder = result(A_LITTLE_FAST)
+    document = cli_json("score", ORG)
+    (found,) = document["results"]
+    assert (document["schema"], found["path"], found["benchmark"], found["raw_minutes"]) == (
+        1,
+        str(folder),
+        "llama31_8b",
+        54.5,
+    )
+    assert found["scaling_factor"] == found["rcp"]["factor"] > 1 and found["scaling_source"] == "rcp"
+    assert (found["minutes"], found["energy_joules"]) == (54.5 * found["scaling_factor"], None)
+    assert [each["dropped"] for each in found["runs"]] == ["fastest", *[None] * 8, "slowest"]
+    assert cli_json("score", ORG) == document
+
+
+def test_energy():
+    folder = with_power(result())
+    assert score().energy_joules == pytest.approx((0.5 * 1000 + 100) * 54.5 * 60)
+    assert score().energy_joules == pytest.approx(
+        official.score(folder, "llama31_8b", "6.1.0")["energy_joules"], rel=1e-9
+    )
+    (folder / "power/result_4/node_0.txt").write_text("")
+    assert (score().minutes, score().energy_joules) == (54.5, None)
+    assert "power_measurement_start is missing" in score().notes[0]
+
+
+def test_any_folder_of_logs_is_scored_provisionally():
+    for index in range(4):
+        write(Path(f"logs/job-{index}.out"), llama_run(index, 50 + index**2))
+    Path("logs/README").write_text("no log")
+    assert (score("logs").minutes, score("logs").provisional) == (52.5, True)
+    assert "52.5 min (provisional)" in cli("score", *sorted(Path("logs").glob("*.out"))).stdout
+    done = cli("score", "logs/job-0.out", "logs/job-1.out")
+    assert done.returncode == 1 and "no result" in done.stdout and "job-1.out" in done.stdout
+
+
+def test_with_more_runs_the_median_window_is_named():
+    result([llama_run(index, 50 + index, start_ms=START_MS - index * 10**7) for index in range(12)])
+    window = score().median_window
+    assert [Path(path).name for path in window.runs] == [f"result_{index}.txt" for index in range(10, 0, -1)]
+    assert window.raw_minutes == 55.5
+
+
+def test_scaling_json_is_written_only_when_asked_and_replaced_only_by_force():
+    path = result(A_LITTLE_FAST) / "scaling.json"
+    factor = score().rcp.factor
+    assert cli("score", ORG).returncode == 0 and not path.exists()
+    succeeded(cli("score", ORG, "--write-scaling"))
+    assert json.loads(path.read_text()) == {"scaling_factor": factor}
+
+    path.write_text('{"scaling_factor": 1.25}')
+    done = cli("score", ORG, "--write-scaling")
+    assert done.returncode == 2 and "--force" in done.stderr and score().minutes == 54.5 * 1.25
+    assert cli_json("score", ORG, "--write-scaling", "--force")["results"][0]["scaling_factor"] == factor
+    assert json.loads(path.read_text()) == {"scaling_factor": factor}
+
+
+@pytest.mark.parametrize("contents", ["", '{"scaling_factor": "1.2"}', '{"scaling_factor": NaN}', "{}"])
+def test_an_unusable_scaling_json_gives_no_scaled_score(contents):
+    (result() / "scaling.json").write_text(contents)
+    assert (score().raw_minutes, score().minutes) == (54.5, None) and "scaling.json cannot be used" in score().notes[0]
+
+
+def test_a_csv_cell_never_becomes_a_formula():
+    for index in range(3):
+        write(Path(f"=cmd/-{index}.log"), llama_run(index, 50 + index, submission_benchmark="@SUM(1)"))
+    (row,) = csv.DictReader(io.StringIO(cli("score", "=cmd", "--format", "csv").stdout))
+    assert (row["path"], row["benchmark"]) == ("'=cmd", "'@SUM(1)") and row["dropped_runs"].startswith("'-")
+
+
+def test_published_scores(published):
+    weak = score(published / "hpc_3.0/HPE+LBNL/results/perlmutter_10x128x4_ngc21.09_pytorch/weak/deepcam")
+    assert (weak.minutes, weak.throughput.models, weak.throughput.instance_scale) == (pytest.approx(4.846933), 10, 512)
+    powered = {each.benchmark: each for each in mlptools.score_results(published / "training_4.0/smc-ac-power")}
+    assert (powered["resnet"].minutes, powered["resnet"].energy_joules) == pytest.approx((13.425142, 5_671_887.21))
+    assert (powered["ssd"].minutes, powered["ssd"].energy_joules) == pytest.approx((36.177739, 14_890_637.67))
+
+
+def test_the_samples_are_current_and_the_comparison_passes_on_them():
+    write_samples(Path("fresh"))
+    for path in Path("fresh").rglob("*.*"):
+        assert path.is_dir() or path.read_bytes() == (SAMPLES / path.relative_to("fresh")).read_bytes()
+    output = succeeded(
+        run(sys.executable, "-m", "compliance.compare", "fresh", env={"PYTHONPATH": str(SAMPLES.parents[1])})
+    ).stdout
+    assert "log: 10 compared, 0 different" in output and "RCP: 1 compared, 0 different" in output
+
+
+def test_the_comparison_notices_a_difference(monkeypatch):
+    (organisation,) = compare.organisations(SAMPLES)
+    real = mlptools.check_log
+    monkeypatch.setattr(mlptools, "check_log", lambda log, ruleset, usage: real(SAMPLES / "wrong.log"))
+    assert not any(comparison.agrees for comparison in compare.compare_logs(organisation))
+
+
+class Page(html.parser.HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(Path(path).read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_report_is_one_offline_page_with_log_text_escaped():
+    attack = "<script>alert(1)</script>"
+    runs = ten_runs()
+    folder = result([changed(runs[0], "opt_name", value=attack), *runs[1:]])
+    (folder / "result_9.txt").rename(folder / "result_<b>$^$.txt")
+    result(ten_runs(micro_batch_size=8), system="second")
+    succeeded(cli("report", ORG, "-o", "page.html"))
+    page = Page("page.html")
+    assert attack in page.text and not {"script", "link", "iframe"} & {tag for tag, _ in page.tags}
+    for words in ("result_0.txt:14", "54.5", "differ between systems", "micro_batch_size", "differ between runs"):
+        assert words in page.text
+    assert all(attributes["href"].startswith("#") for _, attributes in page.tags if "href" in attributes)
+    figures = [
+        base64.b64decode(attributes["src"].split(",")[1]).decode() for tag, attributes in page.tags if tag == "img"
+    ]
+    assert len(figures) == 6 and "target 3.3" in figures[0] and "evaluation" in figures[1] and "minimum" in figures[2]
+
+
+@pytest.mark.parametrize(
+    "log", [llama_run(), llama_run()[:20], [], changed(llama_run(), "run_start", time_ms=float("nan"))]
+)
+def test_a_report_on_one_log(log):
+    succeeded(cli("report", write(Path("run.log"), log)))
+    assert "run.log" in Page("report.html").text
+
+
+def test_a_report_never_overwrites_a_log():
+    shutil.copy(SAMPLES / "clean.log", "run.log")
+    assert cli("report", "run.log", "-o", "run.log").returncode == 2
+    assert mlptools.check_log("run.log").ok
+
+
+def test_a_missing_extra_gives_the_install_command():
+    done = python(
+        "import sys; sys.modules['jinja2'] = None; from mlptools.cli import main; sys.exit(main(['report', '.']))"
+    )
+    assert (done.returncode, done.stderr) == (2, "mlptools: jinja2 is not installed: pip install 'mlptools[report]'\n")
