@@ -18,7 +18,7 @@ export SLURM_CONF=$home/slurm.conf GLOO_SOCKET_IFNAME=lo
   printf '%s\n' ClusterName=mlptools SlurmUser=root MailProg=/bin/true \
     "SlurmctldHost=$(hostname -s)(127.0.0.1)" "AuthInfo=socket=$home/munge.socket" \
     CommunicationParameters=NoCtldInAddrAny,NoInAddrAny SlurmdParameters=config_overrides \
-    ProctrackType=proctrack/pgid TaskPlugin=task/none SelectType=select/cons_tres SelectTypeParameters=CR_CPU \
+    ProctrackType=proctrack/linuxproc TaskPlugin=task/none SelectType=select/cons_tres SelectTypeParameters=CR_CPU \
     "StateSaveLocation=$home/state" "SlurmdSpoolDir=$home/spool/%n" \
     "SlurmctldPidFile=$home/controller.pid" "SlurmdPidFile=$home/%n.pid"
   for node in 1 2; do

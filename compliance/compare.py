@@ -16,6 +16,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mlperf_logging.benchmark_meta import get_allowed_benchmarks
+
 import mlptools
 from compliance import official
 
@@ -60,8 +62,10 @@ def compare_package(kind: str, label: Path, copy: Path, organisation: Organisati
     except mlptools.CheckError:
         ours = "nothing to check"
     theirs = official.package_verdict(copy, organisation.ruleset, organisation.usage)
-    if ours == "nothing to check":  # there the official checker has looked at no log, whatever it says
-        return Comparison(f"{kind} with nothing to check", label, ours, theirs, True)
+    places = copy.glob("results/*/*/*" if organisation.usage == "hpc" else "results/*/*")
+    if not {place.name for place in places} & set(get_allowed_benchmarks(organisation.usage, organisation.ruleset)):
+        # The official checker finds no benchmark, reads no log and passes. mlptools must not.
+        return Comparison(f"{kind} with no benchmark folder", label, ours, theirs, ours != "pass")
     return Comparison(kind, label, ours, theirs, (ours == "pass") == (theirs == "pass"))
 
 

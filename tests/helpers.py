@@ -1,6 +1,7 @@
 import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -15,7 +16,7 @@ ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 PROGRAMS = ROOT / "tests" / "programs"
 MLPTOOLS = [sys.executable, "-m", "mlptools"]
-PATIENCE_SECONDS = 180  # only against hangs; no test measures speed
+PATIENCE_SECONDS = int(os.environ.get("TEST_PATIENCE_SECONDS", 180))  # only against hangs; no test measures speed
 
 
 def run(*command, env=None, **options):
@@ -53,6 +54,7 @@ def succeeded(done):
 @contextlib.contextmanager
 def started(*command, env=None, **options):
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"} | options
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # shells ignore it in the background
     with subprocess.Popen(list(map(str, command)), env=os.environ | (env or {}), **options) as process:
         try:
             yield process

@@ -11,7 +11,7 @@ from mlperf_logging import benchmark_meta
 from msgspec import Struct
 
 from mlptools.errors import CheckError
-from mlptools.text import clip, listing
+from mlptools.text import listing
 
 PACKAGE_FOLDER: str = os.path.dirname(mlperf_logging.__file__)
 RULES_FOLDER = os.path.join(PACKAGE_FOLDER, "compliance_checker")
@@ -134,7 +134,7 @@ def choose(
         return Choice(candidates[0], "the only round with this record format")
 
     known = sorted(name for name in set(benchmarks) if any(name in ruleset.benchmarks for ruleset in having))
-    which = f" with {listing([clip(name) for name in known])}" if known else ""
+    which = f" with {listing(known) if len(known) < 4 else 'these benchmarks'}" if known else ""
     still_open = [] if time_ms is None else [ruleset for ruleset in candidates if _was_open(ruleset, time_ms)]
     if time_ms is not None and still_open:
         reason = f"the first round{which} still open on {_day(time_ms)}"

@@ -18,10 +18,17 @@ from mlptools.dist.group import MEETING_SECONDS
 from mlptools.dist.launchers import Placement
 from mlptools.errors import MlptoolsError, import_extra, os_reason
 from mlptools.host.settings import DEFAULTED_THREADS_VARIABLE
-from mlptools.launch.work import Command, Function, RankFailure, Reports, blame, exit_failure, thread_defaults
-
-GRACE_SECONDS = 3  # between SIGTERM and SIGKILL
-ECHO_SECONDS = 3  # to wait for the rank that others only echo
+from mlptools.launch.work import (
+    GRACE_SECONDS,
+    Command,
+    Function,
+    RankFailure,
+    Reports,
+    blame,
+    exit_failure,
+    signal_groups,
+    thread_defaults,
+)
 
 _POLL_SECONDS = 0.02
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
@@ -85,10 +92,7 @@ def _run_function(work: Function, reports: Reports, rank: int) -> None:
         signal.signal(number, signal.SIG_DFL)
     if threads := os.environ.get(DEFAULTED_THREADS_VARIABLE):  # torch was imported before it was set
         sys.modules["torch"].set_num_threads(int(threads))
-    if not reports.run_and_report(rank, work.run):
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(1)  # ending the group might wait for the other ranks
+    reports.run_and_report(rank, work.run)
 
 
 def _watch(context: Any, reports: Reports, is_command: bool) -> list[RankFailure]:
@@ -101,7 +105,7 @@ def _watch(context: Any, reports: Reports, is_command: bool) -> list[RankFailure
                 if status or not is_command:
                     stderr = Path(context.stderrs[rank]) if is_command else None
                     failures.append(reports.failures().get(rank) or exit_failure(rank, status, stderr))
-        if any(not each.is_echo or time.time() - each.time > ECHO_SECONDS for each in failures):
+        if any(failure.is_conclusive for failure in failures):
             break
         time.sleep(_POLL_SECONDS)
     return failures
@@ -119,15 +123,10 @@ def _exit_status(context: Any, rank: int) -> int | None:
 def _stop(context: Any) -> None:
     groups = list(context.pids().values())
 
-    def signal_all(number: int) -> None:
-        for group in groups:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(group, number)
-
     with _signals_ignored():  # a second Ctrl-C must not cut the clean-up short
-        signal_all(signal.SIGTERM)
+        signal_groups(groups, signal.SIGTERM)
         context.close(timeout=GRACE_SECONDS)
-        signal_all(signal.SIGKILL)
+        signal_groups(groups, signal.SIGKILL)
 
 
 @contextlib.contextmanager

@@ -6,7 +6,9 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -15,9 +17,8 @@ from typing import Any
 from mlptools import messages
 from mlptools.errors import LaunchError, MlptoolsError, import_extra, os_reason
 from mlptools.launch.config import LaunchConfig
-from mlptools.launch.local import ECHO_SECONDS, GRACE_SECONDS
 from mlptools.launch.task import RankTask
-from mlptools.launch.work import Command, Function, RankFailure, Reports, blame, last_error
+from mlptools.launch.work import GRACE_SECONDS, Command, Function, RankFailure, Reports, blame, last_error
 from mlptools.text import printable
 
 _NO_LIMIT_MIN = 365 * 24 * 60  # submitit's local default is two minutes
@@ -82,16 +83,25 @@ def run_submitted(
         own_variables["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES")  # which it overwrites
     reports = Reports(folder)
     try:
-        with submitit.helpers.clean_env():
+        with _outside_any_job(submitit):
             job = executor.submit(RankTask(work, reports, own_variables, clears_caches))
     except (submitit.core.utils.FailedJobError, OSError) as error:
         raise LaunchError(f"the job was not accepted: {printable(' '.join(str(error).split()))}") from None
 
-    with _cancelled_on_error(job, reports, config.mode):
+    with _sigterm_as_exit(), _cancelled_on_error(job, reports, config.mode):
         nodes, ranks_per_node = config.shape(num_proc)
         messages.info(f"job {job.job_id}: {nodes} x {ranks_per_node} ranks, with their output in {folder}")
         _wait(job, reports, num_proc, config.mode)
     return reports.results()
+
+
+@contextlib.contextmanager
+def _outside_any_job(submitit: Any) -> Iterator[None]:
+    """A job that is submitted from another would take that one's sizes for its own."""
+    kept = {name: os.environ[name] for name in ("SLURM_CONF", "SLURM_CONF_SERVER") if name in os.environ}
+    with submitit.helpers.clean_env() if "SLURM_JOB_ID" in os.environ else contextlib.nullcontext():
+        os.environ.update(kept)
+        yield
 
 
 def _slurm_executor(submitit: Any, folder: Path, retries: int) -> Any:
@@ -115,10 +125,7 @@ def _wait(job: Any, reports: Reports, num_proc: int, mode: str) -> None:
                 rank for rank, pid in reports.pids().items() if not _is_alive(pid) and rank not in reports.finished()
             )
             failures = {rank: _vanished(job, rank) for rank in gone} | dict(reports.failures())
-        if (
-            any(not each.is_echo or time.time() - each.time > ECHO_SECONDS for each in failures.values())
-            and mode != "slurm"
-        ):
+        if any(failure.is_conclusive for failure in failures.values()) and mode != "slurm":
             raise blame(list(failures.values()))
 
         now = time.monotonic()
@@ -179,6 +186,21 @@ def _is_running(job: Any, mode: str) -> bool:
 
 
 @contextlib.contextmanager
+def _sigterm_as_exit() -> Iterator[None]:
+    """So that a launcher that is told to end takes its job with it, as it does on Ctrl-C."""
+    is_free = (
+        threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    )
+    if is_free:
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        if is_free:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+@contextlib.contextmanager
 def _cancelled_on_error(job: Any, reports: Reports, mode: str) -> Iterator[None]:
     try:
         yield
@@ -198,6 +220,6 @@ def _stop_local_tasks(job: Any, reports: Reports) -> None:
             os.kill(pid, signal.SIGTERM)
     for step in (lambda: None, job.cancel):
         step()
-        deadline = time.monotonic() + GRACE_SECONDS
+        deadline = time.monotonic() + GRACE_SECONDS + 1
         while not job.done() and time.monotonic() < deadline:
             time.sleep(0.05)

@@ -1,5 +1,6 @@
 """One rank of a submitit job, as it runs on its node."""
 
+import contextlib
 import ctypes
 import os
 import signal
@@ -16,7 +17,7 @@ from mlptools.dist.launchers import LAUNCHERS, SRUN, Placement, launcher_placeme
 from mlptools.errors import import_extra
 from mlptools.host.process import set_threads
 from mlptools.launch.caches import clear_caches
-from mlptools.launch.work import Command, Function, Reports, exit_failure, thread_defaults
+from mlptools.launch.work import GRACE_SECONDS, Command, Function, Reports, exit_failure, signal_groups, thread_defaults
 from mlptools.records.files import default_log_path, keep_earlier_run
 
 _PR_SET_PDEATHSIG = 1
@@ -39,10 +40,7 @@ class RankTask:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)  # submitit ignores it, which would keep a failed job alive
         self.reports.begin(job.global_rank)
         dumps = import_extra("cloudpickle", "slurm").dumps
-        if not self.reports.run_and_report(job.global_rank, lambda: self._run(job), dumps):
-            sys.stdout.flush()
-            sys.stderr.flush()
-            os._exit(1)  # ending the group might wait for the other ranks
+        self.reports.run_and_report(job.global_rank, lambda: self._run(job), dumps)
 
     def checkpoint(self) -> Any:
         """Asks submitit to queue the job again, from its start, when time runs out or it is preempted."""
@@ -88,14 +86,31 @@ class RankTask:
         return result
 
     def _run_command(self, command: Command, job: Any) -> None:
-        with subprocess.Popen(command, preexec_fn=_end_with_parent) as process:
-            try:
-                status = process.wait()
-            finally:
-                process.terminate()
+        """The command gets a process group of its own, so that its children end with it."""
+        process = subprocess.Popen(command, start_new_session=True, preexec_fn=_prepare_command)
+        signal.signal(signal.SIGTERM, lambda *_: _exit_after(process.pid))
+        try:
+            status = process.wait()
+        finally:
+            _stop_group(process.pid)
         if status:
             self.reports.fail(exit_failure(job.global_rank, status, job.paths.stderr))
             os._exit(1)
+
+
+def _exit_after(group: int) -> None:
+    _stop_group(group)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.raise_signal(signal.SIGTERM)
+
+
+def _stop_group(leader: int) -> None:
+    signal_groups([leader], signal.SIGTERM)
+    deadline = time.monotonic() + GRACE_SECONDS
+    with contextlib.suppress(ChildProcessError):  # Popen.wait cannot be re-entered from a signal handler
+        while not os.waitpid(leader, os.WNOHANG)[0] and time.monotonic() < deadline:
+            time.sleep(0.02)
+    signal_groups([leader], signal.SIGKILL)
 
 
 def _gather(store: Any, name: str, size: int) -> None:
@@ -104,6 +119,7 @@ def _gather(store: Any, name: str, size: int) -> None:
     store.wait([name])
 
 
-def _end_with_parent() -> None:
+def _prepare_command() -> None:
+    signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # Slurm's warning of the time limit is for submitit
     if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -1,10 +1,12 @@
 """What a rank runs, and how it tells the launcher how that went."""
 
+import contextlib
 import functools
 import os
 import pickle
 import re
 import signal
+import sys
 import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
@@ -16,6 +18,9 @@ from mlptools.errors import LaunchError
 from mlptools.host.settings import DEFAULTED_THREADS_VARIABLE
 from mlptools.text import printable
 
+GRACE_SECONDS = 3  # between SIGTERM and SIGKILL
+
+_ECHO_SECONDS = 3
 _TAIL_BYTES = 8192
 _ECHO = r"(?i)by peer|connection (was likely )?closed|broken pipe|its store has gone|rank 0 says why|ncclRemoteError"
 
@@ -45,6 +50,17 @@ class RankFailure(NamedTuple):
     def is_echo(self) -> bool:
         """It only lost a peer, which is the one to blame."""
         return bool(re.search(_ECHO, self.summary))
+
+    @property
+    def is_conclusive(self) -> bool:
+        """After an echo, the rank that caused it is given a moment to show itself."""
+        return not self.is_echo or time.time() - self.time > _ECHO_SECONDS
+
+
+def signal_groups(leaders: Sequence[int], number: int) -> None:
+    for leader in leaders:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(leader, number)
 
 
 def blame(failures: Sequence[RankFailure]) -> LaunchError:
@@ -82,7 +98,8 @@ class Reports:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def run_and_report(self, rank: int, work: Callable[[], Any], dumps: Callable[[Any], bytes] = pickle.dumps) -> bool:
+    def run_and_report(self, rank: int, work: Callable[[], Any], dumps: Callable[[Any], bytes] = pickle.dumps) -> None:
+        """On an error the process ends at once: ending its group might wait for the other ranks."""
         try:
             try:
                 result = work()
@@ -92,10 +109,13 @@ class Reports:
                 result = None
             self._write(f"{rank}.result", dumps(result))
         except (Exception, SystemExit) as error:
+            if self.is_requeueing():
+                raise  # submitit reads the exit status
             summary = printable(f"raised {type(error).__name__}: {error}".partition("\n")[0])
             self.fail(RankFailure(time.time(), rank, summary, traceback.format_exc().rstrip()))
-            return False
-        return True
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(1)
 
     def fail(self, failure: RankFailure) -> None:
         self._write(f"{failure.rank}.failure", pickle.dumps(failure))

@@ -90,6 +90,7 @@ def requirements_lines(wanted: Requirements) -> Iterator[str]:
     key_width = max(len(each.key) for each in wanted.keys)
     often_width = max(len(each.how_often) for each in wanted.keys)
     for each in wanted.keys:
-        yield f"  {each.key:<{key_width}}  {each.how_often:<{often_width}}  {'; '.join(each.constraints) or 'any value'}"
+        constraints = "; ".join(each.constraints) or "any value"
+        yield f"  {each.key:<{key_width}}  {each.how_often:<{often_width}}  {constraints}"
     yield f"\nTarget: {wanted.target or 'none in the rule files'}"
-    yield f"Evaluation: {wanted.schedule or 'no fixed schedule that mlptools knows; see the training rules, §9.4'}"
+    yield f"Evaluation: {wanted.schedule or 'mlptools knows no fixed schedule; see the training rules, §9.4'}"

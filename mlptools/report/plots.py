@@ -104,7 +104,9 @@ def _convergence(result: Result, score: Score) -> Any:
     if not batch_size or not benchmark or not points or not 0 < batch_size < 1e12:
         return None
     used = reference.pruned(points)
-    low, high = min(batch_size, used[0].batch_size), used[-1].batch_size
+    # Up to the next reference only, or far larger batch sizes would flatten the part that matters.
+    high = next((point.batch_size for point in used if point.batch_size > batch_size), used[-1].batch_size)
+    low, used = min(batch_size, used[0].batch_size), [point for point in used if point.batch_size <= high]
     # The limit steps at each reference, as an interpolated one is taken to rest on more runs.
     steps = [low + (high - low) * step / 100 for step in range(100)]
     sizes = sorted({*steps, min(batch_size, high), *(point.batch_size for point in used)})

@@ -145,8 +145,9 @@ def _disagreements(result: Result) -> Iterator[Finding]:
 def _is_another(logged: object, described: object) -> bool:
     if not isinstance(logged, str) or not isinstance(described, str) or "placeholder" in logged.lower():
         return False
-    one, other = (re.sub(r"[^a-z0-9]", "", name.lower()) for name in (logged, described))
-    return one not in other and other not in one
+    words = [re.findall(r"[^\W_]+", name.lower()) for name in (logged, described)]
+    one, other = map("".join, words)
+    return one not in other and other not in one and set(words[0]) != set(words[1])
 
 
 def _missing_configs(result: Result, file_names: Collection[str]) -> Iterator[Finding]:

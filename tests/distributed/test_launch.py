@@ -121,8 +121,9 @@ def test_a_functions_failure_names_its_rank(mode, how, words):
     ("how", "words"), [("raise", "exited with status 1: ValueError: no such shard"), ("kill", "was killed by SIGKILL")]
 )
 def test_a_commands_failure_names_its_rank_and_stops_the_rest(mode, how, words):
-    manner = "stubborn" if mode != "slurm" else "willing"  # Slurm gives a stubborn rank half a minute
-    done = run(*MLPTOOLS, "launch", "--nproc", 2, "--mode", mode, "--", sys.executable, script(SLEEPER), manner, how)
+    done = run(
+        *MLPTOOLS, "launch", "--nproc", 2, "--mode", mode, "--", sys.executable, script(SLEEPER), "stubborn", how
+    )
     assert done.returncode == 1 and done.stderr.splitlines()[-1] == f"mlptools: rank 1 {words}" and nothing_is_left()
 
 

@@ -18,7 +18,7 @@ from compliance import compare, official
 from compliance.make_samples import SAMPLES, START_MS, llama_run, write, write_samples
 from mlptools.check import rulesets
 from mlptools.submission import reference
-from tests.helpers import changed, cli, cli_json, python, run, succeeded, without
+from tests.helpers import changed, cli, cli_json, line_of, python, run, succeeded, without
 from tests.submission.test_checking import ORG, result, ten_runs, with_power
 
 A_LITTLE_FAST = [llama_run(index, 50 + index, 14 + index % 2) for index in range(10)]
@@ -47,7 +47,8 @@ def test_random_results_score_as_they_do_officially(seed):
     ours = score()
     passed, factor = official.rcp(folder, "6.1.0")
     assert (ours.rcp.verdict == "pass", ours.rcp.factor) == (passed, pytest.approx(factor, rel=1e-9))
-    assert ours.minutes == pytest.approx(official.score(folder, "llama31_8b", "6.1.0")["minutes"], rel=1e-9)
+    minutes = official.score(folder, "llama31_8b", "6.1.0")["minutes"]
+    assert ours.minutes == (minutes and pytest.approx(minutes, rel=1e-9))
 
 
 @pytest.mark.parametrize(
@@ -190,7 +191,13 @@ def test_the_report_is_one_offline_page_with_log_text_escaped():
     succeeded(cli("report", ORG, "-o", "page.html"))
     page = Page("page.html")
     assert attack in page.text and not {"script", "link", "iframe"} & {tag for tag, _ in page.tags}
-    for words in ("result_0.txt:14", "54.5", "differ between systems", "micro_batch_size", "differ between runs"):
+    for words in (
+        f"result_0.txt:{line_of(runs[0], 'opt_name')}",
+        "54.5",
+        "differ between systems",
+        "micro_batch_size",
+        "differ between runs",
+    ):
         assert words in page.text
     assert all(attributes["href"].startswith("#") for _, attributes in page.tags if "href" in attributes)
     figures = [

@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+# The build that the project is developed on; the package itself takes any torch from 2.6 on.
+TORCH ?= torch==2.13.0
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+
+.PHONY: setup demo test lint docs compare bench scale fuzz
+
+setup: $(READY)
+
+$(READY): pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet $(TORCH) --editable '.[slurm,report,dev]'
+	touch $@
+
+demo: $(READY)
+	$(BIN)/mlptools demo
+
+test: $(READY)
+	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+docs: $(READY)
+	$(BIN)/python -c 'from mlptools.report.catalogue import catalogue_markdown as page; print(page(), end="")' > docs/rules.md
+
+# RESULTS is a folder of published results; see compliance/README.md.
+compare: $(READY)
+	$(BIN)/python -m compliance.compare $(or $(RESULTS),compliance/samples)
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks.speed $(RESULTS)
+
+scale: $(READY)
+	$(BIN)/python -m benchmarks.scale
+
+fuzz: $(READY)
+	$(BIN)/python -m pip install --quiet atheris
+	$(BIN)/python -m compliance.fuzz -max_total_time=600 -max_len=96

@@ -1,0 +1,1 @@
+"""Speed and scale, measured beside mlperf-logging. `make bench` runs them."""

@@ -1,0 +1,152 @@
+"""mlptools beside mlperf-logging: python -m benchmarks.speed [ROUND_FOLDER]
+
+ROUND_FOLDER holds organisations and is named as compliance.compare needs, such as training_5.1. Without it,
+logs are generated.
+"""
+
+import argparse
+import contextlib
+import logging
+import os
+import shutil
+import sys
+import tempfile
+import time
+import timeit
+from pathlib import Path
+
+import msgspec
+
+import mlptools
+from benchmarks.measure import MLPTOOLS, command, in_turns, row
+from compliance import official
+from compliance.compare import round_of
+from compliance.make_samples import event, llama_run, write_result
+
+_ENOUGH_LOGS = 2000
+
+
+def generate(folder: Path) -> Path:
+    """Like real logs, mostly console text and records that no rule reads."""
+    for organisation in range(4):
+        for system in range(6):
+            runs = []
+            for seed in range(10):
+                lines: list = []
+                for each in llama_run(seed, 50 + seed):
+                    stats = event("tracked_stats", {"loss": 4.2, "throughput": 11.5}, each["time_ms"], step=seed)
+                    lines += [each, stats, *["[rank 0] step 100 | loss 4.2 | lr 0.0008 | 11.5 samples/s"] * 8]
+                runs.append(lines)
+            write_result(folder / "training_6.1" / f"Org{organisation}", runs, f"system{system}")
+    return folder / "training_6.1"
+
+
+def many_logs(logs: list[Path], usage: str, ruleset: str, scratch: Path) -> None:
+    check = [*MLPTOOLS, "check", "--ruleset", ruleset, "--usage", usage, "--jobs"]
+
+    def only_decode() -> None:
+        for log in logs:
+            for part in log.read_bytes().split(b":::MLLOG ")[1:]:
+                try:  # noqa: SIM105 (contextlib.suppress would double the time)
+                    msgspec.json.decode(part.partition(b"\n")[0])
+                except ValueError:
+                    pass
+
+    theirs, whole, loop, floor = in_turns(
+        3,
+        lambda: [official.log_verdict(log, ruleset, usage) for log in logs],
+        command([*check, 1, *logs], scratch),
+        lambda: [mlptools.check_log(log, ruleset, usage=usage) for log in logs],
+        only_decode,
+    )
+    row(f"{len(logs)} logs, the whole command with --jobs 1", whole, theirs, "25x")
+    row("  check_log in a loop", loop, theirs)
+    row("  the limit: only read the bytes and decode the JSON", floor, theirs)
+    enough = logs * -(-_ENOUGH_LOGS // len(logs))
+    one, two = in_turns(5, command([*check, 1, *enough], scratch), command([*check, 2, *enough], scratch))
+    row(f"{len(enough)} logs, --jobs 2 beside --jobs 1", two, one, "1.6x")
+
+
+def one_log(logs: list[Path], usage: str, ruleset: str, scratch: Path) -> None:
+    log = sorted(logs, key=lambda path: path.stat().st_size)[len(logs) // 2]
+    arguments = [log, "--ruleset", ruleset, "--usage", usage]
+    theirs = [sys.executable, "-m", "mlperf_logging.compliance_checker", *arguments]
+    times = in_turns(31, command([*MLPTOOLS, "check", *arguments], scratch), command(theirs, scratch))
+    row(f"The median log ({log.stat().st_size // 1000} kB), the whole command", *times, "1.25x")
+
+
+def submission(organisation: Path, usage: str, ruleset: str, scratch: Path) -> None:
+    copy = shutil.copytree(organisation, scratch / "copy", copy_function=shutil.copyfile)
+    ours = [command([*MLPTOOLS, name, copy, "--ruleset", ruleset], scratch) for name in ("check", "score")]
+    tools = ("package_checker", "result_summarizer")
+    theirs = [
+        command([sys.executable, "-m", f"mlperf_logging.{tool}", copy, usage, ruleset], scratch) for tool in tools
+    ]
+    times = in_turns(3, lambda: [run() for run in ours], lambda: [run() for run in theirs])
+    row(f"Check, then score {organisation.name}", *times, "6x")
+
+
+def logging_cost(scratch: Path) -> None:
+    """Against an MLLogger that mlptools has not touched, with its own file and the same stdout."""
+    os.environ["COMPLIANCE_FILE"] = str(scratch / "ours.log")
+    calls, arguments = 5000, {"key": "eval_accuracy", "value": 0.5, "metadata": {"samples_count": 12288}}
+    with open(scratch / "stdout", "w") as stdout, contextlib.redirect_stdout(stdout):
+        from mlperf_logging.mllog.mllog import MLLogger
+
+        ssd_print, plain = mlptools.ssd_print, logging.Logger("plain")
+        plain.addHandler(logging.StreamHandler(stdout))
+        plain.addHandler(logging.FileHandler(scratch / "theirs.log"))
+        mllogger = MLLogger(plain)
+
+        def ours() -> None:
+            timeit.timeit(lambda: ssd_print(sync=False, **arguments), number=calls)
+
+        on_rank_0 = in_turns(9, ours, lambda: timeit.timeit(lambda: mllogger.event(**arguments), number=calls))
+        os.environ.update(RANK="1", WORLD_SIZE="2")
+        (elsewhere,) = in_turns(21, ours)
+        del os.environ["RANK"], os.environ["WORLD_SIZE"]
+    row("ssd_print(sync=False) beside mllogger.event", *(each / calls for each in on_rank_0), "3x")
+    row("ssd_print(sync=False) on other ranks, before the group", elsewhere / calls, target="under 2 µs")
+
+
+def _time_barriers() -> list[float]:
+    import torch.distributed
+
+    calls, ours, theirs = 50, mlptools.barrier, torch.distributed.barrier
+    times = in_turns(101, lambda: timeit.timeit(ours, number=calls), lambda: timeit.timeit(theirs, number=calls))
+    mlptools.barrier()
+    quiet, began = 100_000, time.process_time()
+    if mlptools.get_rank():
+        timeit.timeit(lambda: mlptools.ssd_print(key="k", value=1, sync=False), number=quiet)
+    return [*(each / calls for each in times), (time.process_time() - began) / quiet]
+
+
+def barriers() -> None:
+    for ranks in (2, 4):
+        times = mlptools.multi_proc_run(ranks, _time_barriers, config=mlptools.LaunchConfig(device="cpu"))
+        if ranks == 2:
+            row("ssd_print(sync=False) on other ranks, in a group", times[1][2], target="under 2 µs")
+        row(f"barrier() on {ranks} gloo ranks beside torch's", *times[0][:2], "0.91x")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", nargs="?", type=Path)
+    parser.add_argument("--organisation", help="the one to check and score (default: the first)")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        folder = args.folder.resolve() if args.folder else generate(scratch)
+        logs, round = sorted(folder.glob("*/results/**/result_*.txt")), round_of(folder)
+        if not logs or round is None:
+            parser.error(f"{folder} is not a folder such as training_5.1, with organisations in it")
+        print(f"{'':<58} {'mlptools':>10} {'beside':>10} {'ratio':>8}  target")
+        many_logs(logs, *round, scratch)
+        one_log(logs, *round, scratch)
+        submission(folder / (args.organisation or logs[0].relative_to(folder).parts[0]), *round, scratch)
+        logging_cost(scratch)
+        barriers()
+
+
+if __name__ == "__main__":
+    main()
