@@ -82,6 +82,22 @@ def test_configuring_twice_never_doubles_a_record():
     assert (keys(), keys("own.log")) == (["a", "b"] * 4 + ["c"], ["a", "b"] * 2 + ["c"])
 
 
+def test_a_users_own_logger_handlers_and_formats_are_used():
+    source = """
+        import logging
+        from mlperf_logging import mllog
+        from mlptools import ssd_print, mllogger
+        mllogger.logger.handlers[0].setFormatter(logging.Formatter("rank 0 | %(message)s"))
+        ssd_print(key="a")
+        own = logging.getLogger("own")
+        own.addHandler(logging.FileHandler("own.log"))
+        mllog.config(logger=own)
+        ssd_print(key="b")
+    """
+    assert succeeded(python(source)).stdout.startswith("rank 0 | :::MLLOG")
+    assert (keys(), keys("own.log")) == (["a", "b"], ["b"])
+
+
 def test_stdout_redirected_to_the_log_file_does_not_double():
     with open("mlperf_compliance.log", "w") as file:
         python("from mlptools import ssd_print; ssd_print('a'); ssd_print('b')", capture_output=False, stdout=file)

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator
 
 from mlptools.check.case import Case
-from mlptools.check.facts import CLOCK_KEYS, TRAINING_KEYS
 from mlptools.check.findings import Finding, Rule
 from mlptools.check.written import FIXED_VALUES, TENTH_OF_BASE_RATE, schedule_for
 from mlptools.records.record import Record
@@ -192,10 +191,14 @@ def _status(case: Case) -> Iterator[Finding]:
 def _odd_values(case: Case) -> Iterator[Finding]:
     ruled = {key for rule_pass in case.outcome.passes for key in rule_pass.file.keys}
     for key, records in case.facts.by_key.items():
-        if key in TRAINING_KEYS or key in CLOCK_KEYS or not (key in ruled or key in _SIZES or key.startswith("opt_")):
+        if key.endswith(("_start", "_stop")) or not (key in ruled or key in _SIZES or key.startswith("opt_")):
             continue
         for record in records:
-            if finding := _odd_value(case, record):
+            value = record.value
+            is_plainly_fine = (
+                type(value) in (float, int) and 0 < value < 1e300 and (type(value) is int or key not in _SIZES)
+            )
+            if not is_plainly_fine and (finding := _odd_value(case, record)):
                 yield finding
                 break
 

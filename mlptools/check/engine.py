@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 
 from mlptools.check import rulefile
 from mlptools.check.rulefile import RuleFile
-from mlptools.check.rulepass import Failure, Request, RulePass
+from mlptools.check.rulepass import Failure, RulePass
 from mlptools.check.rulesets import RULES_FOLDER, Ruleset
 from mlptools.records.record import Record
 
@@ -97,7 +97,7 @@ class Engine:
         refused = []
         for rule_pass, ancestors in queue:
             for name, request in rule_pass.requests.items():
-                path = _requested_path(name, request)
+                path = _requested_path(name, request.snippet.source if request.snippet else "")
                 if path is None or path in ancestors:  # the official checker would loop for ever
                     record = request.record
                     key = record.key if record else None
@@ -123,13 +123,13 @@ def _may_need_history(rule_pass: RulePass) -> bool:
     return any("submission_" not in key or key not in rule_pass.tallies for key in file.queueing_keys)
 
 
-def _requested_path(name: object, request: Request) -> str | None:
+@functools.lru_cache(maxsize=256)
+def _requested_path(name: object, source: str) -> str | None:
     """A logged value may pick a file, but only in a folder that the rule itself spells out.
 
     That is the ruleset's own folder, except that 4.0.0's ResNet rule names 3.1.0's.
     """
     folder, file_name = os.path.split(str(name))
-    source = request.snippet.source if request.snippet else ""
     if not any(f"{quote}{folder}/" in source for quote in "'\""):
         return None
     folder = os.path.join(RULES_FOLDER, folder)

@@ -35,6 +35,7 @@ class KeyRule(Struct):
     first_checks: tuple[Snippet, ...]
     target: Snippet | None  # must hold for at least one record
     reads_line: bool  # a snippet uses `ll`, which costs more to build than `v`
+    all_checks: CodeType | None  # the steps as one function of `v`, where they are all simple tests
 
     @property
     def checks(self) -> list[Snippet]:
@@ -118,6 +119,7 @@ def _key_rule(fields: dict[str, Any]) -> KeyRule:
     word, number, others = requirement.groups()
     steps, first_checks = _snippets(fields, "PRE", "CHECK", "POST"), _snippets(fields, "FIRST_CHECK")
     targets = _snippets(fields, "ATLEAST_ONE_CHECK")
+    reads_line = any(re.search(r"\bll\b", snippet.source) for snippet in steps + first_checks + targets)
     return KeyRule(
         key,
         fewest=int(number or word in ("EXACTLY_ONE", "AT_LEAST_ONE")),
@@ -126,7 +128,18 @@ def _key_rule(fields: dict[str, Any]) -> KeyRule:
         steps=steps,
         first_checks=first_checks,
         target=targets[0] if targets else None,
-        reads_line=any("ll" in snippet.source for snippet in steps + first_checks + targets),
+        reads_line=reads_line,
+        all_checks=None if reads_line or targets or requirement[1] == "EXACTLY_ONE" else _as_one_function(steps),
+    )
+
+
+def _as_one_function(steps: tuple[Snippet, ...]) -> CodeType | None:
+    """A call costs a third of an eval. Nested scopes are left out, as they would see `v` where an eval's do not."""
+    if not all(step.is_test and not any(isinstance(part, CodeType) for part in step.code.co_consts) for step in steps):
+        return None
+    tests = " and ".join(f"({step.source}\n)" for step in steps) or "True"
+    return next(
+        part for part in compile(f"lambda v: {tests}", "<rule>", "eval").co_consts if isinstance(part, CodeType)
     )
 
 

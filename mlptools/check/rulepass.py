@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from types import FunctionType
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -92,21 +93,32 @@ class RulePass:
         self._ms_per_unit = ms_per_unit
         self._globals = helpers(self.state) | {"enqueue_config": self._request}
         self._failures: dict[Snippet, Failure] = {}
+        self._shortcuts: dict[str, FunctionType] = {}
         self._running: tuple[Snippet | None, Record | None] = (None, None)
         if file.begin and not file.needs_whole_log:
             self._run(file.begin, None, {}, crashes=True)
 
     def feed(self, records: Iterable[Record]) -> None:
-        rules, tallies, namespace = self.file.keys, self.tallies, self._globals
+        rules, tallies, namespace, shortcuts = self.file.keys, self.tallies, self._globals, self._shortcuts
         for record in records:
             key = record.key
             if key not in rules:
                 continue
-            rule, tally = rules[key], tallies.get(key)
+            tally = tallies.get(key)
+            if tally and (passes := shortcuts.get(key)):
+                try:
+                    if passes({"value": record.value, "metadata": record.metadata}):
+                        tally.count += 1
+                        continue
+                except Exception:
+                    pass  # the long way finds out which check it was
+            rule = rules[key]
             steps = rule.steps
             if tally is None:
                 tallies[key] = _Tally(record)
                 steps += rule.first_checks
+                if rule.all_checks:
+                    shortcuts[key] = FunctionType(rule.all_checks, namespace)
             else:
                 tally.count += 1
                 if rule.only_once:
@@ -180,7 +192,11 @@ class RulePass:
 
     def shortfalls(self) -> list[Failure]:
         """What the log still lacks."""
-        return [failure for rule in self.file.keys.values() for failure in self._shortfalls(rule)]
+        tallies = self.tallies
+        doubtful = (
+            rule for key, rule in self.file.keys.items() if key not in tallies or rule.fewest > 1 or rule.target
+        )
+        return [failure for rule in doubtful for failure in self._shortfalls(rule)]
 
     def _shortfalls(self, rule: KeyRule) -> Iterable[Failure]:
         tally = self.tallies.get(rule.key)

@@ -58,11 +58,16 @@ class Ruleset(Struct, frozen=True):
         return self.round < (0, 7)
 
     @property
-    def benchmarks(self) -> list[str]:
-        return list(dict.fromkeys(benchmark_meta.get_allowed_benchmarks(self.usage, self.version)))
+    def benchmarks(self) -> tuple[str, ...]:
+        return _benchmarks(self.usage, self.version)
 
     def trains_since(self, *round: int) -> bool:
         return self.usage == "training" and self.round >= round
+
+
+@functools.cache
+def _benchmarks(usage: str, version: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(benchmark_meta.get_allowed_benchmarks(usage, version)))
 
 
 class Choice(Struct, frozen=True):
@@ -122,10 +127,17 @@ def choose(
     version: str | None, usage: str | None, benchmarks: Collection[str], time_ms: float | None, legacy: bool
 ) -> Choice:
     """The first round that has the benchmarks and had not closed by `time_ms`. No rule is run to find it."""
+    return _choose(version, usage, frozenset(benchmarks), None if time_ms is None else _day(time_ms), legacy)
+
+
+@functools.lru_cache(maxsize=256)
+def _choose(
+    version: str | None, usage: str | None, benchmarks: frozenset[str], day: str | None, legacy: bool
+) -> Choice:
     candidates = matching(version, usage)
     if version is None and usage != "hpc":
         candidates = [ruleset for ruleset in candidates if ruleset.is_legacy == legacy]
-    coverage = {ruleset: len(set(benchmarks) & set(ruleset.benchmarks)) for ruleset in candidates}
+    coverage = {ruleset: len(benchmarks.intersection(ruleset.benchmarks)) for ruleset in candidates}
     having = [ruleset for ruleset in candidates if coverage[ruleset]]
     candidates = having or [ruleset for ruleset in candidates if ruleset.usage == candidates[0].usage]
     if version is not None:
@@ -133,23 +145,23 @@ def choose(
     if candidates[0].is_legacy:
         return Choice(candidates[0], "the only round with this record format")
 
-    known = sorted(name for name in set(benchmarks) if any(name in ruleset.benchmarks for ruleset in having))
+    known = sorted(name for name in benchmarks if any(name in ruleset.benchmarks for ruleset in having))
     which = f" with {listing(known) if len(known) < 4 else 'these benchmarks'}" if known else ""
-    still_open = [] if time_ms is None else [ruleset for ruleset in candidates if _was_open(ruleset, time_ms)]
-    if time_ms is not None and still_open:
-        reason = f"the first round{which} still open on {_day(time_ms)}"
+    still_open = [ruleset for ruleset in candidates if day and day <= _last_day(ruleset)]
+    if still_open:
+        reason = f"the first round{which} still open on {day}"
         return Choice(max(still_open, key=coverage.__getitem__), reason)
-    when = "the log has no date" if time_ms is None else f"none was open on {_day(time_ms)}"
+    when = "the log has no date" if day is None else f"none was open on {day}"
     return Choice(max(reversed(candidates), key=coverage.__getitem__), f"the last round{which}; {when}")
 
 
-def _was_open(ruleset: Ruleset, time_ms: float) -> bool:
+def _last_day(ruleset: Ruleset) -> str:
     if ruleset.folder in _LAST_DAYS:
-        return _day(time_ms) <= _LAST_DAYS[ruleset.folder]
+        return _LAST_DAYS[ruleset.folder]
     # Rounds newer than the table follow at half a year each, and the newest is always open.
     undated = [other for other in installed() if other.usage == ruleset.usage and other.folder not in _LAST_DAYS]
     closing_ms = _ROUND_6_0_CLOSED_MS + (undated.index(ruleset) + 1) * _HALF_YEAR_MS
-    return ruleset == undated[-1] or time_ms <= closing_ms
+    return "9999" if ruleset == undated[-1] else _day(closing_ms)
 
 
 def _day(time_ms: float) -> str:

@@ -3,6 +3,7 @@
 import ast
 import functools
 import math
+import operator
 from typing import Any
 
 from msgspec import Struct
@@ -56,6 +57,10 @@ class Target(Struct):
         records = self.derived or logged
         if not self.is_real:
             return next((record for record in reversed(records) if self._distance(record) < math.inf), None)
+        bound = self.bounds[0]
+        if len(self.bounds) == 1 and bound.part is None:  # the usual case, without a call for each record
+            numbers = [each for each in records if type(each.value) in (float, int) and -1e300 < each.value < 1e300]
+            return (max if bound.higher_is_better else min)(numbers, key=operator.attrgetter("value"), default=None)
         nearest = min(records, key=self._distance, default=None)
         return nearest if nearest and self._distance(nearest) < math.inf else None
 

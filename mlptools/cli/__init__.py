@@ -43,7 +43,9 @@ def _dispatch(arguments: list[str]) -> int:
     if arguments and arguments[0] in _COMMANDS:
         name = arguments[0]
         command = importlib.import_module(f"mlptools.cli.{name}")
-        parser = argparse.ArgumentParser(f"mlptools {name}", description=command.__doc__, allow_abbrev=False)
+        parser = argparse.ArgumentParser(
+            f"mlptools {name}", description=command.__doc__, allow_abbrev=False, formatter_class=_formatter
+        )
         command.add_arguments(parser)
         parse = parser.parse_args if name == "launch" or "--" in arguments else parser.parse_intermixed_args
         status: int = command.run(parse(arguments[1:]))
@@ -58,6 +60,11 @@ def _dispatch(arguments: list[str]) -> int:
     parser.parse_args(arguments)
     parser.print_help(sys.stderr)
     return NOT_CHECKED
+
+
+def _formatter(prog: str) -> argparse.HelpFormatter:
+    """Without a width, argparse imports shutil on every run, to ask for the terminal's."""
+    return argparse.HelpFormatter(prog, max_help_position=32, width=100)
 
 
 def write(text: str) -> None:

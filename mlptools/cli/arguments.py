@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 from typing import Any
 
@@ -62,7 +63,7 @@ def _settings_in(path: str) -> dict[str, Any] | None:
         with open(path, "rb") as file:
             data = file.read()
         text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace")
-        if "mlptools" not in text:
+        if not re.search(r"""tool["\']?\s*\.\s*["\']?mlptools|\[tool\]""", text):  # spares the parser's import
             return None
         if sys.version_info >= (3, 11):
             import tomllib

@@ -53,23 +53,24 @@ class Placement(NamedTuple):
 
 ALONE = Placement(0, 1, 0, 1)
 
-_RAW_NAMES = tuple(map(os.fsencode, VARIABLES))
-_last_read: tuple[tuple[bytes | None, ...], Placement] | None = None
+_RANK_NAMES = tuple(map(os.fsencode, (*(each.rank for each in LAUNCHERS), TORCHRUN.world_size, SRUN.world_size)))
+_last_rank: tuple[list[bytes | None], int] = ([], 0)
+
+
+def launcher_rank() -> int:
+    """Parsed again only when a variable that decides it has changed, as ssd_print asks on every call."""
+    global _last_rank
+    try:
+        values = [*map(os.environ._data.get, _RANK_NAMES)]  # type: ignore[attr-defined]  # ten times quicker
+    except AttributeError:
+        return launcher_placement().rank
+    if values != _last_rank[0] or not os.supports_bytes_environ:
+        _last_rank = values, launcher_placement().rank
+    return _last_rank[1]
 
 
 def launcher_placement() -> Placement:
-    """As the environment says now. It is parsed again only when it changes, as ssd_print asks on every call."""
-    global _last_read
-    raw = getattr(os.environ, "_data", None) if os.supports_bytes_environ else None
-    if raw is None:
-        return read_placement(os.environ)
-    values = tuple(map(raw.get, _RAW_NAMES))
-    if _last_read is None or _last_read[0] != values:
-        _last_read = values, read_placement(os.environ)
-    return _last_read[1]
-
-
-def read_placement(environ: Mapping[str, str]) -> Placement:
+    environ = os.environ
     # sbatch sets SLURM_PROCID too, for its one process; only srun counts the tasks of a step.
     present = [each for each in LAUNCHERS if environ.get(each.world_size if each is SRUN else each.rank)]
     if not present:

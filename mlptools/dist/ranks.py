@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from mlptools.dist.launchers import TORCHRUN, Placement, launcher_placement
+from mlptools.dist.launchers import TORCHRUN, Placement, launcher_placement, launcher_rank
 from mlptools.errors import DistError
 
 
@@ -19,7 +19,7 @@ def live_distributed() -> Any:
 def get_rank() -> int:
     """The global rank; right before the group exists too."""
     distributed = live_distributed()
-    return distributed.get_rank() if distributed else launcher_placement().rank
+    return distributed.get_rank() if distributed else launcher_rank()
 
 
 def is_main_process() -> bool:

@@ -17,7 +17,7 @@ from mlptools.host import topology
 from mlptools.host.binding import SYSFS, chosen_binding
 from mlptools.host.nccl import active_ports
 
-_PACKAGES = ("mlperf-logging", "torch", "numpy", "scipy", "msgspec", "submitit", "habana-torch-plugin")
+_PACKAGES = ("mlperf-logging", "torch", "numpy", "msgspec", "submitit", "habana-torch-plugin")
 
 
 def describe() -> dict[str, Any]:

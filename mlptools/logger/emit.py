@@ -45,31 +45,23 @@ def emit(
     fields = {"file": file, "lineno": frame.f_lineno}
 
     logger = mllogger.logger
-    outputs.prepare(logger)
     if isinstance(metadata, dict):
         if "file" in metadata or "lineno" in metadata:
-            _write(
+            outputs.write(
                 logger,
                 logging.WARNING,
                 f"\nMetadata fields overridden: {', '.join(fields.keys() & metadata.keys())}",
             )
         fields.update(metadata)
     elif metadata:
-        _write(logger, logging.WARNING, "\nMetadata is not dictionary, ignored.")
+        outputs.write(logger, logging.WARNING, "\nMetadata is not dictionary, ignored.")
     line = format_record(namespace, time_ms, event_type, key, value, fields)
     is_cleared = mllogger.default_clear_line if clear_line is None else clear_line
-    _write(logger, logging.INFO, "\n" + line if is_cleared else line)
+    outputs.write(logger, logging.INFO, "\n" + line if is_cleared else line)
 
 
 def point(key: str, value: Any = None, **metadata: Any) -> None:
     emit(constants.POINT_IN_TIME, key, value, metadata, stack_offset=1)
-
-
-def _write(logger: logging.Logger, level: int, text: str) -> None:
-    # Not logger.log, which obeys logging.disable(): silencing a chatty library must not cost the log.
-    if level >= logger.getEffectiveLevel() or logger.level == logging.NOTSET:
-        logger.disabled = False  # as logging.config.dictConfig leaves every logger that it does not name
-        logger.handle(logger.makeRecord(logger.name, level, "mllog", 0, text, (), None))
 
 
 def _caller(stack_offset: int) -> FrameType:

@@ -18,6 +18,7 @@ from mlptools.records.files import default_log_path, holds_a_run
 STARTED_MS = time.time() * 1000
 
 _LARGEST_BACKLOG = 64 * 2**20
+_STOCK_HANDLERS = (logging.StreamHandler, logging.FileHandler)
 
 
 class LogFile(logging.Handler):
@@ -49,9 +50,12 @@ class LogFile(logging.Handler):
         self._backlog = b""
 
     def emit(self, record: logging.LogRecord) -> None:
+        self.append(record.getMessage() + "\n")
+
+    def append(self, line: str) -> None:
         if self.is_redundant:
             return
-        data, self._backlog = self._backlog + (record.getMessage() + "\n").encode(errors="replace"), b""
+        data, self._backlog = self._backlog + line.encode(errors="replace"), b""
         try:
             if self._descriptor is None:
                 self._descriptor = self._open()
@@ -93,7 +97,7 @@ def prepare(logger: logging.Logger) -> None:
     ours = _identity(log_file.path)
     seen, log_file.is_redundant = set(), False
     for handler in list(logger.handlers):
-        if type(handler) not in (logging.StreamHandler, logging.FileHandler):
+        if type(handler) not in _STOCK_HANDLERS:
             continue
         assert isinstance(handler, logging.StreamHandler)
         target = _identity(handler.stream)
@@ -107,6 +111,41 @@ def prepare(logger: logging.Logger) -> None:
     # First, so that a stdout that blocks does not hold the record back from the file.
     logger.handlers = [log_file, *(handler for handler in logger.handlers if handler is not log_file)]
     _prepared = logger, list(logger.handlers)
+
+
+def write(logger: logging.Logger, level: int, text: str) -> None:
+    """To the logger's handlers. Not through logger.log: silencing other libraries must not cost the log."""
+    prepare(logger)
+    if level < logger.level:
+        return
+    if logger.filters or logger.propagate or not all(map(_is_stock, logger.handlers)):
+        logger.disabled = False  # as logging.config.dictConfig leaves every logger that it does not name
+        logger.handle(logger.makeRecord(logger.name, level, "mllog", 0, text, (), None))
+        return
+    # Such handlers only write the text, and a LogRecord would cost as much again.
+    line = text + "\n"
+    for handler in logger.handlers:
+        if level >= handler.level:
+            with handler.lock:  # type: ignore[union-attr]
+                _write_line(handler, line)
+
+
+def _is_stock(handler: Any) -> bool:
+    is_open = handler is log_file or (
+        type(handler) in _STOCK_HANDLERS and handler.stream and handler.terminator == "\n"
+    )
+    return bool(is_open and not handler.formatter and not handler.filters)
+
+
+def _write_line(handler: Any, line: str) -> None:
+    if handler is log_file:
+        log_file.append(line)
+        return
+    try:
+        handler.stream.write(line)
+        handler.stream.flush()
+    except Exception:
+        _complain_once(handler)
 
 
 def switch_file(logger: logging.Logger, path: str | None) -> None:
@@ -124,7 +163,7 @@ def _identity(path_or_stream: Any) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
-def _complain_once(handler: "logging.StreamHandler[Any]", record: logging.LogRecord) -> None:
+def _complain_once(handler: "logging.StreamHandler[Any]", record: object = None) -> None:
     error = sys.exc_info()[1]
     if isinstance(error, RuntimeError):
         return  # a signal handler logged in the middle of a write; the file has the record

@@ -27,7 +27,11 @@ def format_record(namespace: Any, time_ms: Any, event_type: str, key: Any, value
 
 def plain(value: Any, key: Any) -> Any:
     """A value that JSON can hold. What has no such form becomes its text, with a warning naming `key`."""
-    return value if type(value) in _PLAIN_TYPES else _converted(value, key, ())
+    if type(value) in _PLAIN_TYPES:
+        return value
+    if type(value) is dict and _PLAIN_TYPES.issuperset(map(type, [*value, *value.values()])):
+        return value
+    return _converted(value, key, ())
 
 
 def _converted(value: Any, key: Any, parents: tuple[int, ...]) -> Any:

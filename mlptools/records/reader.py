@@ -12,7 +12,7 @@ from mlptools.records.scanner import Scanner
 StrPath = str | os.PathLike[str]
 
 STANDARD_INPUT = "-"
-BLOCK_BYTES = 256 * 2**10
+BLOCK_BYTES = 2**20
 GZIP_MAGIC = b"\x1f\x8b"
 MAX_DECOMPRESSED_BYTES = 4 * 2**30
 

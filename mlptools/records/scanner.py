@@ -13,6 +13,7 @@ MAX_RECORD_BYTES = 16 * 2**20
 _DROPPED = b"Failed to encode: ["
 _DROPPED_KEY = rb"'(?:POINT_IN_TIME|INTERVAL_START|INTERVAL_END)', '([^']{1,200})'"
 _CONTEXT_BYTES = 4096
+_RETURN = ord("\r")  # as a number, it is searched for several times more quickly
 _decode_fast = msgspec.json.Decoder(Record).decode
 
 
@@ -67,11 +68,11 @@ class Scanner:
 
         # This loop runs once per record of every log, so it calls as little as it can.
         line = self._line + before_first.count(b"\n")
-        has_returns, is_ascii, is_current = b"\r" in text, text.isascii(), not self.legacy
+        has_returns, is_ascii, is_current = _RETURN in text, text.isascii(), not self.legacy
         keep = batch.records.append
         for part in parts:
             body, newline, following = part.partition(b"\n")
-            if has_returns and b"\r" in body:
+            if has_returns and _RETURN in body:
                 body = body.partition(b"\r")[0]
             elif not newline:
                 detail = "another record follows it on the same line, and the official checker reads only the last"

@@ -5,7 +5,6 @@ import functools
 import json
 import math
 import os
-import statistics
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -99,7 +98,9 @@ def _point(entry: dict[str, Any]) -> Point:
     benchmark = entry["Benchmark"]
     values = entry.get("Epochs to converge") or entry["samples to converge"]
     size = len(values) - 2 * dropped_at_each_end(benchmark)
-    return Point(entry["BS"], trimmed_mean(values, benchmark) or math.nan, statistics.pstdev(values), size)
+    mean = sum(values) / len(values)
+    deviation = math.sqrt(sum((value - mean) ** 2 for value in values) / len(values))
+    return Point(entry["BS"], trimmed_mean(values, benchmark) or math.nan, deviation, size)
 
 
 def pruned(points: Sequence[Point], to_envelope: bool = False) -> list[Point]:
@@ -150,14 +151,27 @@ def _minimum(point: Point, runs: int) -> float:
     """The lowest mean that a one-sided t-test still accepts."""
     if point.deviation == 0:
         return point.mean
-    from scipy.special import stdtrit
-
     sizes = point.sample_size, runs - 2
-    spread = point.deviation * math.sqrt(1 / sizes[0] + 1 / sizes[1])
-    exact = point.mean - float(stdtrit(sum(sizes) - 2, _CONFIDENCE)) * spread
+    exact = point.mean - t_quantile(sum(sizes) - 2) * point.deviation * math.sqrt(1 / sizes[0] + 1 / sizes[1])
     # The official checker bisects; taking the same steps settles a result on the edge the same way.
     low, high = 0.0, point.mean
     while high - low > _BISECTION_TOLERANCE:
         middle = (low + high) / 2
         low, high = (low, middle) if middle > exact else (middle, high)
     return (low + high) / 2
+
+
+@functools.cache
+def t_quantile(freedom: int) -> float:
+    """Student's t at 95%. Importing scipy for it would take longer than checking a whole submission."""
+    low, high = 0.0, math.pi / 2  # t = sqrt(freedom) * tan(angle)
+    while low < (angle := (low + high) / 2) < high:
+        # P(|T| < t) is a finite series for whole degrees of freedom (Abramowitz and Stegun, 26.7.3 and 26.7.4).
+        is_odd, cosine = freedom % 2, math.cos(angle)
+        term, series = cosine if is_odd else 1.0, 0.0
+        for power in range(is_odd, freedom - 1, 2):
+            series += term
+            term *= cosine**2 * (power + 1) / (power + 2)
+        inside = 2 / math.pi * (angle + math.sin(angle) * series) if is_odd else math.sin(angle) * series
+        low, high = (low, angle) if inside > 2 * _CONFIDENCE - 1 else (angle, high)
+    return math.sqrt(freedom) * math.tan(angle)

@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import scipy.stats
 from mlperf_logging.rcp_checker.rcp_checker import RCP_Checker
 
 import mlptools
@@ -65,6 +66,11 @@ def test_limits_are_the_official_ones(ruleset, benchmark):
             pytest.approx(record["RCP Mean"]),
             pytest.approx(minimum, rel=1e-9),
         )
+
+
+def test_the_t_quantile_is_scipys():
+    freedoms = range(1, 200)
+    assert list(map(reference.t_quantile, freedoms)) == pytest.approx(scipy.stats.t.ppf(0.95, freedoms), rel=1e-9)
 
 
 def test_the_rule_texts_pruning_goes_back_over_earlier_points():
