@@ -42,4 +42,4 @@ scale: $(READY)
 
 fuzz: $(READY)
 	$(BIN)/python -m pip install --quiet atheris
-	$(BIN)/python -m compliance.fuzz -max_total_time=600 -max_len=96
+	$(BIN)/python -m compliance.fuzz -max_total_time=600 -max_len=96 -len_control=0 -dict=compliance/fuzz.dict

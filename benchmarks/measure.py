@@ -10,14 +10,16 @@ from pathlib import Path
 MLPTOOLS = [sys.executable, "-m", "mlptools"]
 
 
-def in_turns(rounds: int, *actions: Callable[[], object]) -> list[float]:
-    """Each action's median seconds."""
+def in_turns(rounds: int, *actions: Callable[[], object], least_seconds: float = 0) -> list[float]:
+    """Each action's median seconds. Quick actions are repeated, to meet as much of the noise as slow ones do."""
     times: list[list[float]] = [[] for _ in actions]
     for _ in range(rounds):
         for action, own in zip(actions, times, strict=True):
-            began = time.perf_counter()
-            action()
-            own.append(time.perf_counter() - began)
+            began, repeats = time.perf_counter(), 0
+            while not repeats or time.perf_counter() - began < least_seconds:
+                action()
+                repeats += 1
+            own.append((time.perf_counter() - began) / repeats)
     return [statistics.median(own) for own in times]
 
 

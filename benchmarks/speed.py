@@ -52,18 +52,21 @@ def many_logs(logs: list[Path], usage: str, ruleset: str, scratch: Path) -> None
                 except ValueError:
                     pass
 
-    theirs, whole, loop, floor = in_turns(
-        3,
+    theirs, whole, loop, floor, start = in_turns(
+        7,
         lambda: [official.log_verdict(log, ruleset, usage) for log in logs],
         command([*check, 1, *logs], scratch),
         lambda: [mlptools.check_log(log, ruleset, usage=usage) for log in logs],
         only_decode,
+        command([*check, 1, logs[0]], scratch),
+        least_seconds=2,
     )
     row(f"{len(logs)} logs, the whole command with --jobs 1", whole, theirs, "25x")
     row("  check_log in a loop", loop, theirs)
     row("  the limit: only read the bytes and decode the JSON", floor, theirs)
+    row("  start-up: the command on one of them", start)
     enough = logs * -(-_ENOUGH_LOGS // len(logs))
-    one, two = in_turns(5, command([*check, 1, *enough], scratch), command([*check, 2, *enough], scratch))
+    one, two = in_turns(9, command([*check, 1, *enough], scratch), command([*check, 2, *enough], scratch))
     row(f"{len(enough)} logs, --jobs 2 beside --jobs 1", two, one, "1.6x")
 
 
@@ -71,7 +74,7 @@ def one_log(logs: list[Path], usage: str, ruleset: str, scratch: Path) -> None:
     log = sorted(logs, key=lambda path: path.stat().st_size)[len(logs) // 2]
     arguments = [log, "--ruleset", ruleset, "--usage", usage]
     theirs = [sys.executable, "-m", "mlperf_logging.compliance_checker", *arguments]
-    times = in_turns(31, command([*MLPTOOLS, "check", *arguments], scratch), command(theirs, scratch))
+    times = in_turns(61, command([*MLPTOOLS, "check", *arguments], scratch), command(theirs, scratch))
     row(f"The median log ({log.stat().st_size // 1000} kB), the whole command", *times, "1.25x")
 
 

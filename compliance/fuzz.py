@@ -1,8 +1,9 @@
-"""Fuzz the reader and engine against the official checker: python -m compliance.fuzz -max_total_time=600
+"""Fuzz the reader and engine against the official checker: python -m compliance.fuzz -max_total_time=600 -len_control=0
 
 It needs atheris, and takes libFuzzer's options. An input picks a benchmark and edits its passing log.
 """
 
+import functools
 import json
 import random
 import sys
@@ -10,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import atheris
+import yaml
 
 with atheris.instrument_imports(include=["mlptools"]):
     import mlptools.check.diagnosis  # noqa: F401
@@ -69,6 +71,9 @@ def one_input(data: bytes) -> None:
 
 
 if __name__ == "__main__":
+    # The official checker spends most of its time parsing the same few rule files again.
+    parse_rules = functools.cache(yaml.load)
+    yaml.load = lambda file, Loader: parse_rules(file.read(), Loader)
     LOG = Path(tempfile.mkdtemp(prefix="mlptools-fuzz-"), "last.log")
     atheris.Setup(sys.argv, one_input)
     atheris.Fuzz()

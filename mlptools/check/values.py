@@ -201,7 +201,9 @@ def _hint(failure: Failure, clause: ast.expr, reading: Reading, found: Any) -> s
     if not variables:
         return None
     values = listing([f"{name} = {show(failure.state[name])}" for name in variables])
-    return f"The rule is {reading.formula(clause)}, with {values}."
+    solution = reading.solution(clause)
+    rule = f"That is {reading.formula(solution)}" if solution else f"The rule is {reading.formula(clause)}"
+    return f"{rule}, with {values}."
 
 
 def _rounding(found: Any, expected: Any) -> str | None:

@@ -69,6 +69,7 @@ def _accuracy(runs: Sequence[LoggedRun]) -> Any:
             by_progress.axhline(example.target, color=_RED, linestyle="--", linewidth=1)
             by_time.axhline(example.target, color=_RED, linestyle="--", linewidth=1, label=f"target {example.target:g}")
         by_progress.set(xlabel=_AXIS_NAMES[example.unit], ylabel=metric)
+        by_progress.locator_params(axis="x", nbins=5)
         by_time.set(xlabel="minutes from run_start")
     handles, labels = figure.axes[1].get_legend_handles_labels()
     shown = slice(None) if len(labels) <= 13 else slice(-1, None)

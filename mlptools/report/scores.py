@@ -73,12 +73,19 @@ def score_csv(scores: Sequence[Score]) -> str:
     """A row for each result."""
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
-    writer.writerow([*_RESULT_COLUMNS, "rcp_verdict", "rcp_factor", "runs", "dropped_runs", "models", "instance_scale"])
+    writer.writerow(
+        [*_RESULT_COLUMNS, "rcp_verdict", "rcp_factor", "runs", "dropped_runs", "models", "instance_scale", "notes"]
+    )
     for score in scores:
         dropped = " ".join(os.path.basename(run.path) for run in score.runs if run.dropped)
         rate = (score.throughput.models, score.throughput.instance_scale) if score.throughput else (None, None)
         cells = [getattr(score, column) for column in _RESULT_COLUMNS]
-        writer.writerow(map(_inert, [*cells, score.rcp.verdict, score.rcp.factor, len(score.runs), dropped, *rate]))
+        writer.writerow(
+            map(
+                _inert,
+                [*cells, score.rcp.verdict, score.rcp.factor, len(score.runs), dropped, *rate, "; ".join(score.notes)],
+            )
+        )
     return output.getvalue()
 
 

@@ -1,0 +1,70 @@
+"""The manual's examples run, and its links and catalogue are current."""
+
+import importlib.util
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from mlptools.check.rulesets import release
+from mlptools.report.catalogue import catalogue_markdown, rules_by_name
+from tests.helpers import ROOT, cli, python, succeeded
+
+PAGES = [ROOT / "README.md", ROOT / "compliance/README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(language):
+    found = (
+        (page, block)
+        for page in PAGES
+        for block in re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)
+    )
+    runnable = (
+        (page, block) for page, block in found if "setup_dist" not in block or importlib.util.find_spec("torch")
+    )
+    return [pytest.param(block, id=page.stem) for page, block in runnable]
+
+
+@pytest.fixture(autouse=True)
+def samples():
+    Path("compliance").symlink_to(ROOT / "compliance")
+
+
+@pytest.mark.parametrize("block", blocks("python"))
+def test_python_examples(block):
+    succeeded(python(block))
+
+
+@pytest.mark.parametrize("block", blocks("console"))
+def test_console_examples(block):
+    command, _, shown = block.partition("\n")
+    shown = re.sub(r"mlperf-logging [\d.]+", f"mlperf-logging {release()}", shown)
+    pattern = "(.*\n)*".join(map(re.escape, shown.split("...\n")))
+    output = cli(*shlex.split(command.removeprefix("$ mlptools"))).stdout
+    assert re.fullmatch(pattern, output), output
+
+
+@pytest.mark.parametrize("block", blocks("toml"))
+def test_settings_examples(block):
+    Path("pyproject.toml").write_text(block)
+    assert "(as asked)" in succeeded(cli("check", "compliance/samples/clean.log")).stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links(page):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists()
+        headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8")) if anchor else []
+        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_catalogue_is_current_and_complete():
+    assert (ROOT / "docs/rules.md").read_text("utf-8") == catalogue_markdown(), "run make docs"
+    defined = [
+        name
+        for path in ROOT.glob("mlptools/**/*.py")
+        for name in re.findall(r'= Rule\(\s*"(.*?)"', path.read_text("utf-8"))
+    ]
+    assert sorted(defined) == sorted(rules_by_name())
