@@ -157,7 +157,7 @@ def main() -> int:
         words = ", ".join(f"{number} {word}" for word, number in sorted(official_words.items()))
         print(
             f"{kind}: {total} compared, {sum(each.kind == kind for each in differences)} different"
-            + f" (official: {words})" * bool(words)
+            + (f" (official: {words})" if words else "")
         )
     return 1 if differences else 0
 

@@ -58,6 +58,11 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
+def likewise(others: int, noun: str) -> str:
+    """The end of a finding that stands for several."""
+    return f" (likewise {count(others, noun)})" if others else ""
+
+
 def times(number: int) -> str:
     return {1: "once", 2: "twice"}.get(number, f"{number} times")
 

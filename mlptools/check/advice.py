@@ -104,13 +104,7 @@ PLACEHOLDER = Rule(
 )
 
 _EVALUATED_OFFLINE = ("stable_diffusion", "minigo")
-_SIZES = (
-    "global_batch_size",
-    "gradient_accumulation_steps",
-    "micro_batch_size",
-    "train_samples",
-    "eval_samples",
-)
+_SIZES = ("global_batch_size", "gradient_accumulation_steps", "micro_batch_size", "train_samples", "eval_samples")
 _NEVER_NEGATIVE = ("learning_rate", "weight_decay", "warmup_steps", "clip_norm", "epsilon")
 
 
@@ -222,10 +216,7 @@ def _is_size(value: object) -> bool:
 
 
 def _eval_schedule(case: Case) -> Iterator[Finding]:
-    schedule, batch = (
-        schedule_for(case.ruleset, case.benchmark, case.division),
-        case.facts.value("global_batch_size"),
-    )
+    schedule, batch = (schedule_for(case.ruleset, case.benchmark, case.division), case.facts.value("global_batch_size"))
     if schedule is None or not _is_size(batch) or "eval_accuracy" in case.facts.thinned:
         return
     if "eval_accuracy" in case.facts.last_flaws:
@@ -266,7 +257,7 @@ def _seed(case: Case) -> Iterator[Finding]:
     is_checked = case.division == "closed" and case.ruleset.round >= (1, 0) and not case.is_own_benchmark
     if not (is_checked or case.ruleset.trains_since(4, 1)) or "seed" in case.facts.last_flaws:
         return
-    refusal = "; the submission check will refuse this run" * is_checked
+    refusal = "; the submission check will refuse this run" if is_checked else ""
     if not case.facts.all("seed") and case.facts.first("run_start"):
         yield NO_SEED.found(case.path, f"no seed is logged{refusal}", key="seed")
     for record in case.facts.all("seed"):
@@ -289,10 +280,7 @@ def _fixed_hyperparameters(case: Case) -> Iterator[Finding]:
         if not (is_number(record.value) and math.isclose(record.value, expected, rel_tol=1e-4)):
             why = f", {fixed}" if isinstance(fixed, str) else ""
             yield _at(
-                FIXED_HYPERPARAMETER,
-                case,
-                record,
-                f"{key} is {show(record.value)}, expected {rounded(expected)}{why}",
+                FIXED_HYPERPARAMETER, case, record, f"{key} is {show(record.value)}, expected {rounded(expected)}{why}"
             )
 
 

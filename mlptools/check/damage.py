@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mlptools.check.case import Case
-from mlptools.check.findings import Finding, Rule
+from mlptools.check.findings import Finding, Rule, Severity
 from mlptools.check.order import depends_on
 from mlptools.check.rulepass import Failure
 from mlptools.records.reader import GZIP_MAGIC
@@ -70,37 +70,36 @@ def _wide_encoding(head: bytes) -> str | None:
 
 
 def lost_records(case: Case, explained_line: int | None) -> Iterator[Finding]:
-    """One finding for each kind of damage, and one for each required record that it cost."""
+    """One finding for each kind of damage. A record cut short on `explained_line` has its finding already."""
+    unreadable_lines = {flaw.line for flaw in case.facts.flaws.values() if flaw.fails}
     by_kind: dict[str, list[Flaw]] = {}
-    unreadable = {flaw.line for flaw in case.facts.flaws.values() if flaw.fails}
     for flaw in case.facts.flaws.values():
-        is_explained = flaw.line == explained_line if flaw.kind == "cut" else flaw.line in unreadable and not flaw.fails
-        if is_explained and not flaw.fails:
+        if not flaw.fails and flaw.line in unreadable_lines:
             _claim_loss(case, flaw)
-        if not is_explained:
+        elif (flaw.kind, flaw.line) != ("cut", explained_line):
             by_kind.setdefault(flaw.kind, []).append(flaw)
-    for kind, flaws in by_kind.items():
-        costly = [flaw for flaw in flaws if _claim_loss(case, flaw)]
-        first = flaws[0] if flaws[0].fails or not costly else costly[0]
-        key, others = clip(first.key) if first.key else None, case.facts.flaw_counts[kind] - 1
-        also_lost = [clip(flaw.key) for flaw in costly if flaw is not first and flaw.key]
-        likewise = f" (likewise {count(others, 'more record')}{': ' * bool(also_lost)}{listing(also_lost)})" * bool(
-            others
-        )
-        if first.fails:
-            help = "A record needs time_ms, key, value and metadata, as mllog writes it." if kind == "shape" else None
-            yield UNREADABLE_RECORD.found(case.path, first.detail + likewise, line=first.line, key=key, help=help)
-        else:
-            is_missing = costly and first.key not in case.facts.by_key
-            subject = f"{key} is missing" if is_missing else f"a record{f' of {key}' * bool(key)} is lost"
-            yield LOST_RECORD.found(
-                case.path,
-                f"{subject}: {first.detail}{likewise}",
-                line=first.line,
-                key=key,
-                help=UNREADABLE_RECORD.fix if kind == "overwritten" else None,
-                severity="error" if costly else "warning",
-            )
+    for flaws in by_kind.values():
+        yield _finding(case, flaws, costly=[flaw for flaw in flaws if _claim_loss(case, flaw)])
+
+
+def _finding(case: Case, flaws: list[Flaw], costly: list[Flaw]) -> Finding:
+    """`costly` are the flaws that took a record which the rules need."""
+    first = costly[0] if costly and not flaws[0].fails else flaws[0]
+    key, detail = first.key and clip(first.key), first.detail
+    if others := case.facts.flaw_counts[first.kind] - 1:
+        also_lost = listing([clip(flaw.key) for flaw in costly if flaw is not first and flaw.key])
+        detail += f" (likewise {count(others, 'more record')}{f': {also_lost}' if also_lost else ''})"
+    if first.fails:
+        help = "A record needs time_ms, key, value and metadata, as mllog writes it." if first.kind == "shape" else None
+        return UNREADABLE_RECORD.found(case.path, detail, line=first.line, key=key, help=help)
+
+    if costly and first.key not in case.facts.by_key:
+        message = f"{key} is missing: {detail}"
+    else:
+        message = f"a record of {key} is lost: {detail}" if key else f"a record is lost: {detail}"
+    help = UNREADABLE_RECORD.fix if first.kind == "overwritten" else None
+    severity: Severity = "error" if costly else "warning"
+    return LOST_RECORD.found(case.path, message, line=first.line, key=key, help=help, severity=severity)
 
 
 def _claim_loss(case: Case, flaw: Flaw) -> bool:

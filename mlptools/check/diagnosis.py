@@ -1,16 +1,16 @@
 """From a log's failures to one finding per cause."""
 
-from mlptools.check import causes, damage, missing, order, values
+from mlptools.check import damage, missing, order, repeats, unfinished, values
 from mlptools.check.case import Case
 from mlptools.check.findings import Finding, has_errors
 
 
 def diagnose(case: Case) -> list[Finding]:
     """The broadest causes go first, in the work and in the result; the rest follow by line."""
-    leading = list(causes.second_run(case))
+    leading = list(repeats.second_run(case))
     order.drop_knock_ons(case)
-    leading += causes.every_rank_logs(case)
-    ending = list(causes.unfinished_run(case))
+    leading += repeats.every_rank_logs(case)
+    ending = list(unfinished.unfinished_run(case))
     leading += ending
     leading += damage.lost_records(case, explained_line=ending[0].line if ending else None)
     leading += values.wrong_names(case)

@@ -11,6 +11,7 @@ from mlptools.text import is_number
 # Keys that mark the course of a run. Every other key is a setting, or a measurement that no rule reads.
 TRAINING_KEYS = ("block_start", "block_stop", "epoch_start", "epoch_stop")
 EVALUATION_KEYS = ("eval_start", "eval_stop", "eval_accuracy")
+DATA_SET_KEYS = ("train_samples", "eval_samples")  # settings that may be known only once the clock runs
 CLOCK_KEYS = ("init_start", "init_stop", "run_start", "run_stop")
 
 _KEPT_AT_EACH_END = 2000

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from mlptools.check.facts import CLOCK_KEYS, EVALUATION_KEYS, TRAINING_KEYS
+from mlptools.check.facts import CLOCK_KEYS, DATA_SET_KEYS, EVALUATION_KEYS, TRAINING_KEYS
 from mlptools.check.findings import Finding, Rule, has_errors
 from mlptools.check.log import LogChecker, LogResult
 from mlptools.check.options import CheckOptions
@@ -22,7 +22,6 @@ NOT_LOGGED_YET = Rule(
     fix="Log them before run_stop, or the run fails.",
 )
 
-_KNOWN_FROM_DATA = ("train_samples", "eval_samples")
 _LINGER_SECONDS = 1.0  # for the records that close a run right after run_stop
 
 
@@ -111,7 +110,7 @@ def _settings_to_come(checker: LogChecker, is_advisory: bool) -> list[Finding]:
     ruled = {key for rule_pass in case.outcome.passes for key in rule_pass.file.keys} if case else set()
     strangers = sorted(checker.facts.by_key.keys() - ruled)
     names = [f"{key} (logged as {clip(alike)}?)" if (alike := nearest(key, strangers, 0.8)) else key for key in keys]
-    can_wait = is_advisory or set(keys) <= set(_KNOWN_FROM_DATA)
+    can_wait = is_advisory or set(keys) <= set(DATA_SET_KEYS)
     message = f"required settings are still missing: {listing(names, most=99)}"
     return [NOT_LOGGED_YET.found(checker.path, message, severity="note" if can_wait else "warning")]
 

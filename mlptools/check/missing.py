@@ -87,8 +87,8 @@ def _how_to_log(failure: Failure) -> str:
     if rule.key == "cache_clear":
         return "Flush the page cache before the run and log it; mlptools launch --clear-caches does both."
     wanted = "; ".join(constraints(failure.file, rule))
-    unchecked = " The rules that it selects could not be checked." * (rule.key in failure.file.queueing_keys)
-    return f"{failure.file.name} requires it{': ' * bool(wanted)}{wanted}.{unchecked}"
+    help = f"{failure.file.name} requires it: {wanted}." if wanted else f"{failure.file.name} requires it."
+    return f"{help} The rules that it selects could not be checked." if rule.key in failure.file.queueing_keys else help
 
 
 def wrong_counts(case: Case) -> Iterator[Finding]:

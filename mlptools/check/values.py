@@ -15,7 +15,7 @@ from mlptools.check.order import KEY_ORDER, broken_clause, depends_on, reading_o
 from mlptools.check.rulepass import Failure
 from mlptools.check.target import target_of
 from mlptools.check.wording import UNKNOWN, Reading, field_of, first_field, parse, state_read
-from mlptools.text import clip, count, duration, is_number, listing, nearest, rounded, show
+from mlptools.text import clip, duration, is_number, likewise, listing, nearest, rounded, show
 
 WRONG_VALUE = Rule(
     "wrong-value",
@@ -82,10 +82,7 @@ def _benchmark(case: Case, value: Any) -> tuple[Rule, str]:
     name = value if isinstance(value, str) else show(value)
     rounds = rulesets.rounds_with(name)
     if case.ruleset in rounds:
-        return (
-            UNKNOWN_BENCHMARK,
-            f"the {case.division} division's rules of {case.ruleset} do not cover {name}",
-        )
+        return (UNKNOWN_BENCHMARK, f"the {case.division} division's rules of {case.ruleset} do not cover {name}")
     if rounds:
         versions = listing([ruleset.version for ruleset in rounds], most=20)
         return (
@@ -127,7 +124,7 @@ def missed_targets(case: Case) -> Iterator[Finding]:
             for bound in target.bounds
             if (metric := bound.metric(best.value)) is not None
         ]
-        if missed := [f"{gap:.3g}{f' in {bound.part}' * bool(bound.part)}" for bound, gap in gaps if gap > 0]:
+        if missed := [f"{gap:.3g} in {bound.part}" if bound.part else f"{gap:.3g}" for bound, gap in gaps if gap > 0]:
             message += f": missed by {listing(missed)}"
         elif gaps:
             reading = reading_of(Failure("snippet", failure.file, failure.key, best, state=failure.state))
@@ -148,8 +145,8 @@ def failed_snippets(case: Case) -> Iterator[Finding]:
 
 def explain(case: Case, failure: Failure) -> Finding:
     rule, message, help = _diagnosis(case, failure)
-    if failure.kind == "snippet" and failure.count > 1:
-        message += f" (likewise {count(failure.count - 1, 'later record')})"
+    if failure.kind == "snippet":
+        message += likewise(failure.count - 1, "later record")
     return rule.found(case.path, message, line=failure.line, key=failure.key, help=help)
 
 
@@ -174,19 +171,11 @@ def _diagnosis(case: Case, failure: Failure) -> tuple[Rule, str, str | None]:
     label = reading.label(clause)
     subject = f"{key}'s {label}" if label else f"{key}"
     if failure.raised and not is_number(found) and not isinstance(found, list):
-        return (
-            WRONG_VALUE,
-            f"{subject} is {show(found)}, not a number",
-            "Log a number, or leave the record out.",
-        )
+        return (WRONG_VALUE, f"{subject} is {show(found)}, not a number", "Log a number, or leave the record out.")
     message = f"{subject} is {show(found)}, expected {reading.expectation(clause)}"
     for choice in reading.choices(clause):
         if how := _rounding(found, choice):
-            return (
-                ROUNDED_VALUE,
-                f"{message}: it is {show(choice)} {how}",
-                _passing_float(failure, clause, choice),
-            )
+            return (ROUNDED_VALUE, f"{message}: it is {show(choice)} {how}", _passing_float(failure, clause, choice))
     return WRONG_VALUE, message, _hint(failure, clause, reading, found)
 
 
@@ -237,11 +226,7 @@ def _about_state(case: Case, failure: Failure, clause: ast.expr, reading: Readin
             spans = [reading.evaluate(elapsed), reading.evaluate(limit)]
             if all(map(is_number, spans)):
                 took, most = (duration(span * (1000 if case.ruleset.is_legacy else 1)) for span in spans)
-                return (
-                    SLOW_INIT,
-                    f"{failure.key} is {took} after the first init_start, the limit is {most}",
-                    None,
-                )
+                return (SLOW_INIT, f"{failure.key} is {took} after the first init_start, the limit is {most}", None)
     return KEY_ORDER, f"{failure.key} is out of place: the rule needs {reading.formula(clause)}", None
 
 
@@ -251,16 +236,8 @@ def _from_exception(failure: Failure) -> tuple[Rule, str, str | None]:
     if isinstance(error, KeyError):
         return MISSING_FIELD, f"{key} has no {clip(str(error.args[0]))} in its metadata", None
     if "v['value']" not in failure.snippet.source or failure.crashes:
-        return (
-            MISSING_FIELD,
-            f"the rules cannot use the metadata of {key}, {show(failure.record.metadata)}",
-            None,
-        )
-    return (
-        WRONG_VALUE,
-        f"{key} is {show(value)}, which the rules cannot compute with ({clip(str(error))})",
-        None,
-    )
+        return (MISSING_FIELD, f"the rules cannot use the metadata of {key}, {show(failure.record.metadata)}", None)
+    return (WRONG_VALUE, f"{key} is {show(value)}, which the rules cannot compute with ({clip(str(error))})", None)
 
 
 def _whole_log(failure: Failure, clause: ast.expr | None, reading: Reading) -> str:

@@ -99,11 +99,7 @@ def _follow(args: argparse.Namespace, options: CheckOptions, ignored: Collection
                 summary.add_log(event)
             elif isinstance(event, Progress):
                 if not args.quiet:
-                    print(
-                        checks.progress_line(event, terminal.is_terminal(sys.stderr)),
-                        file=sys.stderr,
-                        flush=True,
-                    )
+                    print(checks.progress_line(event, terminal.is_terminal(sys.stderr)), file=sys.stderr, flush=True)
             elif isinstance(event, Pause):
                 if event is Pause.REPLACED or not is_waiting:
                     complain(

@@ -24,10 +24,7 @@ def configure_nccl(
     """
     if preset is not None and preset not in _PRESETS:
         raise ValueError(f"unknown preset {preset!r}; there is {', '.join(_PRESETS)}")
-    names, given = (
-        ("NCCL_LAUNCH_MODE", "NCCL_IB_GID_INDEX", "NCCL_IB_TC"),
-        (launch_mode, gid_index, traffic_class),
-    )
+    names, given = (("NCCL_LAUNCH_MODE", "NCCL_IB_GID_INDEX", "NCCL_IB_TC"), (launch_mode, gid_index, traffic_class))
     changes = set_defaults(dict(zip(names, given, strict=True)))
     changes |= set_defaults(dict(zip(names, _PRESETS[preset], strict=True)) if preset else {})
     if ports := active_ports(Path(sysfs)):

@@ -48,9 +48,7 @@ def emit(
     if isinstance(metadata, dict):
         if "file" in metadata or "lineno" in metadata:
             outputs.write(
-                logger,
-                logging.WARNING,
-                f"\nMetadata fields overridden: {', '.join(fields.keys() & metadata.keys())}",
+                logger, logging.WARNING, f"\nMetadata fields overridden: {', '.join(fields.keys() & metadata.keys())}"
             )
         fields.update(metadata)
     elif metadata:

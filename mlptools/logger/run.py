@@ -50,13 +50,7 @@ class Run:
     ) -> None:
         if check not in (None, *preflight.MODES):
             raise ValueError(f"check is {check!r}, expected 'warn', 'strict' or 'off'")
-        fields = {
-            "benchmark": benchmark,
-            "division": division,
-            "org": org,
-            "platform": platform,
-            "status": status,
-        }
+        fields = {"benchmark": benchmark, "division": division, "org": org, "platform": platform, "status": status}
         self._settings = {f"submission_{name}": value for name, value in fields.items() if value is not None}
         self._hyperparameters = dict(hyperparameters or {})
         self._seed = seed

@@ -10,7 +10,8 @@ from mlptools.check.requirements import Requirements
 
 _MODULES_BY_HEADING = {
     "The official verdict on a log": (
-        "check.causes",
+        "check.repeats",
+        "check.unfinished",
         "check.damage",
         "check.order",
         "check.missing",
@@ -56,13 +57,7 @@ def catalogue_markdown() -> str:
         "are those of MLCommons' MLPerf Training rules. [Checking](checking.md) explains the severities.",
     ]
     for heading, rules in catalogue().items():
-        lines += [
-            "",
-            f"## {heading}",
-            "",
-            "| Rule | Severity | What it means | What to do |",
-            "|---|---|---|---|",
-        ]
+        lines += ["", f"## {heading}", "", "| Rule | Severity | What it means | What to do |", "|---|---|---|---|"]
         for rule in rules:
             texts = [f"{rule.why} ({rule.section})" if rule.section else rule.why, rule.fix]
             why, fix = (text.replace("<", "&lt;").replace("*", r"\*") for text in texts)
@@ -76,11 +71,7 @@ def overview_lines(version: str | None, usage: str | None) -> Iterator[str]:
         yield f"  {ruleset!s:<15} {' '.join(ruleset.benchmarks)}"
     yield "\nRules of mlptools:"
     yield textwrap.fill(
-        " ".join(sorted(rules_by_name())),
-        100,
-        initial_indent="  ",
-        subsequent_indent="  ",
-        break_on_hyphens=False,
+        " ".join(sorted(rules_by_name())), 100, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False
     )
     yield "\nmlptools rules BENCHMARK prints what to log; mlptools rules RULE explains a rule."
 

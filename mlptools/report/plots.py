@@ -57,12 +57,7 @@ def _accuracy(runs: Sequence[LoggedRun]) -> Any:
     ):
         for run, curve in curves:
             if curve.metric == metric:
-                style = {
-                    "marker": ".",
-                    "markersize": 4,
-                    "linewidth": 1,
-                    "linestyle": "-" if run.result.ok else ":",
-                }
+                style = {"marker": ".", "markersize": 4, "linewidth": 1, "linestyle": "-" if run.result.ok else ":"}
                 by_progress.plot(curve.progress, curve.values, **style)
                 by_time.plot(curve.minutes, curve.values, label=_label(run), **style)
         if example.target is not None:

@@ -29,9 +29,9 @@ def score_lines(score: Score, paint: Paint) -> Iterator[str]:
     rules = f"{score.usage} {score.ruleset} of mlperf-logging {release()}"
     yield f"{paint(printable(score.path), 'bold')}: {score.benchmark or 'unknown benchmark'}, {rules}"
     has_energy = any(run.energy_joules is not None for run in score.runs)
-    rows = [["run", "minutes", "converged at", *["joules"] * has_energy, ""]]
+    rows = [["run", "minutes", "converged at", *(["joules"] if has_energy else []), ""]]
     for run in score.runs:
-        energy = [_number(run.energy_joules, ",.0f")] * has_energy
+        energy = [_number(run.energy_joules, ",.0f")] if has_energy else []
         convergence = "-" if run.convergence is None else rounded(run.convergence)
         remark = f"dropped: {printable(run.dropped)}" if run.dropped else ""
         rows.append([printable(os.path.basename(run.path)), _number(run.minutes, ".3f"), convergence, *energy, remark])
@@ -57,7 +57,7 @@ def score_lines(score: Score, paint: Paint) -> Iterator[str]:
 def score_words(score: Score) -> str:
     if score.minutes is None or score.raw_minutes is None:
         return "no result"
-    words = f"{score.minutes:.7g} min{' (provisional)' * score.provisional}"
+    words = f"{score.minutes:.7g} min{' (provisional)' if score.provisional else ''}"
     if rate := score.throughput:
         each = f" on {rate.instance_scale} devices each" if rate.instance_scale else ""
         return f"{words} to train {rate.models} models{each}: {_number(rate.models_per_minute, '.4g')} models a minute"

@@ -12,7 +12,7 @@ from mlptools.check.findings import Finding, Rule
 from mlptools.submission.runs import LoggedRun, Result
 from mlptools.submission.score import SCALING_FILE, Score, read_scaling
 from mlptools.submission.systems import read_system
-from mlptools.text import clip, count, listing, show
+from mlptools.text import clip, likewise, listing, show
 
 MIXED_SETTINGS = Rule(
     "mixed-settings",
@@ -115,7 +115,7 @@ def _shared_seeds(result: Result) -> Iterator[Finding]:
     for run in result.runs:
         by_seeds.setdefault(frozenset(seed for _, seed in run.seeds), []).append(run)
     for seeds, runs in [(seeds, runs) for seeds, runs in by_seeds.items() if seeds and len(runs) > 1][:5]:
-        how = ", logged from different lines" * (len({run.seeds for run in runs}) > 1)
+        how = ", logged from different lines" if len({run.seeds for run in runs}) > 1 else ""
         yield SHARED_SEED.found(result.folder.path, f"{_names(runs)} share seed {show(min(seeds))}{how}", key="seed")
 
 
@@ -182,5 +182,5 @@ def _power(result: Result) -> Iterator[Finding]:
     """One finding of each severity stands for the rest: a meter's habit shows in every file."""
     for severity in ("warning", "note"):
         if found := [each for run in result.runs for each in run.power_findings if each.severity == severity]:
-            others = f" (likewise {count(len(found) - 1, 'more file')})" * (len(found) > 1)
+            others = likewise(len(found) - 1, "more file")
             yield structs.replace(found[0], message=found[0].message + others)

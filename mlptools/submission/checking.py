@@ -119,10 +119,7 @@ def judge(path: str, layout: Layout, results: list[Result], options: SubmissionO
 
 def _check_result(result: Result, options: SubmissionOptions, file_names: Collection[str] | None) -> list[Finding]:
     if why := _why_skipped(result):
-        return [
-            *misplaced(result),
-            SKIPPED_CHECK.found(result.folder.path, f"the official checker skips it: {why}"),
-        ]
+        return [*misplaced(result), SKIPPED_CHECK.found(result.folder.path, f"the official checker skips it: {why}")]
     waivers = read_waivers(result.folder, options)
     score = score_result(result, check_rcp(result, waivers.rcp))
     findings = official_findings(result, score.rcp, waivers)

@@ -81,8 +81,7 @@ class ConvergenceReader:
             most_fid, least_clip = _STABLE_DIFFUSION_TARGET.values()
             scores = self._scores_by_step.items()
             point = min(
-                (step for step, each in scores if each["FID"] <= most_fid and each["CLIP"] >= least_clip),
-                default=None,
+                (step for step, each in scores if each["FID"] <= most_fid and each["CLIP"] >= least_clip), default=None
             )
         if point is None:
             raise KeyError("evaluation before it")

@@ -97,9 +97,7 @@ def _compare(result: Result, runs: dict[str, Convergence]) -> Rcp:
     if limit is None:
         largest = reference.reference_points(ruleset, benchmark)[-1].batch_size
         return failed(
-            f"there is no reference for batch size {rounded(batch_size)}; the largest is {largest}",
-            crash,
-            batch_size,
+            f"there is no reference for batch size {rounded(batch_size)}; the largest is {largest}", crash, batch_size
         )
     mean = reference.trimmed_mean(
         [_NOT_CONVERGED if run.point is None else run.point for run in runs.values()], benchmark

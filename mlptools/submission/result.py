@@ -10,7 +10,7 @@ from mlptools.submission.power import POWER_FILES, check_power_folder
 from mlptools.submission.rcp import Rcp, is_closed
 from mlptools.submission.runs import Result
 from mlptools.submission.waivers import WAIVED, Waivers
-from mlptools.text import clip, count, listing, show
+from mlptools.text import clip, count, likewise, listing, show
 
 RUN_COUNT = Rule(
     "run-count",
@@ -110,9 +110,9 @@ def _seed_faults(result: Result) -> Iterator[str]:
     shared = {seed: list(dict.fromkeys(names)) for (_, seed), names in by_seed.items() if len(set(names)) > 1}
     doubled = list(dict.fromkeys(names[0] for names in by_seed.values() if len(names) > 1 and len(set(names)) == 1))
     for fault, names in by_fault.items():
-        yield f"{'each of ' * (len(names) > 1)}{listing(names)} {fault}"
+        yield f"each of {listing(names)} {fault}" if len(names) > 1 else f"{names[0]} {fault}"
     for number, names in list(shared.items())[:1]:
-        others = f" (likewise {count(len(shared) - 1, 'more seed')})" * (len(shared) > 1)
+        others = likewise(len(shared) - 1, "more seed")
         yield f"{len(names)} runs share seed {show(number)}: {listing(names)}{others}"
     if doubled:
         yield f"one seed is logged more than once in {listing(doubled)}; the official check counts that as sharing it"

@@ -98,9 +98,7 @@ def commonest(values: Iterable[str | None]) -> str | None:
 
 
 def read_results(
-    groups: Sequence[tuple[list[ResultFolder], str | None]],
-    options: SubmissionOptions,
-    on_progress: OnProgress,
+    groups: Sequence[tuple[list[ResultFolder], str | None]], options: SubmissionOptions, on_progress: OnProgress
 ) -> list[Result]:
     """Each group is some folders that share one ruleset, and their usage if it is known.
 

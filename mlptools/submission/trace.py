@@ -31,11 +31,7 @@ class Trace(Struct):
 
 def trace_of(case: Case) -> Trace | None:
     facts = case.facts
-    start, init, last = (
-        facts.first("run_start"),
-        facts.first("init_start"),
-        facts.first("run_stop") or facts.last,
-    )
+    start, init, last = (facts.first("run_start"), facts.first("init_start"), facts.first("run_stop") or facts.last)
     if start is None or last is None:
         return None
 

@@ -1,4 +1,4 @@
-"""Causes that spoil a log as a whole. Each claims the failures that are its symptoms."""
+"""Logs that hold everything more than once: a second run, or a copy from every rank."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from mlptools.check.case import Case
 from mlptools.check.facts import CLOCK_KEYS, EVALUATION_KEYS, TRAINING_KEYS
 from mlptools.check.findings import Finding, Rule, Severity
-from mlptools.check.missing import lookalikes
 from mlptools.check.order import misordered
 from mlptools.check.rulepass import Failure
 from mlptools.check.wording import state_read, writers
 from mlptools.records.record import Record
-from mlptools.text import clip, listing, rounded, times
+from mlptools.text import listing, times
 
 SECOND_RUN = Rule(
     "second-run",
@@ -25,12 +24,6 @@ EVERY_RANK_LOGS = Rule(
     why="The official checker tolerates identical repeats. They are an error when the copies interleave, "
     "or under --werror.",
     fix="Log on rank 0 only, as ssd_print does, and call mllog.config(filename=...) only once.",
-)
-UNFINISHED_RUN = Rule(
-    "unfinished-run",
-    "error",
-    why="The run was killed, crashed or is still going, so everything that comes later in a run is missing.",
-    fix="See why the job ended (time limit, memory, a failed rank). Use --follow on a running job.",
 )
 
 _COURSE_KEYS = (*CLOCK_KEYS, *TRAINING_KEYS, *EVALUATION_KEYS)
@@ -132,70 +125,6 @@ def _is_thrown_off_by_copies(failure: Failure) -> bool:
     read = state_read(failure.snippet.source) if failure.snippet else []
     keys = {key for variable in read for key in writers(failure.file, variable)}
     return bool(keys) and (failure.record is None or failure.key in keys)
-
-
-def unfinished_run(case: Case) -> Iterator[Finding]:
-    facts, last = case.facts, case.facts.last
-    stop = facts.first("run_stop")
-    if last is None or not case.is_complete or _is_stop_hidden(case):
-        return
-    was_aborted_early = stop and stop.meta("status") == "aborted" and not facts.first("eval_accuracy")
-    if not was_aborted_early and not any(each.key == "run_stop" for each in case.unexplained if each.kind == "missing"):
-        return
-    has_started = any(facts.first(key) for key in ("run_start", *TRAINING_KEYS, *EVALUATION_KEYS))
-    has_trained = any(facts.first(key) for key in ("block_stop", "epoch_stop", *EVALUATION_KEYS))
-    to_come = {
-        "run_stop",
-        "block_stop",
-        "epoch_stop",
-        *EVALUATION_KEYS,
-        case.target.key if case.target else "",
-    }
-
-    def is_symptom(failure: Failure) -> bool:
-        if failure.kind == "missing" and not has_trained:
-            return not has_started or not {
-                *to_come,
-                *TRAINING_KEYS,
-                "train_samples",
-                "eval_samples",
-            }.isdisjoint(failure.keys)
-        if failure.kind in ("missing", "too-few", "target"):
-            return failure.key in to_come
-        return failure.kind == "snippet" and failure.record is None and not has_started
-
-    claimed = case.claim(is_symptom)
-    if stop:
-        reason = stop.meta("interrupted_by")
-        by = f" by {clip(reason)}" if isinstance(reason, str) else ""
-        when = "before its first evaluation" if has_started else "before the clock started"
-        if claimed:
-            yield UNFINISHED_RUN.found(case.path, f"the run was aborted{by} {when}", line=stop.line, key="run_stop")
-        return
-
-    line, where = last.line, f"its last record is {clip(last.key)}"
-    cut = max(facts.last_flaws.values(), key=lambda flaw: flaw.line, default=None)
-    if cut and cut.kind == "cut" and cut.line > last.line and facts.flaw_counts["cut"] == 1:
-        line, where = cut.line, "its last record is cut short"
-    help = None
-    if case.target and case.target.reached and case.target.is_real:
-        where, help = (
-            "the target was reached",
-            "Log run_stop, with a status, as soon as the target is reached.",
-        )
-    elif case.target and (best := case.best):
-        where += f"; best {case.target.key} {rounded(case.target.metrics(best))}, target {case.target.words}"
-    yield UNFINISHED_RUN.found(
-        case.path, f"the log ends before run_stop: {where}", line=line, key="run_stop", help=help
-    )
-
-
-def _is_stop_hidden(case: Case) -> bool:
-    """run_stop was logged, but damaged or under another name."""
-    if case.facts.first("run_stop"):
-        return False
-    damaged = case.facts.last_flaws.get("run_stop")
-    return (damaged is not None and damaged.kind != "cut") or "run_stop" in lookalikes(case)
 
 
 def _severity(case: Case, claimed: list[Failure]) -> Severity:
