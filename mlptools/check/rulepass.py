@@ -1,5 +1,6 @@
 """One rule file's pass over a log, with the official checker's meaning for every snippet."""
 
+import json
 import math
 from collections.abc import Iterable
 from types import FunctionType
@@ -80,6 +81,14 @@ def record_names(record: Record, with_line: bool = True, ms_per_unit: int = 1) -
 
 def _is_integer(value: float) -> bool:
     return abs(round(value) - value) < 0.00001
+
+
+def _is_json(state: dict[str, Any]) -> bool:
+    try:
+        json.dumps(state, sort_keys=True)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 class RulePass:
@@ -242,6 +251,8 @@ class RulePass:
             return
         if isinstance(raised, NameError):
             raise CheckError(f"the rule file {self.file.path} has syntax that mlptools does not know: {raised}")
+        # The official message for a failed test holds the state as JSON, which a complex number cannot be.
+        crashes = crashes or (snippet.is_test and not _is_json(self.state))
         self._failures[snippet] = Failure(
             "snippet",
             self.file,

@@ -76,6 +76,14 @@ def test_white_space_after_a_record_is_latin_1s(tail, ok):
     assert checked(text(llama_run()).encode()[:-1] + tail + b"\n").ok == ok
 
 
+def test_a_state_that_the_official_checker_cannot_print_crashes_it():
+    events = changed(passing_log("6.1.0", "qwen35_397b_grpo", "closed"), "global_batch_size", value=-256)
+    checker = LogChecker(str(write(Path("run.log"), events)), CheckOptions(ruleset="6.1.0"))
+    checker.read_file()
+    assert [finding.key for finding in checker.finish().findings] == ["global_batch_size"]
+    assert checker.crashes_official_checker and official.log_verdict("run.log", "6.1.0") == "crash"
+
+
 def test_a_repeated_nan_is_the_same_value():
     events = llama_run(train_samples=float("nan"))
     assert checked([event("train_samples", float("nan")), *events]).ok
