@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 from mlptools.dist.launchers import Placement
+from mlptools.dist.ranks import current_placement, live_distributed
 from mlptools.errors import DistError, import_extra
 
 _HABANA = "habana_frameworks.torch"
@@ -73,7 +74,9 @@ class Hpu(Cpu):
     def bind(self, placement: Placement) -> None:
         hccl = importlib.import_module(f"{_HABANA}.distributed.hccl")
         # It heeds its arguments only when it gets all three.
-        hccl.initialize_distributed_hpu(world_size=placement.world_size, rank=placement.rank, local_rank=placement.local_rank)
+        hccl.initialize_distributed_hpu(
+            world_size=placement.world_size, rank=placement.rank, local_rank=placement.local_rank
+        )
 
     def synchronize(self) -> None:
         self._core.mark_step()
@@ -97,6 +100,13 @@ def cuda_index(local_rank: int, count: int, may_be_narrowed: bool) -> int:
     raise DistError(f"local rank {local_rank} has no GPU: torch sees {count}; start fewer ranks, or use device='cpu'")
 
 
+def group_cuda_index(bound: int | None, current: int, local_rank: int | None, count: int) -> int:
+    """A script that makes its own group need not call set_device, which leaves GPU 0 current on every rank."""
+    if bound is not None:
+        return bound
+    return local_rank if current == 0 and local_rank is not None and local_rank < count else current
+
+
 def named_device(device: Any, use_hpu: bool = False) -> Device | None:
     """From a torch.device, a string such as "cuda:1" or a CUDA index; None if neither argument says."""
     if use_hpu:
@@ -117,7 +127,11 @@ def device_in_use(backend: str = "") -> Device:
     # Huawei's backend is called hccl too, so Habana's modules must be there as well.
     if f"{_HABANA}.core" in sys.modules and ("hccl" in backend or _is_hpu_initialized(torch)):
         return Hpu()
-    return Cuda() if "nccl" in backend or torch.cuda.is_initialized() else _CPU
+    if "nccl" in backend and (distributed := live_distributed()):
+        bound = getattr(distributed.group.WORLD.bound_device_id, "index", None)
+        local_rank = current_placement().local_rank if bound is None else None
+        return Cuda(group_cuda_index(bound, torch.cuda.current_device(), local_rank, torch.cuda.device_count()))
+    return Cuda() if torch.cuda.is_initialized() else _CPU
 
 
 def best_device() -> Device:

@@ -63,7 +63,9 @@ def setup_dist(
         options: dict[str, Any] = {"timeout": timedelta(seconds=timeout)} if timeout else {}
         if chosen.type == "cuda":
             options["device_id"] = chosen.torch_device()  # or NCCL guesses, and may hang
-        distributed.init_process_group(chosen.backend, store=store, rank=placement.rank, world_size=placement.world_size, **options)
+        distributed.init_process_group(
+            chosen.backend, store=store, rank=placement.rank, world_size=placement.world_size, **options
+        )
     except BaseException:
         _restore_variables()
         raise

@@ -86,7 +86,9 @@ def launcher_placement() -> Placement:
     # `srun --mpi=pmi2`, container hooks and Habana's import each copy only a part of another launcher's variables.
     for other in present[1:] if None in first else ():
         placement = _read(other, environ)
-        if None not in placement and all(mine in (None, theirs) for mine, theirs in zip(first[:4], placement, strict=False)):
+        if None not in placement and all(
+            mine in (None, theirs) for mine, theirs in zip(first[:4], placement, strict=False)
+        ):
             return placement
     return first
 

@@ -20,7 +20,14 @@ LOOPBACK = "127.0.0.1"
 AGENT_STORE_VARIABLE = "TORCHELASTIC_USE_AGENT_STORE"  # "True": the launcher hosts the store, not rank 0
 
 _HABANA_DEFAULTS = ("localhost", "12345")
-_JOB_VARIABLES = ("SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PBS_JOBID", "LSB_JOBID")
+_JOB_VARIABLES = (
+    "SLURM_JOB_ID",
+    "SLURM_STEP_ID",
+    "PMIX_NAMESPACE",
+    "OMPI_MCA_ess_base_jobid",
+    "PBS_JOBID",
+    "LSB_JOBID",
+)
 _BEACON_PORTS = range(20000, 30000)  # below the range that Linux hands to outgoing connections
 _BEACON_TRIES = 8
 
@@ -55,7 +62,13 @@ def host_store(address: str, port: int, timeout: float) -> Meeting:
         ) from None
     port = listener.getsockname()[1]
     store = import_extra("torch.distributed", "torch").TCPStore(
-        LOOPBACK, port, None, True, timedelta(seconds=timeout), wait_for_workers=False, master_listen_fd=listener.detach()
+        LOOPBACK,
+        port,
+        None,
+        True,
+        timedelta(seconds=timeout),
+        wait_for_workers=False,
+        master_listen_fd=listener.detach(),
     )
     return Meeting(store, address, port)
 
@@ -63,7 +76,12 @@ def host_store(address: str, port: int, timeout: float) -> Meeting:
 def meet(placement: Placement, port: int | str | None, timeout: float) -> Meeting:
     """`port` wins over MASTER_PORT. With neither, rank 0 takes a free port and a beacon tells the others."""
     address, given_port = _master_variables()
-    if os.environ.get(AGENT_STORE_VARIABLE) == "True" and address and given_port and port in (None, given_port, _port(given_port)):
+    if (
+        os.environ.get(AGENT_STORE_VARIABLE) == "True"
+        and address
+        and given_port
+        and port in (None, given_port, _port(given_port))
+    ):
         return _connect(address, _port(given_port), timeout)
     address = _master_address(placement, address)
     chosen = _port(port, "master_port") if port is not None else _port(given_port) if given_port else None
@@ -80,7 +98,9 @@ def _master_variables() -> tuple[str | None, str | None]:
     given = os.environ.get("MASTER_ADDR") or None, os.environ.get("MASTER_PORT") or None
     if "habana_frameworks.torch" in sys.modules and AGENT_STORE_VARIABLE not in os.environ:
         # Its import fills in defaults, which would send every node to itself and every job to one port.
-        address, port = (None if value == default else value for value, default in zip(given, _HABANA_DEFAULTS, strict=True))
+        address, port = (
+            None if value == default else value for value, default in zip(given, _HABANA_DEFAULTS, strict=True)
+        )
         return address, port
     return given
 
@@ -101,7 +121,9 @@ def _master_address(placement: Placement, given: str | None) -> str:
         return given
     # The job's list may start outside the step; mpirun starts where the job script runs, on the job's first node.
     variable = "SLURM_STEP_NODELIST" if placement.launcher is SRUN else "SLURM_JOB_NODELIST"
-    if placement.may_be_one_machine and (placement.launcher is None or os.environ.get("SLURM_JOB_NUM_NODES", "1") == "1"):
+    if placement.may_be_one_machine and (
+        placement.launcher is None or os.environ.get("SLURM_JOB_NUM_NODES", "1") == "1"
+    ):
         return LOOPBACK
     if nodes := os.environ.get(variable):
         return _slurm_address(variable, nodes)
@@ -180,7 +202,9 @@ def _start_beacon(meeting: Meeting, token: bytes, callers: int, timeout: float) 
             listener = socket.create_server((LOOPBACK if meeting.address == LOOPBACK else "", port), backlog=4096)
             break
     else:
-        raise DistError(f"ports {beacon_ports(token)[0]} and the next {_BEACON_TRIES - 1} are all taken: set MASTER_PORT")
+        raise DistError(
+            f"ports {beacon_ports(token)[0]} and the next {_BEACON_TRIES - 1} are all taken: set MASTER_PORT"
+        )
     answer = b"%s %d\n" % (token, meeting.port)
 
     def serve() -> None:

@@ -72,7 +72,9 @@ def barrier(
 
 def current_device(device: Any, use_hpu: bool) -> Device:
     distributed = usable_distributed()
-    return named_device(device, use_hpu) or device_in_use(_backend(distributed, distributed.group.WORLD) if distributed else "")
+    return named_device(device, use_hpu) or device_in_use(
+        _backend(distributed, distributed.group.WORLD) if distributed else ""
+    )
 
 
 def from_rank_0(numbers: Sequence[int], device: Device) -> list[int]:
@@ -112,7 +114,9 @@ def _meet_in_store(distributed: Any, group: Any, timeout: float) -> None:
 
     ranks, rank = distributed.get_process_group_ranks(group), distributed.get_rank()
     number = next(_timed_barriers.setdefault(group, itertools.count()))
-    store = distributed.PrefixStore(f"mlptools-barrier/{group.group_name}/{number}", distributed.distributed_c10d._get_default_store())
+    store = distributed.PrefixStore(
+        f"mlptools-barrier/{group.group_name}/{number}", distributed.distributed_c10d._get_default_store()
+    )
     keys = {each: f"rank/{each}" for each in ranks}
     try:
         store.set(keys[rank], "")
