@@ -1,6 +1,7 @@
 """Turn values from a log into short, harmless text."""
 
 import json
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeGuard
 
@@ -35,6 +36,12 @@ def show(value: Any) -> str:
 def is_number(value: Any) -> TypeGuard[float]:
     """Whether a value can be computed with: not a bool, nor an integer too large for a float."""
     return isinstance(value, float) or (type(value) is int and abs(value) < 1e300)
+
+
+def is_finite(value: Any) -> bool:
+    """False for NaN and the infinities, also as one of a value's several metrics."""
+    parts = value.values() if isinstance(value, dict) else (value,)
+    return all(math.isfinite(part) for part in parts if isinstance(part, float))
 
 
 def rounded(value: Any) -> str:
@@ -73,11 +80,11 @@ def listing(items: Sequence[str], word: str = "and", most: int = 6) -> str:
     return f"{', '.join(items[:-1])} {word} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
-def nearest(name: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+def nearest(name: str, choices: Iterable[str]) -> str | None:
     import difflib
 
     by_lower_case = {choice.lower(): choice for choice in choices}
-    matches = difflib.get_close_matches(name[:200].strip().lower(), by_lower_case, 1, cutoff)
+    matches = difflib.get_close_matches(name[:200].strip().lower(), by_lower_case, 1)
     return by_lower_case[matches[0]] if matches else None
 
 

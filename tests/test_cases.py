@@ -43,7 +43,7 @@ LOGS = {
 SUBMISSIONS = {
     "clean": (0, 54.5, []),
     "two-runs-only": (1, None, ["2 of 10 runs"]),
-    "one-bad-run": (0, 55.5, ["result_0.txt fails its check"]),
+    "one-bad-run": (0, 55.5, ["result_0.txt failed", "dropped"]),
     "aborted-run": (0, 54.5, ["scored as the fastest"]),
     "slightly-fast": (0, 54.70875, ["the RCP factor is 1.00383"]),
     "committee-factor": (0, 68.125, ["scaling.json says 1.25, the logs give 1"]),

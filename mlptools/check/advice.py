@@ -7,15 +7,23 @@ from collections.abc import Iterator
 
 from mlptools.check.case import Case
 from mlptools.check.findings import Finding, Rule
+from mlptools.check.rulesets import is_plausible
 from mlptools.check.written import FIXED_VALUES, TENTH_OF_BASE_RATE, schedule_for
 from mlptools.records.record import Record
-from mlptools.text import clip, duration, is_number, listing, rounded, show
+from mlptools.text import clip, duration, is_finite, is_number, listing, rounded, show
 
 NEGATIVE_RUN_TIME = Rule(
     "negative-run-time",
     "warning",
     why="The score is run_stop minus run_start, whatever its sign.",
     fix="Stamp both on one machine, in milliseconds, and check any time_ms that you pass.",
+    section="§11",
+)
+TIME_UNIT = Rule(
+    "time-unit",
+    "warning",
+    why="The score takes time_ms for milliseconds, so a clock in another unit makes it wrong a thousandfold.",
+    fix="Pass time_ms in milliseconds since 1970, or leave it to the logger.",
     section="§11",
 )
 EARLY_STOP = Rule(
@@ -103,6 +111,7 @@ PLACEHOLDER = Rule(
     fix="Log your own names.",
 )
 
+_OTHER_UNITS = {"seconds": 1e3, "microseconds": 1e-3, "nanoseconds": 1e-6}
 _EVALUATED_OFFLINE = ("stable_diffusion", "minigo")
 _SIZES = ("global_batch_size", "gradient_accumulation_steps", "micro_batch_size", "train_samples", "eval_samples")
 _NEVER_NEGATIVE = ("learning_rate", "weight_decay", "warmup_steps", "clip_norm", "epsilon")
@@ -112,7 +121,7 @@ def advise(case: Case) -> list[Finding]:
     """A key that already has an error draws no advice, and a file of several runs none at all."""
     if case.holds_several_runs:
         return []
-    rules = [_negative_run_time, _late_start, _status, _odd_values, _placeholders]
+    rules = [_run_time, _late_start, _status, _odd_values, _placeholders]
     if not case.is_own_benchmark:
         rules += [_eval_schedule, _cache, _fixed_hyperparameters]
     if case.is_complete:
@@ -127,8 +136,14 @@ def _at(rule: Rule, case: Case, record: Record, message: str) -> Finding:
     return rule.found(case.path, message, line=record.line, key=clip(record.key))
 
 
-def _negative_run_time(case: Case) -> Iterator[Finding]:
+def _run_time(case: Case) -> Iterator[Finding]:
     clock = case.facts.clock()
+    for record in clock or ():
+        for unit, milliseconds in _OTHER_UNITS.items():
+            if is_plausible(record.time_ms * milliseconds):
+                message = f"{record.key}'s time_ms is {record.time_ms:.0f}, a date in {unit}, not milliseconds"
+                yield _at(TIME_UNIT, case, record, message)
+                return
     if clock and not (elapsed := clock[1].time_ms - clock[0].time_ms) >= 0:
         message = f"negative run time: run_stop is stamped {duration(-elapsed)} before run_start"
         yield _at(NEGATIVE_RUN_TIME, case, clock[1], message)
@@ -162,7 +177,13 @@ def _trains_towards(start: Record, evaluation: Record) -> bool:
 
 def _late_start(case: Case) -> Iterator[Finding]:
     start, inits = case.facts.first("run_start"), case.facts.all("init_start")
-    if not start or not inits or not case.ruleset.trains_since(0, 7) or case.has_failed("init_stop"):
+    if (
+        not start
+        or not inits
+        or not is_plausible(start.time_ms)
+        or not case.ruleset.trains_since(0, 7)
+        or case.has_failed("init_stop")
+    ):
         return
     minutes = (240 if case.division == "open" else 30) if case.ruleset.trains_since(2, 0) else 20
     waited = start.time_ms - min(record.time_ms for record in inits)
@@ -183,7 +204,7 @@ def _status(case: Case) -> Iterator[Finding]:
 
 
 def _odd_values(case: Case) -> Iterator[Finding]:
-    ruled = {key for rule_pass in case.outcome.passes for key in rule_pass.file.keys}
+    ruled = case.ruled_keys
     for key, records in case.facts.by_key.items():
         if key.endswith(("_start", "_stop")) or not (key in ruled or key in _SIZES or key.startswith("opt_")):
             continue
@@ -199,11 +220,8 @@ def _odd_values(case: Case) -> Iterator[Finding]:
 
 def _odd_value(case: Case, record: Record) -> Finding | None:
     key, value = record.key, record.value
-    if type(value) is float or type(value) is dict:
-        for part in value.values() if type(value) is dict else (value,):
-            # An infinite clipping norm is how rules spell "no clipping".
-            if type(part) is float and not math.isfinite(part) and not (part > 0 and "clip" in key):
-                return _at(NOT_FINITE, case, record, f"{clip(key)} is {show(value)}")
+    if not is_finite(value) and not (value == math.inf and "clip" in key):  # which is how rules spell "no clipping"
+        return _at(NOT_FINITE, case, record, f"{clip(key)} is {show(value)}")
     if key in _SIZES and not _is_size(value):
         return _at(IMPOSSIBLE_VALUE, case, record, f"{key} is {show(value)}, expected a positive whole number")
     if is_number(value) and value < 0 and (key == "eval_accuracy" or key.endswith(_NEVER_NEGATIVE)):
@@ -258,7 +276,7 @@ def _seed(case: Case) -> Iterator[Finding]:
     if not (is_checked or case.ruleset.trains_since(4, 1)) or "seed" in case.facts.last_flaws:
         return
     refusal = "; the submission check will refuse this run" if is_checked else ""
-    if not case.facts.all("seed") and case.facts.first("run_start"):
+    if not case.facts.all("seed") and case.has_evaluated:
         yield NO_SEED.found(case.path, f"no seed is logged{refusal}", key="seed")
     for record in case.facts.all("seed"):
         try:

@@ -33,6 +33,14 @@ class Case(Struct):
         return self.facts.name("submission_division")
 
     @property
+    def ruled_keys(self) -> set[str]:
+        return {key for rule_pass in self.outcome.passes for key in rule_pass.file.keys}
+
+    @property
+    def has_evaluated(self) -> bool:
+        return self.facts.first(self.target.key if self.target else "eval_accuracy") is not None
+
+    @property
     def best(self) -> Record | None:
         return self.target.best(self.facts.all(self.target.key)) if self.target else None
 
@@ -47,4 +55,4 @@ class Case(Struct):
         return claimed
 
     def has_failed(self, key: str) -> bool:
-        return any(failure.key == key and failure.kind != "repeated" for failure in self.outcome.failures)
+        return any(failure.logged_key == key and failure.kind != "repeated" for failure in self.outcome.failures)

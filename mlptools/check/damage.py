@@ -110,9 +110,10 @@ def _claim_loss(case: Case, flaw: Flaw) -> bool:
 
     def is_symptom(failure: Failure) -> bool:
         if failure.kind in ("missing", "too-few"):
-            return key in failure.keys
-        if failure.kind == "snippet" and failure.record is None:
-            return key in depends_on(failure)
-        return failure.kind == "target" and failure.key == key and was_the_last
+            return key in (*failure.keys, failure.logged_key)
+        if failure.kind == "snippet":
+            is_half_merged = failure.key != failure.logged_key == key
+            return is_half_merged or (key in depends_on(failure) and (failure.record is None or not kept))
+        return failure.kind == "target" and failure.logged_key == key and was_the_last
 
     return bool(case.claim(is_symptom))

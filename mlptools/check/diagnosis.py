@@ -1,6 +1,6 @@
 """From a log's failures to one finding per cause."""
 
-from mlptools.check import damage, missing, order, repeats, unfinished, values
+from mlptools.check import damage, merged, missing, order, repeats, unfinished, values
 from mlptools.check.case import Case
 from mlptools.check.findings import Finding, has_errors
 
@@ -17,6 +17,7 @@ def diagnose(case: Case) -> list[Finding]:
 
     rest = list(order.wrong_order(case))
     rest += values.unusable_inputs(case)
+    rest += merged.merged_records(case)
     rest += missing.missing_keys(case)
     rest += missing.wrong_counts(case)
     rest += values.missed_targets(case)

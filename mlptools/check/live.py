@@ -9,10 +9,11 @@ from msgspec import Struct
 from mlptools.check.facts import CLOCK_KEYS, DATA_SET_KEYS, EVALUATION_KEYS, TRAINING_KEYS
 from mlptools.check.findings import Finding, Rule, has_errors
 from mlptools.check.log import LogChecker, LogResult
+from mlptools.check.missing import lookalikes
 from mlptools.check.options import CheckOptions
 from mlptools.records.follow import Pause, follow_blocks
 from mlptools.records.reader import BLOCK_BYTES
-from mlptools.text import clip, listing, nearest
+from mlptools.text import clip, listing
 
 NOT_LOGGED_YET = Rule(
     "not-logged-yet",
@@ -103,13 +104,13 @@ def _settings_to_come(checker: LogChecker, is_advisory: bool) -> list[Finding]:
     absent = [failure for failure in checker.still_missing() if failure.key not in course]
     keys = [each.key for each in absent if each.key and not each.file.keys[each.key].target]
     case = checker.case
-    if case and case.ruleset.round >= (1, 0) and case.division == "closed" and not checker.facts.first("seed"):
+    assert case
+    if case.ruleset.round >= (1, 0) and case.division == "closed" and not checker.facts.first("seed"):
         keys.append("seed")
     if not keys:
         return []
-    ruled = {key for rule_pass in case.outcome.passes for key in rule_pass.file.keys} if case else set()
-    strangers = sorted(checker.facts.by_key.keys() - ruled)
-    names = [f"{key} (logged as {clip(alike)}?)" if (alike := nearest(key, strangers, 0.8)) else key for key in keys]
+    alike = lookalikes(case, keys)
+    names = [f"{key} (logged as {clip(alike[key].key)}?)" if key in alike else key for key in keys]
     can_wait = is_advisory or set(keys) <= set(DATA_SET_KEYS)
     message = f"required settings are still missing: {listing(names, most=99)}"
     return [NOT_LOGGED_YET.found(checker.path, message, severity="note" if can_wait else "warning")]

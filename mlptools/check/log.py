@@ -15,7 +15,7 @@ from mlptools.check.facts import LogFacts
 from mlptools.check.findings import Finding, Verdict, by_severity
 from mlptools.check.options import CheckOptions, check_options
 from mlptools.check.rulepass import Failure
-from mlptools.check.rulesets import Choice
+from mlptools.check.rulesets import Choice, Ruleset
 from mlptools.check.target import find_target
 from mlptools.errors import CheckError
 from mlptools.records.reader import StrPath, read_blocks
@@ -92,6 +92,11 @@ class LogChecker:
 
     def feed(self, block: bytes) -> None:
         self._take(self._scanner.feed(block))
+
+    @property
+    def ruleset(self) -> Ruleset:
+        """As the records so far have it."""
+        return (self._started or self._provisional())[0].ruleset
 
     def so_far(self) -> list[Finding]:
         """The findings that nothing logged later can change."""
@@ -189,4 +194,6 @@ class LogChecker:
             from mlptools.check.diagnosis import diagnose
 
             findings = diagnose(case)
-        return by_severity(findings + sorted(advise(case), key=lambda finding: finding.line or 0))
+        explained = {(finding.key, finding.line) for finding in findings if finding.severity == "error"}
+        advice = [finding for finding in advise(case) if (finding.key, finding.line) not in explained]
+        return by_severity(findings + sorted(advice, key=lambda finding: finding.line or 0))

@@ -1,6 +1,6 @@
 """Required keys that are absent, misspelt, or logged too often."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from mlptools.check.case import Case
 from mlptools.check.findings import Finding, Rule
@@ -35,34 +35,17 @@ REPEATED_KEY = Rule(
     fix="Log it once, on one rank.",
 )
 
-_ALIKE = 0.8
 
-
-def lookalikes(case: Case) -> dict[str, Record]:
-    """For missing keys, the first record whose key no rule knows and looks most like it."""
-    absent = [key for failure in case.outcome.failures if failure.kind == "missing" for key in failure.keys]
+def lookalikes(case: Case, absent: Collection[str] | None = None) -> dict[str, Record]:
+    """For missing keys, the first record whose key no rule knows and is a misspelling of it."""
+    if absent is None:
+        absent = {key for failure in case.outcome.failures if failure.kind == "missing" for key in failure.keys}
     if not absent:
         return {}
-    import difflib
+    from mlptools.check.spelling import misspellings
 
-    known = {key for rule_pass in case.outcome.passes for key in rule_pass.file.keys}
-    pairs = []
-    for stranger in case.facts.by_key.keys() - known:
-        matcher = difflib.SequenceMatcher(b=_spelt_out(stranger))
-        for key in absent:
-            matcher.set_seq1(key)
-            if matcher.quick_ratio() >= _ALIKE and matcher.ratio() >= _ALIKE:
-                pairs.append((-matcher.ratio(), key, stranger))
-    found: dict[str, Record] = {}
-    for _, key, stranger in sorted(pairs):
-        if key not in found and all(record.key != stranger for record in found.values()):
-            found[key] = case.facts.all(stranger)[0]
-    return found
-
-
-def _spelt_out(key: str) -> str:
-    words = key[:100].strip().lower().replace("-", "_").replace(" ", "_").split("_")
-    return "_".join({"lr": "learning_rate", "eps": "epsilon"}.get(word, word) for word in words)
+    strangers = case.facts.by_key.keys() - case.ruled_keys
+    return {key: case.facts.all(stranger)[0] for key, stranger in misspellings(absent, strangers).items()}
 
 
 def missing_keys(case: Case) -> Iterator[Finding]:

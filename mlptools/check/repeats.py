@@ -1,5 +1,6 @@
 """Logs that hold everything more than once: a second run, or a copy from every rank."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 
@@ -23,11 +24,12 @@ EVERY_RANK_LOGS = Rule(
     "warning",
     why="The official checker tolerates identical repeats. They are an error when the copies interleave, "
     "or under --werror.",
-    fix="Log on rank 0 only, as ssd_print does, and call mllog.config(filename=...) only once.",
+    fix="Log in one place and on rank 0 only, as ssd_print does. Call mllog.config(filename=...) only once.",
 )
 
 _COURSE_KEYS = (*CLOCK_KEYS, *TRAINING_KEYS, *EVALUATION_KEYS)
 _RESTART_GAP_MS = 60_000
+_PROCESS_START_MS = 10_000
 
 
 def second_run(case: Case) -> Iterator[Finding]:
@@ -42,7 +44,10 @@ def second_run(case: Case) -> Iterator[Finding]:
         return (failure.line or 0) >= line
 
     severity = _severity(case, case.claim(is_symptom))
-    yield SECOND_RUN.found(case.path, f"a second run begins on line {line}", line=line, severity=severity)
+    starts, help = case.facts.all("run_start"), None
+    if len(starts) > 1 and abs(starts[-1].time_ms - starts[0].time_ms) < _PROCESS_START_MS:
+        help = "It starts when the first does, so it is a copy, or another rank's log. Keep rank 0's alone."
+    yield SECOND_RUN.found(case.path, f"a second run begins on line {line}", line=line, help=help, severity=severity)
 
 
 def _restart_after_init(case: Case) -> int | None:
@@ -82,19 +87,25 @@ def _opening_line(case: Case, restart: Record, after: int) -> int:
 
 def _restart_during_init(case: Case) -> int | None:
     """An attempt that died before init_stop leaves its settings, and nothing else, ahead of the real run."""
-    facts = case.facts
-    names, starts = facts.all("submission_benchmark"), facts.all("init_start")
-    if len(names) < 2 or len(starts) < 2 or len(facts.all("init_stop")) > 1:
+    facts, again = case.facts, {each.key for each in case.unexplained if each.kind in ("repeated", "differing")}
+    if not again or len(facts.all("init_stop")) > 1:
         return None
-    if min(names[-1].time_ms - names[0].time_ms, starts[-1].time_ms - starts[0].time_ms) < _RESTART_GAP_MS:
-        return None
-    second = min(names[-1].time_ms, starts[-1].time_ms) - _RESTART_GAP_MS / 2
-    return next((each.line for each in facts.in_order(*facts.by_key) if each.time_ms >= second), None)
+    end = next(iter(facts.in_order("init_stop", "run_start")), None) or facts.last
+    opening = [record for record in facts.in_order(*facts.by_key) if end and record.line <= end.line]
+    earlier: set[str] = set()
+    for before, after in itertools.pairwise(opening):
+        earlier.add(before.key)
+        # Ranks that all log their settings do so at about one time; a new process takes a while to start.
+        if after.time_ms - before.time_ms > _PROCESS_START_MS and "init_start" in earlier and earlier & again:
+            to_repeat = earlier & {*again, "init_start"}
+            if all(facts.all(key)[-1].line >= after.line for key in to_repeat):
+                return after.line
+    return None
 
 
 def every_rank_logs(case: Case) -> Iterator[Finding]:
     repeats = [failure for failure in case.unexplained if failure.kind in ("repeated", "differing")]
-    if len({failure.key for failure in repeats}) < 4:
+    if len({failure.key for failure in repeats}) < 3:
         return
     copies = Counter(failure.count for failure in repeats).most_common(1)[0][0]
 

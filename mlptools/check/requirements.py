@@ -1,12 +1,14 @@
 """What a benchmark must log, in plain words, before there is any log."""
 
 import ast
+from collections.abc import Iterator
 
 from msgspec import Struct
 
 from mlptools.check import rulesets
-from mlptools.check.engine import Engine
+from mlptools.check.engine import Engine, Outcome
 from mlptools.check.rulefile import KeyRule, RuleFile, Snippet
+from mlptools.check.rulepass import RulePass
 from mlptools.check.rulesets import Ruleset
 from mlptools.check.target import find_target
 from mlptools.check.wording import Reading, first_field, parse, state_read, writers
@@ -41,24 +43,22 @@ def requirements(benchmark: str, division: str, version: str | None, usage: str 
         )
 
     ruleset = allowed[-1]
-    engine = Engine(ruleset)
     names = {"submission_division": division, "submission_benchmark": benchmark}
-    engine.feed([Record(key, value, {}, 0) for key, value in names.items()])
-    outcome = engine.finish()
+    outcome = _outcome(ruleset, names)
     if any(failure.kind == "no-file" for failure in outcome.failures):
         raise CheckError(f"{ruleset} has no rules for {benchmark} in the {division} division")
 
     fixed = FIXED_VALUES.get(benchmark, {}) if division == "closed" else {}
     keys: dict[str, Requirement] = {}  # a later file's rule replaces an earlier one's, as its failures do
     for rule_pass in outcome.passes:
-        for key, rule in rule_pass.file.keys.items():
-            wanted = [f'"{names[key]}"'] if key in names else constraints(rule_pass.file, rule, rule_pass.state)
-            if key in rule_pass.file.queueing_keys and key not in names:
-                wanted.append("its value selects further rules")
-            if key in fixed:
-                wanted.append(f"{fixed[key]} (training rules §9.1)")
-            keys.pop(key, None)
-            keys[key] = Requirement(key, _how_often(rule), wanted)
+        for rule in rule_pass.file.keys.values():
+            wanted = _requirement(rule_pass, rule)
+            if wanted.key in names:
+                wanted.constraints = [f'"{names[wanted.key]}"']
+            if wanted.key in fixed:
+                wanted.constraints.append(f"{fixed[wanted.key]} (training rules §9.1)")
+            keys.pop(wanted.key, None)
+            keys[wanted.key] = wanted
     if "seed" not in keys and ruleset.round >= (1, 0):
         keys["seed"] = Requirement("seed", "at least once", ["a whole number, different in each run of a result"])
     target, schedule = find_target(outcome.passes), schedule_for(ruleset, benchmark, division)
@@ -66,10 +66,40 @@ def requirements(benchmark: str, division: str, version: str | None, usage: str 
         ruleset,
         benchmark,
         division,
-        list(keys.values()),
+        [*keys.values(), *_conditional(ruleset, names, outcome)],
         f"{target.key} {target.words}" if target else None,
         str(schedule) if schedule else None,
     )
+
+
+def _outcome(ruleset: Ruleset, logged: dict[str, str]) -> Outcome:
+    engine = Engine(ruleset)
+    engine.feed([Record(key, value, {}, 0) for key, value in logged.items()])
+    return engine.finish()
+
+
+def _requirement(rule_pass: RulePass, rule: KeyRule) -> Requirement:
+    wanted = constraints(rule_pass.file, rule, rule_pass.state)
+    if logged := rule_pass.file.merged_from.get(rule.key):
+        fields = [phrase.removesuffix(" in its value") for phrase in wanted]
+        metrics = listing([field for field in fields if field.isupper()])
+        metadata = listing(["metric", *(field for field in fields if not field.isupper())])
+        return Requirement(logged, f"{_how_often(rule)} each", [f"{metrics} apart, with {metadata} in its metadata"])
+    return Requirement(rule.key, _how_often(rule), wanted)
+
+
+def _conditional(ruleset: Ruleset, names: dict[str, str], usual: Outcome) -> Iterator[Requirement]:
+    """The keys of the files that a value selects, such as the optimiser's name."""
+    files = [rule_pass.file for rule_pass in usual.passes]
+    selectors = [file.keys[key] for file in files for key in file.queueing_keys if key not in names]
+    for rule in selectors:
+        clauses = [clause for check in rule.checks for clause in Reading(rule.key).clauses(parse(check.source))]
+        for value in [choice for clause in clauses for choice in Reading(rule.key).choices(clause)]:
+            for rule_pass in _outcome(ruleset, names | {rule.key: value}).passes:
+                for other in rule_pass.file.keys.values() if rule_pass.file not in files else ():
+                    wanted = _requirement(rule_pass, other)
+                    wanted.constraints.append(f'only with {rule.key} "{value}"')
+                    yield wanted
 
 
 def _how_often(rule: KeyRule) -> str:

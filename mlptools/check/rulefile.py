@@ -18,6 +18,7 @@ _BLOCK_FIELDS = {
     "END": {"PRE", "CHECK"},
 }
 _REQUIREMENT = r"(EXACTLY_ONE|AT_LEAST_ONE|OPTIONAL)|AT_LEAST\(\s*(\d+)\s*\)|AT_LEAST_ONE_OR\((.+)\)"
+_MERGE = r"""\.key == ["'](\w+)["'].*?\.key = ["'](\w+)["']"""
 
 
 class Snippet(Struct, eq=False):
@@ -52,6 +53,7 @@ class RuleFile(Struct, eq=False):
     keys: dict[str, KeyRule]
     end: tuple[Snippet, ...]
     queueing_keys: tuple[str, ...]  # their snippets can ask for another file
+    merged_from: dict[str, str]  # by each key whose records BEGIN makes, the logged key that it makes them from
 
     @property
     def name(self) -> str:
@@ -95,7 +97,8 @@ def _load(path: str, _modified_ns: int) -> RuleFile:
     keys = {rule.key: rule for rule in map(_key_rule, by_kind["KEY"])}
     end = tuple(snippet for fields in by_kind["END"] for snippet in _snippets(fields, "PRE", "CHECK"))
     queueing = (key for key, rule in keys.items() if any("enqueue_config" in step.source for step in rule.steps))
-    return RuleFile(path, begin, keys, end, tuple(queueing))
+    merged_from = {made: logged for logged, made in re.findall(_MERGE, begin.source, re.DOTALL)} if begin else {}
+    return RuleFile(path, begin, keys, end, tuple(queueing), merged_from)
 
 
 def _validated(block: Any) -> tuple[str, dict[str, Any]]:

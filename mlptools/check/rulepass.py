@@ -35,6 +35,10 @@ class Failure(Struct, eq=False):
         return self.record.line if self.record else None
 
     @property
+    def logged_key(self) -> str | None:
+        return self.file.merged_from.get(self.key or "", self.key)
+
+    @property
     def keys(self) -> tuple[str, ...]:
         """The keys of which any one would have done."""
         if self.key is None:
@@ -164,13 +168,15 @@ class RulePass:
             culprit = next((record for record in records if record.line == line), None)
             self._fail(self.file.begin, culprit, error, crashes=True)
             return records
+        # A merged record takes the time of its latest part, and here that part's line too.
+        part_lines = {each.time_ms: each.line for each in records if each.key in self.file.merged_from.values()}
         extended = [
             Record(
                 line.key,
                 line.value["value"],
                 line.value["metadata"],
                 line.timestamp * self._ms_per_unit,
-                line=max(line.lineno, 0),
+                line=line.lineno if line.lineno > 0 else part_lines.get(line.timestamp, 0),
             )
             for line in lines
         ]

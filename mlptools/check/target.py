@@ -89,9 +89,10 @@ def find_target(passes: list[RulePass]) -> Target | None:
 def target_of(rule_pass: RulePass, key: str, snippet: Snippet) -> Target:
     state = rule_pass.state if "s[" in snippet.source else {}
     numbers = tuple((name, value) for name, value in state.items() if is_number(value))
-    words, bounds = _read(key, snippet.source, numbers)
+    logged_key = rule_pass.file.merged_from.get(key, key)
+    words, bounds = _read(logged_key, snippet.source, numbers)
     derived = [record for record in rule_pass.derived if record.key == key]
-    return Target(key, words, bounds, rule_pass.reached.get(key), derived)
+    return Target(logged_key, words, bounds, rule_pass.reached.get(key), derived)
 
 
 @functools.lru_cache(maxsize=256)

@@ -9,7 +9,7 @@ from mlptools.check.missing import lookalikes
 from mlptools.check.rulepass import Failure
 from mlptools.records.files import INTERRUPTED_BY
 from mlptools.records.record import Record
-from mlptools.text import clip, rounded
+from mlptools.text import clip, listing, rounded
 
 UNFINISHED_RUN = Rule(
     "unfinished-run",
@@ -18,7 +18,7 @@ UNFINISHED_RUN = Rule(
     fix="See why the job ended (time limit, memory, a failed rank). Use --follow on a running job.",
 )
 
-_AFTER_SOME_TRAINING = ("block_stop", "epoch_stop", *EVALUATION_KEYS)
+_COURSE_KEYS = ("run_stop", *TRAINING_KEYS, *EVALUATION_KEYS, *DATA_SET_KEYS)
 
 
 def unfinished_run(case: Case) -> Iterator[Finding]:
@@ -28,13 +28,23 @@ def unfinished_run(case: Case) -> Iterator[Finding]:
     if stop is None:
         lacks_stop = any(each.kind == "missing" and each.key == "run_stop" for each in case.unexplained)
         if lacks_stop and not _is_stop_hidden(case):
-            _claim_what_comes_later(case)
-            yield _ends_early(case, last)
-    elif stop.meta("status") == "aborted" and not case.facts.first("eval_accuracy") and _claim_what_comes_later(case):
+            yield _ends_early(case, last, _claim_what_comes_later(case))
+    elif stop.meta("status") == "aborted" and _was_cut_short(case, stop) and (lacks := _claim_what_comes_later(case)):
         reason = stop.meta(INTERRUPTED_BY)
-        by = f" by {clip(reason)}" if isinstance(reason, str) else ""
-        when = "before its first evaluation" if _has_started(case) else "before the clock started"
-        yield UNFINISHED_RUN.found(case.path, f"the run was aborted{by} {when}", line=stop.line, key="run_stop")
+        message = f"the run was aborted by {clip(reason)}" if isinstance(reason, str) else "the run was aborted"
+        if not case.has_evaluated:
+            message += " before its first evaluation" if _has_started(case) else " before the clock started"
+        message += _how_far(case) + _not_logged(case, lacks)
+        yield UNFINISHED_RUN.found(case.path, message, line=stop.line, key="run_stop")
+
+
+def _was_cut_short(case: Case, stop: Record) -> bool:
+    """A run that gives up at its last epoch is aborted too, but has only missed the target."""
+    left_open = any(
+        each.kind in ("missing", "too-few") and each.logged_key in _COURSE_KEYS for each in case.unexplained
+    )
+    is_unconverged = case.target is None or not case.target.reached
+    return stop.meta(INTERRUPTED_BY) is not None or not case.has_evaluated or (left_open and is_unconverged)
 
 
 def _has_started(case: Case) -> bool:
@@ -42,15 +52,27 @@ def _has_started(case: Case) -> bool:
 
 
 def _claim_what_comes_later(case: Case) -> list[Failure]:
+    """Any key may still have come, unless it did and was damaged or misspelt."""
     if not _has_started(case):
         return case.claim(lambda failure: failure.record is None or failure.kind == "too-few")
-    to_come = {"run_stop", *_AFTER_SOME_TRAINING, *([case.target.key] if case.target else [])}
-    if not any(map(case.facts.first, _AFTER_SOME_TRAINING)):
-        to_come |= {*TRAINING_KEYS, *DATA_SET_KEYS}
-    return case.claim(lambda failure: failure.kind in ("missing", "too-few", "target") and failure.key in to_come)
+    hidden = {key for key, flaw in case.facts.last_flaws.items() if flaw.kind != "cut"} | lookalikes(case).keys()
+    return case.claim(lambda failure: failure.kind in ("missing", "too-few", "target") and failure.key not in hidden)
 
 
-def _ends_early(case: Case, last: Record) -> Finding:
+def _not_logged(case: Case, lacks: list[Failure]) -> str:
+    """Most runs log their settings before the clock starts, so these may be a second fault."""
+    expected_later = (*_COURSE_KEYS, case.target and case.target.key)
+    keys = [each.key for each in lacks if each.kind == "missing" and each.key and each.logged_key not in expected_later]
+    return f"; not logged by then: {listing(list(dict.fromkeys(keys)))}" if keys and _has_started(case) else ""
+
+
+def _how_far(case: Case) -> str:
+    if case.target is None or (best := case.best) is None:
+        return ""
+    return f"; best {case.target.key} {rounded(case.target.metrics(best))}, target {case.target.words}"
+
+
+def _ends_early(case: Case, last: Record, lacks: list[Failure]) -> Finding:
     line, how, help = last.line, f"its last record is {clip(last.key)}", None
     flaw = max(case.facts.last_flaws.values(), key=lambda flaw: flaw.line, default=None)
     if flaw and flaw.kind == "cut" and flaw.line > last.line and case.facts.flaw_counts["cut"] == 1:
@@ -58,9 +80,10 @@ def _ends_early(case: Case, last: Record) -> Finding:
     if case.target and case.target.reached and case.target.is_real:
         how = "the target was reached"
         help = "Log run_stop, with a status, as soon as the target is reached."
-    elif case.target and (best := case.best):
-        how += f"; best {case.target.key} {rounded(case.target.metrics(best))}, target {case.target.words}"
-    return UNFINISHED_RUN.found(case.path, f"the log ends before run_stop: {how}", line=line, key="run_stop", help=help)
+    else:
+        how += _how_far(case)
+    message = f"the log ends before run_stop: {how}{_not_logged(case, lacks)}"
+    return UNFINISHED_RUN.found(case.path, message, line=line, key="run_stop", help=help)
 
 
 def _is_stop_hidden(case: Case) -> bool:

@@ -1,6 +1,7 @@
 """Explain a failed snippet: what was found, and what the rule expected."""
 
 import ast
+import itertools
 import math
 import struct
 from collections import Counter
@@ -8,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mlptools.check import rulesets
+from mlptools.check.advice import NOT_FINITE
 from mlptools.check.case import Case
 from mlptools.check.facts import CLOCK_KEYS
 from mlptools.check.findings import Finding, Rule
@@ -15,7 +17,8 @@ from mlptools.check.order import KEY_ORDER, broken_clause, depends_on, reading_o
 from mlptools.check.rulepass import Failure
 from mlptools.check.target import target_of
 from mlptools.check.wording import UNKNOWN, Reading, field_of, first_field, parse, state_read
-from mlptools.text import clip, duration, is_number, likewise, listing, nearest, rounded, show
+from mlptools.records.record import Record
+from mlptools.text import clip, duration, is_finite, is_number, likewise, listing, nearest, rounded, show
 
 WRONG_VALUE = Rule(
     "wrong-value",
@@ -59,6 +62,10 @@ TARGET_MISSED = Rule(
     "error",
     why="No evaluation reached the benchmark's quality target.",
     fix="Train until the target is reached. A result may hold one such run (four for unet3d).",
+)
+_ONLY_A_RANGE = (
+    "This rule file bounds the metric's range and sets no target. If the metric is a loss that cannot lie in "
+    "that range, the rule is at fault: ask the working group."
 )
 
 
@@ -106,19 +113,31 @@ def unusable_inputs(case: Case) -> Iterator[Finding]:
         users = case.claim(lambda failure: key in depends_on(failure) and key in failure.keys_before)  # noqa: B023
         if users:
             expected = "not a number" if not is_number(record.value) else f"which {users[0].key}'s rule cannot use"
-            yield WRONG_VALUE.found(case.path, f"{key} is {show(record.value)}, {expected}", line=record.line, key=key)
+            message, help = f"{key} is {show(record.value)}, {expected}", _number_help(record.value)
+            yield WRONG_VALUE.found(case.path, message, line=record.line, key=key, help=help)
+
+
+def _number_help(found: Any) -> str | None:
+    if isinstance(found, str):
+        return "It is logged as text; log the number itself."
+    return None if is_number(found) else "Log a number."
 
 
 def missed_targets(case: Case) -> Iterator[Finding]:
     for failure in case.claim(lambda failure: failure.kind == "target"):
         assert failure.key and failure.snippet
         rule_pass = next(each for each in case.outcome.passes if each.file is failure.file)
-        target, records = target_of(rule_pass, failure.key, failure.snippet), case.facts.all(failure.key)
-        best = target.best(records)
+        target = target_of(rule_pass, failure.key, failure.snippet)
+        records = case.facts.all(target.key)
+        best, diverged = target.best(records), _divergence(records)
         if best is None and any(other.snippet is failure.snippet for other in case.unexplained):
             continue  # no value could be compared, which is the finding
+        if diverged and diverged is records[0]:
+            message = f"{target.key} is {show(diverged.value)} from the first evaluation on, target {target.words}"
+            yield TARGET_MISSED.found(case.path, message, line=diverged.line, key=target.key, help=NOT_FINITE.fix)
+            continue
         best = best or (target.derived or records)[-1]
-        message = f"best {failure.key} {rounded(target.metrics(best))}, target {target.words}"
+        message = f"best {target.key} {rounded(target.metrics(best))}, target {target.words}"
         gaps = [
             (bound, bound.shortfall(metric))
             for bound in target.bounds
@@ -131,7 +150,16 @@ def missed_targets(case: Case) -> Iterator[Finding]:
             message += (
                 f", but the rule also wants {reading.expectation(reading.broken_clause(parse(failure.snippet.source)))}"
             )
-        yield TARGET_MISSED.found(case.path, message, line=best.line, key=failure.key)
+        if diverged:
+            message += f"; it is {show(diverged.value)} from line {diverged.line} on"
+        help = None if target.is_real or not target.bounds else _ONLY_A_RANGE
+        yield TARGET_MISSED.found(case.path, message, line=best.line, key=target.key, help=help)
+
+
+def _divergence(records: list[Record]) -> Record | None:
+    """The evaluation from which on none is finite."""
+    last_ones = itertools.takewhile(lambda each: not is_finite(each.value), reversed(records))
+    return min(last_ones, key=lambda record: record.line, default=None)
 
 
 def failed_snippets(case: Case) -> Iterator[Finding]:
@@ -147,7 +175,9 @@ def explain(case: Case, failure: Failure) -> Finding:
     rule, message, help = _diagnosis(case, failure)
     if failure.kind == "snippet":
         message += likewise(failure.count - 1, "later record")
-    return rule.found(case.path, message, line=failure.line, key=failure.key, help=help)
+    if failure.key and failure.logged_key:
+        message = message.replace(failure.key, failure.logged_key, 1)
+    return rule.found(case.path, message, line=failure.line, key=failure.logged_key, help=help)
 
 
 def _diagnosis(case: Case, failure: Failure) -> tuple[Rule, str, str | None]:
@@ -171,7 +201,7 @@ def _diagnosis(case: Case, failure: Failure) -> tuple[Rule, str, str | None]:
     label = reading.label(clause)
     subject = f"{key}'s {label}" if label else f"{key}"
     if failure.raised and not is_number(found) and not isinstance(found, list):
-        return (WRONG_VALUE, f"{subject} is {show(found)}, not a number", "Log a number, or leave the record out.")
+        return (WRONG_VALUE, f"{subject} is {show(found)}, not a number", _number_help(found))
     message = f"{subject} is {show(found)}, expected {reading.expectation(clause)}"
     for choice in reading.choices(clause):
         if how := _rounding(found, choice):
@@ -183,7 +213,7 @@ def _hint(failure: Failure, clause: ast.expr, reading: Reading, found: Any) -> s
     choices = reading.choices(clause)
     if isinstance(found, str):
         if any(not isinstance(choice, str) for choice in choices):
-            return "It is logged as text; log the number itself."
+            return _number_help(found)
         if meant := nearest(found, choices):
             return f"Did you mean {show(meant)}?"
     variables = [name for name in state_read(ast.unparse(clause)) if name in failure.state]

@@ -9,7 +9,9 @@ from mlptools.records.record import Flaw, Record
 from mlptools.text import clip, listing, show
 
 MAX_NESTING = 200
+MAX_RECORD_BYTES = 16 * 2**20
 
+_TAIL_BYTES = 100
 _FIELDS = ("time_ms", "key", "value", "metadata")
 _KEY = rb"""["']key["']\s*:\s*["']([^"']{1,200})["']"""
 _LEGACY_RECORD = r" ([\d.]+) ([A-Za-z0-9_]+) ?:\s+(.+)$"
@@ -56,6 +58,17 @@ def decode_legacy(body: bytes, line: int, encoding: str) -> Record | Flaw:
     return Record(key, fields["value"], fields.get("metadata", {}), time_ms, line=line, raw=body)
 
 
+def without_long_tail(body: bytes, line: int) -> bytes:
+    """Shorten the other output behind an overlong line's record; refuse a record that is itself so long."""
+    refuse_deep_nesting(body, line)
+    try:
+        end = json.JSONDecoder().raw_decode(body[:MAX_RECORD_BYTES].decode("latin-1"))[1]
+    except ValueError:
+        raise CheckError(f"the record on line {line} is longer than the limit, {MAX_RECORD_BYTES >> 20} MiB") from None
+    tail = body[end:].lstrip()
+    return body[:end] + (tail[:_TAIL_BYTES] + tail[-_TAIL_BYTES:])
+
+
 def guess_key(text: bytes) -> str | None:
     match = re.search(_KEY, text)
     return match[1].decode("latin-1") if match else None
@@ -68,6 +81,8 @@ def refuse_deep_nesting(body: bytes, line: int) -> None:
     depth = 0
     for bracket in re.finditer(rb"[][{}]", outside_strings):
         depth += 1 if bracket[0] in b"[{" else -1
+        if depth <= 0:
+            return  # the rest is other output
         if depth > MAX_NESTING:
             raise CheckError(f"the record on line {line} is nested deeper than the limit, {MAX_NESTING} levels")
 

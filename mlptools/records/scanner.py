@@ -4,11 +4,16 @@ import re
 
 import msgspec
 
-from mlptools.errors import CheckError
-from mlptools.records.decode import MAX_NESTING, decode, decode_legacy, guess_key, refuse_deep_nesting
+from mlptools.records.decode import (
+    MAX_NESTING,
+    MAX_RECORD_BYTES,
+    decode,
+    decode_legacy,
+    guess_key,
+    refuse_deep_nesting,
+    without_long_tail,
+)
 from mlptools.records.record import LEGACY_TOKEN, TOKEN, Batch, Flaw, Record
-
-MAX_RECORD_BYTES = 16 * 2**20
 
 _DROPPED = b"Failed to encode: ["
 _DROPPED_KEY = rb"'(?:POINT_IN_TIME|INTERVAL_START|INTERVAL_END)', '([^']{1,200})'"
@@ -51,7 +56,9 @@ class Scanner:
         if len(unfinished) > _CONTEXT_BYTES:
             start = unfinished.find(LEGACY_TOKEN if self.legacy else TOKEN)
             unfinished = unfinished[start:] if start >= 0 else unfinished[-_CONTEXT_BYTES:]
-        _refuse_large(unfinished, self._line)
+        if len(unfinished) > MAX_RECORD_BYTES:
+            before, token, body = unfinished.rpartition(TOKEN)
+            unfinished = before[:_CONTEXT_BYTES] + token + without_long_tail(body, self._line)
         self._unfinished = unfinished
 
     def _scan(self, text: bytes) -> Batch:
@@ -79,7 +86,7 @@ class Scanner:
                 batch.flaws.append(Flaw("overwritten", line, detail, guess_key(body)))
                 continue
             if len(body) > 2 * MAX_NESTING:
-                _refuse_large(body, line)
+                body = without_long_tail(body, line) if len(body) > MAX_RECORD_BYTES else body
                 refuse_deep_nesting(body, line)
             if is_current and (is_ascii or body.isascii()):
                 try:
@@ -122,8 +129,3 @@ class Scanner:
                 flaws.append(Flaw("dropped", line, detail, match[1].decode("latin-1")))
             line += part.count(b"\n")
         return flaws
-
-
-def _refuse_large(record: bytes, line: int) -> None:
-    if len(record) > MAX_RECORD_BYTES:
-        raise CheckError(f"the record on line {line} is longer than the limit, {MAX_RECORD_BYTES >> 20} MiB")

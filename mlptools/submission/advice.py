@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 from msgspec import structs
 
 from mlptools.check.findings import Finding, Rule
+from mlptools.submission.power import readings_folder
 from mlptools.submission.runs import LoggedRun, Result
 from mlptools.submission.score import SCALING_FILE, Score, read_scaling
 from mlptools.submission.systems import read_system
@@ -159,11 +160,17 @@ def _missing_configs(result: Result, file_names: Collection[str]) -> Iterator[Fi
 
 
 def _aborted(result: Result, score: Score) -> Iterator[Finding]:
-    for run, scored in zip(result.runs, score.runs, strict=True):
-        if run.result.ok and run.status != "success" and score.raw_minutes is not None and scored.dropped != "slowest":
-            how = "as the fastest run" if scored.dropped else "like any other run"
-            message = f"{run.name} has the status {show(run.status)}, but is scored {how}"
-            yield ABORTED_RUN_SCORED.found(result.folder.path, message, key="run_stop")
+    aborted = [
+        (run, scored.dropped)
+        for run, scored in zip(result.runs, score.runs, strict=True)
+        if run.result.ok and str(run.status).lower() != "success" and scored.dropped != "slowest"
+    ]
+    if aborted and score.raw_minutes is not None:
+        run, dropped = aborted[0]
+        how = "as the fastest run" if dropped else "like any other run"
+        message = f"{run.name} has the status {show(run.status)}, but is scored {how}"
+        others = likewise(len(aborted) - 1, "more run")
+        yield ABORTED_RUN_SCORED.found(result.folder.path, message + others, key="run_stop")
 
 
 def _scaling(result: Result, score: Score) -> Iterator[Finding]:
@@ -173,6 +180,8 @@ def _scaling(result: Result, score: Score) -> Iterator[Finding]:
     except ValueError as error:
         yield SCALING_DIFFERS.found(path, f"{SCALING_FILE} cannot be used: {error}")
         return
+    if score.provisional or (score.rcp.verdict == "fail" and not score.rcp.waived):
+        return  # the logs give no factor yet
     from_logs = (score.rcp.factor or 1.0) if score.rcp.verdict == "pass" else 1.0
     if stored is not None and not math.isclose(stored, from_logs, rel_tol=1e-6):
         yield SCALING_DIFFERS.found(path, f"{SCALING_FILE} says {stored:.7g}, the logs give {from_logs:.7g}")
@@ -180,7 +189,8 @@ def _scaling(result: Result, score: Score) -> Iterator[Finding]:
 
 def _power(result: Result) -> Iterator[Finding]:
     """One finding of each severity stands for the rest: a meter's habit shows in every file."""
+    measured = [run for run in result.runs if os.path.isdir(readings_folder(run.result.path))]
     for severity in ("warning", "note"):
-        if found := [each for run in result.runs for each in run.power_findings if each.severity == severity]:
+        if found := [each for run in measured for each in run.power_findings if each.severity == severity]:
             others = likewise(len(found) - 1, "more file")
             yield structs.replace(found[0], message=found[0].message + others)

@@ -112,7 +112,8 @@ def judge(path: str, layout: Layout, results: list[Result], options: SubmissionO
             f"no benchmark was checked: {_why_skipped(results[0])}" if results else "nothing to check: it holds no logs"
         )
         if not results and layout.organisations:
-            why = "nothing to check: there is no results/<system>/<benchmark> folder"
+            scaling = "<strong or weak>/" if layout.organisations[0].usage == "hpc" else ""
+            why = f"nothing to check: there is no results/<system>/{scaling}<benchmark> folder"
         summary.add_unchecked(Unchecked(path, why if os.path.isdir(path) else "there is no such folder"))
     return summary
 

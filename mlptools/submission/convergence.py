@@ -13,6 +13,7 @@ from mlptools.text import clip, is_number
 
 _WORDS = re.compile(rb"global_batch_size|submission_benchmark|eval_error|eval_accuracy|train_samples|run_stop")
 _STABLE_DIFFUSION_TARGET = {"FID": 90.0, "CLIP": 0.15}
+_MOST_WAITING = 10_000
 
 
 class Convergence(Struct, gc=False):
@@ -26,7 +27,14 @@ class Convergence(Struct, gc=False):
 class ConvergenceReader:
     def __init__(self, bert_train_samples: bool) -> None:
         self._by_train_samples = bert_train_samples
-        self._lines: list[tuple[int, bytes]] = []
+        self._lines: list[tuple[int, bytes]] = []  # until `read`, which needs to know the round
+        self._found = Convergence()
+        self._latest: Any = None
+        self._scores_by_step: defaultdict[Any, dict[str, float]] = defaultdict(dict)
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._lines) > _MOST_WAITING
 
     def add(self, batch: Batch) -> None:
         mentions = _WORDS.search
@@ -35,10 +43,8 @@ class ConvergenceReader:
 
     def read(self, version: str) -> Convergence:
         """Go on past a record that would crash the official check, so that there is still a result."""
-        found = Convergence()
-        self._latest: Any = None
-        self._scores_by_step: defaultdict[Any, dict[str, float]] = defaultdict(dict)
-        for line, raw in sorted(self._lines, key=lambda pair: pair[0]):
+        found, lines, self._lines = self._found, self._lines, []
+        for line, raw in sorted(lines, key=lambda pair: pair[0]):
             try:
                 self._read_record(raw.decode("latin-1").strip(), version, found)
             except ValueError:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from mlptools.check import rulesets
 from mlptools.check.findings import Finding, Rule
 from mlptools.errors import CheckError, os_reason
 from mlptools.records.reader import read_blocks
@@ -106,8 +107,9 @@ def _organisation(path: str, usage: str | None) -> Organisation:
         return _folders(folder, _entries(folder, findings), findings)
 
     by_system = {system: inside(system) for system in inside(os.path.join(path, "results"))}
-    has_scalings = any(os.path.basename(folder) in SCALINGS for folders in by_system.values() for folder in folders)
-    usage = usage or ("hpc" if has_scalings else "training")
+    names = {os.path.basename(folder) for folders in by_system.values() for folder in folders}
+    usages = {ruleset.usage for name in names for ruleset in rulesets.rounds_with(name)}
+    usage = usage or ("hpc" if usages == {"hpc"} or not names.isdisjoint(SCALINGS) else "training")
     results = []
     for system, folders in by_system.items():
         for folder in [each for scaling in folders for each in inside(scaling)] if usage == "hpc" else folders:

@@ -2,6 +2,7 @@
 
 import glob
 import itertools
+import math
 import os
 import statistics
 from collections import Counter
@@ -11,7 +12,7 @@ from mlptools.check.findings import Finding, Rule
 from mlptools.errors import CheckError, os_reason
 from mlptools.records.reader import read_log
 from mlptools.records.record import Record
-from mlptools.text import duration
+from mlptools.text import duration, is_finite, show
 
 POWER_FILES = Rule(
     "power-files",
@@ -32,14 +33,17 @@ _LONGEST_GAP_MS = 5000
 _LEAST_COVERAGE = 0.95
 
 
-def power_folder_of(log: str) -> str | None:
-    folder = os.path.join(os.path.dirname(log), "power")
-    return folder if os.path.isdir(folder) else None
+def has_power_folder(log: str) -> bool:
+    return os.path.isdir(os.path.join(os.path.dirname(log), "power"))
+
+
+def readings_folder(log: str) -> str:
+    return os.path.join(os.path.dirname(log), "power", os.path.basename(log).split(".")[0])
 
 
 def measure_energy(log: str, run_ms: float) -> tuple[float | None, list[Finding]]:
     """Joules over all of a run's nodes and switches, or None with the reason."""
-    folder = os.path.join(power_folder_of(log) or "", os.path.basename(log).split(".")[0])
+    folder = readings_folder(log)
     nodes, switches = (sorted(glob.glob(f"{glob.escape(folder)}/{kind}_*.txt")) for kind in ("node", "sw"))
     if not nodes:
         return None, [POWER_READINGS.found(folder, "no node_*.txt, so the run has no energy")]
@@ -54,6 +58,9 @@ def measure_energy(log: str, run_ms: float) -> tuple[float | None, list[Finding]
             return None, [POWER_READINGS.found(path, f"no energy: {str(error).removeprefix(f'{path}: ')}")]
         except (TypeError, OverflowError):
             return None, [POWER_READINGS.found(path, "no energy: a reading or conversion_eff is not a number")]
+        if not math.isfinite(joules):
+            line = next((record.line for record in records if not is_finite(record.value)), None)
+            return None, [POWER_READINGS.found(path, "no energy: a value is NaN or infinite", line=line)]
     return joules, findings
 
 
@@ -73,9 +80,14 @@ def _node_energy(path: str, records: list[Record], run_ms: float, findings: list
             readings.append(record)
     if start is None:
         raise ValueError("power_measurement_start is missing")
-    stop = previous if stop is None else stop
+    has_stop, stop = stop is not None, previous if stop is None else stop
     if stop == start:
         raise ValueError("the measurement stops when it starts")
+    if negative := next((record for record in readings if record.value < 0), None):
+        message = f"power_reading is {show(negative.value)}, expected 0 or more"
+        findings.append(POWER_READINGS.found(path, message, line=negative.line, help="Check the meter."))
+    elif not has_stop:
+        findings.append(POWER_READINGS.found(path, "power_measurement_stop is missing; the last reading stands for it"))
     findings += _gaps(path, readings, start, stop, run_ms)
     return efficiency * watt_ms * run_ms / (stop - start) / 1000
 

@@ -9,7 +9,7 @@ from mlptools.submission import reference
 from mlptools.submission.convergence import Convergence
 from mlptools.submission.runs import Result, commonest
 from mlptools.submission.systems import read_system
-from mlptools.text import is_number, listing, rounded, show
+from mlptools.text import count, is_number, listing, rounded, show
 
 _NOT_CONVERGED = 1e9
 
@@ -75,6 +75,8 @@ def _compare(result: Result, runs: dict[str, Convergence]) -> Rcp:
     for run in runs.values():
         # As officially, a log without them is let through only if the file system lists it first.
         if batch_size is not None and run.batch_size != batch_size:
+            if lacking := sorted(name for name, each in runs.items() if each.batch_size is None):
+                return failed(f"there is no global_batch_size in {listing(lacking)}")
             sizes = sorted({show(each.batch_size) for each in runs.values()})
             return failed(f"the runs have different batch sizes: {listing(sizes)}")
         if benchmark is not None and run.benchmark != benchmark:
@@ -91,7 +93,10 @@ def _compare(result: Result, runs: dict[str, Convergence]) -> Rcp:
         return failed(f"the batch size is {show(batch_size)}", crash)
     stragglers = sorted(name for name, run in runs.items() if run.point is None)
     if len(stragglers) > (allowed := reference.dropped_at_each_end(benchmark)):
-        return failed(f'{listing(stragglers)} did not converge with the status "success"; {allowed} may not', crash)
+        return failed(
+            f'{listing(stragglers)} did not converge with the status "success"; the limit is {count(allowed, "run")}',
+            crash,
+        )
 
     limit = reference.limit_for(ruleset, benchmark, batch_size)
     if limit is None:

@@ -56,10 +56,20 @@ def official_findings(result: Result, rcp: Rcp, waivers: Waivers) -> list[Findin
             findings.append(WAIVED.found(result.folder.path, f"seed check waived: {faults[0]}", key="seed"))
         else:
             findings += [SEEDS.found(result.folder.path, fault, key="seed") for fault in faults]
-    # A mean of too few runs says nothing that the count has not said.
-    if rcp.verdict != "fail" or rcp.mean is not None or not any(each.rule == RUN_COUNT.name for each in findings):
+    if not _only_repeats(result, rcp, findings):
         findings += _rcp(result, rcp)
     return findings + waivers.findings
+
+
+def _only_repeats(result: Result, rcp: Rcp, findings: list[Finding]) -> bool:
+    """An RCP check that fails for want of runs, or of converged ones, adds nothing to the error about those."""
+    errors = {finding.rule for finding in findings if finding.severity == "error"}
+    unconverged = [run for run in result.runs if run.convergence is None or run.convergence.point is None]
+    are_failed_runs = len(unconverged) > reference.dropped_at_each_end(result.benchmark) and not any(
+        run.result.ok for run in unconverged
+    )
+    is_explained = RUN_COUNT.name in errors or (FAILED_RUNS.name in errors and are_failed_runs)
+    return rcp.verdict == "fail" and rcp.mean is None and is_explained
 
 
 def misplaced(result: Result) -> Iterator[Finding]:
@@ -88,14 +98,17 @@ def _failed_runs(result: Result) -> Iterator[Finding]:
     failing = [run.name for run in result.runs if not run.result.ok or run.result.path in power_faults]
     is_tolerated = len(failing) <= tolerated and result.is_official and len(failing) < len(result.runs)
     for log, fault in power_faults.items():
-        yield POWER_FILES.found(log, fault, severity="warning" if is_tolerated else "error")
+        message = f"{fault}, which counts as a failed run; the limit is {tolerated}"
+        yield POWER_FILES.found(log, message, severity="warning" if is_tolerated else "error")
 
     if crashing := [run.name for run in result.runs if run.crashes]:
         yield OFFICIAL_CRASH.found(path, f"{listing(crashing)} would crash the official checker")
-    if failing and not is_tolerated:
-        yield FAILED_RUNS.found(path, f"{count(len(failing), 'run')} fail, and {tolerated} may: {listing(failing)}")
-    elif failing and not crashing:
-        message = f"{listing(failing)} fails its check, which is tolerated; it is dropped as the slowest run"
+    if failing and not is_tolerated and not (power_faults and all(run.result.ok for run in result.runs)):
+        yield FAILED_RUNS.found(
+            path, f"{count(len(failing), 'failed run')}, the limit is {tolerated}: {listing(failing)}"
+        )
+    elif is_tolerated and not crashing and (logs := [run.name for run in result.runs if not run.result.ok]):
+        message = f"{listing(logs)} failed, which is tolerated; a failed run is dropped as the slowest"
         yield FAILED_RUNS.found(path, message, severity="warning")
 
 

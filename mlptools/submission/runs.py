@@ -23,7 +23,7 @@ from mlptools.errors import CheckError
 from mlptools.records.record import Batch, Record
 from mlptools.submission.convergence import Convergence, ConvergenceReader
 from mlptools.submission.layout import UNREADABLE_PATH, ResultFolder
-from mlptools.submission.power import measure_energy, power_folder_of
+from mlptools.submission.power import has_power_folder, measure_energy
 from mlptools.submission.trace import Trace, trace_of
 from mlptools.text import natural_order, show
 
@@ -150,9 +150,11 @@ def _read_run(options: SubmissionOptions, task: tuple[str, CheckOptions]) -> Log
 
     def watch(batch: Batch) -> None:
         convergence.add(batch)
+        if convergence.is_full:
+            convergence.read(checker.ruleset.version)
         seeds.extend([record for record in batch.records if record.key == "seed"])
 
-    checker = LogChecker(path, log_options, watch)
+    checker: LogChecker = LogChecker(path, log_options, watch)
     try:
         if os.path.exists(path) and not os.path.isfile(path):
             raise CheckError("it is not a regular file")  # and a named pipe would block for ever
@@ -172,7 +174,7 @@ def _read_run(options: SubmissionOptions, task: tuple[str, CheckOptions]) -> Log
     if clock := facts.clock():
         run.start_ms, run.stop_ms, run.status = clock[0].time_ms, clock[1].time_ms, clock[1].meta("status")
         run.fingerprint = _fingerprint(facts, run.start_ms)
-        if result.ok and power_folder_of(path):
+        if result.ok and has_power_folder(path):
             run.joules, run.power_findings = measure_energy(path, run.stop_ms - run.start_ms)
     if options.with_traces:
         run.trace = trace_of(case)

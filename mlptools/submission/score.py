@@ -110,7 +110,7 @@ def score_result(result: Result, rcp: Rcp) -> Score:
     counted = _counted(runs, each_end)
     score.raw_minutes = _mean([run.result.minutes for run in counted])
     if (failing := sum(not _is_timed(run) for run in runs)) > each_end:
-        score.notes.append(f"no score: {failing} logs fail their check, and {each_end} may")
+        score.notes.append(f"no score: {failing} logs fail their check; the limit is {each_end}")
     elif score.raw_minutes is None:
         score.notes.append(f"no score: it takes more than {2 * each_end} runs, as each end is dropped")
     _apply_scaling(score)
@@ -174,7 +174,7 @@ def _apply_scaling(score: Score) -> None:
 def _score_weak_scaling(score: Score, timed: list[LoggedRun]) -> None:
     """The time until all the models are trained. The official summarizer scales nothing here."""
     if not timed or len(timed) < (score.required_runs or 0):
-        score.notes.append(f"no score: {len(timed)} logs pass their check, and {score.required_runs} must")
+        score.notes.append(f"no score: it takes {score.required_runs} logs that pass their check, not {len(timed)}")
         return
     minutes = (max(run.stop_ms or 0 for run in timed) - min(run.start_ms or 0 for run in timed)) / 60 / 1000
     scales = {_instance_scale(run) for run in timed}

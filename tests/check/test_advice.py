@@ -118,3 +118,10 @@ def test_few_accepted_logs_of_recent_rounds_draw_a_warning(published):
     accepted = [result for result in results if result.ok]
     warned = [result for result in accepted if any(each.severity == "warning" for each in result.findings)]
     assert len(accepted) > 400 and len(warned) < len(accepted) / 4
+
+
+@pytest.mark.parametrize(("unit", "factor"), [("seconds", 1e-3), ("microseconds", 1e3)])
+def test_a_run_stop_stamped_in_another_unit(unit, factor):
+    run = llama_run()
+    ((severity, rule, _, message),) = findings(changed(run, "run_stop", time_ms=run[-1]["time_ms"] * factor))
+    assert (severity, rule) == ("warning", "time-unit") and f"a date in {unit}" in message

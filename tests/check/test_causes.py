@@ -2,10 +2,12 @@
 
 import json
 import struct
+from pathlib import Path
 
 import pytest
 
-from compliance.make_samples import START_MS, event, llama_run, text
+import mlptools
+from compliance.make_samples import START_MS, event, llama_run, text, write
 from compliance.solve import passing_log
 from tests.helpers import changed, checked, findings, index_of, line_of, moved, without
 
@@ -81,12 +83,31 @@ def test_a_formula_with_the_value_inside_is_solved():
         ("opt_learning_rate_warmup_steps", "opt_learning_rate_warmup_step"),
         ("run_stop", "run_stopped"),
         ("run_start", "runstart"),
+        ("opt_adamw_beta_2", "opt_adamw_beta2"),
+        ("opt_learning_rate_warmup_steps", "opt_lr_warm_up_steps"),
+        ("global_batch_size", "globalBatchSize"),
+        ("global_batch_size", "global_batch_szie"),
+        ("opt_base_learning_rate", "opt_learning_rate"),
     ],
 )
 def test_misspelt_keys(key, typo):
     line = line_of(RUN, key)
     message = f"{key} is missing; {typo} on line {line} looks like it"
     assert only(replaced(key, RUN[line - 1] | {"key": typo})) == ("error", "misspelt-key", line, message)
+
+
+@pytest.mark.parametrize(
+    ("key", "neighbour"),
+    [
+        ("global_batch_size", "local_batch_size"),
+        ("opt_learning_rate_warmup_steps", "opt_learning_rate_warmup_factor"),
+        ("opt_learning_rate_warmup_steps", "opt_learning_rate_training_steps"),
+        ("opt_adamw_beta_2", "opt_adamw_beta_3"),
+        ("eval_samples", "eval_games"),
+    ],
+)
+def test_another_key_with_a_similar_name_is_no_misspelling(key, neighbour):
+    assert only(replaced(key, event(neighbour, 1))) == ("error", "missing-key", None, f"{key} is missing")
 
 
 @pytest.mark.parametrize(
@@ -142,6 +163,22 @@ def test_two_runs_in_one_file(first_ends_after):
     assert only(first + second) == ("error", "second-run", line, f"a second run begins on line {line}")
 
 
+def test_a_quick_restart_of_a_job_that_died_in_its_initialisation():
+    opening = without(RUN[: index_of(RUN, "init_stop")], "submission_benchmark")
+    first = [each | {"time_ms": RUN[0]["time_ms"] - 20_000} for each in opening]
+    assert only(first + RUN)[1:3] == ("second-run", len(first) + 1)
+
+
+def test_one_ranks_log_after_anothers():
+    (finding,) = checked(RUN + RUN).findings
+    assert finding.rule == "second-run" and "another rank's log" in finding.help
+
+
+def test_only_the_clock_logged_by_every_rank():
+    log = [each for each in RUN for _ in range(4 if each["key"].startswith(("init_", "run_")) else 1)]
+    assert only(log)[1::2] == ("every-rank-logs", "init_stop, run_start and run_stop appear 4 times")
+
+
 def test_a_mistake_in_the_first_of_two_runs_is_still_named():
     wrong = llama_run(opt_name="sgd")
     assert [rule for _, rule, *_ in findings(wrong + wrong)] == ["second-run", "wrong-value"]
@@ -178,6 +215,71 @@ def test_a_run_aborted_before_it_started():
     assert only(log) == ("error", "unfinished-run", 11, "the run was aborted by SIGTERM before the clock started")
 
 
+@pytest.mark.parametrize("metadata", [{}, {"interrupted_by": "SIGTERM"}])
+def test_a_run_aborted_inside_its_first_block(metadata):
+    log = [
+        *without(RUN[: line_of(RUN, "eval_accuracy")], "block_stop"),
+        event("run_stop", status="aborted", **metadata),
+    ]
+    _, rule, _, message = only(log)
+    assert rule == "unfinished-run" and "was aborted" in message and "; best eval_accuracy" in message
+
+
+def test_a_run_that_gives_up_has_only_missed_its_target():
+    log = changed(changed(RUN, "eval_accuracy", -1, value=3.31), "run_stop", meta={"status": "aborted"})
+    assert only(log)[1] == "target-missed"
+
+
+def test_settings_that_a_killed_run_had_yet_to_log():
+    log = without(RUN[: line_of(RUN, "run_start")], "opt_name", "train_samples", "seed")
+    assert only(log)[3] == "the log ends before run_stop: its last record is run_start; not logged by then: opt_name"
+
+
+@pytest.mark.parametrize(
+    ("first", "words"), [(0, "eval_accuracy is NaN from the first evaluation on"), (5, "; it is NaN from line")]
+)
+def test_a_run_that_diverges(first, words):
+    log = RUN
+    for occurrence in range(first, 15):
+        log = changed(log, "eval_accuracy", occurrence, value=float("nan"))
+    _, rule, line, message = only(log)
+    assert rule == "target-missed" and words in message
+    assert str(line_of(RUN, "eval_accuracy", first)) in f"{line} {message}"
+
+
+def diffusion_run(*checkpoints):
+    settings = {"global_batch_size": 512, "gradient_accumulation_steps": 1, "opt_name": "adamw"}
+    settings |= {"opt_adamw_beta_1": 0.9, "opt_adamw_beta_2": 0.999, "opt_adamw_epsilon": 1e-8}
+    settings |= {"opt_adamw_weight_decay": 0.01, "opt_base_learning_rate": 1e-4, "opt_learning_rate_warmup_steps": 1}
+    opening = without(RUN[: line_of(RUN, "block_start")], *settings)
+    evaluations = [
+        event("eval_accuracy", value, START_MS + number, samples_count=number, epoch_num=1, metric=metric)
+        for number, metrics in enumerate(checkpoints, 1)
+        for metric, value in metrics.items()
+    ]
+    return [
+        *changed(opening, "submission_benchmark", value="stable_diffusion"),
+        *(event(key, value) for key, value in settings.items()),
+        event("block_stop", samples_count=1),
+        *evaluations,
+        RUN[-1],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("checkpoints", "message"),
+    [
+        ([{"FID": 99, "CLIP": 0.1}, {"FID": 91, "CLIP": 0.16}], "best eval_accuracy FID 91, CLIP 0.16, target FID 90"),
+        ([{"FID": 80, "CLIP": 0.2}], "eval_accuracy is logged for 1 checkpoint, expected 2 or more"),
+        ([{"FID": 80, "CLIP": 0.2}, {"FID": 95}], "this checkpoint has no eval_accuracy with the metric CLIP"),
+    ],
+)
+def test_merged_evaluations_are_spoken_of_as_they_were_logged(checkpoints, message):
+    log = diffusion_run(*checkpoints)
+    (finding,) = checked(log, "5.0.0").findings
+    assert (finding.key, finding.line) == ("eval_accuracy", len(log) - 1) and finding.message.startswith(message)
+
+
 @pytest.mark.parametrize("key", ["global_batch_size", "opt_learning_rate_warmup_steps", "run_start", "run_stop"])
 def test_a_record_that_mllog_dropped(key):
     log = replaced(key, f"Failed to encode: ['', 1, 'POINT_IN_TIME', '{key}', tensor(32), {{'file': 'a.py'}}]")
@@ -200,6 +302,7 @@ def test_the_evaluation_that_mllog_dropped_explains_the_missed_target():
     ("spoil", "words"),
     [
         (lambda line: line + " 10%|#  |", "other output follows the opt_name record"),
+        (lambda line: line + "\x1b[K" * 500, "other output follows the opt_name record"),
         (lambda line: line + "\x1b[0m", 'record: "\\u001b[0m"'),
         (lambda line: line[:120] + "\n" + line[120:], "the opt_name record is split"),
         (lambda line: line[:40] + "\n" + line[40:], "the opt_name record is split"),
@@ -213,6 +316,12 @@ def test_the_evaluation_that_mllog_dropped_explains_the_missed_target():
 def test_a_damaged_record_is_not_also_called_missing(spoil, words):
     severity, _, line, message = only(replaced("opt_name", spoil(as_line("opt_name"))))
     assert (severity, line) == ("error", line_of(RUN, "opt_name")) and words in message
+
+
+def test_a_record_that_runs_into_a_line_longer_than_any_record():
+    path = write(Path("run.log"), replaced("opt_name", as_line("opt_name") + "#" * 40_000_000))
+    (finding,) = mlptools.check_log(path).findings  # the official parser takes hours over such a line
+    assert finding.line == line_of(RUN, "opt_name") and "other output follows" in finding.message
 
 
 def test_a_missed_target_says_by_how_much():

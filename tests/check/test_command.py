@@ -190,3 +190,9 @@ def test_rules_lists_and_explains():
     assert rules_by_name()["late-start"].fix in cli("rules", "late-start").stdout
     assert "the nearest is late-start" in cli("rules", "late-strat").stderr
     assert "only in training" in cli("rules", "resnet", "--ruleset", "6.1.0").stderr
+
+
+def test_rules_lists_the_keys_that_a_value_selects():
+    lines = cli("rules", "deepcam").stdout.splitlines()
+    assert any(line.split()[:1] == ["opt_max_grad_norm"] and 'only with opt_name "LAMB"' in line for line in lines)
+    assert "aggregated" not in cli("rules", "stable_diffusion").stdout

@@ -142,8 +142,8 @@ def test_the_round_follows_from_benchmark_and_date(benchmark, time_ms, usage, ru
 
 
 def test_a_round_that_would_pass_is_not_sought():
-    path = write(Path("run.log"), without(llama_run(), "config_filename"))
-    assert (mlptools.check_log(path).ok, mlptools.check_log(path, "v6.0").ok) == (False, True)
+    path = write(Path("run.log"), llama_run(tensor_parallelism=1.5))
+    assert (mlptools.check_log(path).ok, mlptools.check_log(path, "v5.1").ok) == (False, True)
 
 
 def test_a_new_round_arrives_with_the_package(tmp_path):

@@ -12,7 +12,7 @@ import pytest
 import mlptools
 from compliance import official
 from compliance.make_samples import START_MS, SYSTEM, event, llama_run, text, write, write_result
-from tests.helpers import changed, cli, cli_json, python, succeeded, without
+from tests.helpers import changed, cli, cli_json, line_of, python, succeeded, without
 
 ORG = Path("Org")
 
@@ -84,7 +84,7 @@ def test_one_failing_log_is_tolerated_and_two_are_not():
     write(folder / "result_3.txt", changed(llama_run(3, 53), "submission_platform", value=""))
     assert only()[:2] == ("warning", "failed-runs") and "result_3.txt" in only()[2]
     write(folder / "result_4.txt", changed(llama_run(4, 54), "submission_platform", value=""))
-    assert only() == ("error", "failed-runs", "2 runs fail, and 1 may: result_3.txt and result_4.txt")
+    assert only() == ("error", "failed-runs", "2 failed runs, the limit is 1: result_3.txt and result_4.txt")
 
 
 def test_a_log_that_crashes_the_official_checker_is_not_tolerated():
@@ -199,7 +199,7 @@ def shifted(events, milliseconds):
 @pytest.mark.parametrize(
     ("log", "rule", "words"),
     [
-        (llama_run(3, 53, micro_batch_size=2), "mixed-settings", "micro_batch_size is 2 in result_3.txt, but 4"),
+        (llama_run(3, 53, opt_base_learning_rate=0.002), "mixed-settings", "is 0.002 in result_3.txt, but 0.0008"),
         (changed(shifted(llama_run(4, 54), 10**6), "seed", value=99), "copied-runs", "result_3.txt and result_4.txt"),
         (changed(llama_run(4, 53), "seed", meta={"lineno": 2}), "shared-seed", "from different lines"),
         (llama_run(3, 53, submission_org="Elsewhere"), "disagreement", 'submitter is "SampleOrg"'),
@@ -232,7 +232,45 @@ def test_nothing_to_check_is_status_2():
 @pytest.mark.parametrize(("skip", "severity"), [([3], "warning"), ([3, 4], "error")])
 def test_a_run_without_power_files_counts_as_failed(skip, severity):
     with_power(result(), skip)
-    assert (severity, "power-files", "power/result_3 is missing") in remarks()
+    assert remarks() == [
+        (severity, "power-files", f"power/result_{index} is missing, which counts as a failed run; the limit is 1")
+        for index in skip
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ('"value": 1000', '"value": NaN', "no energy: a value is NaN or infinite"),
+        ('"value": 1000', '"value": -5', "power_reading is -5, expected 0 or more"),
+        ("power_measurement_stop", "other", "power_measurement_stop is missing"),
+    ],
+)
+def test_power_readings_that_cannot_be_right(old, new, words):
+    path = with_power(result()) / "power/result_3/node_0.txt"
+    path.write_text(path.read_text().replace(old, new, 1))
+    assert only()[:2] == ("warning", "power-readings") and words in only()[2]
+
+
+def test_one_cause_is_one_finding_for_the_folder():
+    folder = result([changed(run, "run_stop", meta={"status": "SUCCESS"}) for run in ten_runs()])
+    (folder / "scaling.json").write_text('{"scaling_factor": 1.5}')
+    assert only()[:2] == ("error", "rcp")
+    result([run[:60] if index < 2 else run for index, run in enumerate(ten_runs())])
+    assert only()[:2] == ("error", "failed-runs")
+
+
+def test_hpc_results_without_their_scaling_folder():
+    result(place="deepcam")
+    done = cli("check", ORG)
+    assert done.returncode == 2 and "results/<system>/<strong or weak>/<benchmark>" in done.stderr
+
+
+def test_a_run_with_very_many_evaluations_converges_at_its_last():
+    run = llama_run(3, 53)
+    first = line_of(run, "eval_accuracy")
+    write(result() / "result_3.txt", run[:first] + [run[first - 1]] * 25_000 + run[first:])
+    assert {each.convergence for each in mlptools.score_results(ORG)[0].runs} == {15 * 12288}
 
 
 def test_gaps_in_power_readings():
@@ -241,7 +279,7 @@ def test_gaps_in_power_readings():
 
 
 def test_one_ruleset_holds_for_a_submission():
-    write(result() / "result_3.txt", without(llama_run(3, 53, start_ms=1_759_000_000_000), "config_filename"))
+    write(result() / "result_3.txt", llama_run(3, 53, start_ms=1_759_000_000_000, tensor_parallelism=1.5))
     logs = mlptools.check_submission(ORG).logs
     assert {log.ruleset for log in logs} == {"6.1.0"} and [log.ok for log in logs].count(False) == 1
 

@@ -193,7 +193,7 @@ def test_the_report_is_one_offline_page_with_log_text_escaped():
     runs = ten_runs()
     folder = result([changed(runs[0], "opt_name", value=attack), *runs[1:]])
     (folder / "result_9.txt").rename(folder / "result_<b>$^$.txt")
-    result(ten_runs(micro_batch_size=8), system="second")
+    result(ten_runs(opt_learning_rate_warmup_steps=0, opt_learning_rate_decay_steps=1_200_000), system="second")
     succeeded(cli("report", ORG, "-o", "page.html"))
     page = Page("page.html")
     assert attack in page.text and not {"script", "link", "iframe"} & {tag for tag, _ in page.tags}
@@ -201,7 +201,7 @@ def test_the_report_is_one_offline_page_with_log_text_escaped():
         f"result_0.txt:{line_of(runs[0], 'opt_name')}",
         "54.5",
         "differ between systems",
-        "micro_batch_size",
+        "opt_learning_rate_warmup_steps",
         "differ between runs",
     ):
         assert words in page.text
