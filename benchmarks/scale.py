@@ -13,13 +13,13 @@ from compliance.make_samples import event, llama_run, text, write
 _CAP_BYTES = 150 * 2**20
 
 
-def large_log(path: Path, piece: str, repeats: int) -> Path:
+def large_log(path: Path, piece: str, repeats: int, place: int = -1) -> Path:
     events = llama_run()
     with path.open("w", newline="") as file:
-        file.write(text(events[:-1]))
+        file.write(text(events[:place]))
         for _ in range(repeats // 1000):
             file.write(piece * 1000)
-        file.write(text(events[-1:]))
+        file.write(text(events[place:]))
     return path
 
 
@@ -55,6 +55,7 @@ def main() -> None:
         measure("100,000 records", large_log(log, passing, 100_000))
         measure("1,000,000 records", large_log(log, passing, 1_000_000))
         measure("1,000,000 failing records", large_log(log, failing, 1_000_000))
+        measure("1,000,000 records before the run's own", large_log(log, passing, 1_000_000, place=0))
         measure("A folder of 25,000 logs", many_logs(Path(scratch, "logs"), 25_000, "{index}.log"))
         measure(
             "25,000 logs in 2,500 results", many_logs(Path(scratch, "results"), 25_000, "{folder}/result_{index}.txt")

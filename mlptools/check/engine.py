@@ -10,6 +10,7 @@ import os
 from msgspec import Struct, structs
 
 from mlptools.check import rulefile
+from mlptools.check.backlog import Backlog
 from mlptools.check.rulefile import RuleFile
 from mlptools.check.rulepass import Failure, RulePass
 from mlptools.check.rulesets import RULES_FOLDER, Ruleset
@@ -29,13 +30,13 @@ class Engine:
         self._ruleset = ruleset
         self._has_own_file = own_file is not None
         self._passes: dict[str, RulePass] = {}
-        self._history: list[Record] | None = []
+        self._history: Backlog | None = Backlog()
         self._first = self._start(first_file or os.path.join(RULES_FOLDER, ruleset.folder, "common.yaml"))
         self._own = [self._start(own_file, is_own=True)] if own_file else []
 
     def feed(self, records: list[Record]) -> None:
         if self._history is not None:
-            self._history += records
+            self._history.add(records)
         for rule_pass in self._passes.values():
             if not rule_pass.file.needs_whole_log:
                 rule_pass.feed(records)
@@ -69,7 +70,9 @@ class Engine:
         ended: list[RulePass] = []
         while rule_pass := next((each for each in self._in_order()[0] if each not in ended), None):
             if rule_pass.file.needs_whole_log:
-                self._history = rule_pass.feed_whole_log(self._history or [])
+                extended = rule_pass.feed_whole_log(list(self._history or ()))
+                self._history = Backlog()
+                self._history.add(extended)
             rule_pass.run_end()
             ended.append(rule_pass)
         passes, failures = self._in_order()
@@ -88,7 +91,7 @@ class Engine:
                 file = _for_any_benchmark(file)
             self._passes[path] = RulePass(file, self._ms_per_unit)
             if not file.needs_whole_log:
-                self._passes[path].feed(self._history or [])
+                self._passes[path].feed(self._history or ())
         return self._passes[path]
 
     def _in_order(self) -> tuple[list[RulePass], list[Failure]]:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from mlptools.check import rulesets
 from mlptools.check.advice import advise
+from mlptools.check.backlog import Backlog
 from mlptools.check.case import Case
 from mlptools.check.engine import Engine, Outcome
 from mlptools.check.facts import LogFacts
@@ -19,7 +20,7 @@ from mlptools.check.rulesets import Choice, Ruleset
 from mlptools.check.target import find_target
 from mlptools.errors import CheckError
 from mlptools.records.reader import StrPath, read_blocks
-from mlptools.records.record import Batch, Record
+from mlptools.records.record import Batch
 from mlptools.records.scanner import Scanner
 from mlptools.text import clip
 
@@ -81,7 +82,7 @@ class LogChecker:
         self._options = options
         self._on_batch = on_batch
         self._scanner = Scanner(rulesets.matching(options.ruleset, None)[0].is_legacy if options.ruleset else None)
-        self._waiting: list[Record] = []  # until the ruleset is known
+        self._waiting = Backlog()  # until the ruleset is known
         self._started: tuple[Choice, Engine] | None = None
         self._own_rules = options.rules
         self._ruleset_reason: str | None = None
@@ -148,11 +149,11 @@ class LogChecker:
         if self._started:
             self._started[1].feed(batch.records)
             return
-        self._waiting += batch.records
+        self._waiting.add(batch.records)
         if self.facts.first("loadgen_version") or (self.facts.last and self.facts.last.namespace == "mlperf::logging"):
             raise CheckError("this is an MLPerf Inference (LoadGen) log; mlptools checks Training and HPC logs")
         if self.facts.first("submission_benchmark") and (self.facts.date_ms or self._options.ruleset):
-            self._started, self._waiting = self._provisional(), []
+            self._started, self._waiting = self._provisional(), Backlog()
 
     def _provisional(self) -> tuple[Choice, Engine]:
         """The ruleset that the records so far point to, and an engine that has read them."""
@@ -166,7 +167,8 @@ class LogChecker:
             names, legacy = [benchmark] if benchmark else [], bool(self._scanner.legacy)
             choice = rulesets.choose(options.ruleset, options.usage, names, self.facts.date_ms, legacy)
         engine = Engine(choice.ruleset, options.config, self._own_rules)
-        engine.feed(self._waiting)
+        for records in self._waiting.batches():
+            engine.feed(records)
         return choice, engine
 
     def _findings(self, choice: Choice, outcome: Outcome, is_complete: bool) -> list[Finding]:

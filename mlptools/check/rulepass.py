@@ -227,8 +227,9 @@ class RulePass:
     @staticmethod
     def _note_repeat(tally: _Tally, record: Record) -> None:
         tally.repeat = tally.repeat or record
-        # Identity first, as in list.count: a repeated NaN is the same value to the official checker.
-        if tally.differing is None and record.value is not tally.first.value and record.value != tally.first.value:
+        # The official checker's list.count goes by identity first, so a repeated NaN is the same value to it.
+        value, first = record.value, tally.first.value
+        if tally.differing is None and value != first and repr(value) != repr(first):
             tally.differing = record
 
     def _try_target(self, target: Snippet, record: Record, names: dict[str, Any]) -> None:

@@ -15,11 +15,13 @@ if TYPE_CHECKING:
     from mlptools.check.live import Progress
 
 _BAR_WIDTH = 20
+_MOST_PASSES_LISTED = 50  # more would bury the failures
 
 
 def summary_lines(summary: CheckSummary, paint: Paint, quiet: bool, strict: bool) -> Iterator[str]:
     """A finding's help is printed once. With many logs, so is advice that many of them share."""
     is_single = len(summary.logs) == 1 and not summary.folders
+    lists_passes = not (quiet or summary.folders) and len(summary.logs) <= _MOST_PASSES_LISTED
     helped: set[str | None] = set()
     sharers = Counter(_sameness(finding) for finding in summary.findings() if finding.severity != "error")
 
@@ -35,7 +37,7 @@ def summary_lines(summary: CheckSummary, paint: Paint, quiet: bool, strict: bool
 
     for log in summary.logs:
         yield from lines(log.findings)
-        if not is_single and not (log.ok and (quiet or summary.folders)):
+        if not is_single and (lists_passes or not log.ok):
             yield verdict_line(log, paint)
     for folder in summary.folders:
         yield from lines(folder.findings)

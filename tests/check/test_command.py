@@ -196,3 +196,9 @@ def test_rules_lists_the_keys_that_a_value_selects():
     lines = cli("rules", "deepcam").stdout.splitlines()
     assert any(line.split()[:1] == ["opt_max_grad_norm"] and 'only with opt_name "LAMB"' in line for line in lines)
     assert "aggregated" not in cli("rules", "stable_diffusion").stdout
+
+
+def test_failures_are_not_buried_among_many_passes():
+    paths = [write(Path(f"{index}.log"), llama_run(opt_name="sgd" if index == 7 else "adamw")) for index in range(60)]
+    lines = cli("check", *paths).stdout.splitlines()
+    assert len(lines) < 6 and "FAIL 7.log" in lines[-3] and lines[-1].startswith("FAIL: 59 of 60 logs pass")

@@ -12,7 +12,7 @@ import pytest
 import mlptools
 from compliance.make_samples import event, llama_run, text, write
 from mlptools.records import reader
-from tests.helpers import checked, cli, cli_json, findings, line_of, run, script, succeeded
+from tests.helpers import checked, cli, cli_json, findings, line_of, python, run, script, succeeded
 
 WRONG = llama_run(opt_adamw_beta_2=0.999, submission_org="Zürich 大学")
 DATA, LINE = text(WRONG).encode(), line_of(WRONG, "opt_adamw_beta_2")
@@ -156,3 +156,12 @@ def test_the_best_of_very_many_evaluations_is_found():
 def test_a_long_record_is_read():
     write(Path("run.log"), [*llama_run(), event("config", "x" * 5_000_000)])
     succeeded(cli("check", "run.log"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="RLIMIT_DATA caps memory only on Linux")
+def test_records_ahead_of_the_benchmarks_name_need_little_memory():
+    Path("run.log").write_text(
+        text([event("opt_name", "sgd")]) + text([event("loss", 1.5)]) * 300_000 + text(llama_run())
+    )
+    output = python(CAPPED, "check", "run.log").stdout
+    assert 'run.log:1: error: opt_name is "sgd"' in output and "FAIL run.log: llama31_8b" in output
