@@ -4,9 +4,10 @@ import tarfile
 
 import pytest
 
-from mlptools.dist.launchers import VARIABLES
+from mlptools.dist.launchers import LAUNCHERS
 from tests.helpers import SHARED
 
+_JOB_VARIABLES = (*(name for launcher in LAUNCHERS for name in launcher[1:]), "SLURM_NODEID", "SLURM_JOB_ID")
 _LEAKY_PREFIXES = (
     "MASTER_",
     "MLPTOOLS_",
@@ -40,7 +41,7 @@ def own_folder_and_environment(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     before = dict(os.environ)
     for name in before:
-        if name in VARIABLES or name.startswith(_LEAKY_PREFIXES):
+        if name in _JOB_VARIABLES or name.startswith(_LEAKY_PREFIXES):
             del os.environ[name]
     yield
     os.environ.clear()

@@ -1,6 +1,10 @@
 """Records that wait for rules which are not known yet."""
 
+import marshal
+import zlib
 from collections.abc import Iterator
+
+from msgspec import structs
 
 from mlptools.records.record import Record
 
@@ -17,18 +21,12 @@ class Backlog:
     def add(self, records: list[Record]) -> None:
         self._latest += records
         if len(self._latest) > _MOST_UNPACKED:
-            import pickle
-            import zlib
-
-            self._packed.append(zlib.compress(pickle.dumps(self._latest), 1))
+            self._packed.append(zlib.compress(marshal.dumps(list(map(structs.astuple, self._latest))), 1))
             self._latest = []
 
     def batches(self) -> Iterator[list[Record]]:
         for packed in self._packed:
-            import pickle
-            import zlib
-
-            yield pickle.loads(zlib.decompress(packed))
+            yield [Record(*fields) for fields in marshal.loads(zlib.decompress(packed))]
         yield self._latest
 
     def __iter__(self) -> Iterator[Record]:

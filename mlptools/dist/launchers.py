@@ -31,7 +31,6 @@ LAUNCHERS = (
     _prefixed("MVAPICH2", "MV2_COMM_WORLD_"),
     SRUN,
 )
-VARIABLES = (*(name for launcher in LAUNCHERS for name in launcher[1:]), "SLURM_NODEID", "SLURM_JOB_ID")
 
 
 class Placement(NamedTuple):
