@@ -123,6 +123,7 @@ def test_a_launchers_own_binding_is_not_divided_again():
         1,
         2,
     ]
+    assert ranks_sharing_mask({"HYDRA_USER_PROVIDED_BINDING": "1", "MPI_LOCALRANKID": "3"}, 3, 8, range(16), 128) == [3]
     assert ranks_sharing_mask({"SLURM_LOCALID": "1"}, 1, 2, range(8), 64) == [0, 1]
 
 

@@ -235,6 +235,21 @@ def test_two_runs_in_one_process_and_a_job_scripts_record():
     assert (keys("mlperf_compliance.log.1").count("cache_clear"), keys().count("cache_clear")) == (2, 1)
 
 
+@pytest.mark.parametrize("by_a_job_script", [False, True])
+def test_what_is_logged_just_before_a_run_stays_with_it(by_a_job_script):
+    succeeded(python(RUN))
+    earlier, before = Path("mlperf_compliance.log").read_bytes(), "from mlptools import ssd_print\n"
+    if by_a_job_script:
+        succeeded(python(before + "ssd_print('cache_clear', 'early')"))
+    succeeded(python(RUN if by_a_job_script else before + "ssd_print('note', 'early')\n" + RUN))
+    assert records()[0].value == "early" and Path("mlperf_compliance.log.1").read_bytes() == earlier
+
+
+def test_a_run_takes_mllogs_habits():
+    succeeded(python(RUN + "    run.accuracy(9, metadata={'epoch_num': 7})\n    run.stop('aborted')"))
+    assert (records()[-2].meta("epoch_num"), records()[-1].meta("status")) == (7, "aborted")
+
+
 def test_an_exception_leaves_an_aborted_stop():
     done = python(RUN + "    with run.block(): 1 / 0")
     assert "ZeroDivisionError" in done.stderr and keys()[-2:] == ["block_start", "run_stop"]

@@ -15,14 +15,14 @@ from mlptools.launch.job import run_command
 from mlptools.launch.series import is_finished, result_files, run_series
 from mlptools.launch.submit import batch_script
 from mlptools.report import checks, terminal
-from mlptools.text import count, printable
+from mlptools.text import count, listing, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] -- COMMAND..."
     positive = arguments.positive
     parser.add_argument("--nproc", type=positive, default=1, metavar="N", help="ranks, on all nodes together")
-    parser.add_argument("--mode", choices=get_args(Mode), default="local")
+    parser.add_argument("--mode", choices=get_args(Mode), help="default: local")
     parser.add_argument("--clear-caches", action="store_true", help="flush the page cache first, and log that")
     parser.add_argument("--dry-run", action="store_true", help="show what would be run or submitted")
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
@@ -52,8 +52,12 @@ def run(args: argparse.Namespace) -> int:
         raise MlptoolsError("no command to launch; for instance: mlptools launch --nproc 2 -- python train.py")
     if args.runs and not args.out:
         raise MlptoolsError("--runs needs --out DIR, for the result files")
-    given = {field.name: getattr(args, field.name, None) for field in dataclasses.fields(LaunchConfig)}
-    config = LaunchConfig(**{name: value for name, value in given.items() if value is not None})
+    fields = {field.name for field in dataclasses.fields(LaunchConfig)}
+    given = {name: value for name, value in vars(args).items() if name in fields and value is not None}
+    if given and not args.mode:  # or a job that is meant for the cluster would train on its login node
+        flags = listing([f"--{name.replace('_', '-')}" for name in given])
+        raise MlptoolsError(f"a local run has no use for {flags}; add --mode slurm, or name another mode")
+    config = LaunchConfig(**given)
     config.shape(args.nproc)
 
     def launch(variables: Mapping[str, str]) -> None:
@@ -90,8 +94,11 @@ def _run_series(args: argparse.Namespace, launch: Callable[[Mapping[str, str]], 
         checked = check_logs([step.log], options, 1, lambda _: None)
         summary.extend(checked)
         for log in checked.logs:
-            write_all(f"{line}\n" for finding in log.findings for line in checks.finding_lines(finding, paint))
-            write(checks.verdict_line(log, paint) + "\n")
+            lines = [line for finding in log.findings for line in checks.finding_lines(finding, paint)]
+            try:
+                write_all(f"{line}\n" for line in (*lines, checks.verdict_line(log, paint)))
+            except MlptoolsError as error:  # no reason to give up the runs to come
+                complain(str(error))
         for unchecked in checked.unchecked:
             complain(f"{unchecked.path}: {unchecked.reason}")
         if args.fail_fast and not checked.ok and step.state == "ended":

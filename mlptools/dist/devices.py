@@ -52,7 +52,13 @@ class Cuda(Cpu):
         self._torch.cuda.set_device(self.index)
 
     def synchronize(self) -> None:
-        self._torch.cuda.synchronize(self.index)
+        for index in self._in_use() if self.index is None else [self.index]:
+            self._torch.cuda.synchronize(index)
+
+    def _in_use(self) -> list[int | None]:
+        """Waiting for a GPU that this process has only asked about would take memory on it, on every rank."""
+        has_context = getattr(self._torch._C, "_cuda_hasPrimaryContext", None)
+        return list(filter(has_context, range(self._torch.cuda.device_count()))) if has_context else [None]
 
     def torch_device(self) -> Any:
         return self._torch.device("cuda", self._torch.cuda.current_device() if self.index is None else self.index)

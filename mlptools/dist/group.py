@@ -3,13 +3,15 @@
 import itertools
 import os
 import socket
+import time
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from mlptools.dist import devices, rendezvous
 from mlptools.dist.launchers import Placement, launcher_placement
-from mlptools.dist.ranks import get_world_size, live_distributed, placement_as
+from mlptools.dist.ranks import current_placement, get_world_size, live_distributed, placement_as, remember_placement
+from mlptools.dist.sync import current_device
 from mlptools.errors import DistError, import_extra
 from mlptools.text import listing
 
@@ -40,8 +42,12 @@ def setup_dist(
     distributed = import_extra("torch.distributed", "torch")
     named = devices.named_device(device)
     if live_distributed():
-        return (named or devices.device_in_use(str(distributed.get_backend()))).torch_device()  # type: ignore[no-any-return]
+        chosen = current_device(device, use_hpu=False)
+        if chosen.type == "cuda":
+            chosen.bind(current_placement())
+        return chosen.torch_device()  # type: ignore[no-any-return]
 
+    remember_placement(None)
     if use_ddp_launch:
         rank = world_size = master_port = None
     placement = _placement(rank, world_size)
@@ -52,10 +58,7 @@ def setup_dist(
             store, placement = distributed.HashStore(), placement._replace(local_rank=placement.local_rank or 0)
             _export(rendezvous.loopback_interfaces())
         else:
-            meeting = rendezvous.meet(placement, master_port, seconds)
-            generation = f"{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}/{next(_generations)}"
-            store = distributed.PrefixStore(f"mlptools/{generation}", meeting.store)
-            placement = _roll_call(store, placement, seconds)
+            meeting, store, placement = _gather(distributed, placement, master_port, seconds)
             _export(meeting.as_variables() | placement.as_torchrun_variables())
 
         chosen = named or devices.best_device()
@@ -69,6 +72,8 @@ def setup_dist(
     except BaseException:
         _restore_variables()
         raise
+    if rank is not None and placement.launcher is None and placement.world_size != 1:
+        remember_placement(placement)
     return chosen.torch_device()  # type: ignore[no-any-return]
 
 
@@ -89,6 +94,26 @@ def _placement(rank: int | None, world_size: int | None) -> Placement:
     if not 0 <= rank < world_size:
         raise DistError(f"rank is {rank}, which does not fit world_size={world_size}")
     return placement_as(rank, world_size)
+
+
+def _gather(
+    distributed: Any, placement: Placement, port: int | str | None, seconds: float
+) -> tuple[rendezvous.Meeting, Any, Placement]:
+    generation, deadline = next(_generations), time.monotonic() + seconds
+    prefix = f"mlptools/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}/{generation}"
+
+    def attempt() -> tuple[rendezvous.Meeting, Any, Placement]:
+        meeting = rendezvous.meet(placement, port, seconds)
+        store = distributed.PrefixStore(prefix, meeting.store)
+        return meeting, store, _roll_call(store, placement, seconds)
+
+    try:
+        return attempt()
+    except (DistError, RuntimeError):
+        # On a fixed port, this rank may have reached the last group's store just before rank 0 closed it.
+        if generation and placement.rank and time.monotonic() < deadline:
+            return attempt()
+        raise
 
 
 def _roll_call(store: Any, placement: Placement, seconds: float) -> Placement:

@@ -22,12 +22,13 @@ def _prefixed(name: str, prefix: str) -> Launcher:
 
 TORCHRUN = Launcher("torchrun", "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
 OPEN_MPI = _prefixed("Open MPI", "OMPI_COMM_WORLD_")
+HYDRA = Launcher("Hydra", "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS")
 SRUN = Launcher("srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE")
 # Innermost first: Slurm's variables survive into the processes that torchrun or mpirun starts under it.
 LAUNCHERS = (
     TORCHRUN,
     OPEN_MPI,
-    Launcher("Hydra", "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"),
+    HYDRA,
     _prefixed("MVAPICH2", "MV2_COMM_WORLD_"),
     SRUN,
 )

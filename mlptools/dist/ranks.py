@@ -6,6 +6,13 @@ from typing import Any
 from mlptools.dist.launchers import TORCHRUN, Placement, launcher_placement, launcher_rank
 from mlptools.errors import DistError
 
+_after_group: Placement | None = None  # where no launcher knows it, as under torch.multiprocessing.spawn
+
+
+def remember_placement(placement: Placement | None) -> None:
+    global _after_group
+    _after_group = placement
+
 
 def live_distributed() -> Any:
     """torch.distributed if it has a group, else None. A process that has not imported torch has none."""
@@ -19,7 +26,9 @@ def live_distributed() -> Any:
 def get_rank() -> int:
     """The global rank; right before the group exists too."""
     distributed = live_distributed()
-    return distributed.get_rank() if distributed else launcher_rank()
+    if distributed:
+        return int(distributed.get_rank())
+    return _after_group.rank if _after_group else launcher_rank()
 
 
 def is_main_process() -> bool:
@@ -52,7 +61,9 @@ def get_local_size() -> int:
 
 def current_placement() -> Placement:
     distributed = live_distributed()
-    return placement_as(distributed.get_rank(), distributed.get_world_size()) if distributed else launcher_placement()
+    if distributed:
+        return placement_as(distributed.get_rank(), distributed.get_world_size())
+    return _after_group or launcher_placement()
 
 
 def placement_as(rank: int, world_size: int) -> Placement:

@@ -1,5 +1,6 @@
 """Barriers, and the few small collectives that mlptools needs."""
 
+import atexit
 import itertools
 import os
 import time
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     import torch
 
 _LINGER_SECONDS = 0.5
+_RELEASE_SECONDS = 0.1
 
 _backends: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
 _timed_barriers: weakref.WeakKeyDictionary[Any, Iterator[int]] = weakref.WeakKeyDictionary()
@@ -26,6 +28,13 @@ def usable_distributed() -> Any:
     """Like `live_distributed`, but None in a forked child, where a collective would hang or corrupt its parent's."""
     distributed = live_distributed()
     return None if _inherited_groups and distributed and distributed.group.WORLD in _inherited_groups else distributed
+
+
+@atexit.register
+def _let_gloo_finish() -> None:
+    """Its thread needs the GIL to free the last tensor, and aborts the process if Python is gone (pytorch#190489)."""
+    if usable_distributed():
+        time.sleep(_RELEASE_SECONDS)
 
 
 def _note_fork() -> None:

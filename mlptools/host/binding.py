@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from mlptools import messages
-from mlptools.dist.launchers import OPEN_MPI, SRUN
+from mlptools.dist.launchers import HYDRA, OPEN_MPI, SRUN
 from mlptools.dist.ranks import get_local_rank, get_local_size
 from mlptools.errors import MlptoolsError
 from mlptools.host import topology
@@ -20,6 +20,11 @@ from mlptools.host.settings import announce
 
 SYSFS = Path("/sys")
 
+_BOUND_BY = {
+    "OMPI_MCA_orte_bound_at_launch": OPEN_MPI,
+    "OMPI_MCA_prte_bound_at_launch": OPEN_MPI,
+    "HYDRA_USER_PROVIDED_BINDING": HYDRA,
+}
 _MPOL_DEFAULT, _MPOL_PREFERRED = 0, 1
 # (set_mempolicy, get_mempolicy). libc has no wrappers, and containers often lack libnuma.
 _POLICY_CALLS = {"x86_64": (238, 239), "aarch64": (237, 236), "ppc64le": (261, 260)}
@@ -71,8 +76,7 @@ def ranks_sharing_mask(
     masks = environ.get("SLURM_CPU_BIND_LIST", "").split(",")
     if environ.get(SRUN.local_rank) == str(local_rank) and len(masks) == local_size:
         return [rank for rank in everyone if masks[rank] == masks[local_rank]]
-    is_bound = "OMPI_MCA_orte_bound_at_launch" in environ or "OMPI_MCA_prte_bound_at_launch" in environ
-    if is_bound and environ.get(OPEN_MPI.local_rank) == str(local_rank):
+    if any(sign in environ and environ.get(mpi.local_rank) == str(local_rank) for sign, mpi in _BOUND_BY.items()):
         places = max(1, cpu_count // len(mask))  # cores or sockets, which it deals out in turn
         return [rank for rank in everyone if rank % places == local_rank % places]
     return everyone

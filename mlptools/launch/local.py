@@ -5,6 +5,7 @@ import logging
 import os
 import pickle
 import signal
+import subprocess
 import sys
 import tempfile
 import threading
@@ -31,6 +32,7 @@ from mlptools.launch.work import (
 )
 
 _POLL_SECONDS = 0.02
+_STOP_ON_EOF = f'read _; kill -s TERM -- "$@"; sleep {GRACE_SECONDS}; kill -s KILL -- "$@"'
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
@@ -61,18 +63,19 @@ def run_locally(
         else:  # stderr is shown and kept, for the error's text
             entry, arguments, tee = work[0], dict.fromkeys(ranks, tuple(work[1:])), elastic.Std.ERR
         logs = elastic.DefaultLogsSpecs(log_dir=os.path.join(folder, "logs"), tee=tee)
+        outlives_terminal = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN  # under nohup
         try:
             context = elastic.start_processes(
                 "rank", entry, arguments, environments, logs, dict.fromkeys(ranks, ""), start_method
             )
         except OSError as error:
             raise MlptoolsError(f"cannot start {entry}: {os_reason(error)}") from None
-        try:
+        if outlives_terminal and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        with _stopped_in_the_end(context):
             if failures := _watch(context, reports, is_command=not isinstance(work, Function)):
                 raise blame(failures)
             context.wait(period=_POLL_SECONDS)
-        finally:
-            _stop(context)
         return reports.results()
 
 
@@ -120,13 +123,23 @@ def _exit_status(context: Any, rank: int) -> int | None:
     return status
 
 
-def _stop(context: Any) -> None:
-    groups = list(context.pids().values())
-
-    with _signals_ignored():  # a second Ctrl-C must not cut the clean-up short
-        signal_groups(groups, signal.SIGTERM)
-        context.close(timeout=GRACE_SECONDS)
-        signal_groups(groups, signal.SIGKILL)
+@contextlib.contextmanager
+def _stopped_in_the_end(context: Any) -> Iterator[None]:
+    """If this process is killed, its end of the pipe closes, and the shell stops the ranks in its place."""
+    groups, deputy = list(context.pids().values()), None
+    try:
+        command = ["/bin/sh", "-c", _STOP_ON_EOF, "mlptools", *(f"-{leader}" for leader in groups)]
+        quiet = subprocess.DEVNULL
+        deputy = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True)
+        yield
+    finally:
+        with _signals_ignored():  # a second Ctrl-C must not cut the clean-up short
+            signal_groups(groups, signal.SIGTERM)
+            context.close(timeout=GRACE_SECONDS)
+            signal_groups(groups, signal.SIGKILL)
+            if deputy:
+                deputy.kill()
+                deputy.communicate()
 
 
 @contextlib.contextmanager

@@ -45,7 +45,8 @@ def run_series(folder: str, runs: int, launch: Callable[[Mapping[str, str]], Non
             try:
                 launch({LOG_VARIABLE: os.path.abspath(log), SEED_VARIABLE: str(seed)})
             except BaseException:
-                _move_unfinished(log)
+                if not is_finished(log):  # the job may have failed only after run_stop, in its clean-up
+                    _move_unfinished(log)
                 raise
             if not os.path.exists(log):
                 raise LaunchError(f"the command ended without writing {log}; it must log to ${LOG_VARIABLE}")

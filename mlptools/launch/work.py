@@ -32,7 +32,12 @@ class Function(NamedTuple):
     def run(self) -> Any:
         """The group is left standing on an error, so that this rank's report is older than its peers'."""
         setup_dist(device=self.device)
-        result = self.call()
+        try:
+            result = self.call()
+        except SystemExit as error:
+            if error.code:
+                raise
+            result = None
         cleanup_dist()
         return result
 
@@ -101,13 +106,7 @@ class Reports:
     def run_and_report(self, rank: int, work: Callable[[], Any], dumps: Callable[[Any], bytes] = pickle.dumps) -> None:
         """On an error the process ends at once: ending its group might wait for the other ranks."""
         try:
-            try:
-                result = work()
-            except SystemExit as error:
-                if error.code:
-                    raise
-                result = None
-            self._write(f"{rank}.result", dumps(result))
+            self._write(f"{rank}.result", dumps(work()))
         except (Exception, SystemExit) as error:
             if self.is_requeueing():
                 raise  # submitit reads the exit status

@@ -9,7 +9,6 @@ from types import FrameType
 from typing import Any
 
 from mlperf_logging import mllog
-from mlperf_logging.mllog import constants
 
 from mlptools.logger import outputs
 from mlptools.records.encode import format_record, plain
@@ -56,10 +55,6 @@ def emit(
     line = format_record(namespace, time_ms, event_type, key, value, fields)
     is_cleared = mllogger.default_clear_line if clear_line is None else clear_line
     outputs.write(logger, logging.INFO, "\n" + line if is_cleared else line)
-
-
-def point(key: str, value: Any = None, **metadata: Any) -> None:
-    emit(constants.POINT_IN_TIME, key, value, metadata, stack_offset=1)
 
 
 def _caller(stack_offset: int) -> FrameType:

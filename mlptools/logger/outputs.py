@@ -15,8 +15,6 @@ from mlptools.dist.ranks import get_rank
 from mlptools.errors import os_reason
 from mlptools.records.files import default_log_path, holds_a_run
 
-STARTED_MS = time.time() * 1000
-
 _LARGEST_BACKLOG = 64 * 2**20
 _STOCK_HANDLERS = (logging.StreamHandler, logging.FileHandler)
 
@@ -35,6 +33,7 @@ class LogFile(logging.Handler):
         self._backlog = b""
         self._has_complained = False
         self.is_redundant = False  # stdout leads to the same file
+        self.since_ms = int(time.time() * 1000)  # older records are an earlier run's
 
     @property
     def path(self) -> str:
@@ -69,7 +68,7 @@ class LogFile(logging.Handler):
 
     def _open(self) -> int:
         path = self._path = self.path
-        if get_rank() == 0 and holds_a_run(path, STARTED_MS):
+        if get_rank() == 0 and holds_a_run(path, self.since_ms):
             messages.warn(f"{path} already holds a run; this one is appended, and two runs in a file fail the check")
         with contextlib.suppress(OSError):
             os.makedirs(os.path.dirname(path), exist_ok=True)

@@ -3,11 +3,12 @@
 import contextlib
 import os
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from types import TracebackType
 from typing import Any, Literal
 
-from mlperf_logging.mllog.constants import INTERVAL_END, INTERVAL_START
+from mlperf_logging.mllog.constants import INTERVAL_END, INTERVAL_START, POINT_IN_TIME
 
 from mlptools import messages
 from mlptools.dist.ranks import get_rank
@@ -15,7 +16,7 @@ from mlptools.dist.seeds import broadcast_seeds, seed_everything
 from mlptools.dist.sync import barrier
 from mlptools.errors import CheckError, MlptoolsError
 from mlptools.logger import outputs, preflight
-from mlptools.logger.emit import emit, point, shared_logger
+from mlptools.logger.emit import emit, shared_logger
 from mlptools.logger.sigterm import SigtermGuard
 from mlptools.records.files import INTERRUPTED_BY, SEED_VARIABLE, keep_earlier_run
 from mlptools.records.reader import StrPath
@@ -80,7 +81,7 @@ class Run:
         self._seed = seed_everything(broadcast_seeds(self._chosen_seed()))
         outputs.switch_file(shared_logger.logger, self._log_file)
         if get_rank() == 0:
-            keep_earlier_run(outputs.log_file.path, outputs.STARTED_MS)
+            keep_earlier_run(outputs.log_file.path, outputs.log_file.since_ms)
             self._guard.install()
         barrier()  # no rank may open the file before the earlier run is out of it
         if self._cache_cleared is not None:
@@ -100,12 +101,13 @@ class Run:
         finally:
             self._phase = "stopped"
             self._guard.remove()
+            outputs.log_file.since_ms = int(time.time() * 1000) + 1
 
     def log(self, key: str, value: Any = None, **metadata: Any) -> None:
         """One event, such as a hyperparameter. No barrier."""
         self._require("log()", "init", "running", "stopped")
         if get_rank() == 0:
-            point(key, value, **metadata)
+            emit(POINT_IN_TIME, key, value, _flattened(metadata), stack_offset=1)
 
     def log_all(self, values: Mapping[str, Any]) -> None:
         for key, value in values.items():
@@ -140,18 +142,22 @@ class Run:
 
     def accuracy(self, value: Any, **metadata: Any) -> None:
         """An evaluation's result."""
-        self.log("eval_accuracy", value, **self._with_progress(metadata))
+        self.log("eval_accuracy", value, metadata=self._with_progress(metadata))
 
-    def stop(self, success: bool = True, *, time_ms: float | None = None, **metadata: Any) -> None:
+    def stop(
+        self, success: bool | Literal["success", "aborted"] = True, *, time_ms: float | None = None, **metadata: Any
+    ) -> None:
         """Stop the clock once every rank is done. `time_ms` dates it back, for an offline evaluation."""
         if self._phase != "stopped" or not self._stop_lock.locked():  # SIGTERM may have stopped it already
             self._require("stop()", "running")
         barrier()
-        self._log_stop("success" if success else "aborted", self._progress() | metadata, time_ms)
+        status = success if isinstance(success, str) else "success" if success else "aborted"
+        self._log_stop(status, self._progress() | _flattened(metadata), time_ms)
 
     @contextlib.contextmanager
     def _interval(self, name: str, metadata: dict[str, Any]) -> Iterator[None]:
         self._require(f"{name}_start", "running", "stopped")
+        metadata = _flattened(metadata)
         is_first = name != "eval" and not self._progress()
         opening = {"samples_count": 0} | metadata if is_first and "epoch_count" not in metadata else metadata
         self._mark(INTERVAL_START, f"{name}_start", self._with_progress(opening))
@@ -165,7 +171,7 @@ class Run:
         return {name: value for name, value in known.items() if value is not None}
 
     def _with_progress(self, metadata: dict[str, Any]) -> dict[str, Any]:
-        merged = self._progress() | self._evaluated_at | metadata
+        merged = self._progress() | self._evaluated_at | _flattened(metadata)
         if (
             not merged.keys() & {"samples_count", "epoch_num", "first_epoch_num", "step_num"}
             and not self._has_warned_of_progress
@@ -216,3 +222,11 @@ class Run:
                 "stopped": "has ended",
             }
             raise MlptoolsError(f"{what} is out of place: the run {state[self._phase]}")
+
+
+def _flattened(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Takes mllog's `metadata={...}` as well as keywords."""
+    nested = keywords.get("metadata")
+    if not isinstance(nested, Mapping):
+        return keywords
+    return {**nested, **{name: value for name, value in keywords.items() if name != "metadata"}}

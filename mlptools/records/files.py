@@ -3,10 +3,12 @@
 import itertools
 import math
 import os
+import time
 
 from mlptools import messages
 from mlptools.errors import CheckError, os_reason
 from mlptools.records.reader import read_log
+from mlptools.records.record import TOKEN
 
 LOG_VARIABLE = "COMPLIANCE_FILE"
 SEED_VARIABLE = "MLPTOOLS_SEED"
@@ -14,6 +16,7 @@ INTERRUPTED_BY = "interrupted_by"  # in run_stop's metadata, when the run did no
 
 _CLOCK_KEYS = ("init_stop", "run_start", "run_stop")
 _JOB_SCRIPT_KEYS = ("cache_clear", "init_start", "submission_")
+_FLUSH_COUNTS_FOR_MS = 30 * 60_000
 
 
 def default_log_path() -> str:
@@ -36,9 +39,31 @@ def holds_a_run(path: str, now_ms: float) -> bool:
 def keep_earlier_run(path: str, now_ms: float = math.inf) -> None:
     if holds_a_run(path, now_ms):
         try:
-            messages.info(f"{path} held an earlier run, which is now {set_aside(path)}")
+            opening = _next_runs_opening(path, now_ms)
+            kept = set_aside(path)
+            if opening:
+                _move_back(opening, kept, path)
+            messages.info(f"{path} held an earlier run, which is now {kept}")
         except OSError as error:
             messages.warn(f"cannot move the earlier run out of {path}: {os_reason(error)}")
+
+
+def _next_runs_opening(path: str, now_ms: float) -> bytes:
+    """The last records, where they were logged since `now_ms`, or by a job script that has just flushed caches."""
+    flushed_since_ms, opening = time.time() * 1000 - _FLUSH_COUNTS_FOR_MS, b""
+    for record in read_log(path):
+        is_new = record.time_ms >= (flushed_since_ms if record.key == "cache_clear" else now_ms)
+        opening = opening + TOKEN + record.raw + b"\n" if is_new and record.key not in _CLOCK_KEYS else b""
+    return opening
+
+
+def _move_back(opening: bytes, kept: str, path: str) -> None:
+    with open(path, "ab") as file:
+        file.write(opening)
+    with open(kept, "r+b") as file:
+        start = file.seek(max(0, file.seek(0, os.SEEK_END) - len(opening)))
+        if file.read() == opening:
+            file.truncate(start)
 
 
 def set_aside(path: str) -> str:

@@ -42,3 +42,23 @@ def test_seed_everything_reaches_the_gpu():
 def test_a_gpu_tensor_is_logged():
     succeeded(python("import torch, mlptools; mlptools.ssd_print('k', torch.ones(2, device='cuda'), device='cuda')"))
     assert records()[0].value == [1.0, 1.0]
+
+
+def test_a_group_that_the_script_made_gives_its_gpu():
+    source = """
+        import mlptools, torch.distributed as dist
+        dist.init_process_group(store=dist.HashStore(), rank=0, world_size=1)
+        print(mlptools.setup_dist())
+        mlptools.barrier()
+    """
+    assert "cuda:0" in succeeded(python(source)).stdout
+
+
+def test_a_barrier_opens_no_gpu_that_was_only_asked_about():
+    source = """
+        import mlptools, torch
+        torch.cuda.get_device_properties(0)
+        mlptools.barrier()
+        assert not torch._C._cuda_hasPrimaryContext(0)
+    """
+    succeeded(python(source))

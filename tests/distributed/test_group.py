@@ -293,3 +293,31 @@ def test_a_device_that_is_not_there_is_a_clear_error():
         mlptools.barrier(use_hpu=True)
     with pytest.raises(mlptools.DistError, match="unknown device 'tpu'"):
         mlptools.barrier("tpu")
+
+
+def test_a_second_group_on_one_port_while_rank_0_is_slow_to_leave_the_first():
+    source = """
+        for _ in range(2):
+            setup_dist(timeout=60)
+            barrier()
+            time.sleep(1 - get_rank())
+            cleanup_dist()
+    """
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = str(probe.getsockname()[1])
+    assert [status for status, _ in outcomes(2, source, MASTER_PORT=port)] == [0, 0]
+
+
+def test_ranks_that_were_passed_by_hand_outlast_the_group():
+    source = """
+        import torch.multiprocessing
+        from mlptools import *
+        def train(rank):
+            setup_dist(rank, 2, device="cpu")
+            cleanup_dist()
+            ssd_print(key="after", value=get_world_size())
+        if __name__ == "__main__":
+            torch.multiprocessing.spawn(train, nprocs=2)
+    """
+    succeeded(python(source))
+    assert [record.value for record in records()] == [2]

@@ -139,6 +139,29 @@ def test_an_interrupt_leaves_no_process_behind(mode, number):
         assert nothing_is_left() and "Traceback" not in process.stderr.read()
 
 
+def test_ranks_end_when_their_launcher_is_killed():
+    with started(
+        *MLPTOOLS, "launch", "--nproc", 2, "--", sys.executable, script(SLEEPER), "stubborn", "sleep"
+    ) as process:
+        wait_until(lambda: len(list(Path().glob("*.pids"))) == 2)
+        process.kill()
+        assert nothing_is_left()
+
+
+def test_a_launcher_under_nohup_outlives_its_terminal():
+    source = "import os, signal, time; time.sleep(1); os.kill(os.getppid(), signal.SIGHUP); time.sleep(1)"
+    succeeded(run("nohup", *MLPTOOLS, "launch", "--", sys.executable, "-c", source))
+
+
+def leave_early():
+    sys.exit(0) if mlptools.get_rank() else mlptools.barrier()
+
+
+def test_a_rank_that_exits_cleanly_does_not_leave_the_others_waiting():
+    with pytest.raises(mlptools.LaunchError, match="rank 0 raised"):
+        mlptools.multi_proc_run(2, leave_early, config=LaunchConfig(device="cpu"))
+
+
 @pytest.mark.skipif(not shutil.which("ss"), reason="needs iproute2's ss")
 def test_a_one_machine_job_listens_on_loopback_only():
     for addresses in mlptools.multi_proc_run(2, listening_addresses, config=LaunchConfig(device="cpu")).values():
@@ -177,6 +200,7 @@ def test_the_dry_run_shows_the_whole_request():
         ("-- train.py", "put python before it"),
         ("--runs 2 -- true", "needs --out"),
         ("--nproc 2", "no command"),
+        ("--partition gpu -- true", "no use for --partition; add --mode slurm"),
     ],
 )
 def test_requests_that_cannot_be_met(arguments, words):
@@ -223,6 +247,18 @@ def test_a_series_goes_on_where_it_stopped_and_overwrites_nothing():
     assert len({seed_of(log) for log in Path("out").iterdir()}) == 4
     assert f"run 3 of 3: starting with seed {seed_of('out/result_2.txt')}" in done.stderr
     assert done.stdout.count("PASS out/result_") == 3
+
+
+def test_a_run_that_fails_after_its_stop_is_not_repeated():
+    series = ["launch", "--out", "out", "--", "sh", "-c", '"$@"; exit 3', "sh", *LLAMA[1:]]
+    assert cli(*series).returncode == 1 and os.listdir("out") == ["result_0.txt"]
+    assert "finished earlier" in succeeded(cli(*series)).stderr
+
+
+def test_a_series_goes_on_without_its_standard_output():
+    with open("/dev/full", "w") as full:
+        run(*MLPTOOLS, "launch", "--out", "out", "--runs", 2, *LLAMA, capture_output=False, stdout=full)
+    assert [mlptools.check_log(log, "6.1.0").ok for log in Path("out").iterdir()] == [True, True]
 
 
 def test_a_series_reports_runs_that_fail_their_check_or_write_no_log():
