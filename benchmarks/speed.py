@@ -92,7 +92,7 @@ def submission(organisation: Path, usage: str, ruleset: str, scratch: Path) -> N
 def logging_cost(scratch: Path) -> None:
     """Against an MLLogger that mlptools has not touched, with its own file and the same stdout."""
     os.environ["COMPLIANCE_FILE"] = str(scratch / "ours.log")
-    calls, arguments = 5000, {"key": "eval_accuracy", "value": 0.5, "metadata": {"samples_count": 12288}}
+    calls, key, metadata = 5000, "eval_accuracy", {"samples_count": 12288}
     with open(scratch / "stdout", "w") as stdout, contextlib.redirect_stdout(stdout):
         from mlperf_logging.mllog.mllog import MLLogger
 
@@ -102,11 +102,14 @@ def logging_cost(scratch: Path) -> None:
         mllogger = MLLogger(plain)
 
         def ours() -> None:
-            timeit.timeit(lambda: ssd_print(sync=False, **arguments), number=calls)
+            timeit.timeit(lambda: ssd_print(key=key, value=0.5, metadata=metadata, sync=False), number=calls)
 
-        on_rank_0 = in_turns(9, ours, lambda: timeit.timeit(lambda: mllogger.event(**arguments), number=calls))
+        def theirs() -> None:
+            timeit.timeit(lambda: mllogger.event(key=key, value=0.5, metadata=metadata), number=calls)
+
+        on_rank_0 = in_turns(9, ours, theirs)
         os.environ.update(RANK="1", WORLD_SIZE="2")
-        (elsewhere,) = in_turns(21, ours)
+        (elsewhere,) = in_turns(21, ours, least_seconds=0.2)
         del os.environ["RANK"], os.environ["WORLD_SIZE"]
     row("ssd_print(sync=False) beside mllogger.event", *(each / calls for each in on_rank_0), "3x")
     row("ssd_print(sync=False) on other ranks, before the group", elsewhere / calls, target="under 2 µs")
@@ -115,8 +118,8 @@ def logging_cost(scratch: Path) -> None:
 def _time_barriers() -> list[float]:
     import torch.distributed
 
-    calls, ours, theirs = 50, mlptools.barrier, torch.distributed.barrier
-    times = in_turns(101, lambda: timeit.timeit(ours, number=calls), lambda: timeit.timeit(theirs, number=calls))
+    calls, ours, theirs = 20, mlptools.barrier, torch.distributed.barrier
+    times = in_turns(501, lambda: timeit.timeit(ours, number=calls), lambda: timeit.timeit(theirs, number=calls))
     mlptools.barrier()
     quiet, began = 100_000, time.process_time()
     if mlptools.get_rank():

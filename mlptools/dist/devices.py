@@ -11,6 +11,7 @@ from mlptools.dist.ranks import current_placement, live_distributed
 from mlptools.errors import DistError, import_extra
 
 _HABANA = "habana_frameworks.torch"
+_HABANA_CORE = f"{_HABANA}.core"
 
 
 class Cpu:
@@ -73,7 +74,7 @@ class Hpu(Cpu):
         super().__init__(index)
         self._torch = import_extra("torch", "torch")
         try:
-            self._core = importlib.import_module(f"{_HABANA}.core")
+            self._core = importlib.import_module(_HABANA_CORE)
         except ImportError as error:
             raise DistError(f"an HPU was asked for, but Habana's PyTorch bridge cannot be imported: {error}") from None
 
@@ -131,7 +132,7 @@ def device_in_use(backend: str = "") -> Device:
     if torch is None:
         return _CPU
     # Huawei's backend is called hccl too, so Habana's modules must be there as well.
-    if f"{_HABANA}.core" in sys.modules and ("hccl" in backend or _is_hpu_initialized(torch)):
+    if _HABANA_CORE in sys.modules and ("hccl" in backend or _is_hpu_initialized(torch)):
         return Hpu()
     if "nccl" in backend and (distributed := live_distributed()):
         bound = getattr(distributed.group.WORLD.bound_device_id, "index", None)

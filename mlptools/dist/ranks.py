@@ -1,12 +1,14 @@
 """This process's rank: from the live group, otherwise from its launcher."""
 
 import sys
+import weakref
 from typing import Any
 
 from mlptools.dist.launchers import TORCHRUN, Placement, launcher_placement, launcher_rank
 from mlptools.errors import DistError
 
 _after_group: Placement | None = None  # where no launcher knows it, as under torch.multiprocessing.spawn
+_rank_in_group: tuple[weakref.ref[Any], Any, int] | None = None  # the group, torch's holder of it, the rank
 
 
 def remember_placement(placement: Placement | None) -> None:
@@ -25,9 +27,14 @@ def live_distributed() -> Any:
 
 def get_rank() -> int:
     """The global rank; right before the group exists too."""
-    distributed = live_distributed()
-    if distributed:
-        return int(distributed.get_rank())
+    global _rank_in_group
+    # ssd_print asks on every call, and torch takes five calls to answer.
+    if _rank_in_group and (group := _rank_in_group[0]()) is not None and group is _rank_in_group[1].WORLD:
+        return _rank_in_group[2]
+    if distributed := live_distributed():
+        rank, group = int(distributed.get_rank()), distributed.group.WORLD
+        _rank_in_group = None if group is None else (weakref.ref(group), distributed.group, rank)
+        return rank
     return _after_group.rank if _after_group else launcher_rank()
 
 
