@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from mlptools.check.case import Case
 from mlptools.check.findings import Finding, Rule
-from mlptools.check.rulesets import is_plausible
+from mlptools.check.rulesets import is_plausible, rcp_entries
 from mlptools.check.written import FIXED_VALUES, TENTH_OF_BASE_RATE, schedule_for
 from mlptools.records.record import Record
 from mlptools.text import clip, duration, is_finite, is_number, listing, rounded, show
@@ -97,6 +97,13 @@ FIXED_HYPERPARAMETER = Rule(
     fix="Use the reference's value, unless the committee has waived it.",
     section="§9.1",
 )
+NO_REFERENCE = Rule(
+    "no-reference",
+    "warning",
+    why="The log passes, but a closed result fails the RCP check if its batch size is above every reference's.",
+    fix="Use a smaller batch, or ask the working group for references at this size.",
+    section="§13",
+)
 ERASED_FAILURE = Rule(
     "erased-failure",
     "warning",
@@ -123,7 +130,7 @@ def advise(case: Case) -> list[Finding]:
         return []
     rules = [_run_time, _late_start, _status, _odd_values, _placeholders]
     if not case.is_own_benchmark:
-        rules += [_eval_schedule, _cache, _fixed_hyperparameters]
+        rules += [_eval_schedule, _cache, _fixed_hyperparameters, _no_reference]
     if case.is_complete:
         rules += [_early_stop, _seed]
     findings = [each for rule in rules for each in rule(case) if not (each.key and case.has_failed(each.key))]
@@ -300,6 +307,16 @@ def _fixed_hyperparameters(case: Case) -> Iterator[Finding]:
             yield _at(
                 FIXED_HYPERPARAMETER, case, record, f"{key} is {show(record.value)}, expected {rounded(expected)}{why}"
             )
+
+
+def _no_reference(case: Case) -> Iterator[Finding]:
+    record = case.facts.first("global_batch_size")
+    if case.division != "closed" or case.benchmark not in case.ruleset.benchmarks or record is None:
+        return
+    largest = max((entry["BS"] for entry in rcp_entries(case.ruleset, case.benchmark)), default=math.inf)
+    if is_number(record.value) and record.value > largest:
+        message = f"global_batch_size is {show(record.value)}, but the largest reference is for {largest}"
+        yield _at(NO_REFERENCE, case, record, message)
 
 
 def _erased(case: Case) -> Iterator[Finding]:

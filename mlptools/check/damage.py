@@ -48,7 +48,7 @@ def no_records(path: str, scanner: Scanner) -> Finding:
         cause = ": the file is empty"
     elif compression:
         cause, help = f": the file is compressed with {compression}", "Unpack it."
-    elif encoding := _wide_encoding(head):
+    elif encoding := wide_encoding(head):
         cause = f": the file is {encoding}, which the official checker cannot read"
         help = f"Save it as UTF-8, for instance with iconv -f {encoding} -t UTF-8."
     elif scanner.saw_other_format and not scanner.legacy:
@@ -60,7 +60,7 @@ def no_records(path: str, scanner: Scanner) -> Finding:
     return NO_RECORDS.found(path, f"no MLLOG records{cause}", help=help)
 
 
-def _wide_encoding(head: bytes) -> str | None:
+def wide_encoding(head: bytes) -> str | None:
     if head.startswith((b"\xff\xfe\0\0", b"\0\0\xfe\xff")):
         return "UTF-32"
     every_other_is_zero = any(

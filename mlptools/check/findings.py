@@ -21,6 +21,10 @@ class Finding(Struct, frozen=True, gc=False):
     message: str
     help: str | None
 
+    @property
+    def place(self) -> str:
+        return f"{self.path}:{self.line}" if self.line else self.path
+
 
 class Rule(Struct, frozen=True):
     """A kind of finding. `why` and `fix` are its entry in the catalogue; `fix` is also the usual help."""

@@ -6,10 +6,11 @@ from typing import Any
 
 from msgspec import Struct
 
+from mlptools.check.damage import wide_encoding
 from mlptools.check.facts import CLOCK_KEYS, DATA_SET_KEYS, EVALUATION_KEYS, TRAINING_KEYS
-from mlptools.check.findings import Finding, Rule, has_errors
+from mlptools.check.findings import Finding, Rule
 from mlptools.check.log import LogChecker, LogResult
-from mlptools.check.missing import lookalikes
+from mlptools.check.missing import lookalikes, stop_by_another_name
 from mlptools.check.options import CheckOptions
 from mlptools.records.follow import Pause, follow_blocks
 from mlptools.records.reader import BLOCK_BYTES
@@ -80,19 +81,35 @@ def follow(
             findings = checker.so_far()
             yield from news(findings)
             if any(map(stops, findings)):
-                yield checker.result(findings, fails=has_errors(findings))
+                if facts.first("run_stop"):
+                    break
+                yield checker.result(findings, fails=True)
                 return
-            if facts.first("run_stop") or "run_stop" in facts.last_flaws:
+            if _has_stopped(checker):
                 stopped_at = time.monotonic()
             elif facts.first("run_start"):
                 yield from news(_settings_to_come(checker, is_advisory=True))
             if (latest := _progress(checker)) and latest != progress:
                 yield (progress := latest)
+        elif not stopped_at and event is Pause.IDLE and _will_have_no_more(checker):
+            stopped_at = time.monotonic()
         elif stopped_at and time.monotonic() - stopped_at > _LINGER_SECONDS and _has_caught_up(event):
             break
     result = checker.finish()
     yield from news(result.findings)
     yield result
+
+
+def _has_stopped(checker: LogChecker) -> bool:
+    facts, case = checker.facts, checker.case
+    return bool(facts.first("run_stop") or "run_stop" in facts.last_flaws or (case and stop_by_another_name(case)))
+
+
+def _will_have_no_more(checker: LogChecker) -> bool:
+    """run_stop lacks only its newline, or the file is in an encoding in which no record can be found."""
+    if checker.facts.last is None and wide_encoding(checker.scanner.head):
+        return True
+    return any(record.key == "run_stop" for record in checker.scanner.unfinished_records())
 
 
 def _has_caught_up(event: bytes | Pause) -> bool:
@@ -101,7 +118,8 @@ def _has_caught_up(event: bytes | Pause) -> bool:
 
 def _settings_to_come(checker: LogChecker, is_advisory: bool) -> list[Finding]:
     course = {*CLOCK_KEYS, *TRAINING_KEYS, *EVALUATION_KEYS} - {"init_start"}
-    absent = [failure for failure in checker.still_missing() if failure.key not in course]
+    reported = {key for key, flaw in checker.facts.last_flaws.items() if flaw.fails}
+    absent = [failure for failure in checker.still_missing() if failure.key not in course | reported]
     keys = [each.key for each in absent if each.key and not each.file.keys[each.key].target]
     case = checker.case
     assert case

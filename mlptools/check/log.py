@@ -81,7 +81,7 @@ class LogChecker:
         self.case: Case | None = None  # as of the last `so_far` or `finish`
         self._options = options
         self._on_batch = on_batch
-        self._scanner = Scanner(rulesets.matching(options.ruleset, None)[0].is_legacy if options.ruleset else None)
+        self.scanner = Scanner(rulesets.matching(options.ruleset, None)[0].is_legacy if options.ruleset else None)
         self._waiting = Backlog()  # until the ruleset is known
         self._started: tuple[Choice, Engine] | None = None
         self._own_rules = options.rules
@@ -92,7 +92,7 @@ class LogChecker:
             self.feed(block)
 
     def feed(self, block: bytes) -> None:
-        self._take(self._scanner.feed(block))
+        self._take(self.scanner.feed(block))
 
     @property
     def ruleset(self) -> Ruleset:
@@ -111,7 +111,7 @@ class LogChecker:
         return (self._started or self._provisional())[1].still_missing()
 
     def finish(self) -> LogResult:
-        self._take(self._scanner.close())
+        self._take(self.scanner.close())
         choice, engine = self._started or self._provisional()
         facts, outcome = self.facts, engine.finish()
         findings = self._findings(choice, outcome, is_complete=True)
@@ -164,7 +164,7 @@ class LogChecker:
         if is_demo and options.ruleset is None:
             choice = Choice(rulesets.matching(_DEMO_RULESET, "training")[0], "the round that the demo is written for")
         else:
-            names, legacy = [benchmark] if benchmark else [], bool(self._scanner.legacy)
+            names, legacy = [benchmark] if benchmark else [], bool(self.scanner.legacy)
             choice = rulesets.choose(options.ruleset, options.usage, names, self.facts.date_ms, legacy)
         engine = Engine(choice.ruleset, options.config, self._own_rules)
         for records in self._waiting.batches():
@@ -189,7 +189,7 @@ class LogChecker:
         if facts.last is None and not facts.has_unreadable and is_complete:
             from mlptools.check.damage import no_records
 
-            return [no_records(self.path, self._scanner)]
+            return [no_records(self.path, self.scanner)]
         if facts.last is None:
             case.outcome = Outcome(outcome.passes, [], [])
         if case.unexplained or facts.flaws:

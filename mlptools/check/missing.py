@@ -45,7 +45,17 @@ def lookalikes(case: Case, absent: Collection[str] | None = None) -> dict[str, R
     from mlptools.check.spelling import misspellings
 
     strangers = case.facts.by_key.keys() - case.ruled_keys
-    return {key: case.facts.all(stranger)[0] for key, stranger in misspellings(absent, strangers).items()}
+    found = {key: case.facts.all(stranger)[0] for key, stranger in misspellings(absent, strangers).items()}
+    if "run_stop" in absent and (stop := stop_by_another_name(case)):
+        found["run_stop"] = stop
+    return found
+
+
+def stop_by_another_name(case: Case) -> Record | None:
+    """Such as run_end: only run_stop carries a run's status."""
+    records = (records[0] for key, records in case.facts.by_key.items() if key.lower().startswith("run"))
+    stops = (each for each in records if each.key != "run_stop" and each.meta("status") in ("success", "aborted"))
+    return next(stops, None)
 
 
 def missing_keys(case: Case) -> Iterator[Finding]:

@@ -68,7 +68,7 @@ def requirements(benchmark: str, division: str, version: str | None, usage: str 
         division,
         [*keys.values(), *_conditional(ruleset, names, outcome)],
         f"{target.key} {target.words}" if target else None,
-        str(schedule) if schedule else None,
+        str(schedule) if schedule else "as eval_accuracy's constraints say" if _has_schedule(outcome) else None,
     )
 
 
@@ -76,6 +76,11 @@ def _outcome(ruleset: Ruleset, logged: dict[str, str]) -> Outcome:
     engine = Engine(ruleset)
     engine.feed([Record(key, value, {}, 0) for key, value in logged.items()])
     return engine.finish()
+
+
+def _has_schedule(outcome: Outcome) -> bool:
+    rules = [each.file.keys["eval_accuracy"] for each in outcome.passes if "eval_accuracy" in each.file.keys]
+    return any("samples_count" in check.source and state_read(check.source) for rule in rules for check in rule.checks)
 
 
 def _requirement(rule_pass: RulePass, rule: KeyRule) -> Requirement:
@@ -137,6 +142,8 @@ def _phrases(file: RuleFile, reading: Reading, check: Snippet) -> list[str]:
             case ast.Compare(_, [ast.Lt()], [limit]) if "first_init_start" in ast.unparse(clause):
                 by_division = "compile_time_mins" in ast.unparse(limit)
                 phrases.append(f"within {'30 min (open: 4 h)' if by_division else '20 min'} of the first init_start")
+            case ast.Compare(_, [ast.Eq()], _) if reading.label(clause):
+                phrases.append(f"{reading.label(clause)} equal to {reading.expectation(clause)}")
             case _ if first_field(clause) or len(keys) != 1:
                 phrases.append(f"{reading.label(clause)} {reading.expectation(clause)}".strip())
     return phrases
@@ -151,4 +158,7 @@ def _definition(file: RuleFile, variable: str) -> str | None:
                     case ast.Assign([ast.Subscript(_, ast.Constant(name))], ast.BinOp() | ast.Call() as formula):
                         if name == variable and "ll.timestamp" not in ast.unparse(formula):
                             return Reading(key).formula(formula)
+                    case ast.Assign([ast.Subscript(_, ast.Constant(name))], ast.Subscript(_, ast.Constant(other))):
+                        if name == variable and name != other and (start := _definition(file, str(other))):
+                            return f"{start} at first"
     return None

@@ -1,10 +1,12 @@
 """The rulesets of the installed mlperf-logging, and which of them a log belongs to."""
 
 import functools
+import json
 import os
 import re
 import time
 from collections.abc import Collection
+from typing import Any
 
 import mlperf_logging
 from mlperf_logging import benchmark_meta
@@ -117,6 +119,16 @@ def matching(version: str | None, usage: str | None) -> list[Ruleset]:
 
 def rounds_with(benchmark: str) -> list[Ruleset]:
     return [ruleset for ruleset in installed() if benchmark in ruleset.benchmarks]
+
+
+@functools.cache
+def rcp_entries(ruleset: Ruleset, benchmark: str) -> tuple[dict[str, Any], ...]:
+    """The reference convergence points as they are stored; empty where the round has none for the benchmark."""
+    folder, name = os.path.join(PACKAGE_FOLDER, "rcp_checker", ruleset.folder), f"rcps_{benchmark}.json"
+    if not os.path.isdir(folder) or name not in os.listdir(folder):
+        return ()
+    with open(os.path.join(folder, name), encoding="utf-8") as file:
+        return tuple(json.load(file).values())
 
 
 def is_plausible(time_ms: float) -> bool:

@@ -137,7 +137,9 @@ def missed_targets(case: Case) -> Iterator[Finding]:
             yield TARGET_MISSED.found(case.path, message, line=diverged.line, key=target.key, help=NOT_FINITE.fix)
             continue
         best = best or (target.derived or records)[-1]
-        message = f"best {target.key} {rounded(target.metrics(best))}, target {target.words}"
+        found, help = target.metrics(best), None if target.is_real or not target.bounds else _ONLY_A_RANGE
+        looks_reached = any(rounded(found) == rounded(bound.limit) for bound in target.bounds)
+        message = f"best {target.key} {show(found) if looks_reached else rounded(found)}, target {target.words}"
         gaps = [
             (bound, bound.shortfall(metric))
             for bound in target.bounds
@@ -146,13 +148,13 @@ def missed_targets(case: Case) -> Iterator[Finding]:
         if missed := [f"{gap:.3g} in {bound.part}" if bound.part else f"{gap:.3g}" for bound, gap in gaps if gap > 0]:
             message += f": missed by {listing(missed)}"
         elif gaps:
+            help = "If it is a percentage, log the fraction."
             reading = reading_of(Failure("snippet", failure.file, failure.key, best, state=failure.state))
             message += (
                 f", but the rule also wants {reading.expectation(reading.broken_clause(parse(failure.snippet.source)))}"
             )
         if diverged:
             message += f"; it is {show(diverged.value)} from line {diverged.line} on"
-        help = None if target.is_real or not target.bounds else _ONLY_A_RANGE
         yield TARGET_MISSED.found(case.path, message, line=best.line, key=target.key, help=help)
 
 

@@ -76,7 +76,6 @@ def _examine(rules: Rules) -> "tuple[list[Finding], list[str]]":
         messages.warn(printable(reason))
         return [], [reason]
     for finding in findings:
-        place = f"{finding.path}:{finding.line}" if finding.line else finding.path
         say = messages.info if finding.severity == "note" else messages.warn
-        say(printable(f"{place}: {finding.severity}: {finding.message} [{finding.rule}] {finding.help}"))
+        say(printable(f"{finding.place}: {finding.severity}: {finding.message} [{finding.rule}] {finding.help}"))
     return findings, [finding.message for finding in findings if finding.severity != "note"]

@@ -48,6 +48,12 @@ class Scanner:
         self._keep(data[end:])
         return batch
 
+    def unfinished_records(self) -> list[Record]:
+        """What `close` would give if nothing more came."""
+        scanner = Scanner(self.legacy, self._encoding)
+        scanner._unfinished = self._unfinished
+        return scanner.close().records
+
     def close(self) -> Batch:
         last_line, self._unfinished = self._unfinished, b""
         return self._scan(last_line + b"\n")

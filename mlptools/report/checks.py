@@ -79,7 +79,7 @@ def closing_lines(summary: CheckSummary, paint: Paint, strict: bool) -> Iterator
 
 
 def finding_lines(finding: Finding, paint: Paint, with_help: bool = True, more: int = 0) -> Iterator[str]:
-    place = printable(finding.path) + (f":{finding.line}" if finding.line else "")
+    place = printable(finding.place)
     likewise = f" (and in {count(more, 'more log')} of this folder)" if more else ""
     severity, rule = paint(finding.severity, finding.severity), paint(f"[{finding.rule}]", "dim")
     yield f"{paint(place, 'bold')}: {severity}: {printable(finding.message)}{likewise} {rule}"

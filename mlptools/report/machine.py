@@ -60,8 +60,7 @@ def junit(summary: CheckSummary, strict: bool) -> str:
             case = xml.SubElement(suite, "testcase", classname=f"mlptools.{kind}", name=printable(checked.path))
             findings = checked.findings
             details = "\n".join(
-                printable(f"{each.path}:{each.line or 0}: {each.severity}: {each.message} [{each.rule}]")
-                for each in findings
+                printable(f"{each.place}: {each.severity}: {each.message} [{each.rule}]") for each in findings
             )
             is_tolerated = kind == "log" and checked.path.rpartition("/")[0] in tolerant
             is_warned = strict and any(finding.severity == "warning" for finding in findings)

@@ -34,7 +34,15 @@ def score_lines(score: Score, paint: Paint) -> Iterator[str]:
         energy = [_number(run.energy_joules, ",.0f")] if has_energy else []
         convergence = "-" if run.convergence is None else rounded(run.convergence)
         remark = f"dropped: {printable(run.dropped)}" if run.dropped else ""
-        rows.append([printable(os.path.basename(run.path)), _number(run.minutes, ".3f"), convergence, *energy, remark])
+        rows.append(
+            [
+                printable(os.path.relpath(run.path, score.path)),
+                _number(run.minutes, ".3f"),
+                convergence,
+                *energy,
+                remark,
+            ]
+        )
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for name, *numbers, remark in rows:
         cells = [name.ljust(widths[0]), *map(str.rjust, numbers, widths[1:]), remark]
@@ -48,7 +56,7 @@ def score_lines(score: Score, paint: Paint) -> Iterator[str]:
     for note in (*rcp.notes, *crash, *score.notes):
         yield f"  {paint('note', 'note')}: {printable(note)}"
     if window := score.median_window:
-        names = listing([printable(os.path.basename(path)) for path in window.runs], most=99)
+        names = listing([printable(os.path.relpath(path, score.path)) for path in window.runs], most=99)
         yield f"  Median window (§12.1), olympic score {_number(window.raw_minutes, '.6g')} min: {names}"
     if score.energy_joules is not None:
         yield f"  Energy: {score.energy_joules:,.2f} J"
@@ -78,7 +86,7 @@ def score_csv(scores: Sequence[Score]) -> str:
         [*_RESULT_COLUMNS, "rcp_verdict", "rcp_factor", "runs", "dropped_runs", "models", "instance_scale", "notes"]
     )
     for score in scores:
-        dropped = " ".join(os.path.basename(run.path) for run in score.runs if run.dropped)
+        dropped = " ".join(os.path.relpath(run.path, score.path) for run in score.runs if run.dropped)
         rate = (score.throughput.models, score.throughput.instance_scale) if score.throughput else (None, None)
         cells = [getattr(score, column) for column in _RESULT_COLUMNS]
         writer.writerow(

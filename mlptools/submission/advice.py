@@ -90,9 +90,10 @@ def _names(runs: list[LoggedRun]) -> str:
 
 
 def _mixed_settings(result: Result) -> Iterator[Finding]:
-    variants = {run.settings_json: run.settings for run in {run.settings_json: run for run in result.runs}.values()}
+    runs = [run for run in result.runs if run.result.benchmark == result.benchmark]
+    variants = {run.settings_json: run.settings for run in {run.settings_json: run for run in runs}.values()}
     for key in sorted({key for settings in variants.values() for key in settings}) if len(variants) > 1 else ():
-        having = [(run, variants[run.settings_json][key]) for run in result.runs if key in variants[run.settings_json]]
+        having = [(run, variants[run.settings_json][key]) for run in runs if key in variants[run.settings_json]]
         spelling = Counter(show(value) for _, value in having).most_common(1)[0][0]
         usual = next(value for _, value in having if show(value) == spelling)
         if odd := [(run, value) for run, value in having if value != usual and repr(value) != repr(usual)]:

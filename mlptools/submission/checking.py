@@ -94,6 +94,7 @@ def judge(path: str, layout: Layout, results: list[Result], options: SubmissionO
             else rulesets.choose(options.logs.ruleset, organisation.usage, [], None, False).ruleset
         )
         reported = {finding.path for finding in organisation.findings}
+        reported |= {run.result.path for result in own for run in result.runs if run.result.ruleset is None}
         findings = organisation.findings + _system_findings(organisation, ruleset)
         findings += [finding for finding in tree.findings if finding.path not in reported]
         whole = _folder(organisation.path, "organisation", findings, ruleset)

@@ -69,15 +69,21 @@ def discover(path: str, usage: str | None) -> Layout:
     layout = Layout()
     plain_folders = list(_explore(path, usage, layout, set()))
     if not layout.organisations and not layout.results:
-        for folder, names in plain_folders:
-            logs = [log for name in sorted(names, key=natural_order) if _is_log(log := os.path.join(folder, name))]
-            if logs:
+        for folder in plain_folders:
+            if logs := other_logs(folder):
                 layout.loose.append(ResultFolder(folder, logs, is_named_officially=False))
     return layout
 
 
-def _explore(path: str, usage: str | None, layout: Layout, seen: set[str]) -> Iterator[tuple[str, list[str]]]:
-    """Fill the layout, and yield the folders that are part of no submission, with their entries."""
+def other_logs(folder: str) -> list[str]:
+    """Those that are not named result_*.txt."""
+    names = _entries(folder, [])
+    paths = {os.path.join(folder, name) for name in names} - set(_result_files(folder, names))
+    return [path for path in sorted(paths, key=natural_order) if _is_log(path)]
+
+
+def _explore(path: str, usage: str | None, layout: Layout, seen: set[str]) -> Iterator[str]:
+    """Fill the layout, and yield the folders that are part of no submission."""
     if (real := os.path.realpath(path)) in seen:
         return
     seen.add(real)
@@ -87,7 +93,7 @@ def _explore(path: str, usage: str | None, layout: Layout, seen: set[str]) -> It
     elif logs := _result_files(path, names):
         layout.results.append(ResultFolder(path, logs, *_surroundings(path)))
     else:
-        yield path, names
+        yield path
         for folder in _folders(path, names, layout.findings):
             if not os.path.basename(folder).startswith("."):
                 yield from _explore(folder, usage, layout, seen)

@@ -74,7 +74,8 @@ def _compare(result: Result, runs: dict[str, Convergence]) -> Rcp:
     batch_size = benchmark = None
     for run in runs.values():
         # As officially, a log without them is let through only if the file system lists it first.
-        if batch_size is not None and run.batch_size != batch_size:
+        is_foreign = benchmark is not None and run.benchmark not in (None, benchmark)
+        if batch_size is not None and run.batch_size != batch_size and not is_foreign:
             if lacking := sorted(name for name, each in runs.items() if each.batch_size is None):
                 return failed(f"there is no global_batch_size in {listing(lacking)}")
             sizes = sorted({show(each.batch_size) for each in runs.values()})

@@ -2,7 +2,6 @@
 
 import ast
 import functools
-import json
 import math
 import os
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ from typing import Any, Literal
 from mlperf_logging import benchmark_meta
 from msgspec import Struct
 
-from mlptools.check.rulesets import PACKAGE_FOLDER, Ruleset, release
+from mlptools.check.rulesets import PACKAGE_FOLDER, Ruleset, rcp_entries, release
 from mlptools.errors import CheckError
 
 _RCP_FOLDER = os.path.join(PACKAGE_FOLDER, "rcp_checker")
@@ -87,11 +86,7 @@ def official_tables() -> OfficialTables:
 @functools.cache
 def reference_points(ruleset: Ruleset, benchmark: str) -> tuple[Point, ...]:
     """By batch size; empty where the round has none for the benchmark."""
-    folder, name = os.path.join(_RCP_FOLDER, ruleset.folder), f"rcps_{benchmark}.json"
-    if not os.path.isdir(folder) or name not in os.listdir(folder):
-        return ()
-    with open(os.path.join(folder, name), encoding="utf-8") as file:
-        return tuple(sorted(map(_point, json.load(file).values()), key=lambda point: point.batch_size))
+    return tuple(sorted(map(_point, rcp_entries(ruleset, benchmark)), key=lambda point: point.batch_size))
 
 
 def _point(entry: dict[str, Any]) -> Point:

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterator
 
-from mlptools.check.findings import Finding, Rule
+from mlptools.check.findings import Finding, Rule, has_errors
 from mlptools.submission import reference
-from mlptools.submission.layout import SCALINGS
+from mlptools.submission.layout import SCALINGS, other_logs
 from mlptools.submission.power import POWER_FILES, check_power_folder
 from mlptools.submission.rcp import Rcp, is_closed
 from mlptools.submission.runs import Result
@@ -55,9 +55,15 @@ def official_findings(result: Result, rcp: Rcp, waivers: Waivers) -> list[Findin
         if faults and waivers.seeds:
             findings.append(WAIVED.found(result.folder.path, f"seed check waived: {faults[0]}", key="seed"))
         else:
-            findings += [SEEDS.found(result.folder.path, fault, key="seed") for fault in faults]
+            is_from_failed_runs = {run.result.ok for run in result.runs if run.seed_fault} == {False}
+            help = "A failed run is tolerated only if its seed can be read. Mend its log, or repeat it."
+            for index, fault in enumerate(faults):
+                own_help = help if is_from_failed_runs and index == 0 else None
+                findings.append(SEEDS.found(result.folder.path, fault, key="seed", help=own_help))
     if not _only_repeats(result, rcp, findings):
         findings += _rcp(result, rcp)
+    if has_errors(findings):  # then it is no comfort that a failed run would have been tolerated
+        findings = [each for each in findings if (each.rule, each.severity) != (FAILED_RUNS.name, "warning")]
     return findings + waivers.findings
 
 
@@ -69,6 +75,8 @@ def _only_repeats(result: Result, rcp: Rcp, findings: list[Finding]) -> bool:
         run.result.ok for run in unconverged
     )
     is_explained = RUN_COUNT.name in errors or (FAILED_RUNS.name in errors and are_failed_runs)
+    if any(run.result.benchmark is None for run in result.runs):  # an empty or unreadable file
+        is_explained |= not errors.isdisjoint((SEEDS.name, OFFICIAL_CRASH.name))
     return rcp.verdict == "fail" and rcp.mean is None and is_explained
 
 
@@ -84,7 +92,9 @@ def _run_count(result: Result) -> Iterator[Finding]:
     found, is_weak = len(result.runs), result.folder.scaling == "weak"
     if required and result.is_official and (found < required or (found > required and not is_weak)):
         message = f"{found} of {required} runs" if found < required else f"{found} runs, expected exactly {required}"
-        yield RUN_COUNT.found(result.folder.path, f"{message} (files named result_*.txt)")
+        others = [clip(os.path.basename(log)) for log in other_logs(result.folder.path)] if found < required else []
+        help = f"If {listing(others, most=3)} are runs, rename them." if others else None
+        yield RUN_COUNT.found(result.folder.path, f"{message} (files named result_*.txt)", help=help)
 
 
 def _failed_runs(result: Result) -> Iterator[Finding]:

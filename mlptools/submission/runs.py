@@ -12,6 +12,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from mlptools.check import rulesets
+from mlptools.check.advice import NO_REFERENCE
 from mlptools.check.case import Case
 from mlptools.check.facts import CLOCK_KEYS, LogFacts
 from mlptools.check.findings import Finding
@@ -25,7 +26,7 @@ from mlptools.submission.convergence import Convergence, ConvergenceReader
 from mlptools.submission.layout import UNREADABLE_PATH, ResultFolder
 from mlptools.submission.power import has_power_folder, measure_energy
 from mlptools.submission.trace import Trace, trace_of
-from mlptools.text import natural_order, show
+from mlptools.text import natural_order
 
 OnProgress = Callable[[int], None]
 
@@ -65,10 +66,7 @@ class LoggedRun(Struct):
     joules: float | None = None
     power_findings: list[Finding] = []
     trace: Trace | None = None
-
-    @property
-    def name(self) -> str:
-        return os.path.basename(self.result.path)
+    name: str = ""  # within its result's folder
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -128,7 +126,7 @@ def read_results(
             others = [log for log in logs if (runs[log].result.usage, runs[log].result.ruleset) != (usage, version)]
             runs |= read([(log, options_for(folder, usage=usage, ruleset=version)) for log in others], lambda _: None)
             for log in logs:
-                runs[log].result.ruleset_reason = choice.reason
+                runs[log].result.ruleset_reason, runs[log].name = choice.reason, os.path.relpath(log, folder.path)
             results.append(Result(folder, choice.ruleset, [runs[log] for log in logs]))
     return results
 
@@ -164,6 +162,8 @@ def _read_run(options: SubmissionOptions, task: tuple[str, CheckOptions]) -> Log
         finding = UNREADABLE_PATH.found(path, f"the log cannot be checked: {error}")
         return LoggedRun(LogResult(path=path, verdict="fail", findings=[finding]), crashes=True)
 
+    # The result's own RCP check says that, once for all its runs.
+    result.findings = [finding for finding in result.findings if finding.rule != NO_REFERENCE.name]
     case, facts = checker.case, checker.facts
     assert case
     run = LoggedRun(result, checker.crashes_official_checker, facts.date_ms)
@@ -189,10 +189,7 @@ def _seeds(records: list[Record], facts: LogFacts) -> tuple[tuple[tuple[str, int
         try:
             seeds.append((json.dumps([record.metadata["file"], record.metadata["lineno"]]), int(record.value)))
         except (LookupError, TypeError, ValueError, OverflowError):
-            return (
-                (),
-                f"logs the seed {show(record.value)}, which must be a whole number with file and lineno metadata",
-            )
+            return (), "logs a seed that is not a whole number with file and lineno metadata"
     return tuple(seeds), None if seeds else "logs no seed"
 
 

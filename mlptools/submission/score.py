@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from mlptools.submission import reference
+from mlptools.submission.layout import other_logs
 from mlptools.submission.rcp import Rcp
 from mlptools.submission.runs import LoggedRun, Result
 from mlptools.submission.systems import read_json_object
@@ -103,6 +104,10 @@ def score_result(result: Result, rcp: Rcp) -> Score:
     )
     if score.provisional:
         score.notes.append(f"provisional: {count(len(runs), 'run')}, where a result has {required}")
+        if result.folder.is_named_officially and (others := other_logs(result.folder.path)):
+            score.notes.append(
+                f"{count(len(others), 'log')} not named result_*.txt left out; pass the files to score all"
+            )
     if is_weak:
         _score_weak_scaling(score, [run for run in runs if _is_timed(run)])
         return score

@@ -5,11 +5,13 @@ import math
 import os
 from collections.abc import Sequence
 
+from msgspec import structs
+
 from mlptools.check.options import check_options
 from mlptools.errors import CheckError, os_reason
 from mlptools.records.reader import StrPath
 from mlptools.submission.checking import read_layout
-from mlptools.submission.layout import Layout, ResultFolder, discover
+from mlptools.submission.layout import Layout, ResultFolder, discover, other_logs
 from mlptools.submission.rcp import check_rcp
 from mlptools.submission.runs import OnProgress, Result, SubmissionOptions
 from mlptools.submission.score import SCALING_FILE, Score, read_scaling, score_result
@@ -36,7 +38,7 @@ def score_results(
 def score_paths(paths: Sequence[str], options: SubmissionOptions, on_progress: OnProgress) -> list[Score]:
     return [
         score_of(result, options)
-        for layout in layouts_of(paths, options)
+        for layout in layouts_of(paths, options, takes_any_names=True)
         for result in by_benchmark(read_layout(layout, options, on_progress))
         if result.runs
     ]
@@ -46,7 +48,7 @@ def score_of(result: Result, options: SubmissionOptions) -> Score:
     return score_result(result, check_rcp(result, read_waivers(result.folder, options).rcp))
 
 
-def layouts_of(paths: Sequence[str], options: SubmissionOptions) -> list[Layout]:
+def layouts_of(paths: Sequence[str], options: SubmissionOptions, takes_any_names: bool = False) -> list[Layout]:
     """Logs that are named one by one make a result together with those from the same folder."""
     layouts, files_by_folder = [], dict[str, list[str]]()
     for path in dict.fromkeys(paths):
@@ -55,6 +57,10 @@ def layouts_of(paths: Sequence[str], options: SubmissionOptions) -> list[Layout]
             folders = (
                 [folder for each in layout.organisations for folder in each.results] + layout.results + layout.loose
             )
+            for folder in folders:
+                if takes_any_names and not folder.logs:
+                    folder.logs, folder.is_named_officially = other_logs(folder.path), False
+            layout.loose = _runs_together(layout.loose)
             if not any(folder.logs for folder in folders):
                 raise CheckError(f"{path}: {layout.findings[0].message if layout.findings else 'it holds no logs'}")
             layouts.append(layout)
@@ -63,7 +69,16 @@ def layouts_of(paths: Sequence[str], options: SubmissionOptions) -> list[Layout]
         else:
             raise CheckError(f"{path}: No such file or directory")
     loose = [ResultFolder(folder, logs, is_named_officially=False) for folder, logs in files_by_folder.items()]
-    return [*layouts, Layout(loose=loose)] if loose else layouts
+    return [*layouts, Layout(loose=_runs_together(loose))] if loose else layouts
+
+
+def _runs_together(folders: list[ResultFolder]) -> list[ResultFolder]:
+    """Folders of one log each, such as run_3/train.log, are one result's runs."""
+    if len(folders) < 2 or any(len(folder.logs) > 1 for folder in folders):
+        return folders
+    common = os.path.commonpath([os.path.abspath(folder.path) for folder in folders])
+    path = common if os.path.isabs(folders[0].path) else os.path.relpath(common)
+    return [ResultFolder(path, [folder.logs[0] for folder in folders], is_named_officially=False)]
 
 
 def by_benchmark(results: list[Result]) -> list[Result]:
@@ -73,10 +88,13 @@ def by_benchmark(results: list[Result]) -> list[Result]:
         if result.folder.is_named_officially:
             split.append(result)
             continue
-        names = dict.fromkeys(run.result.benchmark for run in result.runs)
-        for name in [name for name in names if name or len(names) == 1]:
-            runs = [run for run in result.runs if run.result.benchmark == name]
-            folder = ResultFolder(result.folder.path, [run.result.path for run in runs], is_named_officially=False)
+        named: list[str | None] = list(dict.fromkeys(filter(None, (run.result.benchmark for run in result.runs))))
+        named = named or [None]
+        # A run that died before it named its benchmark belongs to the folder's only one.
+        unnamed = [run for run in result.runs if not run.result.benchmark and run.date_ms and len(named) == 1]
+        for name in named:
+            runs = [run for run in result.runs if run.result.benchmark == name or run in unnamed]
+            folder = structs.replace(result.folder, logs=[run.result.path for run in runs])
             split.append(Result(folder, result.ruleset, runs))
     return split
 

@@ -125,3 +125,8 @@ def test_a_run_stop_stamped_in_another_unit(unit, factor):
     run = llama_run()
     ((severity, rule, _, message),) = findings(changed(run, "run_stop", time_ms=run[-1]["time_ms"] * factor))
     assert (severity, rule) == ("warning", "time-unit") and f"a date in {unit}" in message
+
+
+def test_a_batch_size_above_every_reference():
+    ((severity, rule, _, message),) = findings(llama_run(global_batch_size=4096))
+    assert (severity, rule) == ("warning", "no-reference") and message.startswith("global_batch_size is 4096")

@@ -330,6 +330,10 @@ def test_a_missed_target_says_by_how_much():
     assert only(log) == ("error", "target-missed", line_of(RUN, "eval_accuracy", -1), message)
 
 
+def test_a_miss_too_small_for_six_digits():
+    assert only(changed(RUN, "eval_accuracy", -1, value=3.3000001))[3].startswith("best eval_accuracy 3.3000001,")
+
+
 def test_an_accuracy_that_is_not_a_number():
     assert only(changed(RUN, "eval_accuracy", 2, value=None))[2:] == (
         line_of(RUN, "eval_accuracy", 2),

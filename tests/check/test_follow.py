@@ -12,7 +12,7 @@ from compliance.solve import passing_log
 from mlptools.check.log import LogChecker
 from mlptools.check.options import CheckOptions
 from tests.check.test_verdicts import RECENT
-from tests.helpers import MLPTOOLS, PATIENCE_SECONDS, cli, line_of, moved, started, without
+from tests.helpers import MLPTOOLS, PATIENCE_SECONDS, changed, cli, line_of, moved, started, without
 
 RUN, WRONG = llama_run(), llama_run(opt_name="sgd")
 START = line_of(RUN, "run_start")
@@ -84,3 +84,23 @@ def test_a_pipe_ends_at_run_stop_or_when_it_closes():
         assert process.wait(PATIENCE_SECONDS) == 0
     done = cli("check", "-", "--follow", input=text(RUN[:60]))
     assert done.returncode == 1 and "ends before run_stop" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (text(RUN).rstrip().encode(), "PASS"),
+        (text(RUN).encode("utf-16"), "UTF-16"),
+        (text(RUN).replace("run_stop", "run_end").encode(), "run_stop is missing; run_end"),
+    ],
+    ids=["no last newline", "UTF-16", "another name"],
+)
+def test_a_log_that_has_ended_without_a_plain_run_stop(data, words):
+    Path("run.log").write_bytes(data)
+    assert words in cli("check", "run.log", "--follow").stdout
+
+
+def test_a_run_that_a_warning_stops_early_has_not_passed():
+    write(Path("run.log"), changed(RUN, "cache_clear", value=False)[:START])
+    done = cli("check", "run.log", "--follow", "--fail-fast", "--strict")
+    assert done.returncode == 1 and done.stdout.splitlines()[-1].startswith("FAIL")

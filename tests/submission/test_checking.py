@@ -12,6 +12,7 @@ import pytest
 import mlptools
 from compliance import official
 from compliance.make_samples import START_MS, SYSTEM, event, llama_run, text, write, write_result
+from compliance.solve import passing_log
 from tests.helpers import changed, cli, cli_json, line_of, python, succeeded, without
 
 ORG = Path("Org")
@@ -258,6 +259,18 @@ def test_one_cause_is_one_finding_for_the_folder():
     assert only()[:2] == ("error", "rcp")
     result([run[:60] if index < 2 else run for index, run in enumerate(ten_runs())])
     assert only()[:2] == ("error", "failed-runs")
+
+
+@pytest.mark.parametrize("contents", ["", text(llama_run(3, 53))[:9000]], ids=["empty", "cut in a record"])
+def test_a_failed_run_whose_seed_cannot_be_read_is_not_tolerated(contents):
+    (result() / "result_3.txt").write_text(contents)
+    assert only()[:2] == ("error", "seeds") and "tolerated only if" in cli("check", ORG).stdout
+
+
+def test_a_log_of_another_benchmark():
+    write(result() / "result_3.txt", changed(passing_log("6.1.0", "flux1", "closed"), "seed", value=3))
+    error, *others = remarks()
+    assert "different benchmarks" in error[2] and {rule for _, rule, _ in others} <= {"disagreement", "missing-config"}
 
 
 def test_hpc_results_without_their_scaling_folder():

@@ -116,6 +116,24 @@ def test_any_folder_of_logs_is_scored_provisionally():
     assert done.returncode == 1 and "no result" in done.stdout and "job-1.out" in done.stdout
 
 
+def test_runs_in_a_folder_each_with_one_that_died_early():
+    for index, events in enumerate(ten_runs()):
+        write(Path(f"logs/{index}/train.log"), events if index else events[:1])
+    for paths in (["logs"], sorted(Path("logs").glob("*/train.log"))):
+        (found,) = cli_json("score", *paths)["results"]
+        assert (found["path"], found["raw_minutes"], found["provisional"]) == ("logs", 55.5, False)
+    assert "0/train.log" in cli("score", "logs").stdout
+
+
+def test_logs_under_other_names_in_a_results_folder():
+    logs = sorted(result().iterdir())
+    logs[0].rename(logs[0].with_suffix(".log"))
+    assert any("1 log not named result_*.txt" in note for note in score().notes)
+    for log in logs[1:]:
+        log.rename(log.with_suffix(".log"))
+    assert score().minutes == 54.5 and "are runs, rename them" in cli("check", ORG).stdout
+
+
 def test_with_more_runs_the_median_window_is_named():
     result([llama_run(index, 50 + index, start_ms=START_MS - index * 10**7) for index in range(12)])
     window = score().median_window
