@@ -61,15 +61,13 @@ def host_store(address: str, port: int, timeout: float) -> Meeting:
             "unset it to have one found"
         ) from None
     port = listener.getsockname()[1]
-    store = import_extra("torch.distributed", "torch").TCPStore(
-        LOOPBACK,
-        port,
-        None,
-        True,
-        timedelta(seconds=timeout),
-        wait_for_workers=False,
-        master_listen_fd=listener.detach(),
-    )
+    arguments = LOOPBACK, port, None, True, timedelta(seconds=timeout)
+    options = {"wait_for_workers": False, "master_listen_fd": listener.detach()}
+    store_class = import_extra("torch.distributed", "torch").TCPStore
+    try:
+        store = store_class(*arguments, **options)
+    except NotImplementedError:  # in torch 2.6, only the older server takes a socket
+        store = store_class(*arguments, **options, use_libuv=False)
     return Meeting(store, address, port)
 
 
