@@ -245,6 +245,15 @@ def test_what_is_logged_just_before_a_run_stays_with_it(by_a_job_script):
     assert records()[0].value == "early" and Path("mlperf_compliance.log.1").read_bytes() == earlier
 
 
+def test_an_earlier_run_that_cannot_be_read_to_its_end_is_kept_too():
+    succeeded(python(RUN))
+    with open("mlperf_compliance.log", "a") as file:
+        file.write("console output\n" * 100_000 + ":::MLLOG " + "[" * 1000 + "\n")
+    earlier = Path("mlperf_compliance.log").read_bytes()
+    succeeded(python(RUN))
+    assert Path("mlperf_compliance.log.1").read_bytes() == earlier
+
+
 def test_a_run_takes_mllogs_habits():
     succeeded(python(RUN + "    run.accuracy(9, metadata={'epoch_num': 7})\n    run.stop('aborted')"))
     assert (records()[-2].meta("epoch_num"), records()[-1].meta("status")) == (7, "aborted")

@@ -51,9 +51,12 @@ def keep_earlier_run(path: str, now_ms: float = math.inf) -> None:
 def _next_runs_opening(path: str, now_ms: float) -> bytes:
     """The last records, where they were logged since `now_ms`, or by a job script that has just flushed caches."""
     flushed_since_ms, opening = time.time() * 1000 - _FLUSH_COUNTS_FOR_MS, b""
-    for record in read_log(path):
-        is_new = record.time_ms >= (flushed_since_ms if record.key == "cache_clear" else now_ms)
-        opening = opening + TOKEN + record.raw + b"\n" if is_new and record.key not in _CLOCK_KEYS else b""
+    try:
+        for record in read_log(path):
+            is_new = record.time_ms >= (flushed_since_ms if record.key == "cache_clear" else now_ms)
+            opening = opening + TOKEN + record.raw + b"\n" if is_new and record.key not in _CLOCK_KEYS else b""
+    except CheckError:
+        return b""
     return opening
 
 
