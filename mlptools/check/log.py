@@ -97,7 +97,7 @@ class LogChecker:
     @property
     def ruleset(self) -> Ruleset:
         """As the records so far have it."""
-        return (self._started or self._provisional())[0].ruleset
+        return (self._started[0] if self._started else self._choice()).ruleset
 
     def so_far(self) -> list[Finding]:
         """The findings that nothing logged later can change."""
@@ -155,18 +155,25 @@ class LogChecker:
         if self.facts.first("submission_benchmark") and (self.facts.date_ms or self._options.ruleset):
             self._started, self._waiting = self._provisional(), Backlog()
 
-    def _provisional(self) -> tuple[Choice, Engine]:
-        """The ruleset that the records so far point to, and an engine that has read them."""
+    def _is_demo(self) -> bool:
+        options = self._options
+        has_demos_name = self.facts.name("submission_benchmark") == DEMO_BENCHMARK
+        return has_demos_name and not (options.rules or options.config or options.as_submitted)
+
+    def _choice(self) -> Choice:
+        """The ruleset that the records so far point to."""
         options, benchmark = self._options, self.facts.name("submission_benchmark")
-        is_demo = benchmark == DEMO_BENCHMARK and not (options.rules or options.config or options.as_submitted)
-        if is_demo:
+        if self._is_demo() and options.ruleset is None:
+            return Choice(rulesets.matching(_DEMO_RULESET, "training")[0], "the round that the demo is written for")
+        names, legacy = [benchmark] if benchmark else [], bool(self.scanner.legacy)
+        return rulesets.choose(options.ruleset, options.usage, names, self.facts.date_ms, legacy)
+
+    def _provisional(self) -> tuple[Choice, Engine]:
+        """That ruleset, and an engine that has read the records so far."""
+        if self._is_demo():
             self._own_rules = _DEMO_RULES
-        if is_demo and options.ruleset is None:
-            choice = Choice(rulesets.matching(_DEMO_RULESET, "training")[0], "the round that the demo is written for")
-        else:
-            names, legacy = [benchmark] if benchmark else [], bool(self.scanner.legacy)
-            choice = rulesets.choose(options.ruleset, options.usage, names, self.facts.date_ms, legacy)
-        engine = Engine(choice.ruleset, options.config, self._own_rules)
+        choice = self._choice()
+        engine = Engine(choice.ruleset, self._options.config, self._own_rules)
         for records in self._waiting.batches():
             engine.feed(records)
         return choice, engine

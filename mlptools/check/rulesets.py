@@ -17,6 +17,7 @@ from mlptools.text import listing
 
 PACKAGE_FOLDER: str = os.path.dirname(mlperf_logging.__file__)
 RULES_FOLDER = os.path.join(PACKAGE_FOLDER, "compliance_checker")
+RCP_FOLDER = os.path.join(PACKAGE_FOLDER, "rcp_checker")
 USAGES = ("training", "hpc")
 
 # The last run among each round's published logs; for 6.0, the day its results were published.
@@ -124,7 +125,7 @@ def rounds_with(benchmark: str) -> list[Ruleset]:
 @functools.cache
 def rcp_entries(ruleset: Ruleset, benchmark: str) -> tuple[dict[str, Any], ...]:
     """The reference convergence points as they are stored; empty where the round has none for the benchmark."""
-    folder, name = os.path.join(PACKAGE_FOLDER, "rcp_checker", ruleset.folder), f"rcps_{benchmark}.json"
+    folder, name = os.path.join(RCP_FOLDER, ruleset.folder), f"rcps_{benchmark}.json"
     if not os.path.isdir(folder) or name not in os.listdir(folder):
         return ()
     with open(os.path.join(folder, name), encoding="utf-8") as file:

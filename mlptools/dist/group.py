@@ -40,13 +40,13 @@ def setup_dist(
     collectives. Until `cleanup_dist`, torchrun's variables describe the group.
     """
     distributed = import_extra("torch.distributed", "torch")
-    named = devices.named_device(device)
     if live_distributed():
         chosen = current_device(device, use_hpu=False)
         if chosen.type == "cuda":
             chosen.bind(current_placement())
         return chosen.torch_device()  # type: ignore[no-any-return]
 
+    named = devices.named_device(device)
     remember_placement(None)
     if use_ddp_launch:
         rank = world_size = master_port = None

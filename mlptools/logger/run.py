@@ -142,7 +142,7 @@ class Run:
 
     def accuracy(self, value: Any, **metadata: Any) -> None:
         """An evaluation's result."""
-        self.log("eval_accuracy", value, metadata=self._with_progress(metadata))
+        self.log("eval_accuracy", value, metadata=self._with_progress(_flattened(metadata)))
 
     def stop(
         self, success: bool | Literal["success", "aborted"] = True, *, time_ms: float | None = None, **metadata: Any
@@ -171,7 +171,7 @@ class Run:
         return {name: value for name, value in known.items() if value is not None}
 
     def _with_progress(self, metadata: dict[str, Any]) -> dict[str, Any]:
-        merged = self._progress() | self._evaluated_at | _flattened(metadata)
+        merged = self._progress() | self._evaluated_at | metadata
         if (
             not merged.keys() & {"samples_count", "epoch_num", "first_epoch_num", "step_num"}
             and not self._has_warned_of_progress

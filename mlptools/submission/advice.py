@@ -190,7 +190,7 @@ def _scaling(result: Result, score: Score) -> Iterator[Finding]:
 
 def _power(result: Result) -> Iterator[Finding]:
     """One finding of each severity stands for the rest: a meter's habit shows in every file."""
-    measured = [run for run in result.runs if os.path.isdir(readings_folder(run.result.path))]
+    measured = [run for run in result.runs if run.power_findings and os.path.isdir(readings_folder(run.result.path))]
     for severity in ("warning", "note"):
         if found := [each for run in measured for each in run.power_findings if each.severity == severity]:
             others = likewise(len(found) - 1, "more file")

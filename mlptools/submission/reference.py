@@ -10,10 +10,9 @@ from typing import Any, Literal
 from mlperf_logging import benchmark_meta
 from msgspec import Struct
 
-from mlptools.check.rulesets import PACKAGE_FOLDER, Ruleset, rcp_entries, release
+from mlptools.check.rulesets import RCP_FOLDER, Ruleset, rcp_entries, release
 from mlptools.errors import CheckError
 
-_RCP_FOLDER = os.path.join(PACKAGE_FOLDER, "rcp_checker")
 _CONFIDENCE = 0.95
 _BISECTION_TOLERANCE = 1e-4
 _ALLOWANCE_405B = 46080
@@ -68,7 +67,7 @@ class OfficialTables(Struct, frozen=True):
 @functools.cache
 def official_tables() -> OfficialTables:
     """Read from the official RCP checker's source: importing it would load scipy.stats, and one is a local."""
-    with open(os.path.join(_RCP_FOLDER, "rcp_checker.py"), encoding="utf-8") as file:
+    with open(os.path.join(RCP_FOLDER, "rcp_checker.py"), encoding="utf-8") as file:
         source = file.read()
     runs = samples = None
     for node in ast.parse(source[: source.find("\nclass RCP_Checker")]).body:

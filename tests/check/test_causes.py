@@ -320,7 +320,7 @@ def test_a_damaged_record_is_not_also_called_missing(spoil, words):
 
 def test_a_record_that_runs_into_a_line_longer_than_any_record():
     path = write(Path("run.log"), replaced("opt_name", as_line("opt_name") + "#" * 40_000_000))
-    (finding,) = mlptools.check_log(path).findings  # the official parser takes hours over such a line
+    (finding,) = mlptools.check_log(path).findings  # the official parser is too slow on such a line
     assert finding.line == line_of(RUN, "opt_name") and "other output follows" in finding.message
 
 
