@@ -1,26 +1,22 @@
 """Barriers, and the few small collectives that mlptools needs."""
 
 import atexit
-import itertools
 import os
 import time
 import weakref
-from collections.abc import Iterator, Sequence
-from datetime import timedelta
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from mlptools.dist.devices import Device, device_in_use, named_device
+from mlptools.dist.meeting import meet_in_store
 from mlptools.dist.ranks import live_distributed
-from mlptools.errors import DistError
 
 if TYPE_CHECKING:
     import torch
 
-_LINGER_SECONDS = 0.5
 _RELEASE_SECONDS = 0.1
 
 _backends: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
-_timed_barriers: weakref.WeakKeyDictionary[Any, Iterator[int]] = weakref.WeakKeyDictionary()
 _inherited_groups: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
@@ -70,7 +66,7 @@ def barrier(
     chosen = named_device(device, use_hpu) or device_in_use(backend)
     chosen.synchronize()  # no backend's barrier promises to
     if timeout is not None:
-        _meet_in_store(distributed, group, timeout)
+        meet_in_store(distributed, group, timeout)
     if "nccl" in backend:
         # Without a device, ranks may all pick GPU 0, or hang.
         gpu = chosen if chosen.type == "cuda" else device_in_use(backend)
@@ -115,31 +111,3 @@ def _backend(distributed: Any, group: Any) -> str:
         name = str(distributed.get_backend(group))
         _backends[group] = str(distributed.get_backend_config(group)) if name == "undefined" else name
     return _backends[group]
-
-
-def _meet_in_store(distributed: Any, group: Any, timeout: float) -> None:
-    """Only gloo can name absent ranks itself, but every backend has a store."""
-    from mlptools.dist.group import absent_ranks
-
-    ranks, rank = distributed.get_process_group_ranks(group), distributed.get_rank()
-    number = next(_timed_barriers.setdefault(group, itertools.count()))
-    store = distributed.PrefixStore(
-        f"mlptools-barrier/{group.group_name}/{number}", distributed.distributed_c10d._get_default_store()
-    )
-    keys = {each: f"rank/{each}" for each in ranks}
-    try:
-        store.set(keys[rank], "")
-        if store.add("arrived", 1) == len(ranks):
-            store.compare_set("absent", "", "nobody")
-        try:
-            store.wait(["absent"], timedelta(seconds=max(timeout, 0.001)))
-        except RuntimeError:
-            # The first to give up tells the rest, so that they all name the same ranks.
-            store.compare_set("absent", "", absent_ranks(store, keys))
-        absent = store.get("absent").decode()
-    except RuntimeError:
-        absent = "rank 0 (its store has gone)"
-    if absent != "nobody":
-        if rank == 0:
-            time.sleep(_LINGER_SECONDS)  # the store may end with this process, before the others have read it
-        raise DistError(f"{absent} did not reach the barrier within {timeout:g} s")
