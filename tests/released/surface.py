@@ -1,0 +1,90 @@
+"""Describe the public interface of the importable mlptools. To pin a release: python tests/released/surface.py"""
+
+import argparse
+import contextlib
+import importlib
+import inspect
+import io
+import json
+import re
+from pathlib import Path
+
+import mlptools
+from mlptools.cli import main
+
+SAMPLES = Path(__file__).parents[2] / "compliance/samples"
+ORGANISATION = SAMPLES / "training_6.1/SampleOrg"
+
+
+def printed(*arguments):
+    with contextlib.redirect_stdout(io.StringIO()) as output, contextlib.suppress(SystemExit):
+        main(list(map(str, arguments)))
+    return output.getvalue()
+
+
+def parameters(function):
+    """Describe each parameter by all that a caller can rely on: its name, its position and its default."""
+    for position, each in enumerate(inspect.signature(function).parameters.values()):
+        if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
+            yield "*" if each.kind is each.VAR_POSITIONAL else "**"
+            continue
+        yield each.name if each.default is each.empty else f"{each.name}={each.default!r}"
+        if each.kind is not each.KEYWORD_ONLY:
+            yield f"{each.name} at {position}"
+
+
+def python_names():
+    for name in mlptools.__all__:
+        yield name
+        value = getattr(mlptools, name)
+        if inspect.isclass(value):
+            yield from (f"{name} is a {base.__name__}" for base in value.__mro__[1:] if issubclass(base, Exception))
+            members = {each: getattr(value, each) for each in dir(value) if not each.startswith("_")}
+            members = {each: member for each, member in members.items() if not hasattr(Exception, each)}
+            yield from (f"{name}.{each}" for each in members)
+            functions = {f"{name}.{each}": member for each, member in members.items() if inspect.isfunction(member)}
+            if not issubclass(value, Exception) or inspect.isfunction(value.__init__):
+                functions[name] = value
+        else:
+            functions = {name: value} if inspect.isfunction(value) else {}
+        yield from (f"{label}({each})" for label, function in functions.items() for each in parameters(function))
+
+
+def flags():
+    for command in re.findall(r"(?m)^    (\w+) ", printed("--help")):
+        parser = argparse.ArgumentParser()
+        importlib.import_module(f"mlptools.cli.{command}").add_arguments(parser)
+        yield command
+        for action in parser._actions:
+            for flag in action.option_strings:
+                yield f"{command} {flag}"
+                yield from (f"{command} {flag} {choice}" for choice in action.choices or ())
+
+
+def rule_names():
+    return printed("rules").partition("Rules of mlptools:")[2].partition("\n\n")[0].split()
+
+
+def fields(value, path):
+    yield path
+    for name, part in value.items() if isinstance(value, dict) else ():
+        yield from fields(part, f"{path}.{name}")
+    for part in value if isinstance(value, list) else ():
+        yield from fields(part, path)
+
+
+def output_fields():
+    for command in (("check", ORGANISATION, SAMPLES / "wrong.log", SAMPLES / "absent"), ("score", ORGANISATION)):
+        yield from fields(json.loads(printed(*command, "--format", "json")), command[0])
+    yield from (f"env.{name}" for name in json.loads(printed("env", "--format", "json")))
+    header = printed("score", ORGANISATION, "--format", "csv").splitlines()[0]
+    yield from (f"score column {index}: {name}" for index, name in enumerate(header.split(",")))
+
+
+def surface():
+    parts = {"python": python_names, "flags": flags, "rules": rule_names, "output": output_fields}
+    return {name: sorted(set(part())) for name, part in parts.items()}
+
+
+if __name__ == "__main__":
+    print(json.dumps(surface(), indent=1))
