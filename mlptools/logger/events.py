@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from mlperf_logging.mllog import constants
 
+from mlptools import settings
 from mlptools.dist.ranks import get_rank
 from mlptools.dist.sync import barrier
 from mlptools.logger import outputs, preflight
@@ -41,8 +42,8 @@ def ssd_print(
 
 
 def _check_if_asked(together: bool) -> None:
-    if os.environ.get(preflight.MODE_VARIABLE):
-        preflight.check_in_mode(preflight.mode_from_environment(), preflight.Rules(), together)
+    if os.environ.get(settings.MODE_VARIABLE):
+        preflight.check_in_mode(settings.check_mode(), preflight.Rules(), together)
 
 
 def _log_with_care(event_type: str, key: Any, value: Any = None, metadata: Any = None, **options: Any) -> None:

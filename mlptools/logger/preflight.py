@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from mlptools import messages
 from mlptools.dist.ranks import get_rank
 from mlptools.dist.sync import barrier, current_device, from_rank_0, usable_distributed
-from mlptools.errors import CheckError, DoomedRunError, MlptoolsError
+from mlptools.errors import CheckError, DoomedRunError
 from mlptools.logger.outputs import log_file
 from mlptools.records.reader import StrPath
 from mlptools.text import printable
@@ -14,9 +14,6 @@ from mlptools.text import printable
 if TYPE_CHECKING:
     from mlptools.check.findings import Finding
     from mlptools.check.options import CheckOptions
-
-MODE_VARIABLE = "MLPTOOLS_CHECK"
-MODES = ("warn", "strict", "off")
 
 
 class Rules(NamedTuple):
@@ -36,14 +33,6 @@ def check_so_far(*, strict: bool = False, ruleset: str | None = None, rules: Str
     an empty list. With `strict`, any error or warning raises DoomedRunError on every rank.
     """
     return check_in_mode("strict" if strict else "warn", Rules(ruleset, rules), together=strict)
-
-
-def mode_from_environment() -> str:
-    text = os.environ.get(MODE_VARIABLE, "").strip().lower()
-    mode = {"": "warn", "1": "warn", "0": "off"}.get(text, text)
-    if mode not in MODES:
-        raise MlptoolsError(f"{MODE_VARIABLE} is {text!r}, expected warn, strict or off")
-    return mode
 
 
 def check_in_mode(mode: str, rules: Rules, together: bool) -> "list[Finding]":

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from mlperf_logging.mllog.constants import INTERVAL_END, INTERVAL_START, POINT_IN_TIME
 
-from mlptools import messages
+from mlptools import messages, settings
 from mlptools.dist.ranks import get_rank
 from mlptools.dist.seeds import broadcast_seeds, seed_everything
 from mlptools.dist.sync import barrier
@@ -49,7 +49,7 @@ class Run:
         ruleset: str | None = None,
         rules: StrPath | None = None,
     ) -> None:
-        if check not in (None, *preflight.MODES):
+        if check not in (None, *settings.MODES):
             raise ValueError(f"check is {check!r}, expected 'warn', 'strict' or 'off'")
         fields = {"benchmark": benchmark, "division": division, "org": org, "platform": platform, "status": status}
         self._settings = {f"submission_{name}": value for name, value in fields.items() if value is not None}
@@ -57,7 +57,7 @@ class Run:
         self._seed = seed
         self._cache_cleared = cache_cleared
         self._log_file = os.fspath(log_file) if log_file else None
-        self._check_mode = check or preflight.mode_from_environment()
+        self._check_mode = check or settings.check_mode()
         self._rules = preflight.Rules(ruleset, rules)
         self._guard = SigtermGuard(lambda: self._log_stop("aborted", {INTERRUPTED_BY: "SIGTERM"}))
         self._phase = "new"
