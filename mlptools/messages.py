@@ -2,6 +2,8 @@
 
 import contextlib
 
+_warned: set[str] = set()
+
 
 def info(message: str) -> None:
     _say("INFO", message)
@@ -9,6 +11,13 @@ def info(message: str) -> None:
 
 def warn(message: str) -> None:
     _say("WARNING", message)
+
+
+def warn_once(message: str) -> None:
+    """Warn, unless this process has given the same warning before."""
+    if message not in _warned:
+        _warned.add(message)
+        _say("WARNING", message)
 
 
 def _say(level: str, message: str) -> None:

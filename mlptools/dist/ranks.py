@@ -4,6 +4,7 @@ import sys
 import weakref
 from typing import Any
 
+from mlptools import messages
 from mlptools.dist.launchers import TORCHRUN, Placement, launcher_placement, launcher_rank
 from mlptools.errors import DistError
 
@@ -36,6 +37,24 @@ def get_rank() -> int:
         _rank_in_group = None if group is None else (weakref.ref(group), distributed.group, rank)
         return rank
     return _after_group.rank if _after_group else launcher_rank()
+
+
+def rank_for_logging() -> int:
+    """Return the global rank, or 0 with a warning if the launcher's variables do not give one. It never raises."""
+    try:
+        return get_rank()
+    except DistError as error:
+        messages.warn_once(f"{error}; this process logs as rank 0")
+        return 0
+
+
+def has_other_ranks() -> bool:
+    """Return whether this process is known to be one of several ranks. It never raises."""
+    try:
+        placement = current_placement()
+    except DistError:
+        return False
+    return placement.rank > 0 or (placement.world_size or 1) > 1
 
 
 def is_main_process() -> bool:
