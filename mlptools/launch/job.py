@@ -28,7 +28,8 @@ def multi_proc_run(
 ) -> dict[int, _Result]:
     """Call `fun` on `num_proc` ranks, each in the process group already, and return its results by rank.
 
-    One local rank runs in this process. If a rank fails, the others are stopped and LaunchError names it.
+    Each rank gets its own copy of the arguments, but a single local rank runs in this process, on the originals.
+    If a rank fails, the others are stopped and LaunchError names it.
     """
     config = config or LaunchConfig()
     config.shape(num_proc)

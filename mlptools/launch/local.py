@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import os
-import pickle
 import signal
 import subprocess
 import sys
@@ -19,6 +18,7 @@ from mlptools.dist.group import MEETING_SECONDS
 from mlptools.dist.launchers import Placement
 from mlptools.errors import MlptoolsError, import_extra, os_reason
 from mlptools.host.settings import DEFAULTED_THREADS_VARIABLE
+from mlptools.launch.handover import SavedFunction, save_function
 from mlptools.launch.work import (
     GRACE_SECONDS,
     Command,
@@ -40,8 +40,6 @@ def run_locally(
     num_proc: int, work: Function | Command, start_method: str, variables: Mapping[str, str]
 ) -> dict[int, Any]:
     elastic = import_extra("torch.distributed.elastic.multiprocessing", "torch")
-    if isinstance(work, Function) and start_method == "spawn":
-        _require_picklable(work)
     # The store is here, as under torchrun, so that no rank has to find a free port.
     meeting = rendezvous.host_store(rendezvous.LOOPBACK, 0, MEETING_SECONDS)
     shared = {
@@ -59,7 +57,8 @@ def run_locally(
         arguments: dict[int, tuple[Any, ...]]
         if isinstance(work, Function):
             entry = _run_function
-            arguments, tee = {rank: (work, reports, rank) for rank in ranks}, elastic.Std.NONE
+            function = save_function(work, Path(folder, "function")) if start_method == "spawn" else work
+            arguments, tee = {rank: (function, reports, rank) for rank in ranks}, elastic.Std.NONE
         else:  # stderr is shown and kept, for the error's text
             entry, arguments, tee = work[0], dict.fromkeys(ranks, tuple(work[1:])), elastic.Std.ERR
         logs = elastic.DefaultLogsSpecs(log_dir=os.path.join(folder, "logs"), tee=tee)
@@ -79,17 +78,7 @@ def run_locally(
         return reports.results()
 
 
-def _require_picklable(work: Function) -> None:
-    try:
-        pickle.dumps(work)
-    except Exception as error:
-        raise MlptoolsError(
-            f"the function and its arguments must be picklable to reach a new process ({error}); define it at a "
-            "module's top level, or use start_method='fork'"
-        ) from None
-
-
-def _run_function(work: Function, reports: Reports, rank: int) -> None:
+def _run_function(work: Function | SavedFunction, reports: Reports, rank: int) -> None:
     os.setsid()  # so that its own children can be stopped with it
     for number in _SIGNALS:  # a forked rank inherits the launcher's
         signal.signal(number, signal.SIG_DFL)
