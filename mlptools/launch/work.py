@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mlptools.dist.group import cleanup_dist, setup_dist
-from mlptools.errors import LaunchError
+from mlptools.dist.ranks import live_distributed
+from mlptools.errors import LaunchError, MlptoolsError
 from mlptools.host.settings import DEFAULTED_THREADS_VARIABLE
 from mlptools.text import printable
 
@@ -32,6 +33,7 @@ class Function(NamedTuple):
     def run(self) -> Any:
         """The group is left standing on an error, so that this rank's report is older than its peers'."""
         setup_dist(device=self.device)
+        _wait_until_all_are_connected()
         try:
             result = self.call()
         except SystemExit as error:
@@ -40,6 +42,15 @@ class Function(NamedTuple):
             result = None
         cleanup_dist()
         return result
+
+
+def _wait_until_all_are_connected() -> None:
+    """Wait in the store, since a rank that ends its group while a peer is still connecting makes that peer fail."""
+    distributed = live_distributed()
+    store = distributed.distributed_c10d._get_default_store()
+    if store.add("mlptools-connected/count", 1) == distributed.get_world_size():
+        store.set("mlptools-connected/all", "")
+    store.wait(["mlptools-connected/all"])
 
 
 Command = Sequence[str]
