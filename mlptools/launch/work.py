@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from mlptools.dist.group import cleanup_dist, setup_dist
 from mlptools.dist.ranks import live_distributed
-from mlptools.errors import LaunchError, MlptoolsError
+from mlptools.errors import LaunchError
 from mlptools.host.settings import DEFAULTED_THREADS_VARIABLE
 from mlptools.text import printable
 
@@ -108,6 +108,10 @@ def last_error(stderr: Path) -> str:
     return printable((errors or lines or [""])[-1][:400])
 
 
+def _described(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".partition("\n")[0].removesuffix(": ")
+
+
 class Reports:
     """Files in a folder that the launcher and all ranks can see."""
 
@@ -116,12 +120,15 @@ class Reports:
 
     def run_and_report(self, rank: int, work: Callable[[], Any], dumps: Callable[[Any], bytes] = pickle.dumps) -> None:
         """On an error the process ends at once: ending its group might wait for the other ranks."""
+        what_happened = "raised"
         try:
-            self._write(f"{rank}.result", dumps(work()))
-        except (Exception, SystemExit) as error:
+            result = work()
+            what_happened = "returned a result that cannot be sent back:"
+            self._write(f"{rank}.result", dumps(result))
+        except BaseException as error:
             if self.is_requeueing():
                 raise  # submitit reads the exit status
-            summary = printable(f"raised {type(error).__name__}: {error}".partition("\n")[0])
+            summary = printable(f"{what_happened} {_described(error)}")
             self.fail(RankFailure(time.time(), rank, summary, traceback.format_exc().rstrip()))
             sys.stdout.flush()
             sys.stderr.flush()
@@ -155,7 +162,14 @@ class Reports:
         return {int(path.stem) for path in self._folder.glob("*.result")}
 
     def results(self) -> dict[int, Any]:
-        return self._read("result")
+        return {rank: self._result(rank) for rank in sorted(self.finished())}
+
+    def _result(self, rank: int) -> Any:
+        try:
+            return pickle.loads((self._folder / f"{rank}.result").read_bytes())
+        except Exception as error:
+            cause = printable(_described(error))
+            raise LaunchError(f"rank {rank} returned a result that cannot be unpickled: {cause}", rank) from error
 
     def _read(self, kind: str) -> dict[int, Any]:
         paths = sorted(self._folder.glob(f"*.{kind}"), key=lambda path: int(path.stem))

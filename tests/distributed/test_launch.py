@@ -153,6 +153,70 @@ def test_a_launcher_under_nohup_outlives_its_terminal():
     succeeded(run("nohup", *MLPTOOLS, "launch", "--", sys.executable, "-c", source))
 
 
+def add_one(tensor):
+    tensor += 1
+    mlptools.barrier()
+    return tensor.item()
+
+
+def test_each_rank_gets_its_own_copy_of_a_tensor():
+    tensor = torch.zeros(1)
+    assert mlptools.multi_proc_run(2, add_one, (tensor,), config=LaunchConfig(device="cpu")) == {0: 1, 1: 1}
+    assert tensor.item() == 0 and not tensor.is_shared()
+
+
+def test_no_function_starts_while_a_rank_is_still_connecting():
+    source = """
+        import os, time, torch.distributed as dist
+        from mlptools import *
+        connect = dist.init_process_group
+        def connect_slowly(*arguments, rank, **options):
+            connect(*arguments, rank=rank, **options)
+            time.sleep(rank)
+            open(f"{rank}.connected", "w")
+        dist.init_process_group = connect_slowly
+        print(multi_proc_run(2, os.path.exists, ["1.connected"], config=LaunchConfig(start_method="fork", device="cpu")))
+    """
+    assert succeeded(python(source)).stdout == "{0: True, 1: True}\n"
+
+
+@pytest.mark.parametrize(
+    ("given_as", "words"),
+    [
+        ("-c", "train was defined in python -c, a notebook"),
+        ("-", "<stdin> is not a file"),
+        ("file", "cannot be loaded in a new process (Can't get attribute 'train'"),
+    ],
+)
+def test_a_function_that_a_spawned_rank_cannot_import(given_as, words):
+    source = "import mlptools\nif __name__ == '__main__':\n def train(): pass\n mlptools.multi_proc_run(2, train)"
+    arguments = {"-c": ["-c", source], "-": ["-"], "file": [script(source)]}[given_as]
+    done = run(sys.executable, *arguments, input=source)
+    assert done.returncode == 1 and words in done.stderr and "start_method='fork'" in done.stderr
+
+
+def test_causes_that_are_not_ordinary_exceptions_are_named():
+    source = """
+        import threading
+        from mlptools import *
+        class Unloadable:
+            def __reduce__(self):
+                return int, ("x",)
+        def interrupt():
+            raise KeyboardInterrupt
+        for end in (interrupt, Unloadable, threading.Lock):
+            try:
+                multi_proc_run(2, lambda: get_rank() and end(), config=LaunchConfig(start_method="fork", device="cpu"))
+            except LaunchError as error:
+                print(error.rank, str(error).splitlines()[0])
+    """
+    assert succeeded(python(source)).stdout.splitlines() == [
+        "1 rank 1 raised KeyboardInterrupt",
+        "1 rank 1 returned a result that cannot be unpickled: ValueError: invalid literal for int() with base 10: 'x'",
+        "1 rank 1 returned a result that cannot be sent back: TypeError: cannot pickle '_thread.lock' object",
+    ]
+
+
 def leave_early():
     sys.exit(0) if mlptools.get_rank() else mlptools.barrier()
 
