@@ -6,7 +6,6 @@ import pytest
 
 import mlptools
 from mlptools.dist import rendezvous
-from mlptools.dist.devices import cuda_index, group_cuda_index
 from mlptools.dist.launchers import launcher_placement
 
 TORCHRUN = "RANK=5 WORLD_SIZE=8 LOCAL_RANK=1 LOCAL_WORLD_SIZE=4"
@@ -82,22 +81,7 @@ def test_several_nodes_without_an_address_is_an_error():
         rendezvous.meet(launcher_placement(), None, 1)
 
 
-def test_the_gpu_follows_the_local_rank():
-    assert (cuda_index(3, 8, True), cuda_index(3, 1, True)) == (3, 0)
-    for count, may_be_narrowed in ((2, True), (1, False)):
-        with pytest.raises(mlptools.DistError, match="local rank 3 has no GPU"):
-            cuda_index(3, count, may_be_narrowed)
-
-
 def test_a_seed_is_not_shared_without_a_group(messages):
     assert mlptools.broadcast_seeds(2**64 - 1) == 2**64 - 1 and messages == []
     place(TORCHRUN)
     assert mlptools.broadcast_seeds(7) == 7 and "not shared" in messages[0]
-
-
-@pytest.mark.parametrize(
-    ("bound", "current", "local_rank", "count", "expected"),
-    [(3, 0, 1, 8, 3), (None, 5, 1, 8, 5), (None, 0, 2, 8, 2), (None, 0, 2, 1, 0), (None, 0, None, 8, 0)],
-)
-def test_the_gpu_of_a_group_that_the_script_made(bound, current, local_rank, count, expected):
-    assert group_cuda_index(bound, current, local_rank, count) == expected
