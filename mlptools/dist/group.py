@@ -9,6 +9,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from mlptools.dist import devices, rendezvous
+from mlptools.dist.gpus import Gpu
 from mlptools.dist.launchers import Placement, launcher_placement
 from mlptools.dist.ranks import current_placement, get_world_size, live_distributed, placement_as, remember_placement
 from mlptools.dist.sync import current_device
@@ -36,13 +37,13 @@ def setup_dist(
     """Join the job's process group, and return this rank's device. A group that exists is kept.
 
     Ranks come from the launcher unless `rank` and `world_size` are given; `use_ddp_launch` ignores all three
-    arguments. `device` forces "cpu", "cuda" or "hpu". `timeout`, in seconds, limits the meeting and the
+    arguments. `device` forces "cpu", "cuda", "xpu" or "hpu". `timeout`, in seconds, limits the meeting and the
     collectives. Until `cleanup_dist`, torchrun's variables describe the group.
     """
     distributed = import_extra("torch.distributed", "torch")
     if live_distributed():
         chosen = current_device(device, use_hpu=False)
-        if chosen.type == "cuda":
+        if isinstance(chosen, Gpu):
             chosen.bind(current_placement())
         return chosen.torch_device()  # type: ignore[no-any-return]
 
@@ -62,9 +63,9 @@ def setup_dist(
             _export(meeting.as_variables() | placement.as_torchrun_variables())
 
         chosen = named or devices.best_device()
-        chosen.bind(placement)
+        chosen.bind(placement, store)
         options: dict[str, Any] = {"timeout": timedelta(seconds=timeout)} if timeout else {}
-        if chosen.type == "cuda":
+        if isinstance(chosen, Gpu):
             options["device_id"] = chosen.torch_device()  # or NCCL guesses, and may hang
         distributed.init_process_group(
             chosen.backend, store=store, rank=placement.rank, world_size=placement.world_size, **options

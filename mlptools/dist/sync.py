@@ -1,6 +1,7 @@
 """Barriers, and the few small collectives that mlptools needs."""
 
 import atexit
+import itertools
 import os
 import time
 import weakref
@@ -8,8 +9,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from mlptools.dist.devices import Device, device_in_use, named_device
+from mlptools.dist.gpus import Gpu
 from mlptools.dist.meeting import meet_in_store
-from mlptools.dist.ranks import live_distributed
+from mlptools.dist.ranks import current_placement, live_distributed
 
 if TYPE_CHECKING:
     import torch
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 _RELEASE_SECONDS = 0.1
 
 _backends: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+_tensors_sent = itertools.count()
 _inherited_groups: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
@@ -67,12 +70,10 @@ def barrier(
     chosen.synchronize()  # no backend's barrier promises to
     if timeout is not None:
         meet_in_store(distributed, group, timeout)
-    if "nccl" in backend:
-        # Without a device, ranks may all pick GPU 0, or hang.
-        gpu = chosen if chosen.type == "cuda" else device_in_use(backend)
-        distributed.barrier(group, device_ids=[gpu.torch_device().index])
+    if isinstance(chosen, Gpu) and chosen.index is not None and chosen.backend in backend:
+        distributed.barrier(group, device_ids=[chosen.index])
     else:
-        distributed.barrier(group)
+        distributed.barrier(group)  # torch picks the GPU, just as for the script's own barriers
 
 
 def current_device(device: Any, use_hpu: bool) -> Device:
@@ -99,11 +100,22 @@ def largest(number: int, device: Device) -> int:
 def _tensor(numbers: Sequence[int], dtype: str, device: Device) -> Any:
     import torch
 
+    return torch.tensor(numbers, dtype=getattr(torch, dtype)).to(_collective_device(device))
+
+
+def _collective_device(device: Device) -> Any:
+    """Return a torch.device whose tensors the default group takes. Every rank must make this call."""
     distributed = usable_distributed()
     backend = _backend(distributed, distributed.group.WORLD)
     carrier = device if device.backend in backend else device_in_use(backend)
-    where = carrier.torch_device() if carrier.backend in backend and "gloo" not in backend else "cpu"
-    return torch.tensor(numbers, dtype=getattr(torch, dtype)).to(where)
+    if "gloo" in backend or carrier.backend not in backend:
+        return "cpu"
+    if not isinstance(carrier, Gpu):
+        return carrier.torch_device()
+    # torchrun's store outlives a restart.
+    prefix = f"mlptools-tensor/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}/{next(_tensors_sent)}"
+    store = distributed.PrefixStore(prefix, distributed.distributed_c10d._get_default_store())
+    return carrier.for_collective(current_placement(), store)
 
 
 def _backend(distributed: Any, group: Any) -> str:
