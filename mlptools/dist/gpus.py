@@ -108,7 +108,7 @@ class Gpu:
 def _tell_choice(store: Any, has_chosen: bool, ranks: int) -> None:
     if has_chosen:
         store.set("gpu/any-chosen", "yes")
-    if store.add("gpu/told", 1) == ranks:
+    if store.add("gpu/told", 1) >= ranks:
         store.compare_set("gpu/any-chosen", "", "no")
 
 

@@ -112,8 +112,8 @@ def _collective_device(device: Device) -> Any:
         return "cpu"
     if not isinstance(carrier, Gpu):
         return carrier.torch_device()
-    # torchrun's store outlives a restart.
-    prefix = f"mlptools-tensor/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}/{next(_tensors_sent)}"
+    # After a restart, torchrun's store may hold this call's answer already. It is the same script's, so it serves.
+    prefix = f"mlptools-tensor/{next(_tensors_sent)}"
     store = distributed.PrefixStore(prefix, distributed.distributed_c10d._get_default_store())
     return carrier.for_collective(current_placement(), store)
 
