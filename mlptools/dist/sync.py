@@ -3,15 +3,19 @@
 import atexit
 import itertools
 import os
+import sys
 import time
 import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from mlptools import messages
 from mlptools.dist.devices import Device, device_in_use, named_device
 from mlptools.dist.gpus import Gpu
 from mlptools.dist.meeting import meet_in_store
-from mlptools.dist.ranks import current_placement, live_distributed
+from mlptools.dist.ranks import current_placement, has_other_ranks, live_distributed
+from mlptools.errors import DistError
+from mlptools.settings import check_mode
 
 if TYPE_CHECKING:
     import torch
@@ -19,6 +23,7 @@ if TYPE_CHECKING:
 _RELEASE_SECONDS = 0.1
 
 _backends: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+_first_pid = os.getpid()
 _tensors_sent = itertools.count()
 _inherited_groups: weakref.WeakSet[Any] = weakref.WeakSet()
 
@@ -55,11 +60,14 @@ def barrier(
     """Wait for this rank's queued device work, then for every rank of the group, if there is one.
 
     With `timeout`, in seconds, which all ranks must then pass, a DistError names the ranks that did not arrive.
+    If there are several ranks but no group, `timeout` gives a warning instead, or in strict mode a DistError.
     """
     distributed = usable_distributed()
     if distributed is None:
         if not _inherited_groups:
             (named_device(device, use_hpu) or device_in_use()).synchronize()
+        if timeout is not None and has_other_ranks():
+            _report_missing_group()
         return
     if group is None:
         group = distributed.group.WORLD
@@ -74,6 +82,18 @@ def barrier(
         distributed.barrier(group, device_ids=[chosen.index])
     else:
         distributed.barrier(group)  # torch picks the GPU, just as for the script's own barriers
+
+
+def _report_missing_group() -> None:
+    """Say that ranks were not synchronised. A rank's child inherits its variables, but is no rank and must not fail."""
+    loading, multiprocessing = sys.modules.get("torch.utils.data"), sys.modules.get("multiprocessing")
+    if os.getpid() != _first_pid or (loading and loading.get_worker_info()):
+        return
+    problem = "barrier() synchronised nothing: there are several ranks but no process group; call setup_dist() first"
+    may_be_child = multiprocessing and multiprocessing.parent_process()  # or a rank from torch.multiprocessing.spawn
+    if check_mode() == "strict" and not may_be_child:
+        raise DistError(problem)
+    messages.warn_once(problem)
 
 
 def current_device(device: Any, use_hpu: bool) -> Device:
