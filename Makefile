@@ -5,7 +5,7 @@ TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: setup demo test lint docs compare bench scale fuzz
+.PHONY: setup demo test test-cuda lint docs compare bench scale fuzz
 
 setup: $(READY)
 
@@ -20,6 +20,11 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)
+
+# In your own environment, with its build of torch. It installs nothing, and fails without a GPU.
+test-cuda:
+	$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch sees no CUDA GPU")'
+	PYTHONPATH="$(CURDIR)" $(PYTHON) -m pytest tests/distributed/test_cuda.py $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

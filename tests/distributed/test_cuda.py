@@ -1,4 +1,4 @@
-"""These run wherever there is a GPU."""
+"""These need one CUDA or ROCm GPU, and use more where there are: `make test-cuda`."""
 
 import pytest
 import torch
@@ -62,3 +62,56 @@ def test_a_barrier_opens_no_gpu_that_was_only_asked_about():
         assert not torch._C._cuda_hasPrimaryContext(0)
     """
     succeeded(python(source))
+
+
+def test_torch_behaves_as_the_stand_in_does():
+    source = """
+        import torch
+        assert torch.accelerator.current_accelerator().type == "cuda" and not torch.cuda.is_initialized()
+        assert not torch._C._cuda_hasPrimaryContext(0)
+        torch.cuda.set_device(0)
+        assert torch.cuda.is_initialized()
+        torch.ones(1, device="cuda")
+        assert torch._C._cuda_hasPrimaryContext(0)
+    """
+    succeeded(python(source))
+
+
+def test_setup_dist_keeps_the_gpu_that_was_chosen():
+    source = """
+        import mlptools, torch
+        last = torch.cuda.device_count() - 1
+        torch.cuda.set_device(last)
+        assert mlptools.setup_dist() == torch.device("cuda", last) and torch.cuda.current_device() == last
+        assert torch.distributed.group.WORLD.bound_device_id == torch.device("cuda", last)
+        mlptools.cleanup_dist()
+    """
+    succeeded(python(source))
+
+
+@pytest.mark.parametrize("choice", ["pass", "torch.cuda.set_device(gpu)", "options['device_id'] = gpu"])
+def test_barriers_and_seeds_in_a_group_that_the_script_made(choice):
+    source = f"""
+        import mlptools, torch, torch.distributed as dist
+        gpu, options = torch.device("cuda", torch.cuda.device_count() - 1), {{}}
+        {choice}
+        dist.init_process_group("nccl", store=dist.HashStore(), rank=0, world_size=1, **options)
+        before = torch.cuda.current_device()
+        assert mlptools.broadcast_seeds(2**64 - 1) == 2**64 - 1
+        mlptools.barrier("cuda", timeout=60)
+        assert torch.cuda.current_device() == before
+        dist.destroy_process_group()
+    """
+    succeeded(python(source))
+
+
+def add_one(tensor):
+    tensor += 1
+    mlptools.barrier("cuda")
+    return tensor.item()
+
+
+def test_each_rank_gets_its_own_copy_of_a_gpu_tensor():
+    tensor = torch.zeros(1, device="cuda")
+    assert mlptools.multi_proc_run(2, add_one, (tensor,), config=mlptools.LaunchConfig(device="cpu")) == {0: 1, 1: 1}
+    assert tensor.item() == 0
