@@ -7,7 +7,12 @@ import pytest
 from mlptools.dist.launchers import LAUNCHERS
 from tests.helpers import SHARED
 
-_JOB_VARIABLES = (*(name for launcher in LAUNCHERS for name in launcher[1:]), "SLURM_NODEID", "SLURM_JOB_ID")
+_JOB_VARIABLES = (
+    *(name for launcher in LAUNCHERS for name in launcher[1:]),
+    "SLURM_NODEID",
+    "SLURM_JOB_ID",
+    "CROSS_RANK",
+)
 _LEAKY_PREFIXES = (
     "MASTER_",
     "MLPTOOLS_",

@@ -1,47 +1,41 @@
-"""Read a process's place in its job from the variables of one launcher."""
+"""Read a process's place in its job from its launcher's variables."""
 
 import os
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from mlptools import messages
+from mlptools.dist.claims import (
+    DEEPSPEED,
+    LAUNCHERS,
+    LIGHTNING,
+    PMIX,
+    SRUN,
+    TORCHRUN,
+    Claim,
+    Launcher,
+    believed_claims,
+    is_set_by_hand,
+    number_or_none,
+    read_number,
+)
 from mlptools.errors import DistError
 
-
-class Launcher(NamedTuple):
-    name: str
-    rank: str
-    world_size: str
-    local_rank: str
-    local_size: str
-
-
-def _prefixed(name: str, prefix: str) -> Launcher:
-    return Launcher(name, f"{prefix}RANK", f"{prefix}SIZE", f"{prefix}LOCAL_RANK", f"{prefix}LOCAL_SIZE")
-
-
-TORCHRUN = Launcher("torchrun", "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
-OPEN_MPI = _prefixed("Open MPI", "OMPI_COMM_WORLD_")
-HYDRA = Launcher("Hydra", "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS")
-SRUN = Launcher("srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE")
-# Innermost first: Slurm's variables survive into the processes that torchrun or mpirun starts under it.
-LAUNCHERS = (
-    TORCHRUN,
-    OPEN_MPI,
-    HYDRA,
-    _prefixed("MVAPICH2", "MV2_COMM_WORLD_"),
-    SRUN,
-)
+__all__ = ["LAUNCHERS", "LIGHTNING", "SRUN", "TORCHRUN", "Launcher", "Placement", "launcher_placement"]
 
 
 class Placement(NamedTuple):
-    """None stands for what the launcher does not say."""
+    """A process's place in its job. None stands for what the launcher does not say, or says wrongly."""
 
     rank: int
     world_size: int | None
     local_rank: int | None
     local_size: int | None
     launcher: Launcher | None = None
+    rank_is_exact: bool = True  # otherwise it is only known not to be 0
+    local_rank_problem: str | None = None  # raised only to those who ask for the value
+    local_size_problem: str | None = None
 
     @property
     def may_be_one_machine(self) -> bool:
@@ -51,86 +45,106 @@ class Placement(NamedTuple):
         return {name: str(value) for name, value in zip(TORCHRUN[1:], self[:4], strict=True) if value is not None}
 
 
-ALONE = Placement(0, 1, 0, 1)
-
-_RANK_NAMES = tuple(map(os.fsencode, (*(each.rank for each in LAUNCHERS), TORCHRUN.world_size, SRUN.world_size)))
-_last_rank: tuple[list[bytes | None], int] = ([], 0)
-
-
-def launcher_rank() -> int:
-    """Parsed again only when a variable that decides it has changed, as ssd_print asks on every call."""
-    global _last_rank
-    try:
-        values = [*map(os.environ._data.get, _RANK_NAMES)]  # type: ignore[attr-defined]  # ten times quicker
-    except AttributeError:
-        return launcher_placement().rank
-    if values != _last_rank[0] or not os.supports_bytes_environ:
-        _last_rank = values, launcher_placement().rank
-    return _last_rank[1]
-
-
 def launcher_placement() -> Placement:
+    """Return this process's place as its launcher gives it. Raise DistError for a bad rank or world size."""
     environ = os.environ
-    # sbatch sets SLURM_PROCID too, for its one process; only srun counts the tasks of a step.
-    present = [each for each in LAUNCHERS if environ.get(each.world_size if each is SRUN else each.rank)]
-    if not present:
-        world_size = _number(environ, TORCHRUN.world_size, least=1) or 1
-        if world_size > 1 and "SLURM_JOB_ID" not in environ:  # job scripts export it ahead of srun
-            raise DistError(f"WORLD_SIZE is {world_size}, but RANK is not set; set both, or neither")
-        local = _number(environ, TORCHRUN.local_rank), _number(environ, TORCHRUN.local_size, least=1)
-        if local[0] is None and local[1] is None:
-            return ALONE
-        return _validated(Placement(0, 1, *local, TORCHRUN), in_world=False)
-
-    first = _read(present[0], environ)
+    claims = believed_claims(environ)
+    world_size = _world_size(claims, environ)
+    if not claims:
+        alone = _with_local_values(Placement(0, None, None, None), [TORCHRUN], environ)
+        return alone._replace(world_size=1, local_rank=0, local_size=alone.local_size or 1)
     # `srun --mpi=pmi2`, container hooks and Habana's import each copy only a part of another launcher's variables.
-    for other in present[1:] if None in first else ():
-        placement = _read(other, environ)
-        if None not in placement and all(
-            mine in (None, theirs) for mine, theirs in zip(first[:4], placement, strict=False)
-        ):
-            return placement
-    return first
+    launchers = [claim.launcher for claim in claims]
+    launcher = max(launchers, key=lambda each: sum(name in environ for name in each[1:]))
+    placement = Placement(claims[0].rank, world_size, None, None, launcher, claims[0].is_exact)
+    return _with_local_values(placement, _local_sources(claims, environ), environ)
 
 
-def _read(launcher: Launcher, environ: Mapping[str, str]) -> Placement:
-    rank = _number(environ, launcher.rank)
-    if rank is None:
-        raise DistError(f"{launcher.world_size} is set, but {launcher.rank} is not")
-    local_size = _tasks_on_this_node(environ) if launcher is SRUN else _number(environ, launcher.local_size, least=1)
-    world_size = _number(environ, launcher.world_size, least=1)
-    return _validated(Placement(rank, world_size, _number(environ, launcher.local_rank), local_size, launcher))
+def local_rank_variable() -> str | None:
+    """Return the name of the variable that tells this job's ranks on one machine apart."""
+    sources = _local_sources(believed_claims(os.environ), os.environ)
+    return next((each.local_rank for each in sources if os.environ.get(each.local_rank)), None)
 
 
-def _validated(placement: Placement, in_world: bool = True) -> Placement:
-    assert placement.launcher
-    names, values = placement.launcher._asdict(), placement._asdict()
-    pairs = [("local_rank", "local_size")]
-    pairs += [("rank", "world_size"), ("local_rank", "world_size"), ("local_size", "world_size")] * in_world
-    for part, whole in pairs:
-        if None not in (values[part], values[whole]) and values[part] - (part == "local_size") >= values[whole]:
-            raise DistError(
-                f"{names[part]} is {values[part]}, which does not fit {names[whole]}={values[whole]}; "
-                "unset whichever is left over from another job"
+def _world_size(claims: list[Claim], environ: Mapping[str, str]) -> int | None:
+    if not claims:
+        if environ.get(SRUN.world_size):
+            raise DistError(f"{SRUN.world_size} is set, but {SRUN.rank} is not")
+        size = read_number(environ, TORCHRUN.world_size, least=1) or 1
+        if size > 1 and "SLURM_JOB_ID" not in environ:  # job scripts export it ahead of srun
+            rank = repr(environ[TORCHRUN.rank]) if environ.get(TORCHRUN.rank) else "not set"
+            raise DistError(f"WORLD_SIZE is {size}, but RANK is {rank}; set both, or neither")
+        return 1
+    first = claims[0]
+    for claim in claims:
+        if world_size := read_number(environ, claim.launcher.world_size, least=1):
+            if first.rank >= world_size:
+                name = "the rank" if first.launcher is LIGHTNING else first.launcher.rank
+                raise DistError(_misfit(name, first.rank, claim.launcher.world_size, world_size))
+            return world_size
+    # PALS and PMIx give no size, so their users export one.
+    exported = number_or_none(environ, TORCHRUN.world_size) or 0
+    return exported if exported > max(first.rank, 1) else None
+
+
+def _local_sources(claims: list[Claim], environ: Mapping[str, str]) -> list[Launcher]:
+    """Return the launchers to ask for local values. One that started the process knows better than a script."""
+    if claims and claims[0].launcher in (TORCHRUN, DEEPSPEED, LIGHTNING) and not is_set_by_hand(claims[0], environ):
+        return [claims[0].launcher]
+    launchers = [claim.launcher for claim in sorted(claims, key=lambda claim: is_set_by_hand(claim, environ))]
+    # PMIx gives no local values, so its users export them.
+    return [*launchers, TORCHRUN] if launchers == [PMIX] else launchers
+
+
+def _with_local_values(placement: Placement, sources: list[Launcher], environ: Mapping[str, str]) -> Placement:
+    ranked = [each for each in sources if environ.get(each.local_rank)]
+    sized = [each for each in sources if environ.get(each.local_size)]
+    local_rank = local_size = rank_problem = size_problem = None
+    try:
+        local_rank = read_number(environ, ranked[0].local_rank) if ranked else None
+    except DistError as error:
+        rank_problem = str(error)
+    try:
+        local_size = _local_size(sized[0], environ) if sized else None
+    except DistError as error:
+        size_problem = str(error)
+
+    if local_rank is None and placement.launcher is LIGHTNING:  # a node's first process has none until `fit`
+        local_rank = 0
+    for other in ranked[1:]:
+        if local_rank is not None and (theirs := number_or_none(environ, other.local_rank)) not in (None, local_rank):
+            messages.warn_once(
+                f"two launchers disagree: {ranked[0].local_rank}={local_rank} ({ranked[0].name}), "
+                f"but {other.local_rank}={theirs} ({other.name}); going by {ranked[0].local_rank}"
             )
-    return placement
+
+    world_size, world_name = placement.world_size, (placement.launcher or TORCHRUN).world_size or TORCHRUN.world_size
+    if local_size and world_size and local_size > world_size:
+        size_problem = _misfit(sized[0].local_size, local_size, world_name, world_size)
+    if local_rank and local_size and local_rank >= local_size:
+        rank_problem = size_problem = _misfit(ranked[0].local_rank, local_rank, sized[0].local_size, local_size)
+    elif local_rank and world_size and local_rank >= world_size:
+        rank_problem = _misfit(ranked[0].local_rank, local_rank, world_name, world_size)
+    if world_size == 1:  # whatever a wrapper guessed
+        local_size, size_problem = 1, None
+    return placement._replace(
+        local_rank=local_rank,
+        local_size=None if size_problem else local_size,
+        local_rank_problem=rank_problem,
+        local_size_problem=size_problem,
+    )
 
 
-def _number(environ: Mapping[str, str], name: str, least: int = 0) -> int | None:
-    text = environ.get(name, "").strip()
-    if not text or (text == "-1" and name == TORCHRUN.local_rank):  # the common way to say "not distributed"
-        return None
-    if not (text.isascii() and text.isdigit() and int(text) >= least):
-        raise DistError(f"{name} is {text!r}, expected a whole number of {least} or more")
-    return int(text)
+def _misfit(part: str, value: int, whole: str, limit: int) -> str:
+    return f"{part} is {value}, which does not fit {whole}={limit}; unset whichever is left over from another job"
 
 
-def _tasks_on_this_node(environ: Mapping[str, str]) -> int | None:
-    """Slurm lists them for all nodes, as in 2(x3),1."""
-    text, node = environ.get(SRUN.local_size), _number(environ, "SLURM_NODEID")
-    if not text:
-        return None
-    groups = [re.fullmatch(r"([0-9]+)(?:\(x([0-9]{1,6})\))?", group) for group in text.split(",")]
+def _local_size(launcher: Launcher, environ: Mapping[str, str]) -> int | None:
+    if launcher is not SRUN:
+        return read_number(environ, launcher.local_size, least=1)
+    # Slurm lists the tasks of all nodes, as in 2(x3),1.
+    text, node = environ[SRUN.local_size], read_number(environ, "SLURM_NODEID")
+    groups = [re.fullmatch(r"([0-9]{1,9})(?:\(x([0-9]{1,6})\))?", group) for group in text.split(",")]
     if not all(groups):
         raise DistError(f"{SRUN.local_size} is {text!r}, expected counts such as 2(x3),1")
     counts = [int(group[1]) for group in groups if group for _ in range(int(group[2] or 1))]

@@ -1,15 +1,16 @@
 """This process's rank: from the live group, otherwise from its launcher."""
 
+import os
 import sys
-import weakref
+from collections.abc import Mapping
 from typing import Any
 
 from mlptools import messages
-from mlptools.dist.launchers import TORCHRUN, Placement, launcher_placement, launcher_rank
+from mlptools.dist.claims import TORCHRUN, Claim, MalformedVariable, believed_claims, number_or_none
+from mlptools.dist.launchers import Placement, launcher_placement
 from mlptools.errors import DistError
 
 _after_group: Placement | None = None  # where no launcher knows it, as under torch.multiprocessing.spawn
-_rank_in_group: tuple[weakref.ref[Any], Any, int] | None = None  # the group, torch's holder of it, the rank
 
 
 def remember_placement(placement: Placement | None) -> None:
@@ -18,7 +19,7 @@ def remember_placement(placement: Placement | None) -> None:
 
 
 def live_distributed() -> Any:
-    """torch.distributed if it has a group, else None. A process that has not imported torch has none."""
+    """Return torch.distributed if it has a group, else None. A process that has not imported torch has none."""
     distributed = sys.modules.get("torch.distributed")
     try:
         return distributed if distributed and distributed.is_initialized() else None
@@ -27,59 +28,76 @@ def live_distributed() -> Any:
 
 
 def get_rank() -> int:
-    """The global rank; right before the group exists too."""
-    global _rank_in_group
-    # ssd_print asks on every call, and torch takes five calls to answer.
-    if _rank_in_group and (group := _rank_in_group[0]()) is not None and group is _rank_in_group[1].WORLD:
-        return _rank_in_group[2]
+    """Return the global rank, before the group exists too. Where it cannot be told exactly, 0 still means rank 0."""
     if distributed := live_distributed():
-        rank, group = int(distributed.get_rank()), distributed.group.WORLD
-        _rank_in_group = None if group is None else (weakref.ref(group), distributed.group, rank)
-        return rank
-    return _after_group.rank if _after_group else launcher_rank()
-
-
-def rank_for_logging() -> int:
-    """Return the global rank, or 0 with a warning if the launcher's variables do not give one. It never raises."""
-    try:
-        return get_rank()
-    except DistError as error:
-        messages.warn_once(f"{error}; this process logs as rank 0")
-        return 0
-
-
-def has_other_ranks() -> bool:
-    """Return whether this process is known to be one of several ranks. It never raises."""
-    try:
-        placement = current_placement()
-    except DistError:
-        return False
-    return placement.rank > 0 or (placement.world_size or 1) > 1
+        return int(distributed.get_rank())
+    if _after_group:
+        return _after_group.rank
+    claims = believed_claims(os.environ)
+    return claims[0].rank if claims else 0
 
 
 def is_main_process() -> bool:
     return get_rank() == 0
 
 
+def rank_for_logging() -> int:
+    """Return the rank as `get_rank` does, but warn of a malformed variable and go by the others."""
+    try:
+        return get_rank()
+    except MalformedVariable:
+        claims = _readable_claims(os.environ)
+        return claims[0].rank if claims else 0
+
+
+def has_other_ranks() -> bool:
+    """Tell whether the job is known to have more than this process. Never raises over a launcher's variables."""
+    if distributed := live_distributed():
+        return bool(distributed.get_world_size() > 1)
+    try:
+        placement = _after_group or launcher_placement()
+    except DistError as error:
+        claims = _readable_claims(os.environ)
+        if not isinstance(error, MalformedVariable):
+            messages.warn_once(str(error))
+        sizes = [claim.world_size for claim in claims] or [number_or_none(os.environ, TORCHRUN.world_size)]
+        return any(claim.rank for claim in claims) or any(size and size > 1 for size in sizes)
+    return placement.rank > 0 or (placement.world_size or placement.local_size or 1) > 1
+
+
+def _readable_claims(environ: Mapping[str, str]) -> list[Claim]:
+    try:
+        return believed_claims(environ)
+    except MalformedVariable as error:
+        messages.warn_once(f"{error}; it is ignored in choosing the rank that logs")
+        return _readable_claims({name: value for name, value in environ.items() if name != error.variable})
+
+
 def get_world_size() -> int:
+    """Return the number of ranks in the job."""
     placement = current_placement()
     if placement.world_size is None:
-        assert placement.launcher
-        raise DistError(f"{placement.launcher.rank} is set, but {placement.launcher.world_size} is not")
+        launcher = placement.launcher or TORCHRUN
+        known = launcher.rank if launcher.rank in os.environ else launcher.local_rank
+        raise DistError(f"{known} is set, but {launcher.world_size or TORCHRUN.world_size} is not")
     return placement.world_size
 
 
 def get_local_rank() -> int:
-    """The rank among those on this machine. Where nothing tells, all ranks are taken to be here."""
+    """Return the rank among those on this machine. Where nothing tells, all ranks are taken to be here."""
     placement = current_placement()
+    if placement.local_rank_problem:
+        raise DistError(placement.local_rank_problem)
     if placement.local_rank is not None:
         return placement.local_rank
     return placement.rank if placement.may_be_one_machine else _unknown(placement, "local_rank")
 
 
 def get_local_size() -> int:
-    """The number of ranks on this machine."""
+    """Return the number of ranks on this machine."""
     placement = current_placement()
+    if placement.local_size_problem:
+        raise DistError(placement.local_size_problem)
     if placement.local_size is not None:
         return placement.local_size
     return get_world_size() if placement.may_be_one_machine else _unknown(placement, "local_size")
@@ -93,17 +111,19 @@ def current_placement() -> Placement:
 
 
 def placement_as(rank: int, world_size: int) -> Placement:
-    """The launcher's local values count only if it describes the same job."""
+    """Return the placement of that rank, with the launcher's local values if it describes the same job."""
     try:
         launched = launcher_placement()
     except DistError:
-        launched = None
-    if launched and launched.rank == rank and launched.world_size in (None, world_size):
-        return launched._replace(world_size=world_size)
+        return Placement(rank, world_size, None, None)
+    is_same_rank = launched.rank == rank if launched.rank_is_exact else rank != 0
+    if is_same_rank and launched.world_size in (None, world_size):
+        return launched._replace(rank=rank, world_size=world_size, rank_is_exact=True)
     return Placement(rank, world_size, None, None)
 
 
 def _unknown(placement: Placement, field: str) -> int:
     launcher = placement.launcher or TORCHRUN
-    known = launcher.local_rank if field == "local_size" else launcher.local_size
-    raise DistError(f"{known} is set, but {getattr(launcher, field)} is not; set it, or call setup_dist() first")
+    known = next((name for name in reversed(launcher[1:]) if os.environ.get(name)), launcher.rank)
+    missing = getattr(launcher, field) or getattr(TORCHRUN, field)
+    raise DistError(f"{known} is set, but {missing} is not; call setup_dist() first, or set it")

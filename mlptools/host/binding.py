@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from mlptools import messages
-from mlptools.dist.launchers import HYDRA, OPEN_MPI, SRUN
+from mlptools.dist.claims import HYDRA, OPEN_MPI, SRUN
 from mlptools.dist.ranks import get_local_rank, get_local_size
 from mlptools.errors import MlptoolsError
 from mlptools.host import topology
