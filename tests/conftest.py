@@ -49,6 +49,7 @@ def pytest_runtest_makereport(item, call):
 def own_folder_and_environment(tmp_path, monkeypatch):
     """Each test starts in an empty folder, outside any job, and leaves the environment as it was."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("mlptools.messages._warned", set())
     before = dict(os.environ)
     for name in before:
         if name in _JOB_VARIABLES or name.startswith(_LEAKY_PREFIXES):
