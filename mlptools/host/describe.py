@@ -38,7 +38,7 @@ def describe() -> dict[str, Any]:
         "local_rank": attempt(ranks.get_local_rank),
         "local_size": attempt(ranks.get_local_size),
         "devices": attempt(_devices) if importlib.util.find_spec("torch") else None,
-        "rdma_ports": active_ports(SYSFS),
+        "rdma_ports": [port.name for port in active_ports(SYSFS)],
         "topology": _nodes() if sys.platform == "linux" else None,
         "binding": attempt(_binding) if sys.platform == "linux" else None,
         "versions": {"python": platform.python_version(), "mlptools": mlptools.__version__}
