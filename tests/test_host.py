@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -10,11 +11,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import mlptools
-from mlptools.host import topology
-from mlptools.host.binding import ranks_sharing_mask
+from mlptools.host import accelerators, binding, nccl, topology
 from mlptools.host.plan import plan_bindings
 from mlptools.host.process import flush_page_cache
-from tests.helpers import cli, cli_json, python, succeeded
+from mlptools.host.sharing import Neighbours
+from tests.helpers import cli, cli_json, python, run, script, succeeded
 
 SYSFS = Path("sys")
 
@@ -57,7 +58,7 @@ def test_two_sockets_and_eight_gpus():
     nodes = sockets(2, 56)
     for gpu in range(8):
         put(f"bus/pci/devices/0000:{gpu:02x}:00.0/numa_node", 1 - gpu // 4)
-    bindings = plan(nodes, [topology.pci_node(SYSFS, f"0000:{gpu:02x}:00.0") for gpu in range(8)])
+    bindings = plan(nodes, [accelerators.pci_node(SYSFS, f"0000:{gpu:02x}:00.0") for gpu in range(8)])
     assert (bindings[0], bindings[7]) == (("56-69,168-181", 1, 14), ("42-55,154-167", 0, 14))
 
 
@@ -78,8 +79,8 @@ def test_gaudi_whose_modules_are_not_numbered_as_its_devices():
     for accel, module in enumerate((6, 2, 7, 3, 4, 0, 5, 1)):
         put(f"class/accel/accel{accel}/device/module_id", module)
         put(f"class/accel/accel{accel}/device/numa_node", module // 4)
-    assert topology.gaudi_nodes(SYSFS, 8, "") == [0] * 4 + [1] * 4
-    assert plan(nodes, topology.gaudi_nodes(SYSFS, 2, "6,1")) == [("40-79,120-159", 1, 40), ("0-39,80-119", 0, 40)]
+    assert accelerators.gaudi_nodes(SYSFS, "") == [0] * 4 + [1] * 4
+    assert plan(nodes, accelerators.gaudi_nodes(SYSFS, "6,1")) == [("40-79,120-159", 1, 40), ("0-39,80-119", 0, 40)]
 
 
 def test_uneven_nodes_with_adjacent_siblings_and_one_without_memory():
@@ -110,21 +111,134 @@ def test_ranks_share_no_core_while_there_are_enough(sizes, near):
         for id, size in enumerate(sizes)
     ]
     bindings = plan_bindings(nodes, near)
-    cores = [core for binding in bindings for core in {cpu % 1000 for cpu in binding.cpus}]
-    assert all(binding.cpus and sizes[binding.memory_node] for binding in bindings) and len(bindings) == len(near)
+    cores = [core for each in bindings for core in {cpu % 1000 for cpu in each.cpus}]
+    assert all(each.cpus and sizes[each.memory_node] for each in bindings) and len(bindings) == len(near)
     assert len(near) > sum(sizes) or len(cores) == len(set(cores))
 
 
-def test_a_launchers_own_binding_is_not_divided_again():
-    open_mpi = {"OMPI_MCA_orte_bound_at_launch": "1", "OMPI_COMM_WORLD_LOCAL_RANK": "1"}
-    assert ranks_sharing_mask(open_mpi, 1, 4, range(32), 64) == [1, 3]
-    assert ranks_sharing_mask(open_mpi, 1, 2, range(2), 64) == [1]
-    assert ranks_sharing_mask({"SLURM_LOCALID": "1", "SLURM_CPU_BIND_LIST": "0x3,0xC,0xC"}, 1, 3, range(2), 64) == [
-        1,
-        2,
-    ]
-    assert ranks_sharing_mask({"HYDRA_USER_PROVIDED_BINDING": "1", "MPI_LOCALRANKID": "3"}, 3, 8, range(16), 128) == [3]
-    assert ranks_sharing_mask({"SLURM_LOCALID": "1"}, 1, 2, range(8), 64) == [0, 1]
+def with_nvidia_gpus(nodes):
+    """Put a stand-in for nvidia-smi on the path, with a GPU on each of these memory nodes."""
+    for gpu, node in enumerate(nodes):
+        put(f"bus/pci/devices/0000:{0xA0 + gpu:x}:00.0/numa_node", node)
+    rows = "".join(f"echo 'GPU-{gpu}abc, 00000000:{0xA0 + gpu:X}:00.0'\n" for gpu in range(len(nodes)))
+    put("nvidia-smi", f"#!/bin/sh\n{rows}")
+    (SYSFS / "nvidia-smi").chmod(0o755)
+    os.environ["PATH"] = str(SYSFS.absolute())
+    os.environ.pop("CUDA_VISIBLE_DEVICES", None)
+
+
+@pytest.mark.parametrize(("visible", "nodes"), [("2,0", [5, 3]), ("GPU-1a", [4]), ("1,7,0", [4]), ("", [])])
+def test_gpus_are_found_without_cuda(visible, nodes, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with_nvidia_gpus([3, 4, 5])
+    assert accelerators.accelerator_nodes(SYSFS) == [3, 4, 5]
+    os.environ["CUDA_VISIBLE_DEVICES"] = visible
+    assert accelerators.accelerator_nodes(SYSFS) == nodes
+
+
+def test_amd_gpus_are_found_in_sysfs(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    put("class/kfd/kfd/topology/nodes/0/properties", "simd_count 0\nlocation_id 0")
+    for node, bus in ((2, 0xC1), (9, 0x05), (10, 0x26)):
+        put(f"class/kfd/kfd/topology/nodes/{node}/properties", f"simd_count 1216\nlocation_id {bus << 8}\ndomain 0")
+        put(f"bus/pci/devices/0000:{bus:02x}:00.0/numa_node", node)
+    os.environ.update(PATH="", ROCR_VISIBLE_DEVICES="2,0,1", HIP_VISIBLE_DEVICES="0,1")
+    assert accelerators.accelerator_nodes(SYSFS) == [10, 2]
+
+
+@pytest.fixture
+def bindings_of(monkeypatch):
+    """Return the bindings of eight ranks that start with these masks, on two sockets of 56 cores."""
+    machine([[(cpu,) for cpu in range(node * 56, (node + 1) * 56)] for node in range(2)])
+    monkeypatch.setattr(binding, "SYSFS", SYSFS)
+    monkeypatch.setitem(sys.modules, "torch", None)
+    os.environ["PATH"] = ""
+
+    def bindings_of(masks, can_see=True, launcher=range(112), variables="RANK={0} WORLD_SIZE=8 LOCAL_WORLD_SIZE=8"):
+        masks, bindings = dict(enumerate(map(frozenset, masks))), []
+        for rank in masks:
+            os.environ.update(pair.split("=") for pair in f"{variables} LOCAL_RANK={rank}".format(rank).split())
+            seen = Neighbours(
+                frozenset(launcher), {other: masks[other] for other in masks if can_see and other != rank}
+            )
+            monkeypatch.setattr(binding, "find_neighbours", lambda *_, seen=seen: seen)
+            monkeypatch.setattr(binding, "_mask_before_binding", lambda rank=rank: masks[rank])
+            bindings.append(binding.chosen_binding())
+            masks[rank] = frozenset(bindings[-1].cpus)  # later ranks see it bound
+        return bindings
+
+    return bindings_of
+
+
+def socket_of(number):
+    return range(56 * number, 56 * (number + 1))
+
+
+def are_even_shares(bindings, cores):
+    cpus = sorted(cpu for each in bindings for cpu in each.cpus)
+    return cpus == list(range(cores)) and {each.threads for each in bindings} == {cores // 8}
+
+
+OWN_CORES = [range(14 * rank, 14 * (rank + 1)) for rank in range(8)]
+BY_SOCKET = [socket_of(rank // 4) for rank in range(8)]
+IN_TURN = [socket_of(rank % 2) for rank in range(8)]
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="binding needs Linux")
+
+
+@on_linux
+@pytest.mark.parametrize("masks", [OWN_CORES, BY_SOCKET, IN_TURN, [range(112)] * 8, [socket_of(0)] * 8])
+def test_a_mask_is_divided_among_the_ranks_that_share_it(masks, bindings_of):
+    bindings = bindings_of(masks)
+    assert are_even_shares(bindings, masks[-1].stop)
+    assert all(set(each.cpus) <= set(mask) for each, mask in zip(bindings, masks, strict=True))
+
+
+@on_linux
+def test_ranks_that_cannot_see_each_other(bindings_of, messages):
+    assert are_even_shares(bindings_of(OWN_CORES, can_see=False), 112)
+    assert are_even_shares(bindings_of([socket_of(0)] * 8, can_see=False, launcher=socket_of(0)), 56)
+    assert messages == []
+    assert bindings_of(BY_SOCKET, can_see=False) == [(tuple(mask), None, 14) for mask in BY_SOCKET]
+    assert "not divided" in messages[0]
+    with_nvidia_gpus([0] * 4 + [1] * 4)
+    assert are_even_shares(bindings_of(BY_SOCKET, can_see=False), 112)
+    os.environ["SLURM_CPU_BIND_LIST"] = ",".join(hex(sum(1 << cpu for cpu in mask)) for mask in IN_TURN)
+    srun = "RANK={0} WORLD_SIZE=8 SLURM_LOCALID={0}"
+    assert are_even_shares(bindings_of(IN_TURN, can_see=False, variables=srun), 112)
+
+
+@on_linux
+def test_binding_where_the_local_size_is_unknown(bindings_of, messages):
+    second_node = {"masks": [range(112)] * 8, "variables": "NODE_RANK=1 WORLD_SIZE=16"}
+    assert are_even_shares(bindings_of(**second_node), 112)
+    assert bindings_of(**second_node, can_see=False)[3].cpus == tuple(range(112)) and "LOCAL_WORLD_SIZE" in messages[0]
+    with_nvidia_gpus([0] * 4 + [1] * 4)
+    assert are_even_shares(bindings_of(**second_node, can_see=False), 112)
+
+
+@on_linux
+@pytest.mark.skipif(not shutil.which("taskset"), reason="needs taskset")
+def test_real_ranks_see_each_others_masks():
+    """Ranks 0 and 2 share a CPU and rank 1 has another, under wrapper scripts; rank 2 starts late."""
+    source = """
+        import os, time
+        from mlptools.host import sharing
+        sharing._SETTLING_SECONDS = 60
+        rank, mask = int(os.environ["LOCAL_RANK"]), frozenset(os.sched_getaffinity(0))
+        seen = sharing.find_neighbours("LOCAL_RANK", 3, mask)
+        with open(f"{rank}.seen", "w") as file:
+            print(sharing.ranks_sharing_mask({}, rank, mask, seen, [None] * 3), end="", file=file)
+        while not all(os.path.exists(f"{other}.seen") for other in range(3)):
+            time.sleep(0.05)
+    """
+    first, last = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
+    ranks = (
+        f"LOCAL_RANK={rank} sh -c 'sleep 0.{rank * 2}; taskset -c {cpu} {sys.executable} {script(source)}; true' &"
+        for rank, cpu in enumerate((first, last, first))
+    )
+    succeeded(run("sh", "-c", " ".join(ranks) + " wait"))
+    expected = ["[0, 2]", "[1]", "[0, 2]"] if first != last else ["[0, 1, 2]"] * 3
+    assert [Path(f"{rank}.seen").read_text() for rank in range(3)] == expected
 
 
 BIND = """
@@ -143,7 +257,7 @@ def bound(cpus, **variables):
     return json.loads(succeeded(python(BIND, json.dumps(cpus), env=variables)).stdout)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="binding needs Linux")
+@on_linux
 def test_binding_moves_every_thread_inside_the_mask():
     cpus = sorted(os.sched_getaffinity(0))
     slurm = {"SLURM_STEP_NUM_TASKS": "2", "SLURM_STEP_TASKS_PER_NODE": "2"}
@@ -167,16 +281,43 @@ def test_binding_off_linux_is_a_clear_error(monkeypatch):
         bind()
 
 
-def test_nccl_gets_the_active_ports_by_their_exact_names(messages):
-    ports = {"mlx5_10/1": "InfiniBand", "mlx5_1/1": "Ethernet", "mlx4_0/2": "InfiniBand", "efa_0/1": "Unspecified"}
-    for port, layer in (ports | {"mlx5_2/1": "InfiniBand"}).items():
-        folder = f"class/infiniband/{port.replace('/', '/ports/')}"
-        put(f"{folder}/state", "4: ACTIVE" if port in ports else "1: DOWN")
-        put(f"{folder}/link_layer", layer)
-    os.environ["PATH"] = ""
-    assert mlptools.configure_nccl(sysfs=SYSFS) == {"NCCL_IB_HCA": "=mlx4_0:2,mlx5_1:1,mlx5_10:1"}
-    assert messages == ["set NCCL_IB_HCA==mlx4_0:2,mlx5_1:1,mlx5_10:1"]
+@pytest.fixture(autouse=True)
+def no_nccl_files_of_this_machine(monkeypatch, tmp_path):
+    monkeypatch.setattr(nccl, "_SYSTEM_FILE", tmp_path / "etc-nccl.conf")
+    monkeypatch.setenv("HOME", str(tmp_path))
+
+
+def put_port(port, link_layer, gigabits, state="4: ACTIVE"):
+    folder = f"class/infiniband/{port.replace(':', '/ports/')}"
+    for name, contents in (("state", state), ("link_layer", link_layer), ("rate", f"{gigabits} Gb/sec (4X)")):
+        put(f"{folder}/{name}", contents)
+
+
+def test_nccl_gets_the_fastest_ports_of_one_link_type_by_their_exact_names(messages):
+    for port in ("mlx5_10:1", "mlx5_3:2"):
+        put_port(port, "InfiniBand", 400)
+    put_port("mlx5_1:1", "Ethernet", 400)
+    put_port("mlx4_0:1", "InfiniBand", 2.5)
+    put_port("mlx5_2:1", "InfiniBand", 800, "1: DOWN")
+    put_port("efa_0:1", "Unspecified", 800)
+    assert mlptools.configure_nccl(sysfs=SYSFS) == {"NCCL_IB_HCA": "=mlx5_3:2,mlx5_10:1"}
+    assert messages[0] == "set NCCL_IB_HCA==mlx5_3:2,mlx5_10:1"
+    assert messages[1].startswith("left out mlx4_0:1 (InfiniBand at 2.5 Gb/s), mlx5_1:1 (Ethernet at 400 Gb/s):")
     assert [name for name in os.environ if name.startswith("NCCL")] == ["NCCL_IB_HCA"]
+    del os.environ["NCCL_IB_HCA"]
+    put_port("mlx5_1:1", "Ethernet", 800)
+    assert mlptools.configure_nccl(sysfs=SYSFS) == {"NCCL_IB_HCA": "=mlx5_1:1"}
+
+
+@pytest.mark.parametrize("file", ["etc-nccl.conf", ".nccl.conf", "site.conf"])
+def test_nccl_settings_yield_to_its_files(file, messages):
+    put_port("mlx5_0:1", "InfiniBand", 400)
+    Path(file).write_bytes(b"# r\xe9seau\n#NCCL_IB_GID_INDEX=1\nNCCL_IB_HCA=mlx5_4\r\nNCCL_IB_TC=41")
+    if file == "site.conf":  # which NCCL reads in place of the user's
+        os.environ["NCCL_CONF_FILE"] = file
+        Path(".nccl.conf").write_text("NCCL_IB_GID_INDEX=1")
+    assert mlptools.configure_nccl(gid_index=3, traffic_class=0, sysfs=SYSFS) == {"NCCL_IB_GID_INDEX": "3"}
+    assert messages[0].startswith("NCCL_IB_HCA is left to") and messages[0].endswith(file)
 
 
 def test_nccl_options_yield_to_the_user_and_the_preset_to_both():

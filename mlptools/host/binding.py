@@ -2,29 +2,26 @@
 
 import contextlib
 import ctypes
-import functools
 import os
 import platform
 import sys
-from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from mlptools import messages
-from mlptools.dist.claims import HYDRA, OPEN_MPI, SRUN
-from mlptools.dist.ranks import get_local_rank, get_local_size
+from mlptools.dist.launchers import Placement, local_rank_variable
+from mlptools.dist.ranks import current_placement, get_local_rank
 from mlptools.errors import MlptoolsError
 from mlptools.host import topology
+from mlptools.host.accelerators import accelerator_nodes
 from mlptools.host.plan import Binding, plan_bindings
 from mlptools.host.process import set_threads
 from mlptools.host.settings import announce
+from mlptools.host.sharing import find_neighbours, ranks_sharing_mask
 
 SYSFS = Path("/sys")
 
-_BOUND_BY = {
-    "OMPI_MCA_orte_bound_at_launch": OPEN_MPI,
-    "OMPI_MCA_prte_bound_at_launch": OPEN_MPI,
-    "HYDRA_USER_PROVIDED_BINDING": HYDRA,
-}
+# "BEFORE AFTER", as CPU lists. A second call, here or in a child process, must not divide this rank's share again.
+_MASKS_VARIABLE = "MLPTOOLS_BOUND_CPUS"
 _MPOL_DEFAULT, _MPOL_PREFERRED = 0, 1
 # (set_mempolicy, get_mempolicy). libc has no wrappers, and containers often lack libnuma.
 _POLICY_CALLS = {"x86_64": (238, 239), "aarch64": (237, 236), "ppc64le": (261, 260)}
@@ -36,7 +33,7 @@ def bind_cores_for_best_perf() -> dict[str, str]:
     It stays inside the mask that the cgroup and the launcher allow. Call it early: memory that is allocated
     already stays where it is.
     """
-    binding = chosen_binding()
+    binding, before = chosen_binding(), _mask_before_binding()
     bound: set[str] = set()
     while threads := set(os.listdir("/proc/self/task")) - bound:  # each call moves one thread, and more may start
         for thread in threads:
@@ -44,6 +41,7 @@ def bind_cores_for_best_perf() -> dict[str, str]:
                 os.sched_setaffinity(int(thread), binding.cpus)
         bound |= threads
     changes = {"cpus": topology.format_cpu_list(binding.cpus)}
+    os.environ[_MASKS_VARIABLE] = f"{topology.format_cpu_list(before)} {changes['cpus']}"
     if binding.memory_node is not None and _prefer_memory(binding.memory_node):
         changes["memory_node"] = str(binding.memory_node)
     changes |= set_threads(binding.threads)
@@ -52,34 +50,49 @@ def bind_cores_for_best_perf() -> dict[str, str]:
 
 
 def chosen_binding() -> Binding:
+    """Return the cores and memory node that this rank would get, and change nothing."""
     if sys.platform != "linux":
         raise MlptoolsError(f"binding cores needs Linux's sysfs and sched_setaffinity; this is {sys.platform}")
-    local_rank, local_size = get_local_rank(), get_local_size()
-    mask = _first_mask(os.getpid())
-    sharers = ranks_sharing_mask(os.environ, local_rank, local_size, mask, os.cpu_count() or len(mask))
-    near = topology.accelerator_nodes(SYSFS, local_size)
+    local_rank, placement, mask = get_local_rank(), current_placement(), _mask_before_binding()
     nodes = topology.read_nodes(SYSFS, mask, topology.allowed_memory_nodes())
+    accelerators = accelerator_nodes(SYSFS)
+    expected_size = _likely_local_size(placement, local_rank, len(accelerators))
+    neighbours = find_neighbours(local_rank_variable(), expected_size, mask)
+    local_size = expected_size or (max(local_rank, *neighbours.masks) + 1 if neighbours.masks else None)
+    if not local_size:
+        return _undivided(nodes, len(mask), "the number of ranks on this machine is unknown; set LOCAL_WORLD_SIZE")
+
+    # With fewer accelerators in view than ranks, each rank sees its own, and not the others'.
+    near = accelerators[:local_size] if len(accelerators) >= local_size else [None] * local_size
+    here = {node.id for node in nodes if node.cores}
+    is_here = [None if node is None else node in here for node in near]
+    sharers = ranks_sharing_mask(os.environ, local_rank, mask, neighbours, is_here)
+    if sharers is None:
+        likely_sharers = -(-local_size * len(mask) // len(neighbours.launcher_mask))
+        return _undivided(nodes, likely_sharers, "it cannot be seen which other ranks share this one's CPU mask")
     return plan_bindings(nodes, [near[rank] for rank in sharers])[sharers.index(local_rank)]
 
 
-@functools.cache
-def _first_mask(pid: int) -> frozenset[int]:
-    """Remembered, or a second call would divide this rank's share again."""
-    return frozenset(os.sched_getaffinity(pid))
+def _likely_local_size(placement: Placement, local_rank: int, accelerators: int) -> int | None:
+    """Return the launcher's local size, else the number of accelerators, else the world size if it may be local."""
+    if placement.local_size and placement.local_size > local_rank:
+        return placement.local_size
+    size = placement.world_size if placement.may_be_one_machine else None
+    if accelerators > 1:
+        size = min(accelerators, placement.world_size or accelerators)
+    return size if size and size > local_rank else None
 
 
-def ranks_sharing_mask(
-    environ: Mapping[str, str], local_rank: int, local_size: int, mask: Collection[int], cpu_count: int
-) -> list[int]:
-    """All local ranks, unless the launcher has bound them apart: then a mask must not be divided among all."""
-    everyone = list(range(local_size))
-    masks = environ.get("SLURM_CPU_BIND_LIST", "").split(",")
-    if environ.get(SRUN.local_rank) == str(local_rank) and len(masks) == local_size:
-        return [rank for rank in everyone if masks[rank] == masks[local_rank]]
-    if any(sign in environ and environ.get(mpi.local_rank) == str(local_rank) for sign, mpi in _BOUND_BY.items()):
-        places = max(1, cpu_count // len(mask))  # cores or sockets, which it deals out in turn
-        return [rank for rank in everyone if rank % places == local_rank % places]
-    return everyone
+def _undivided(nodes: list[topology.Node], sharers: int, reason: str) -> Binding:
+    messages.warn_once(f"the cores are not divided among ranks: {reason}")
+    cores = [core for node in nodes for core in node.cores]
+    return Binding(tuple(sorted(cpu for core in cores for cpu in core)), None, max(1, len(cores) // sharers))
+
+
+def _mask_before_binding() -> frozenset[int]:
+    mask = os.sched_getaffinity(os.getpid())
+    before, _, after = os.environ.get(_MASKS_VARIABLE, "").partition(" ")
+    return frozenset(topology.parse_cpu_list(before) if after == topology.format_cpu_list(mask) else mask)
 
 
 def _prefer_memory(node: int) -> bool:

@@ -1,7 +1,5 @@
-"""The machine's cores, memory nodes and accelerators, as sysfs shows them."""
+"""The machine's cores and memory nodes, as sysfs shows them."""
 
-import os
-import sys
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -70,31 +68,3 @@ def read_nodes(sysfs: Path, allowed_cpus: Collection[int], allowed_memory: Colle
 def allowed_memory_nodes() -> list[int] | None:
     lines = read_text(Path("/proc/self/status")).splitlines()
     return next((parse_cpu_list(line.split()[1]) for line in lines if line.startswith("Mems_allowed_list:")), None)
-
-
-def accelerator_nodes(sysfs: Path, local_size: int) -> list[int | None]:
-    """The memory node of each local rank's GPU or HPU, where that is known."""
-    torch = sys.modules.get("torch")
-    if torch and torch.cuda.is_available() and torch.cuda.device_count() >= local_size:
-        gpus = map(torch.cuda.get_device_properties, range(local_size))
-        places = ([getattr(gpu, f"pci_{part}_id", -1) for part in ("domain", "bus", "device")] for gpu in gpus)
-        return [None if -1 in place else pci_node(sysfs, "{:04x}:{:02x}:{:02x}.0".format(*place)) for place in places]
-    return gaudi_nodes(sysfs, local_size, os.environ.get("HABANA_VISIBLE_MODULES", ""))
-
-
-def pci_node(sysfs: Path, address: str) -> int | None:
-    return _node_of(sysfs / "bus/pci/devices" / address)
-
-
-def gaudi_nodes(sysfs: Path, local_size: int, visible_modules: str) -> list[int | None]:
-    devices = {read_text(path): path.parent for path in sysfs.glob("class/accel/accel*/device/module_id")}
-    modules = [name.strip() for name in visible_modules.split(",") if name.strip()] or [
-        str(rank) for rank in range(local_size)
-    ]
-    nodes = [_node_of(devices[module]) if module in devices else None for module in modules]
-    return (nodes + [None] * local_size)[:local_size]
-
-
-def _node_of(device: Path) -> int | None:
-    text = read_text(device / "numa_node")
-    return int(text) if text.isdigit() else None  # -1 means unknown
