@@ -80,7 +80,7 @@ def test_the_master_is_the_steps_first_node():
 def test_several_nodes_without_an_address_is_an_error():
     place(OPEN_MPI)
     with pytest.raises(mlptools.DistError, match="set MASTER_ADDR"):
-        rendezvous.meet(launcher_placement(), None, 1)
+        rendezvous.meet(launcher_placement(), None, rendezvous.Deadline.after(1))
 
 
 def test_a_seed_is_not_shared_without_a_group(messages):

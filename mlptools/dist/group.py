@@ -3,7 +3,6 @@
 import itertools
 import os
 import socket
-import time
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
@@ -11,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from mlptools.dist import devices, rendezvous
 from mlptools.dist.gpus import Gpu
 from mlptools.dist.launchers import Placement, launcher_placement
+from mlptools.dist.meeting import attempt_name, roll_call
 from mlptools.dist.ranks import current_placement, get_world_size, live_distributed, placement_as, remember_placement
 from mlptools.dist.sync import current_device
 from mlptools.errors import DistError, import_extra
-from mlptools.text import listing
 
 if TYPE_CHECKING:
     import torch
@@ -67,6 +66,8 @@ def setup_dist(
         options: dict[str, Any] = {"timeout": timedelta(seconds=timeout)} if timeout else {}
         if isinstance(chosen, Gpu):
             options["device_id"] = chosen.torch_device()  # or NCCL guesses, and may hang
+        # torch does this only for a store of its own. NCCL waits on the store whenever it makes a communicator.
+        store.set_timeout(options.get("timeout") or distributed.distributed_c10d._get_default_timeout(chosen.backend))
         distributed.init_process_group(
             chosen.backend, store=store, rank=placement.rank, world_size=placement.world_size, **options
         )
@@ -100,47 +101,39 @@ def _placement(rank: int | None, world_size: int | None) -> Placement:
 def _gather(
     distributed: Any, placement: Placement, port: int | str | None, seconds: float
 ) -> tuple[rendezvous.Meeting, Any, Placement]:
-    generation, deadline = next(_generations), time.monotonic() + seconds
-    prefix = f"mlptools/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}/{generation}"
+    """Meet the other ranks. Return where, a store for this group alone, and the placement with its local values."""
+    generation, deadline = next(_generations), rendezvous.Deadline.after(seconds)
 
     def attempt() -> tuple[rendezvous.Meeting, Any, Placement]:
-        meeting = rendezvous.meet(placement, port, seconds)
-        store = distributed.PrefixStore(prefix, meeting.store)
-        return meeting, store, _roll_call(store, placement, seconds)
+        meeting = rendezvous.meet(placement, port, deadline)
+        token, here = roll_call(
+            distributed.PrefixStore(f"mlptools/{attempt_name()}/{generation}", meeting.store),
+            placement.rank,
+            placement.world_size or 1,
+            socket.gethostname(),
+            deadline.left(),
+            f"did not join within {seconds:g} s",
+        )
+        store, placed = distributed.PrefixStore(f"mlptools/{token}", meeting.store), _with_local_values(placement, here)
+        if meeting.address == rendezvous.LOCALHOST and placed.local_size == placed.world_size:
+            meeting = meeting._replace(address=rendezvous.LOOPBACK)
+        return meeting, store, placed
 
     try:
         return attempt()
     except (DistError, RuntimeError):
         # On a fixed port, this rank may have reached the last group's store just before rank 0 closed it.
-        if generation and placement.rank and time.monotonic() < deadline:
+        if generation and placement.rank and deadline.left():
             return attempt()
         raise
 
 
-def _roll_call(store: Any, placement: Placement, seconds: float) -> Placement:
-    """Name the ranks that never come, and fill in local ranks that the launcher left out from host names."""
-    keys = [f"host/{rank}" for rank in range(placement.world_size or 1)]
-    store.set(keys[placement.rank], socket.gethostname())
-    if store.add("present", 1) == len(keys):
-        store.set("all-present", "")
-    try:
-        store.wait(["all-present"], timedelta(seconds=seconds))
-    except RuntimeError:
-        raise DistError(f"{absent_ranks(store, dict(enumerate(keys)))} did not join within {seconds:g} s") from None
+def _with_local_values(placement: Placement, here: list[int]) -> Placement:
+    """Fill in what the launcher left out from the ranks that are on this host."""
     if placement.local_rank is not None and placement.local_size is not None:
         return placement
-    hosts = store.multi_get(keys)
-    here = [rank for rank, host in enumerate(hosts) if host == hosts[placement.rank]]
     local_rank = here.index(placement.rank) if placement.local_rank is None else placement.local_rank
     return placement._replace(local_rank=local_rank, local_size=max(len(here), local_rank + 1))
-
-
-def absent_ranks(store: Any, keys_by_rank: Mapping[int, str]) -> str:
-    try:
-        absent = [f"rank {rank}" for rank, key in keys_by_rank.items() if not store.check([key])]
-    except RuntimeError:
-        return "rank 0 (its store has gone)"
-    return listing(absent, most=16) or "a rank that has come since"
 
 
 def _export(variables: Mapping[str, str]) -> None:

@@ -1,42 +1,153 @@
-"""Ranks meet in torch's key-value store, which lets them name those that did not come."""
+"""Ranks meet in torch's key-value store, which lets them name those that did not come.
 
+Each rank makes a few small requests and one rank reads the list of arrivals, so the store's work is linear in the
+number of ranks. The last rank to leave deletes the meeting's keys.
+"""
+
+import collections
+import contextlib
+import hashlib
 import itertools
+import os
+import secrets
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
 from mlptools.errors import DistError
+from mlptools.text import listing
 
-_LINGER_SECONDS = 0.5
+_GRACE_SECONDS = 5.0  # for a verdict to be written, and then to be read
+_ALL_CAME = "all came "  # and a token; any other verdict is the error's text
+_KEYS = ("verdict", "judges", "arrivals", "inside")
 
-_timed_barriers: weakref.WeakKeyDictionary[Any, Iterator[int]] = weakref.WeakKeyDictionary()
+_barrier_counts: weakref.WeakKeyDictionary[Any, collections.Counter[str]] = weakref.WeakKeyDictionary()
+
+
+def attempt_name() -> str:
+    """Return what tells this attempt from those before a restart by torchrun, whose store outlives them.
+
+    Each node counts only the restarts that it caused, so the count is of no use between several.
+    """
+    is_one_node = os.environ.get("GROUP_WORLD_SIZE", "1") == "1"
+    return os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") if is_one_node else "any"
 
 
 def meet_in_store(distributed: Any, group: Any, timeout: float) -> None:
-    """Only gloo can name absent ranks itself, but every backend has a store."""
-    from mlptools.dist.group import absent_ranks
-
-    ranks, rank = distributed.get_process_group_ranks(group), distributed.get_rank()
-    number = next(_timed_barriers.setdefault(group, itertools.count()))
-    store = distributed.PrefixStore(
-        f"mlptools-barrier/{group.group_name}/{number}", distributed.distributed_c10d._get_default_store()
+    """Wait for the group's ranks, or raise a DistError that names the absent. Only gloo can name them itself."""
+    ranks = sorted(distributed.get_process_group_ranks(group))
+    # A group goes by its members: its name may be another group's too, or differ between its ranks.
+    members = hashlib.sha256(repr(ranks).encode()).hexdigest()[:16]
+    counts = _barrier_counts.setdefault(distributed.group.WORLD, collections.Counter())
+    counts[members] += 1
+    meet(
+        distributed.distributed_c10d._get_default_store(),
+        f"mlptools-barrier/{attempt_name()}/{members}/{counts[members]}",
+        distributed.get_rank(),
+        ranks,
+        timeout,
+        f"did not reach the barrier within {timeout:g} s",
     )
-    keys = {each: f"rank/{each}" for each in ranks}
+
+
+def roll_call(store: Any, rank: int, world_size: int, host: str, seconds: float, fault: str) -> tuple[str, list[int]]:
+    """Wait for all ranks as `meet` does, and return its token and the ranks that are on this host."""
+    neighbours, readers = f"neighbours/{host}", f"readers/{host}"
     try:
-        store.set(keys[rank], "")
-        if store.add("arrived", 1) == len(ranks):
-            store.compare_set("absent", "", "nobody")
-        try:
-            store.wait(["absent"], timedelta(seconds=max(timeout, 0.001)))
-        except RuntimeError:
-            # The first to give up tells the rest, so that they all name the same ranks.
-            store.compare_set("absent", "", absent_ranks(store, keys))
-        absent = store.get("absent").decode()
+        store.append(neighbours, f"{rank} ")
+        token = meet(store, "roll-call", rank, range(world_size), seconds, fault)
+        here = sorted(_read_ranks(store, neighbours))
+        if store.add(readers, 1) == len(here):
+            _delete(store, [neighbours, readers])
+    except DistError:
+        _delete(store, [neighbours])
+        raise
     except RuntimeError:
-        absent = "rank 0 (its store has gone)"
-    if absent != "nobody":
-        if rank == 0:
-            time.sleep(_LINGER_SECONDS)  # the store may end with this process, before the others have read it
-        raise DistError(f"{absent} did not reach the barrier within {timeout:g} s")
+        raise _store_has_gone(fault) from None
+    return token, here
+
+
+def meet(store: Any, name: str, rank: int, ranks: Sequence[int], seconds: float, fault: str) -> str:
+    """Wait until all `ranks` have called this with the same `name`, and return a new random token that they share.
+
+    After `seconds`, all that came raise the same DistError: the absent ranks, followed by `fault`.
+    """
+    try:
+        place = _place_without_failure(store, name)
+        store.append(f"{place}/arrivals", f"{rank} ")
+        # The list has the last word, as the count includes ranks that were killed here before a restart.
+        if store.add(f"{place}/inside", 1) >= len(ranks) and not _absent(store, place, ranks):
+            _judge(store, place, ranks, fault)
+        if not _appears(store, f"{place}/verdict", seconds):
+            is_first = store.add(f"{place}/judges", 1) == 1
+            if is_first or not _appears(store, f"{place}/verdict", _GRACE_SECONDS):
+                _judge(store, place, ranks, fault)
+        verdict = _read(store, f"{place}/verdict") or f"this rank {fault}"
+    except RuntimeError:
+        raise _store_has_gone(fault) from None
+    has_failed = not verdict.startswith(_ALL_CAME)
+    _leave(store, place, goes_last=has_failed and rank == 0)
+    if has_failed:
+        raise DistError(verdict)
+    return verdict.removeprefix(_ALL_CAME)
+
+
+def _place_without_failure(store: Any, name: str) -> str:
+    """Return the prefix for the meeting's keys, passing over any failure that killed ranks could not clear away."""
+    places = (f"{name}/{number}" for number in itertools.count())
+    return next(place for place in places if (_read(store, f"{place}/verdict") or _ALL_CAME).startswith(_ALL_CAME))
+
+
+def _judge(store: Any, place: str, ranks: Sequence[int], fault: str) -> None:
+    """Write who is absent, unless another rank has done so."""
+    verdict = _ALL_CAME + secrets.token_hex(8)
+    if absent := _absent(store, place, ranks):
+        verdict = f"{listing([f'rank {rank}' for rank in absent], most=16)} {fault}"
+        if 2 * len(absent) >= len(ranks):  # those that gave up have left no trace
+            verdict += ", or had given up before this rank came"
+    store.compare_set(f"{place}/verdict", "", verdict)
+
+
+def _leave(store: Any, place: str, goes_last: bool) -> None:
+    """Count this rank out. Rank 0 goes last after a failure, as the store may end with its process."""
+    with contextlib.suppress(RuntimeError):
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while goes_last and store.add(f"{place}/inside", 0) > 1 and time.monotonic() < deadline:
+            time.sleep(0.05)
+        if store.add(f"{place}/inside", -1) <= 0:
+            _delete(store, [f"{place}/{key}" for key in _KEYS])
+
+
+def _absent(store: Any, place: str, ranks: Sequence[int]) -> list[int]:
+    return sorted(set(ranks) - _read_ranks(store, f"{place}/arrivals"))
+
+
+def _read_ranks(store: Any, key: str) -> set[int]:
+    return set(map(int, _read(store, key).split()))
+
+
+def _read(store: Any, key: str) -> str:
+    """Return the key's value, or "" if it has none."""
+    # Unlike get, this compare_set cannot hang on a key that is deleted just after the check.
+    value: str = store.compare_set(key, "", "").decode() if store.check([key]) else ""
+    return value
+
+
+def _appears(store: Any, key: str, seconds: float) -> bool:
+    try:
+        store.wait([key], timedelta(seconds=max(seconds, 0.001)))
+    except RuntimeError:
+        return False
+    return True
+
+
+def _delete(store: Any, keys: Sequence[str]) -> None:
+    with contextlib.suppress(RuntimeError):
+        for key in keys:
+            store.delete_key(key)
+
+
+def _store_has_gone(fault: str) -> DistError:
+    return DistError(f"rank 0 (its store has gone) {fault}")

@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 from mlptools.dist.launchers import SRUN, Placement
 from mlptools.errors import DistError, import_extra, os_reason
 
-LOOPBACK = "127.0.0.1"
+LOOPBACK = "127.0.0.1"  # as a meeting's address: all ranks are on this machine
+LOCALHOST = "localhost"  # as a meeting's address: rank 0 is on this machine, but others need not be
 AGENT_STORE_VARIABLE = "TORCHELASTIC_USE_AGENT_STORE"  # "True": the launcher hosts the store, not rank 0
 
 _HABANA_DEFAULTS = ("localhost", "12345")
@@ -30,6 +31,21 @@ _JOB_VARIABLES = (
 )
 _BEACON_PORTS = range(20000, 30000)  # below the range that Linux hands to outgoing connections
 _BEACON_TRIES = 8
+_GREETING_SECONDS = 1.0
+
+
+class Deadline(NamedTuple):
+    """One time limit for all the steps of a meeting."""
+
+    seconds: float
+    end: float
+
+    @classmethod
+    def after(cls, seconds: float) -> "Deadline":
+        return cls(seconds, time.monotonic() + seconds)
+
+    def left(self) -> float:
+        return max(self.end - time.monotonic(), 0)
 
 
 class Meeting(NamedTuple):
@@ -71,7 +87,7 @@ def host_store(address: str, port: int, timeout: float) -> Meeting:
     return Meeting(store, address, port)
 
 
-def meet(placement: Placement, port: int | str | None, timeout: float) -> Meeting:
+def meet(placement: Placement, port: int | str | None, deadline: Deadline) -> Meeting:
     """`port` wins over MASTER_PORT. With neither, rank 0 takes a free port and a beacon tells the others."""
     address, given_port = _master_variables()
     if (
@@ -80,15 +96,16 @@ def meet(placement: Placement, port: int | str | None, timeout: float) -> Meetin
         and given_port
         and port in (None, given_port, _port(given_port))
     ):
-        return _connect(address, _port(given_port), timeout)
+        is_first_of_many = address == LOOPBACK and placement.local_size != placement.world_size
+        return _connect(LOCALHOST if is_first_of_many else address, _port(given_port), deadline)
     address = _master_address(placement, address)
     chosen = _port(port, "master_port") if port is not None else _port(given_port) if given_port else None
     token = _job_token(placement)
     if placement.rank != 0:
-        return _connect(address, chosen or _ask_beacon(address, token, timeout), timeout)
-    meeting = host_store(address, chosen or 0, timeout)
+        return _connect(address, chosen or _ask_beacon(address, token, deadline), deadline)
+    meeting = host_store(address, chosen or 0, deadline.seconds)
     if not chosen:
-        _start_beacon(meeting, token, callers=(placement.world_size or 1) - 1, timeout=timeout)
+        _start_beacon(meeting, token, callers=(placement.world_size or 1) - 1, timeout=deadline.seconds)
     return meeting
 
 
@@ -111,8 +128,10 @@ def _port(value: int | str, name: str = "MASTER_PORT") -> int:
 
 
 def _master_address(placement: Placement, given: str | None) -> str:
-    if placement.local_size == placement.world_size or given in ("localhost", LOOPBACK):
+    if placement.local_size == placement.world_size:
         return LOOPBACK
+    if given in (LOCALHOST, LOOPBACK):  # some operators give it to the first node of many
+        return LOCALHOST
     if given:
         if not _resolves(given):
             raise DistError(f"MASTER_ADDR is {given!r}, which this machine cannot resolve")
@@ -152,21 +171,36 @@ def _resolves(host: str) -> bool:
         return False
 
 
-def _connect(address: str, port: int, timeout: float) -> Meeting:
+def _connect(address: str, port: int, deadline: Deadline) -> Meeting:
     # TCPStore would retry too, but with a stack trace on stderr each time.
-    for _ in _attempts(timeout, f"nothing listens on {address}:{port}"):
-        with contextlib.suppress(OSError), socket.create_connection((address, port), timeout=5):
+    for patience in _attempts(deadline, f"nothing listens on {address}:{port}"):
+        with contextlib.suppress(OSError), socket.create_connection((address, port), timeout=min(patience, 5)):
             break
-    store = import_extra("torch.distributed", "torch").TCPStore(address, port, None, False, timedelta(seconds=timeout))
-    return Meeting(store, address, port)
+    store_class = import_extra("torch.distributed", "torch").TCPStore
+    stores = []
+
+    def open_store() -> None:
+        with contextlib.suppress(RuntimeError):
+            stores.append(store_class(address, port, None, False, timedelta(seconds=deadline.seconds)))
+
+    # TCPStore waits without limit for the answer to its greeting.
+    opener = threading.Thread(target=open_store, daemon=True, name="mlptools-connect")
+    opener.start()
+    opener.join(max(deadline.left(), _GREETING_SECONDS))
+    if not stores:
+        raise DistError(
+            f"what listens on {address}:{port} does not answer as rank 0's store; if another program has that port, "
+            "choose another MASTER_PORT, or unset it to have one found"
+        )
+    return Meeting(stores[0], address, port)
 
 
-def _attempts(timeout: float, failure: str) -> Iterator[None]:
-    deadline = time.monotonic() + timeout
-    while time.monotonic() < deadline:
-        yield
+def _attempts(deadline: Deadline, failure: str) -> Iterator[float]:
+    """Yield the seconds that are left, again and again, and raise when there are none."""
+    while left := deadline.left():
+        yield left
         time.sleep(0.05)
-    raise DistError(f"rank 0 was not found within {timeout:g} s: {failure}; check MASTER_ADDR and MASTER_PORT")
+    raise DistError(f"rank 0 was not found within {deadline.seconds:g} s: {failure}; check MASTER_ADDR and MASTER_PORT")
 
 
 def _job_token(placement: Placement) -> bytes:
@@ -219,10 +253,11 @@ def _start_beacon(meeting: Meeting, token: bytes, callers: int, timeout: float) 
     threading.Thread(target=serve, daemon=True, name="mlptools-beacon").start()
 
 
-def _ask_beacon(address: str, token: bytes, timeout: float) -> int:
-    for _ in _attempts(timeout, f"this job has no port on {address}"):
+def _ask_beacon(address: str, token: bytes, deadline: Deadline) -> int:
+    for _left in _attempts(deadline, f"this job has no port on {address}"):
         for port in beacon_ports(token):
-            with contextlib.suppress(OSError), socket.create_connection((address, port), timeout=1) as beacon:
+            patience = min(deadline.left(), _GREETING_SECONDS)
+            with contextlib.suppress(OSError), socket.create_connection((address, port), timeout=patience) as beacon:
                 theirs, _, store_port = beacon.recv(64).partition(b" ")
                 if theirs == token:
                     beacon.sendall(b".")

@@ -60,7 +60,7 @@ class RankTask:
             if is_slurm
             else Placement(job.global_rank, job.num_tasks, job.global_rank, job.num_tasks)
         )
-        meeting = rendezvous.meet(placement, None, MEETING_SECONDS)
+        meeting = rendezvous.meet(placement, None, rendezvous.Deadline.after(MEETING_SECONDS))
         if thread_defaults(placement.local_size or 1):
             set_threads(1)
         os.environ.update(meeting.as_variables() | placement.as_torchrun_variables())

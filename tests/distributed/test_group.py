@@ -16,8 +16,6 @@ import pytest
 import torch
 
 import mlptools
-from mlptools.dist import rendezvous
-from mlptools.dist.launchers import Placement
 from tests.helpers import PATIENCE_SECONDS, PROGRAMS, ROOT, keys, python, records, script, succeeded, wait_until
 
 PRELUDE = """
@@ -184,14 +182,6 @@ def test_a_port_that_is_taken_is_a_clear_error():
         pytest.raises(mlptools.DistError, match="cannot listen on port"),
     ):
         mlptools.setup_dist(0, 2, taken.getsockname()[1])
-
-
-def test_ranks_meet_although_their_first_port_is_anothers():
-    token = rendezvous._job_token(Placement(0, 2, 0, 2))
-    with socket.create_server(("127.0.0.1", rendezvous.beacon_ports(token)[0])):
-        host = rendezvous.meet(Placement(0, 2, 0, 2), None, 60)
-        host.store.set("key", "value")
-        assert rendezvous.meet(Placement(1, 2, 1, 2), None, 60).store.get("key") == b"value"
 
 
 @pytest.mark.parametrize(("rank", "words"), [(0, "rank 1 did not join"), (1, "rank 0 was not found")])

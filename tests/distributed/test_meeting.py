@@ -1,0 +1,205 @@
+"""Meetings in a real store, with a thread and a connection for each rank."""
+
+import contextlib
+import os
+import socket
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+import torch.distributed as dist
+
+import mlptools
+from mlptools.dist import meeting, rendezvous
+from mlptools.dist.launchers import Placement
+from tests.distributed.test_group import answers
+from tests.helpers import PATIENCE_SECONDS, run, script, succeeded
+
+
+@pytest.fixture
+def host():
+    return rendezvous.host_store(rendezvous.LOOPBACK, 0, PATIENCE_SECONDS)
+
+
+def on_ranks(host, ranks, call):
+    """Each rank's result, or the text of its DistError."""
+    stores = {rank: dist.TCPStore(host.address, host.port) for rank in ranks}
+
+    def attempt(rank):
+        try:
+            return call(stores[rank], rank)
+        except mlptools.DistError as error:
+            return str(error)
+
+    with ThreadPoolExecutor(len(ranks)) as pool:
+        return list(pool.map(attempt, ranks))
+
+
+def meeting_of(size, seconds=PATIENCE_SECONDS):
+    return lambda store, rank: meeting.meet(store, "m", rank, range(size), seconds, "is late")
+
+
+def test_meetings_leave_no_keys_whether_or_not_all_come(host):
+    (first,), (second,) = (set(on_ranks(host, range(5), meeting_of(5))) for _ in range(2))
+    assert first != second and host.store.num_keys() == 0
+    assert on_ranks(host, [0, 2, 4], meeting_of(5, 2)) == ["rank 1 and rank 3 is late"] * 3
+    assert host.store.num_keys() == 0
+    assert on_ranks(host, [1], meeting_of(5, 0.1))[0].endswith("or had given up before this rank came")
+    assert host.store.num_keys() == 0
+
+
+def test_the_roll_call_finds_each_hosts_ranks_and_leaves_no_keys(host):
+    def call(seconds):
+        return lambda store, rank: meeting.roll_call(store, rank, 5, f"node{rank % 2}", seconds, "is late")
+
+    assert [here for _, here in on_ranks(host, range(5), call(PATIENCE_SECONDS))] == [[0, 2, 4], [1, 3]] * 2 + [
+        [0, 2, 4]
+    ]
+    assert host.store.num_keys() == 0
+    assert on_ranks(host, range(4), call(2)) == ["rank 4 is late"] * 4 and host.store.num_keys() == 0
+
+
+def test_the_stores_work_is_linear_in_the_ranks(host):
+    def traffic(size):
+        sizes = []
+
+        class Metered:
+            def __init__(self, store):
+                self.store = store
+
+            def __getattr__(self, name):
+                def request(*arguments):
+                    answer = getattr(self.store, name)(*arguments)
+                    sizes.append(len(repr((arguments, answer))))
+                    return answer
+
+                return request
+
+        call = lambda store, rank: meeting.roll_call(Metered(store), rank, size, f"{rank // 4}", 2, "is late")  # noqa: E731
+        on_ranks(host, range(size), call)
+        assert set(on_ranks(host, range(1, size), call)) == {"rank 0 is late"}
+        return sum(sizes)
+
+    assert traffic(128) < 8 * 1.5 * traffic(16)
+
+
+@pytest.mark.parametrize("verdict", [None, "rank 2 is late"])
+def test_what_killed_ranks_left_behind_does_not_decide_the_next_attempt(host, verdict):
+    host.store.set("m/0/arrivals", "0 1 ")
+    host.store.add("m/0/inside", 2)
+    if verdict:
+        host.store.set("m/0/verdict", verdict)
+    assert on_ranks(host, [0, 1], meeting_of(3, 1)) == ["rank 2 is late"] * 2
+    (token,) = set(on_ranks(host, range(3), meeting_of(3)))
+    assert "late" not in token
+
+
+@pytest.mark.parametrize("store", [dist.HashStore, lambda: dist.FileStore("store", 1)])
+def test_other_kinds_of_store_serve_too(store):
+    store = store()
+    assert meeting.roll_call(store, 0, 1, "node", 5, "is late")[1] == [0]
+    with pytest.raises(mlptools.DistError, match=r"^rank 1 is late"):
+        meeting.roll_call(store, 0, 2, "node", 0.1, "is late")
+
+
+def test_groups_go_by_their_members_and_not_their_names():
+    source = """
+        setup_dist(timeout=77)
+        rank, store = get_rank(), dist.distributed_c10d._get_default_store()
+        first, second = dist.new_group([0, 1]), dist.new_group([1, 2])
+        for names in (["same"] * 3, ["a", "b", "c"]):
+            for group in (first, second):
+                if group != dist.GroupMember.NON_GROUP_MEMBER:
+                    group._set_group_name(names[rank])
+                barrier(group=group, timeout=60)
+        barrier()
+        before = store.num_keys()
+        barrier()
+        barrier(timeout=60)
+        print([store.num_keys() - before, store.timeout.total_seconds()])
+        barrier()
+    """
+    assert answers(3, source) == [[0, 77]] * 3
+
+
+def test_a_timed_barrier_survives_a_restart_by_torchrun():
+    source = """
+        import os, time, torch.distributed as dist, mlptools
+        attempt = int(os.environ["TORCHELASTIC_RESTART_COUNT"])
+        store = dist.TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]))
+        rank = int(os.environ["RANK"])
+        # gloo needs keys of its own for each attempt; the barrier gets the store that outlives them.
+        dist.init_process_group("gloo", store=dist.PrefixStore(str(attempt), store), rank=rank, world_size=2)
+        dist.distributed_c10d._get_default_store = lambda: store
+        if attempt == 0 and rank == 1:
+            time.sleep(1000)
+        mlptools.barrier(timeout=60 if attempt else 1)
+        print("passed", attempt)
+    """
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--max-restarts=1"]
+    loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    done = succeeded(run(*torchrun, *loopback, script(source), env={"GLOO_SOCKET_IFNAME": "lo"}))
+    assert done.stdout.count("passed") == 2 and "rank 1 did not reach the barrier" in done.stderr
+
+
+def test_nodes_that_count_restarts_differently_still_meet():
+    source = """
+        os.environ.update(GROUP_WORLD_SIZE="2", TORCHELASTIC_RESTART_COUNT=os.environ["RANK"])
+        setup_dist(timeout=60)
+        barrier(timeout=60)
+        print(get_world_size())
+    """
+    assert answers(2, source) == [2, 2]
+
+
+@contextlib.contextmanager
+def another_program(answer, port=0):
+    """It accepts every caller, says `answer`, and stays on the line."""
+    with socket.create_server(("127.0.0.1", port)) as listener, contextlib.ExitStack() as callers:
+
+        def serve():
+            with contextlib.suppress(OSError):
+                for _ in range(1000):
+                    caller = callers.enter_context(listener.accept()[0])
+                    with contextlib.suppress(OSError):
+                        caller.sendall(answer)
+
+        threading.Thread(target=serve, daemon=True).start()
+        yield listener.getsockname()[1]
+        listener.shutdown(socket.SHUT_RDWR)
+
+
+@pytest.mark.parametrize("answer", [b"", b"x", b"HTTP/1.1 400 Bad Request\r\n\r\n"])
+def test_the_timeout_holds_when_another_program_has_the_port(answer):
+    with another_program(answer) as port, pytest.raises(mlptools.DistError, match="another program has that port"):
+        mlptools.setup_dist(1, 2, port, timeout=1)
+
+
+@pytest.mark.parametrize("answer", [b"", b"SSH-2.0-OpenSSH 22\r\n"])
+def test_ranks_meet_although_another_program_has_the_port_that_follows_from_their_job(answer):
+    token, deadline = rendezvous._job_token(Placement(0, 2, 0, 2)), rendezvous.Deadline.after(60)
+    with another_program(answer, rendezvous.beacon_ports(token)[0]):
+        host = rendezvous.meet(Placement(0, 2, 0, 2), None, deadline)
+        host.store.set("key", "value")
+        assert rendezvous.meet(Placement(1, 2, 1, 2), None, deadline).store.get("key") == b"value"
+
+
+@pytest.mark.parametrize("address", ["localhost", "127.0.0.1"])
+@pytest.mark.parametrize("local", [(0, 1), (None, None)])
+def test_the_first_node_of_many_may_call_itself_localhost(address, local):
+    os.environ["MASTER_ADDR"] = address
+    host = rendezvous.meet(Placement(0, 2, *local), None, rendezvous.Deadline.after(5))
+    host.store.set("key", "value")
+    # A listener on 127.0.0.1 alone refuses this address, as it does the machine's public one.
+    assert dist.TCPStore("127.0.0.2", host.port, timeout=timedelta(seconds=5)).get("key") == b"value"
+    assert "NCCL_SOCKET_IFNAME" not in host.as_variables()
+
+
+def test_the_store_gets_torchs_default_timeout():
+    mlptools.setup_dist(device="cpu")
+    try:
+        assert dist.distributed_c10d._get_default_store().timeout == dist.default_pg_timeout
+    finally:
+        mlptools.cleanup_dist()
