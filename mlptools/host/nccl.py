@@ -87,7 +87,7 @@ def _kind(port: Port) -> str:
 def _configured_in_files() -> dict[str, Path]:
     """Return the file that sets each variable. NCCL applies a file's line only if the environment lacks the name."""
     users_file = Path(os.environ.get("NCCL_CONF_FILE") or os.path.expanduser("~/.nccl.conf"))
-    configured = {}
+    configured: dict[str, Path] = {}
     for path in (_SYSTEM_FILE, users_file):
         try:
             lines = path.read_text(errors="replace").splitlines()
