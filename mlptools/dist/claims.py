@@ -37,6 +37,7 @@ _MPI_LAUNCHERS = (OPEN_MPI, HYDRA, CRAY_PMI, MVAPICH2, PALS, PMIX)
 LAUNCHERS = (TORCHRUN, DEEPSPEED, LIGHTNING, *_MPI_LAUNCHERS, SRUN)
 # Scripts say "not distributed" by setting these to -1.
 _UNSET_BY_MINUS_ONE = (*TORCHRUN[1:], LIGHTNING.rank)
+_RANK_VARIABLES = {launcher.rank for launcher in LAUNCHERS} | {LIGHTNING.local_rank}
 
 
 class Claim(NamedTuple):
@@ -85,7 +86,7 @@ def is_set_by_hand(claim: Claim, environ: Mapping[str, str]) -> bool:
 
 def believed_claims(environ: Mapping[str, str]) -> list[Claim]:
     """Return the claim of the innermost launcher, then those that agree with it. Warn of any that contradicts it."""
-    claims = _claims(environ)
+    claims = _claims(environ) if any(name in environ for name in _RANK_VARIABLES) else []
     believed = [claim for claim in claims if claim.agrees_with(claims[0])]
     for other in claims:
         if other not in believed and not _may_be_inside(claims[0], other, environ):
