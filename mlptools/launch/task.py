@@ -23,6 +23,7 @@ from mlptools.records.files import default_log_path, keep_earlier_run
 _PR_SET_PDEATHSIG = 1
 _STALE_VARIABLES = (
     *(name for launcher in LAUNCHERS if launcher is not SRUN for name in launcher[1:]),
+    "MASTER_ADDR",
     "MASTER_PORT",
     rendezvous.AGENT_STORE_VARIABLE,
 )

@@ -7,6 +7,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 import torch.distributed as dist
@@ -15,7 +16,8 @@ import mlptools
 from mlptools.dist import meeting, rendezvous
 from mlptools.dist.launchers import Placement
 from tests.distributed.test_group import answers
-from tests.helpers import PATIENCE_SECONDS, run, script, succeeded
+from tests.distributed.test_launch import needs_slurm
+from tests.helpers import PATIENCE_SECONDS, cli, run, script, succeeded
 
 
 @pytest.fixture
@@ -203,3 +205,11 @@ def test_the_store_gets_torchs_default_timeout():
         assert dist.distributed_c10d._get_default_store().timeout == dist.default_pg_timeout
     finally:
         mlptools.cleanup_dist()
+
+
+@needs_slurm
+def test_slurm_mode_ignores_the_shells_address():
+    show = ["sh", "-c", "echo $MASTER_ADDR > address-$RANK"]
+    launch = ["launch", "--mode", "slurm", "--nproc", 2, "--nodes", 2, "--", *show]
+    succeeded(cli(*launch, env={"MASTER_ADDR": "127.0.0.99"}))
+    assert Path("address-0").read_text() == Path("address-1").read_text() != "127.0.0.99\n"
