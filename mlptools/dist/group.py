@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from mlptools.dist import devices, rendezvous
 from mlptools.dist.gpus import Gpu
-from mlptools.dist.launchers import Placement, launcher_placement
+from mlptools.dist.launchers import LIGHTNING, Placement, launcher_placement
+from mlptools.dist.lightning_guard import guard_lone_group
 from mlptools.dist.meeting import attempt_name, roll_call
 from mlptools.dist.ranks import current_placement, get_world_size, live_distributed, placement_as, remember_placement
 from mlptools.dist.sync import current_device
@@ -74,6 +75,8 @@ def setup_dist(
     except BaseException:
         _restore_variables()
         raise
+    if placement.world_size == 1:
+        guard_lone_group(distributed.group.WORLD)
     if rank is not None and placement.launcher is None and placement.world_size != 1:
         remember_placement(placement)
     return chosen.torch_device()  # type: ignore[no-any-return]
@@ -103,6 +106,9 @@ def _gather(
 ) -> tuple[rendezvous.Meeting, Any, Placement]:
     """Meet the other ranks. Return where, a store for this group alone, and the placement with its local values."""
     generation, deadline = next(_generations), rendezvous.Deadline.after(seconds)
+    fault = f"did not join within {seconds:g} s"
+    if placement.launcher is LIGHTNING:
+        fault += " (Lightning's own launcher starts a node's other ranks only later; with it, remove setup_dist())"
 
     def attempt() -> tuple[rendezvous.Meeting, Any, Placement]:
         meeting = rendezvous.meet(placement, port, deadline)
@@ -112,7 +118,7 @@ def _gather(
             placement.world_size or 1,
             socket.gethostname(),
             deadline.left(),
-            f"did not join within {seconds:g} s",
+            fault,
         )
         store, placed = distributed.PrefixStore(f"mlptools/{token}", meeting.store), _with_local_values(placement, here)
         if meeting.address == rendezvous.LOCALHOST and placed.local_size == placed.world_size:
