@@ -128,9 +128,13 @@ def best_device() -> Device:
 
 
 def _gpu_type() -> str:
-    """Return torch's name for the GPUs that it was built for, which for ROCm is "cuda" too."""
-    accelerator = import_extra("torch", "torch").accelerator.current_accelerator()
-    return str(accelerator.type) if accelerator and accelerator.type in GPU_BACKENDS else "cuda"
+    """Return torch's name for this machine's GPUs. It is "cuda" for ROCm too, and where there are none."""
+    torch = import_extra("torch", "torch")
+    # torch 2.6's accelerator module initialises CUDA when it is asked, and raises if there is no accelerator to name.
+    if torch.cuda.is_available() or not torch.accelerator.is_available():
+        return "cuda"
+    kind: str = torch.accelerator.current_accelerator().type
+    return kind if kind in GPU_BACKENDS else "cuda"
 
 
 def _is_hpu_initialized(torch: Any) -> bool:

@@ -7,7 +7,7 @@ import pytest
 
 from tests.helpers import PROGRAMS, ROOT, python, run, succeeded
 
-STAND_IN = {"PYTHONPATH": str(ROOT / "tests/stand_in")}
+STAND_IN = {"PYTHONPATH": f"{ROOT}:{ROOT}/tests/stand_in"}
 IN_ORDER, REVERSED = [0, 1, 2, 3], [3, 2, 1, 0]
 
 
@@ -39,6 +39,11 @@ def test_each_rank_keeps_the_gpu_that_it_chose(kind, launcher):
     assert seen("bound", "waited") == seen("named", "barrier") == [[index] for index in REVERSED]
     assert seen("bound", "barrier") == seen("gloo", "barrier") == [None] * 4
     assert seen("gloo", "tensor") == ["cpu"] * 4
+
+
+def test_a_machine_without_a_gpu_gets_the_cpu():
+    source = "import mlptools; print(mlptools.setup_dist())"
+    assert succeeded(python(source, env=STAND_IN | {"CUDA_VISIBLE_DEVICES": ""})).stdout == "cpu\n"
 
 
 def test_a_local_rank_beyond_the_visible_gpus():

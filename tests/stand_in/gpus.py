@@ -23,6 +23,7 @@ class Gpus:
         for name in ("current_device", "set_device", "get_device_name", "synchronize"):
             setattr(module, name, getattr(self, name))
         torch._C._cuda_hasPrimaryContext = self.contexts.__contains__
+        torch.accelerator.is_available = lambda: True
         torch.accelerator.current_accelerator = lambda: torch.device(kind)
         torch.Tensor.to = lambda tensor, device: self._move(torch.device(device)) or tensor
         dist.init_process_group, dist.barrier = self._init_process_group, self._barrier
