@@ -108,8 +108,8 @@ class Gpu:
 def _tell_choice(store: Any, has_chosen: bool, ranks: int) -> None:
     if has_chosen:
         store.set("gpu/any-chosen", "yes")
-    if store.add("gpu/told", 1) >= ranks:
-        store.compare_set("gpu/any-chosen", "", "no")
+    if store.add("gpu/told", 1) >= ranks and not store.check(["gpu/any-chosen"]):
+        store.set("gpu/any-chosen", "no")  # compare_set would not wake the ranks that wait on torch's older server
 
 
 def _has_any_rank_chosen(store: Any) -> bool:
