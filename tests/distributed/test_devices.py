@@ -43,7 +43,7 @@ def test_each_rank_keeps_the_gpu_that_it_chose(kind, launcher):
 
 def test_a_machine_without_a_gpu_gets_the_cpu():
     source = "import mlptools; print(mlptools.setup_dist())"
-    assert succeeded(python(source, env=STAND_IN | {"CUDA_VISIBLE_DEVICES": ""})).stdout == "cpu\n"
+    assert succeeded(python(source, env={"PYTHONPATH": str(ROOT), "CUDA_VISIBLE_DEVICES": ""})).stdout == "cpu\n"
 
 
 def test_a_local_rank_beyond_the_visible_gpus():
