@@ -2,13 +2,14 @@
 
 import importlib.util
 import operator
+import os
 import random
 import sys
 from typing import TYPE_CHECKING, Any
 
 from mlptools import messages
 from mlptools.dist.devices import device_in_use
-from mlptools.dist.ranks import current_placement, get_rank
+from mlptools.dist.ranks import has_other_ranks, rank_for_logging
 from mlptools.dist.sync import current_device, from_rank_0, largest, usable_distributed
 from mlptools.errors import import_extra
 
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
     import torch
 
 _PIECE_BITS = 31
+_STREAM_VARIABLE = "MLPTOOLS_STREAM"  # in the environment, where a spawned DataLoader worker finds it too
+
+_applied: dict[int, int] = {}  # the last seed given to seed_everything, by the seed that torch got from it
 
 
 def draw_seed() -> int:
@@ -36,13 +40,13 @@ def broadcast_seeds(seed: int | None, device: "torch.device | str | int | None" 
     own %= 1 << chosen.seed_bits
 
     is_shared = usable_distributed() is not None
-    culprit = largest(get_rank() + 1 if fault else 0, chosen) if is_shared else 0
+    culprit = largest(rank_for_logging() + 1 if fault else 0, chosen) if is_shared else 0
     if fault:
         raise fault
     if culprit:
         raise ValueError(f"rank {culprit - 1} was given a seed that is not a whole number from 0 to 2**64 - 1")
     if not is_shared:
-        if (current_placement().world_size or 2) > 1:
+        if has_other_ranks():
             messages.warn(
                 "the seed was not shared: there are several ranks but no process group yet; call setup_dist() first"
             )
@@ -52,26 +56,50 @@ def broadcast_seeds(seed: int | None, device: "torch.device | str | int | None" 
     return sum(piece << shift for piece, shift in zip(pieces, shifts, strict=True))
 
 
-def seed_everything(seed: int, *, per_rank: bool = True) -> int:
+def seed_everything(seed: int, *, per_rank: bool = True, stream: int | None = None) -> int:
     """Seed random, numpy, torch and the device, and return `seed`.
 
-    Each rank gets its own independent streams. With `per_rank=False` all get rank 0's, as is needed to build
-    one model on every rank without DistributedDataParallel's broadcast.
+    Each rank gets its own independent streams. Ranks that pass the same `stream` number share theirs, as the ranks
+    of a tensor-parallel group must. With `per_rank=False`, all ranks get rank 0's.
     """
     seed = _validated(seed)
+    if stream is None:
+        os.environ.pop(_STREAM_VARIABLE, None)
+        stream = rank_for_logging() if per_rank else 0
+    else:
+        stream = _validated(stream, "stream")
+        os.environ[_STREAM_VARIABLE] = str(stream)
     has_torch = sys.modules.get("torch") or ("torch" not in sys.modules and importlib.util.find_spec("torch"))
-    torch_seed = _seed_python_and_numpy(seed, (get_rank() if per_rank else 0,))
+    torch_seed = _seed_python_and_numpy(seed, (stream,))
     if has_torch:
         import_extra("torch", "torch").manual_seed(torch_seed)  # CUDA too
         (current_device(None, False) if usable_distributed() else device_in_use("hccl")).seed(torch_seed)
+        _applied.clear()
+        _applied[torch_seed] = seed
     return seed
 
 
 def seed_worker(worker_id: int) -> None:
-    """A DataLoader's `worker_init_fn`: independent streams for each rank, worker and epoch."""
+    """Give a DataLoader's worker its own streams for each rank (or `stream`) and epoch, as its `worker_init_fn`."""
     torch = import_extra("torch", "torch")
+    place = int(os.environ.get(_STREAM_VARIABLE) or rank_for_logging()), worker_id
     # The loader has seeded this worker from the main process's generator, anew for each epoch.
-    torch.default_generator.manual_seed(_seed_python_and_numpy(torch.initial_seed(), (get_rank(), worker_id)))
+    torch.default_generator.manual_seed(_seed_python_and_numpy(torch.initial_seed(), place))
+
+
+def seeds_in_use() -> dict[str, int]:
+    """Return the seed behind each generator that still shows it: torch's always, and numpy's until its first draw."""
+    import numpy
+
+    seeds = {}
+    if torch := sys.modules.get("torch"):
+        seeds["torch"] = _applied.get(torch.initial_seed(), torch.initial_seed())
+    state: Any = numpy.random.get_state(legacy=False)
+    if state["bit_generator"] == "MT19937":
+        words = state["state"]["key"]  # which begin with the seed
+        if numpy.array_equal(words, numpy.random.RandomState(int(words[0])).get_state()[1]):  # type: ignore[index]
+            seeds["numpy"] = int(words[0])
+    return seeds
 
 
 def _seed_python_and_numpy(entropy: int, place: tuple[int, ...]) -> int:
@@ -84,10 +112,10 @@ def _seed_python_and_numpy(entropy: int, place: tuple[int, ...]) -> int:
     return int(for_torch.generate_state(1, numpy.uint64)[0])
 
 
-def _validated(seed: Any) -> int:
+def _validated(seed: Any, name: str = "seed") -> int:
     if isinstance(seed, bool) or not hasattr(seed, "__index__"):
-        raise TypeError(f"the seed is {seed!r}, expected a whole number from 0 to 2**64 - 1")
+        raise TypeError(f"the {name} is {seed!r}, expected a whole number from 0 to 2**64 - 1")
     number = operator.index(seed)
     if not 0 <= number < 2**64:
-        raise ValueError(f"the seed is {number}, expected a whole number from 0 to 2**64 - 1")
+        raise ValueError(f"the {name} is {number}, expected a whole number from 0 to 2**64 - 1")
     return number
