@@ -22,7 +22,19 @@ def format_record(namespace: Any, time_ms: Any, event_type: str, key: Any, value
         "value": value,
         "metadata": metadata,
     }
-    return _PREFIX + json.dumps(fields)
+    try:
+        return _PREFIX + json.dumps(fields)
+    except ValueError:  # an integer with more digits than Python will print
+        return _PREFIX + json.dumps({name: _encodable(part, key) for name, part in fields.items()})
+
+
+def _encodable(value: Any, key: Any) -> Any:
+    try:
+        json.dumps(value)
+    except ValueError:
+        is_mapping = isinstance(value, dict)
+        return {name: _encodable(part, key) for name, part in value.items()} if is_mapping else _as_text(value, key)
+    return value
 
 
 def plain(value: Any, key: Any) -> Any:
