@@ -1,12 +1,15 @@
-"""Run one last action on SIGTERM, even while the main thread is stuck in a collective."""
+"""Learn of SIGTERM without taking it from the framework, and log it where it would end the process at once."""
 
 import contextlib
 import os
+import select
 import signal
 import threading
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
+
+from mlptools import messages
 
 _HEAD_START_SECONDS = 0.5
 
@@ -15,26 +18,31 @@ _masks_before_fork: dict[int, Any] = {}
 
 
 class SigtermGuard:
-    """Afterwards the signal does what it did before: it ends the process, or calls the earlier handler.
+    """Notes that SIGTERM came. Only where no other handler is set does it call `last_action` and end the process.
 
-    Python runs handlers only between the main thread's bytecodes. A thread on the wakeup pipe steps in when
-    the main thread does not come back from C++. `action` may be called twice.
+    Python writes each handled signal to a wakeup pipe, whoever's handler it is. So the pipe tells of a signal that
+    a later handler takes, and of one that waits for a main thread which is stuck in C++.
     """
 
-    def __init__(self, action: Callable[[], None]) -> None:
-        self._action = action
+    def __init__(self, last_action: Callable[[], None]) -> None:
+        self._last_action = last_action  # it may be called twice
         self._previous: Any = None
         self._pipe: tuple[int, int] | None = None
+        self._pipe_lock = threading.RLock()
+        self._has_come = False
         self._was_handled = threading.Event()
 
     def install(self) -> None:
         global _active
-        previous = signal.getsignal(signal.SIGTERM)
-        if threading.current_thread() is not threading.main_thread() or previous in (signal.SIG_IGN, None):
+        if threading.current_thread() is not threading.main_thread():
+            messages.warn("SIGTERM cannot be logged, as the run is entered outside the main thread")
+            return
+        if (previous := signal.getsignal(signal.SIGTERM)) in (signal.SIG_IGN, None):
             return
         _active, self._previous = self, previous
         signal.signal(signal.SIGTERM, self._on_signal)
         reader, writer = os.pipe()
+        os.set_blocking(reader, False)
         os.set_blocking(writer, False)
         if (taken := signal.set_wakeup_fd(writer, warn_on_full_buffer=False)) != -1:
             signal.set_wakeup_fd(taken)  # an event loop needs it
@@ -49,40 +57,66 @@ class SigtermGuard:
         if _active is not self:
             return
         _active = None
-        if self._is_in_charge():
+        if threading.current_thread() is not threading.main_thread():
+            return  # the handler stays, and from now on does what the earlier one did
+        if self._is_current_handler():
             signal.signal(signal.SIGTERM, self._previous)
         if self._pipe:
             if (current := signal.set_wakeup_fd(-1)) != self._pipe[1]:
                 signal.set_wakeup_fd(current)
             os.close(self._pipe[1])
 
-    def _is_in_charge(self) -> bool:
+    def has_come(self) -> bool:
+        """Return whether SIGTERM has reached this process since `install`."""
+        if _active is self and self._pipe:
+            self._read_pipe(self._pipe[0])
+        return self._has_come
+
+    def may_have_missed_it(self) -> bool:
+        """Return whether another handler has the signal while the wakeup pipe is not there to tell of it."""
+        is_handled = callable(signal.getsignal(signal.SIGTERM))
+        return is_handled and not self._is_current_handler() and self._pipe is None
+
+    def _is_current_handler(self) -> bool:
         return bool(signal.getsignal(signal.SIGTERM) == self._on_signal)
 
+    def _would_end_the_process(self) -> bool:
+        # A container's first process ignores a signal for which it has no handler.
+        return self._is_current_handler() and not callable(self._previous) and os.getpid() != 1
+
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        self._has_come = True
         self._was_handled.set()
-        try:
-            if _active is self:  # a later handler may chain to this one in a forked child
-                self._action()
-        finally:
-            if callable(self._previous):
-                self._previous(number, frame)
-            else:
+        if callable(self._previous):
+            self._previous(number, frame)
+        elif self._would_end_the_process():
+            try:
+                if _active is self:
+                    self._last_action()
+            finally:
                 signal.signal(number, signal.SIG_DFL)
                 signal.raise_signal(number)
 
+    def _read_pipe(self, reader: int) -> bytes | None:
+        """Return the signals that have come, None if there are none, and nothing once the pipe is closed."""
+        with self._pipe_lock:
+            try:
+                numbers = os.read(reader, 65536)
+            except BlockingIOError:
+                return None
+            self._has_come |= signal.SIGTERM in numbers
+            return numbers
+
     def _watch(self, reader: int) -> None:
-        with open(reader, "rb", buffering=0) as pipe:
-            while numbers := pipe.read(64):
-                if (
-                    signal.SIGTERM in numbers
-                    and not self._was_handled.wait(_HEAD_START_SECONDS)
-                    and self._is_in_charge()
-                ):
-                    with contextlib.suppress(Exception):
-                        self._action()
-                    if not callable(self._previous):
-                        os._exit(128 + signal.SIGTERM)
+        poll = select.poll()
+        poll.register(reader)
+        while poll.poll() and (numbers := self._read_pipe(reader)) != b"":
+            is_fatal = numbers and signal.SIGTERM in numbers and self._would_end_the_process()
+            if is_fatal and not self._was_handled.wait(_HEAD_START_SECONDS) and self._would_end_the_process():
+                with contextlib.suppress(Exception):
+                    self._last_action()
+                os._exit(128 + signal.SIGTERM)
+        os.close(reader)
 
 
 def _before_fork() -> None:
