@@ -36,16 +36,16 @@ class Progress(Struct, frozen=True):
     fraction: float | None  # of the way from the first evaluation to the target
 
 
-def check_before_start(path: str, options: CheckOptions) -> list[Finding]:
+def check_before_start(path: str, contents: bytes, options: CheckOptions) -> list[Finding]:
     """What already dooms the run, and which required settings are still missing."""
     checker = LogChecker(path, options)
-    checker.read_file()
+    checker.feed(contents)
     return checker.so_far() + _settings_to_come(checker, is_advisory=False)
 
 
-def has_reached_target(path: str, options: CheckOptions) -> bool:
-    checker = LogChecker(path, options)
-    checker.read_file()
+def has_reached_target(contents: bytes, options: CheckOptions) -> bool:
+    checker = LogChecker("", options)
+    checker.feed(contents)
     checker.finish()
     target = checker.case.target if checker.case else None
     return bool(target and target.is_real and target.reached)

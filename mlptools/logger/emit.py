@@ -10,13 +10,22 @@ from typing import Any
 
 from mlperf_logging import mllog
 
+from mlptools import messages
 from mlptools.logger import outputs
+from mlptools.logger.journal import journal
+from mlptools.logger.logfile import RUN_SEED_VARIABLE, log_file
+from mlptools.records.decode import MAX_RECORD_BYTES
 from mlptools.records.encode import format_record, plain
+from mlptools.records.files import JOB_SCRIPT_KEYS
 
 shared_logger: Any = mllog.get_mllogger()
 
-_OWN_FOLDER = os.path.dirname(__file__) + os.sep
-_CONTEXTLIB = os.path.join(os.path.dirname(os.__file__), "contextlib.py")
+_SKIPPED_FILES = (
+    os.path.dirname(__file__) + os.sep,
+    os.path.dirname(mllog.__file__) + os.sep,
+    os.path.join(os.path.dirname(os.__file__), "contextlib.py"),
+)
+_LARGE_RECORD_BYTES = 64 * 1024
 
 
 def emit(
@@ -29,7 +38,7 @@ def emit(
     stack_offset: int | None = None,
     clear_line: bool | None = None,
 ) -> None:
-    """mllog's `event`, `start` and `end` in one, without their costly reading of the caller's source."""
+    """Log one record, in the bytes that mllog's `event`, `start` or `end` would write for it."""
     mllogger = shared_logger
     # Before the time is taken: reading a tensor waits for the device to produce it.
     key, value = plain(key, "a key"), plain(value, key)
@@ -53,14 +62,35 @@ def emit(
     elif metadata:
         outputs.write(logger, logging.WARNING, "\nMetadata is not dictionary, ignored.")
     line = format_record(namespace, time_ms, event_type, key, value, fields)
+    if len(line) > _LARGE_RECORD_BYTES:
+        _warn_of_size(key, len(line))
+    journal.add(key, f"{line}\n".encode())
     is_cleared = mllogger.default_clear_line if clear_line is None else clear_line
     outputs.write(logger, logging.INFO, "\n" + line if is_cleared else line)
+    if key == "run_stop" and RUN_SEED_VARIABLE not in os.environ:
+        log_file.release()
+    elif not str(key).startswith(JOB_SCRIPT_KEYS):
+        log_file.mark_live()
+
+
+def callers_place() -> str:
+    """Return the file and line of the code that called the logger."""
+    frame = _caller(1)
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def _warn_of_size(key: Any, size: int) -> None:
+    effect = "which mlptools check refuses" if size > MAX_RECORD_BYTES else "which can hold up the official checker"
+    messages.warn_once(
+        f"{key}: the value is too large, over {_LARGE_RECORD_BYTES // 1024} KiB, {effect}; "
+        "log a summary of it, such as its mean"
+    )
 
 
 def _caller(stack_offset: int) -> FrameType:
-    """Offset 1 is the first frame outside the logger, however many helpers lie between."""
-    frame = sys._getframe(2)
-    while frame.f_back and frame.f_code.co_filename.startswith((_OWN_FOLDER, _CONTEXTLIB)):
+    """Return the frame that a record names. Offset 1 is the first outside the logger, however deep that is."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(_SKIPPED_FILES):
         frame = frame.f_back
     for _ in range(stack_offset - 1):
         frame = frame.f_back or frame

@@ -1,16 +1,20 @@
 """`ssd_print`, and mllog's shared logger with the same file and the same care for values."""
 
+import logging
 import os
 from typing import TYPE_CHECKING, Any
 
 from mlperf_logging.mllog import constants
 
 from mlptools import settings
-from mlptools.dist.ranks import get_rank
-from mlptools.dist.sync import barrier
-from mlptools.logger import outputs, preflight
-from mlptools.logger.emit import emit, shared_logger
-from mlptools.records.encode import plain
+from mlptools.dist.ranks import rank_for_logging
+from mlptools.dist.sync import barrier, usable_distributed
+from mlptools.logger import preflight
+from mlptools.logger.agreement import decision_of_rank_0
+from mlptools.logger.emit import callers_place, emit, shared_logger
+from mlptools.logger.logfile import RUN_SEED_VARIABLE
+from mlptools.logger.pairing import paired
+from mlptools.logger.waiting import waiting_in
 
 if TYPE_CHECKING:
     import torch
@@ -33,27 +37,36 @@ def ssd_print(
     The other arguments are those of mllog's `event`: key, value, metadata, namespace, time_ms, stack_offset
     and clear_line. `event_type` may be mllog_const.INTERVAL_START or INTERVAL_END.
     """
-    if (args[0] if args else kwargs.get("key")) == "run_start":
-        _check_if_asked(together=sync)
-    if sync:
-        barrier(device, use_hpu)
-    if all_ranks or get_rank() == 0:
+    key = args[0] if args else kwargs.get("key")
+    starts_clock = isinstance(key, str) and key == "run_start"
+    if sync and usable_distributed():
+        name, place = f"ssd_print(key={key!r})", callers_place()
+        with waiting_in(f"{name} at {place}"), paired(name, place, starts_clock, all_ranks):
+            if starts_clock:
+                preflight.check_in_mode(_mode_if_asked(), preflight.Rules(), decision_of_rank_0)
+            barrier(device, use_hpu)
+    else:
+        if starts_clock:
+            if sync:
+                preflight.require_group(_mode_if_asked())
+            preflight.check_in_mode(_mode_if_asked(), preflight.Rules())
+        if sync:
+            barrier(device, use_hpu)
+    if all_ranks or rank_for_logging() == 0:
         emit(event_type, *args, **kwargs)
 
 
-def _check_if_asked(together: bool) -> None:
-    if os.environ.get(settings.MODE_VARIABLE):
-        preflight.check_in_mode(settings.check_mode(), preflight.Rules(), together)
+def _mode_if_asked() -> str:
+    return settings.check_mode() if os.environ.get(settings.MODE_VARIABLE) else "off"
 
 
-def _log_with_care(event_type: str, key: Any, value: Any = None, metadata: Any = None, **options: Any) -> None:
-    """Stands before mllog's own code, which `mllogger.event`, `start` and `end` all run through."""
-    if key == "run_start":
-        _check_if_asked(together=False)
-    outputs.prepare(mllogger.logger)
-    offset = mllogger.default_stack_offset if options.get("stack_offset") is None else options["stack_offset"]
-    options |= {"stack_offset": offset + 1, "time_ms": plain(options.get("time_ms"), key)}
-    type(mllogger)._log_helper(mllogger, event_type, key, plain(value, key), plain(metadata, key), **options)
+def _log_for_mllog(event_type: str, key: Any, *args: Any, **kwargs: Any) -> None:
+    """Log what `mllogger.event`, `start` and `end` are given."""
+    # Scripts silence mllog on the ranks that should not log. Inside a Run, rank 0 is known to be one that should.
+    if mllogger.logger.isEnabledFor(logging.INFO) or (RUN_SEED_VARIABLE in os.environ and rank_for_logging() == 0):
+        if isinstance(key, str) and key == "run_start":
+            preflight.check_in_mode(_mode_if_asked(), preflight.Rules())
+        emit(event_type, key, *args, **kwargs)
 
 
-mllogger._log_helper = _log_with_care
+mllogger._log_helper = _log_for_mllog

@@ -1,4 +1,4 @@
-"""The log file, and the care that keeps mllog's handlers from doubling records or ending a run."""
+"""Keep mllog's handlers from doubling records, losing them or ending a run."""
 
 import atexit
 import contextlib
@@ -7,89 +7,20 @@ import functools
 import logging
 import os
 import sys
-import time
 from typing import Any
 
 from mlptools import messages
-from mlptools.dist.ranks import get_rank
 from mlptools.errors import os_reason
-from mlptools.records.files import default_log_path, holds_a_run
+from mlptools.logger.logfile import log_file
 
-_LARGEST_BACKLOG = 64 * 2**20
 _STOCK_HANDLERS = (logging.StreamHandler, logging.FileHandler)
 
-
-class LogFile(logging.Handler):
-    """Opened at the first record. Each record is one unbuffered, appending write.
-
-    So it survives SIGKILL, cannot be torn by other ranks, and is not written again by a forked child.
-    What cannot be written is kept, and tried again with the next record.
-    """
-
-    def __init__(self) -> None:
-        super().__init__(logging.INFO)
-        self._path: str | None = None
-        self._descriptor: int | None = None
-        self._backlog = b""
-        self._has_complained = False
-        self.is_redundant = False  # stdout leads to the same file
-        self.since_ms = int(time.time() * 1000)  # older records are an earlier run's
-
-    @property
-    def path(self) -> str:
-        return self._path or os.path.abspath(default_log_path())
-
-    def switch_to(self, path: str | None) -> None:
-        """None goes back to $COMPLIANCE_FILE. The file is opened anew, as it may have been renamed."""
-        if self._descriptor is not None:
-            os.close(self._descriptor)
-        self._path, self._descriptor, self._has_complained = path and os.path.abspath(path), None, False
-
-    def forget_backlog(self) -> None:
-        self._backlog = b""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.append(record.getMessage() + "\n")
-
-    def append(self, line: str) -> None:
-        if self.is_redundant:
-            return
-        data, self._backlog = self._backlog + line.encode(errors="replace"), b""
-        try:
-            if self._descriptor is None:
-                self._descriptor = self._open()
-            while data:
-                data = data[os.write(self._descriptor, data) :]
-        except OSError as error:
-            self._backlog = data[:_LARGEST_BACKLOG] + self._backlog
-            if not self._has_complained:
-                self._has_complained = True
-                messages.warn(f"cannot write to {self.path}: {os_reason(error)}. Records still go to stdout")
-
-    def _open(self) -> int:
-        path = self._path = self.path
-        if get_rank() == 0 and holds_a_run(path, self.since_ms):
-            messages.warn(f"{path} already holds a run; this one is appended, and two runs in a file fail the check")
-        with contextlib.suppress(OSError):
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-        opened = [os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)]
-        while opened[-1] <= 2:  # the number of a closed stdout, whose handler would then write here too
-            opened.append(os.dup(opened[-1]))
-        for spare in opened[:-1]:
-            os.close(spare)
-        return opened[-1]
-
-
-log_file = LogFile()
 _prepared: tuple[logging.Logger, list[logging.Handler]] | None = None
 _failed_handlers: set[logging.Handler] = set()
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=log_file.forget_backlog)
 
-
-def prepare(logger: logging.Logger) -> None:
-    """Called before each record, since mllog.config may have changed the logger or its handlers."""
+def _prepare(logger: logging.Logger) -> None:
+    """Put the log file first among the logger's handlers, and drop any that would write a record twice."""
     global _prepared
     if _prepared is not None and _prepared[0] is logger and _prepared[1] == logger.handlers:
         return
@@ -113,10 +44,9 @@ def prepare(logger: logging.Logger) -> None:
 
 
 def write(logger: logging.Logger, level: int, text: str) -> None:
-    """To the logger's handlers. Not through logger.log: silencing other libraries must not cost the log."""
-    prepare(logger)
-    if level < logger.level:
-        return
+    """Hand text to the logger's handlers, whatever the logger's level: quietening libraries must not cost the log."""
+    _prepare(logger)  # each time, since mllog.config may have changed the logger or its handlers
+    log_file.level = logging.NOTSET
     if logger.filters or logger.propagate or not all(map(_is_stock, logger.handlers)):
         logger.disabled = False  # as logging.config.dictConfig leaves every logger that it does not name
         logger.handle(logger.makeRecord(logger.name, level, "mllog", 0, text, (), None))
@@ -138,7 +68,7 @@ def _is_stock(handler: Any) -> bool:
 
 def _write_line(handler: Any, line: str) -> None:
     if handler is log_file:
-        log_file.append(line)
+        log_file.append(line.encode(errors="replace"))
         return
     try:
         handler.stream.write(line)
@@ -147,11 +77,10 @@ def _write_line(handler: Any, line: str) -> None:
         _complain_once(handler)
 
 
-def switch_file(logger: logging.Logger, path: str | None) -> None:
+def notice_new_file() -> None:
+    """Have the handlers compared with the log file again before the next record."""
     global _prepared
-    log_file.switch_to(path)
     _prepared = None
-    prepare(logger)
 
 
 def _identity(path_or_stream: Any) -> tuple[int, int] | None:

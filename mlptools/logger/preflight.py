@@ -1,14 +1,20 @@
 """Check the log just before the clock starts, while a mistake costs a minute and not a run."""
 
 import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from mlptools import messages
-from mlptools.dist.ranks import get_rank
+from mlptools.dist.ranks import has_other_ranks, rank_for_logging
 from mlptools.dist.sync import barrier, current_device, from_rank_0, usable_distributed
-from mlptools.errors import CheckError, DoomedRunError
-from mlptools.logger.outputs import log_file
+from mlptools.errors import DoomedRunError
+from mlptools.logger.emit import callers_place
+from mlptools.logger.journal import is_course_key, journal
+from mlptools.logger.logfile import log_file
+from mlptools.logger.waiting import waiting_in
+from mlptools.records import files
 from mlptools.records.reader import StrPath
+from mlptools.records.record import TOKEN
 from mlptools.text import printable
 
 if TYPE_CHECKING:
@@ -32,34 +38,46 @@ def check_so_far(*, strict: bool = False, ruleset: str | None = None, rules: Str
     Call it on every rank, before logging run_start. Rank 0 checks, warns and gets the findings; the others get
     an empty list. With `strict`, any error or warning raises DoomedRunError on every rank.
     """
-    return check_in_mode("strict" if strict else "warn", Rules(ruleset, rules), together=strict)
+    if not strict:
+        return check_in_mode("warn", Rules(ruleset, rules))
+    with waiting_in(f"check_so_far(strict=True) at {callers_place()}"):
+        barrier()  # other ranks' records must be in the file
+        return check_in_mode("strict", Rules(ruleset, rules), broadcast_decision)
 
 
-def check_in_mode(mode: str, rules: Rules, together: bool) -> "list[Finding]":
-    """`together`: every rank is making this call, so they can wait for each other and share the outcome."""
+def check_in_mode(mode: str, rules: Rules, agree: Callable[[bool], bool] = bool) -> "list[Finding]":
+    """Check on rank 0, and in strict mode stop a doomed run. `agree` gives every rank that calls it rank 0's answer."""
     if mode == "off":
         return []
-    if together:
-        barrier()  # other ranks' records must be in the file
-    findings, reasons = _examine(rules) if get_rank() == 0 else ([], [])
-    if mode == "strict":
-        is_doomed = bool(reasons)
-        if together and usable_distributed():
-            is_doomed = bool(from_rank_0([is_doomed], current_device(None, False))[0])
-        if is_doomed:
-            raise DoomedRunError(f"stopped before run_start: {'; '.join(reasons) or 'rank 0 says why'}")
+    findings, reasons = _examine(rules) if rank_for_logging() == 0 else ([], [])
+    if mode == "strict" and agree(bool(reasons)):
+        raise DoomedRunError(f"stopped before run_start: {'; '.join(reasons) or 'rank 0 says why'}")
     return findings
 
 
+def broadcast_decision(decision: bool) -> bool:
+    """Return rank 0's `decision`. Every rank must call it."""
+    return bool(from_rank_0([decision], current_device(None, False))[0]) if usable_distributed() else decision
+
+
+def require_group(mode: str) -> None:
+    """Warn, or in strict mode stop, if the clock is about to start on several ranks that cannot wait for each other."""
+    if has_other_ranks() and not usable_distributed():
+        reason = (
+            "the ranks are not synchronised: there are several but no process group, so some may train before "
+            "run_start; call setup_dist() first"
+        )
+        if mode == "strict":
+            raise DoomedRunError(f"stopped before run_start: {reason}")
+        messages.warn(reason)
+
+
 def _examine(rules: Rules) -> "tuple[list[Finding], list[str]]":
-    """The findings, and the reasons to stop. It never raises, as the other ranks are waiting."""
+    """Return the findings, and the reasons to stop. It never raises, as the other ranks are waiting."""
     from mlptools.check.live import check_before_start
 
-    path = log_file.path
     try:
-        if not os.path.isfile(path):
-            raise CheckError(f"{path} is not a file that can be read back")
-        findings = check_before_start(path, rules.options())
+        findings = check_before_start(log_file.path, _run_so_far(), rules.options())
     except Exception as error:
         reason = f"the log could not be checked: {error}"
         messages.warn(printable(reason))
@@ -68,3 +86,24 @@ def _examine(rules: Rules) -> "tuple[list[Finding], list[str]]":
         say = messages.info if finding.severity == "note" else messages.warn
         say(printable(f"{finding.place}: {finding.severity}: {finding.message} [{finding.rule}] {finding.help}"))
     return findings, [finding.message for finding in findings if finding.severity != "note"]
+
+
+def _run_so_far() -> bytes:
+    """Return this process's records, and those of its job for keys that it leaves to others, such as cache_clear.
+
+    Where the file has them all, each is on the line that it has there.
+    """
+    entries = journal.entries()
+    entries = entries[max((index + 1 for index, each in enumerate(entries) if each.key == "run_stop"), default=0) :]
+    own, own_keys = {entry.line for entry in entries}, {str(entry.key) for entry in entries}
+    by_number: dict[int, bytes] = {}
+    for record in files.readable_records(log_file.path):
+        line = TOKEN + record.raw + b"\n"
+        is_from_job = record.time_ms >= journal.since_ms or record.key.startswith(files.JOB_SCRIPT_KEYS)
+        if line in own or (is_from_job and record.key not in own_keys and not is_course_key(record.key)):
+            by_number[record.line] = line
+        elif record.key in files.AFTER_INIT_KEYS:  # all before it was another run's
+            by_number = {number: each for number, each in by_number.items() if each in own}
+    if own <= set(by_number.values()):
+        return b"".join(by_number.get(number, b"\n") for number in range(1, max(by_number, default=0) + 1))
+    return b"".join([*(line for line in by_number.values() if line not in own), *(each.line for each in entries)])

@@ -10,16 +10,24 @@ from typing import Any, Literal
 
 from mlperf_logging.mllog.constants import INTERVAL_END, INTERVAL_START, POINT_IN_TIME
 
+import mlptools.logger.events  # noqa: F401 (so that records from mllog's own logger reach the run too)
 from mlptools import messages, settings
-from mlptools.dist.ranks import get_rank
-from mlptools.dist.seeds import broadcast_seeds, seed_everything
+from mlptools.dist.ranks import rank_for_logging
+from mlptools.dist.seeds import seed_everything
 from mlptools.dist.sync import barrier
 from mlptools.errors import CheckError, MlptoolsError
-from mlptools.logger import outputs, preflight
-from mlptools.logger.emit import emit, shared_logger
+from mlptools.logger import preflight, seeding
+from mlptools.logger.emit import callers_place, emit
+from mlptools.logger.journal import journal
+from mlptools.logger.logfile import RUN_SEED_VARIABLE, log_file
+from mlptools.logger.pairing import paired
+from mlptools.logger.runfile import take_file
 from mlptools.logger.sigterm import SigtermGuard
-from mlptools.records.files import INTERRUPTED_BY, SEED_VARIABLE, keep_earlier_run
+from mlptools.logger.waiting import waiting_in
+from mlptools.records.files import INTERRUPTED_BY, LOG_VARIABLE
 from mlptools.records.reader import StrPath
+
+_open_run: "Run | None" = None
 
 
 class Run:
@@ -28,9 +36,10 @@ class Run:
     Entering logs init_start, the submission's fields, the hyperparameters and the seed, which it also
     shares and applies. An exception or SIGTERM leaves run_stop with the status "aborted".
 
-    `seed` defaults to the launcher's, else to a new one. `cache_cleared` is logged only if given. `check` is
-    what `start` does about a doomed run; it defaults to $MLPTOOLS_CHECK, else "warn". `ruleset` and `rules`
-    are for that check, as in `check_log`.
+    `seed` defaults to the one among the hyperparameters, else to the launcher's, else to a new one. Each rank
+    gets its own random streams from it, unless `per_rank` is false. `cache_cleared` is logged only if given.
+    `check` is what `start` does about a doomed run; it defaults to $MLPTOOLS_CHECK, else "warn". `ruleset`
+    and `rules` are for that check, as in `check_log`.
     """
 
     def __init__(
@@ -43,6 +52,7 @@ class Run:
         status: str | None = None,
         hyperparameters: Mapping[str, Any] | None = None,
         seed: int | None = None,
+        per_rank: bool = True,
         cache_cleared: bool | None = None,
         log_file: StrPath | None = None,
         check: Literal["warn", "strict", "off"] | None = None,
@@ -55,6 +65,7 @@ class Run:
         self._settings = {f"submission_{name}": value for name, value in fields.items() if value is not None}
         self._hyperparameters = dict(hyperparameters or {})
         self._seed = seed
+        self._per_rank = per_rank
         self._cache_cleared = cache_cleared
         self._log_file = os.fspath(log_file) if log_file else None
         self._check_mode = check or settings.check_mode()
@@ -63,6 +74,7 @@ class Run:
         self._phase = "new"
         self._stop_lock = threading.Lock()
         self._pid = os.getpid()
+        self._replaced_variables: dict[str, str | None] = {}
         self._samples: int | None = None
         self._epoch: int | None = None
         self._evaluated_at: dict[str, Any] = {}  # the open evaluation's metadata, which its accuracy shares
@@ -76,14 +88,24 @@ class Run:
         return self._seed
 
     def __enter__(self) -> "Run":
+        global _open_run
         self._require("entering", "new")
-        self._phase, self._pid = "init", os.getpid()
-        self._seed = seed_everything(broadcast_seeds(self._chosen_seed()))
-        outputs.switch_file(shared_logger.logger, self._log_file)
-        if get_rank() == 0:
-            keep_earlier_run(outputs.log_file.path, outputs.log_file.since_ms)
+        if _open_run and _open_run._pid == os.getpid():
+            if _open_run._phase != "stopped":
+                raise MlptoolsError("another Run is open in this process; a log holds one run, so end that one first")
+            _open_run._leave()
+        place = callers_place()
+        with waiting_in(f"Run() at {place}"):
+            with paired("Run()", place):
+                barrier()  # every rank's earlier records are written
+            seed = seeding.agreed_seed(self._seed, self._hyperparameters.pop("seed", None))
+            path = take_file(self._log_file)
+        self._seed = seed_everything(seed, per_rank=self._per_rank)
+        _open_run, self._phase, self._pid = self, "init", os.getpid()
+        for name, value in {LOG_VARIABLE: path, RUN_SEED_VARIABLE: str(seed)}.items():  # for the workers that it starts
+            self._replaced_variables[name], os.environ[name] = os.environ.get(name), value
+        if rank_for_logging() == 0:
             self._guard.install()
-        barrier()  # no rank may open the file before the earlier run is out of it
         if self._cache_cleared is not None:
             self.log("cache_clear", self._cache_cleared)
         self._mark(INTERVAL_START, "init_start")
@@ -93,21 +115,20 @@ class Run:
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
         # No barrier here: the other ranks may be dead, or waiting in a collective.
         try:
-            is_clean = kind is None or (isinstance(error, SystemExit) and not error.code)
-            if kind and not is_clean:
-                self._log_stop("aborted", {INTERRUPTED_BY: kind.__name__})
-            elif self._phase != "stopped" and get_rank() == 0:
-                self._log_stop("success" if self._has_reached_target() else "aborted")
+            if self._phase != "stopped" and rank_for_logging() == 0:
+                self._log_stop(*self._outcome(error))
         finally:
-            self._phase = "stopped"
-            self._guard.remove()
-            outputs.log_file.since_ms = int(time.time() * 1000) + 1
+            self._leave()
 
     def log(self, key: str, value: Any = None, **metadata: Any) -> None:
-        """One event, such as a hyperparameter. No barrier."""
+        """Log one event, such as a hyperparameter, on rank 0. It waits for no other rank."""
         self._require("log()", "init", "running", "stopped")
-        if get_rank() == 0:
+        if rank_for_logging() == 0:
+            if key == "seed" and value != self._seed:
+                messages.warn(f"seed {value} is logged, but the run applied seed {self._seed}; pass seed= to Run")
             emit(POINT_IN_TIME, key, value, _flattened(metadata), stack_offset=1)
+            if _open_run is None:
+                journal.restart()  # a late record of this run is not an early one of the next
 
     def log_all(self, values: Mapping[str, Any]) -> None:
         for key, value in values.items():
@@ -116,13 +137,18 @@ class Run:
     def start(self) -> None:
         """End initialisation, check the log so far, and start the clock. Touch no data before this returns."""
         self._require("start()", "init")
-        barrier()  # init_stop says that every rank is ready
-        self._mark(INTERVAL_END, "init_stop")
-        preflight.check_in_mode(self._check_mode, self._rules, together=True)
-        barrier()  # so that the check is not on the clock
-        self._mark(INTERVAL_START, "run_start")
-        self._phase = "running"
-        barrier()  # no rank may touch data before the clock runs
+        preflight.require_group(self._check_mode)
+        place = callers_place()
+        with waiting_in(f"run.start() at {place}"):
+            with paired("run.start()", place, starts_clock=True):
+                barrier()  # init_stop says that every rank is ready
+            self._mark(INTERVAL_END, "init_stop")
+            seeding.warn_of_other_seeds(self.seed)
+            preflight.check_in_mode(self._check_mode, self._rules, preflight.broadcast_decision)
+            barrier()  # so that the check is not on the clock
+            self._mark(INTERVAL_START, "run_start")
+            self._phase = "running"
+            barrier()  # no rank may touch data before the clock runs
 
     def advance(self, samples: int) -> None:
         """Count samples that were trained on, by all ranks together; later events carry the total."""
@@ -150,9 +176,13 @@ class Run:
         """Stop the clock once every rank is done. `time_ms` dates it back, for an offline evaluation."""
         if self._phase != "stopped" or not self._stop_lock.locked():  # SIGTERM may have stopped it already
             self._require("stop()", "running")
-        barrier()
+        with waiting_in(f"run.stop() at {callers_place()}"):
+            barrier()
         status = success if isinstance(success, str) else "success" if success else "aborted"
-        self._log_stop(status, self._progress() | _flattened(metadata), time_ms)
+        metadata = self._progress() | _flattened(metadata)
+        if self._guard.has_come() and not (status == "success" and self._has_reached_target()):
+            status, metadata = "aborted", metadata | {INTERRUPTED_BY: "SIGTERM"}
+        self._log_stop(status, metadata, time_ms)
 
     @contextlib.contextmanager
     def _interval(self, name: str, metadata: dict[str, Any]) -> Iterator[None]:
@@ -181,7 +211,7 @@ class Run:
         return merged
 
     def _mark(self, event_type: str, key: str, metadata: Any = None, time_ms: float | None = None) -> None:
-        if get_rank() == 0:
+        if rank_for_logging() == 0:
             emit(event_type, key, metadata=metadata, time_ms=time_ms, stack_offset=1)
 
     def _log_stop(self, status: str, metadata: dict[str, Any] | None = None, time_ms: float | None = None) -> None:
@@ -189,29 +219,44 @@ class Run:
         if os.getpid() == self._pid and self._stop_lock.acquire(blocking=False):
             self._phase = "stopped"
             self._mark(INTERVAL_END, "run_stop", {"status": status} | (metadata or {}), time_ms)
+            seeding.warn_of_other_seeds(self.seed)
+
+    def _outcome(self, error: BaseException | None) -> tuple[str, dict[str, Any], float]:
+        """Return the status, metadata and time of run_stop for a run that ends without `stop`."""
+        now_ms = int(time.time() * 1000)
+        if self._guard.has_come():
+            return "aborted", {INTERRUPTED_BY: "SIGTERM"}, now_ms
+        is_exit = isinstance(error, SystemExit) and not error.code
+        if error is None or is_exit:
+            if self._has_reached_target():
+                return "success", {}, now_ms
+            if not (is_exit and self._guard.may_have_missed_it()):
+                messages.warn('the run ended without run.stop() and short of a known target, so it is "aborted"')
+                return "aborted", {}, now_ms
+        return "aborted", {INTERRUPTED_BY: type(error).__name__}, now_ms
 
     def _has_reached_target(self) -> bool:
         from mlptools.check.live import has_reached_target
 
-        with contextlib.suppress(CheckError):
-            if os.path.isfile(outputs.log_file.path) and has_reached_target(
-                outputs.log_file.path, self._rules.options()
-            ):
-                return True
-        messages.warn('the run ended without run.stop() and short of a known target, so its status is "aborted"')
-        return False
+        try:
+            return has_reached_target(b"".join(entry.line for entry in journal.entries()), self._rules.options())
+        except CheckError:
+            return False
 
-    def _chosen_seed(self) -> int | None:
-        text = os.environ.get(SEED_VARIABLE)
-        if not text:
-            return self._seed
-        if not (text.isascii() and text.isdigit()):
-            raise MlptoolsError(f"{SEED_VARIABLE} is {text!r}, expected a whole number")
-        if self._seed is not None and self._seed != int(text) and get_rank() == 0:
-            messages.warn(
-                f"the script's seed, {self._seed}, is used instead of the launcher's; runs must not share one"
-            )
-        return int(text) if self._seed is None else self._seed
+    def _leave(self) -> None:
+        global _open_run
+        self._phase = "stopped"
+        if _open_run is not self:
+            return
+        _open_run = None
+        self._guard.remove()
+        log_file.release()
+        journal.restart()
+        for name, value in self._replaced_variables.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
 
     def _require(self, what: str, *phases: str) -> None:
         if self._phase not in phases:

@@ -1,0 +1,65 @@
+"""Remember what this process has logged. Its file can be shared, replaced or unreadable, and so proves nothing."""
+
+import collections
+import time
+from typing import Any, NamedTuple
+
+from mlptools.records.files import AFTER_INIT_KEYS
+
+_FIRST_BYTES = 16 * 2**20
+_LAST_RECORDS = 10_000
+_LONGEST_LAST_RECORD = 4096
+_COURSE_KEYS = (
+    *AFTER_INIT_KEYS,
+    *(f"{interval}_{edge}" for interval in ("block", "epoch", "eval") for edge in ("start", "stop")),
+    "eval_accuracy",
+    "eval_error",
+)
+
+
+class Entry(NamedTuple):
+    key: Any
+    line: bytes  # with its newline
+
+
+def is_course_key(key: Any) -> bool:
+    """Return whether a key marks the course of a run that is past its initialisation."""
+    return key in _COURSE_KEYS
+
+
+class Journal:
+    """The current run's records, in bounded memory: its first ones hold the settings, and its last the outcome."""
+
+    def __init__(self) -> None:
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget every record, so that none is taken for the next run's."""
+        self.since_ms = int(time.time() * 1000)
+        self._first: list[Entry] = []
+        self._last: collections.deque[Entry] = collections.deque(maxlen=_LAST_RECORDS)
+        self._size = 0
+
+    def add(self, key: Any, line: bytes) -> None:
+        self._size += len(line)
+        if self._size <= _FIRST_BYTES:
+            self._first.append(Entry(key, line))
+        elif len(line) <= _LONGEST_LAST_RECORD:
+            self._last.append(Entry(key, line))
+
+    def entries(self) -> list[Entry]:
+        return [*self._first, *self._last]
+
+    def begin_run(self) -> list[Entry]:
+        """Keep and return only the records that follow the course of any earlier run."""
+        entries = self.entries()
+        first = max((index + 1 for index, entry in enumerate(entries) if is_course_key(entry.key)), default=0)
+        since_ms = int(time.time() * 1000) if first else self.since_ms
+        self.restart()
+        self.since_ms = since_ms
+        for entry in entries[first:]:
+            self.add(*entry)
+        return entries[first:]
+
+
+journal = Journal()

@@ -1,0 +1,154 @@
+"""Append records to the log file, whatever happens to it."""
+
+import contextlib
+import logging
+import os
+import shutil
+import stat
+
+from mlptools import messages
+from mlptools.dist.ranks import rank_for_logging
+from mlptools.errors import os_reason
+from mlptools.logger.journal import journal
+from mlptools.records import locks
+from mlptools.records.files import default_log_path, holds_a_run
+
+RUN_SEED_VARIABLE = "MLPTOOLS_RUN_SEED"  # set while a Run is open, for the processes that it starts
+
+_LARGEST_BACKLOG = 64 * 2**20
+
+
+class LogFile(logging.Handler):
+    """The handler for the file, which it opens at the first record. Each record is one unbuffered, appending write.
+
+    So it survives SIGKILL, cannot be torn by other ranks, and is not written again by a forked child.
+    What cannot be written is kept, and tried again with the next record.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._path: str | None = None
+        self._descriptor: int | None = None
+        self._status: os.stat_result | None = None  # of the open file, while its name is being watched
+        self._run_lock: int | None = None
+        self._has_asked_for_lock = False
+        self._backlog = b""
+        self._has_complained = False
+        self.is_redundant = False  # stdout leads to the same file
+
+    @property
+    def path(self) -> str:
+        return self._path or os.path.abspath(default_log_path())
+
+    def switch_to(self, path: str | None, run_lock: int | None = None) -> None:
+        """Send the next records to `path`, or with None to $COMPLIANCE_FILE. `run_lock` is a lock on that file."""
+        self._close()
+        self.release()
+        self._path, self._has_complained, self._backlog = path, False, b""
+        self._run_lock, self._has_asked_for_lock = run_lock, run_lock is not None
+
+    def mark_live(self) -> None:
+        """Keep other jobs from taking the file for an earlier run's, until `release` or the end of the process."""
+        if not self._has_asked_for_lock:
+            self._has_asked_for_lock = True
+            if _leads_the_run() and os.path.isfile(self.path):
+                with contextlib.suppress(OSError):
+                    self._run_lock = locks.lock(self.path)
+
+    def release(self) -> None:
+        if self._run_lock is not None:
+            os.close(self._run_lock)
+        self._run_lock, self._has_asked_for_lock = None, False
+
+    def after_fork(self) -> None:
+        """Let go of what is the parent's: a child that outlives it must not keep the file live."""
+        self.release()
+        self._backlog, self._has_asked_for_lock = b"", True
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.append(f"{record.getMessage()}\n".encode(errors="replace"))
+
+    def append(self, line: bytes) -> None:
+        if self.is_redundant:
+            return
+        data, self._backlog = self._backlog + line, b""
+        try:
+            self._follow_name()
+            if self._descriptor is None:
+                self._descriptor = self._open()
+            while data:
+                data = data[os.write(self._descriptor, data) :]
+        except OSError as error:
+            self._backlog = data[:_LARGEST_BACKLOG] + self._backlog
+            if not self._has_complained:
+                self._has_complained = True
+                messages.warn(f"cannot write to {self.path}: {os_reason(error)}. Records still go to stdout")
+
+    def _open(self) -> int:
+        is_first, path = self._path is None, self.path
+        self._path = path
+        if is_first and _leads_the_run():
+            if locks.is_live(path):
+                messages.warn(f"another job is writing to {path}; give each job a COMPLIANCE_FILE of its own")
+            elif holds_a_run(path, journal.since_ms):
+                messages.warn(f"{path} already holds a run; this one is appended, and two runs in a file fail")
+        with contextlib.suppress(OSError):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+        descriptor = locks.open_for_appending(path)
+        self._status = status if stat.S_ISREG((status := os.fstat(descriptor)).st_mode) else None
+        return descriptor
+
+    def _close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+        self._descriptor = self._status = None
+
+    def _follow_name(self) -> None:
+        """Notice a file that was deleted, replaced or emptied since the last record."""
+        if (before := self._status) is None:
+            return
+        try:
+            now = os.stat(self.path)
+        except FileNotFoundError:
+            now = None
+        except OSError:
+            return  # the name cannot be looked up, and the descriptor may still be good
+        if now is None or not os.path.samestat(now, before):
+            self._move_to_new_file("was deleted or moved" if now is None else "was replaced")
+            return
+        self._status = now
+        if now.st_size < before.st_size and self._run_lock is not None:
+            messages.warn(f"{self.path} was cut short during the run; stdout has the records that it lost")
+
+    def _move_to_new_file(self, event: str) -> None:
+        if self._run_lock is None:
+            if _leads_the_run():
+                messages.warn(f"{self.path} {event}; the next records go to the file that has its name")
+            self._close()
+            return
+        os.makedirs(os.path.dirname(self.path), exist_ok=True)
+        try:
+            new_lock = locks.lock(self.path)
+        except BlockingIOError:
+            self._status = None
+            messages.warn(f"{self.path} {event} by another job's log; this run goes on in its old file, and on stdout")
+            return
+        old_lock, self._run_lock = self._run_lock, new_lock
+        self._close()
+        with open(old_lock, "rb") as old, open(new_lock, "ab", closefd=False) as new:
+            if is_restored := not new.tell():
+                old.seek(0)
+                shutil.copyfileobj(old, new)
+        outcome = "it is written again, whole" if is_restored else "the next records go to the new file"
+        messages.warn(f"{self.path} {event} during the run; {outcome}")
+
+
+def _leads_the_run() -> bool:
+    """Return whether this is rank 0 itself, and not a worker that an open Run has started."""
+    return rank_for_logging() == 0 and RUN_SEED_VARIABLE not in os.environ
+
+
+log_file = LogFile()
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=log_file.after_fork)

@@ -1,0 +1,49 @@
+"""Choose a run's seed, and say when the one in the log is not the one in use."""
+
+import os
+from typing import Any
+
+from mlptools import messages
+from mlptools.dist.ranks import rank_for_logging
+from mlptools.dist.seeds import broadcast_seeds, seeds_in_use
+from mlptools.dist.sync import usable_distributed
+from mlptools.errors import MlptoolsError
+from mlptools.logger.logfile import RUN_SEED_VARIABLE
+from mlptools.records.files import SEED_VARIABLE
+
+
+def agreed_seed(asked: Any, among_settings: Any) -> int:
+    """Return the seed for all ranks: the script's, else the launcher's, else a new one."""
+    if None not in (asked, among_settings) and asked != among_settings:
+        _warn(f"the seed is given as {asked} and, among the hyperparameters, as {among_settings}; {asked} is used")
+    own = among_settings if asked is None else asked
+    if rank_for_logging() != 0 and (inherited := _from_variable(RUN_SEED_VARIABLE)) is not None:
+        return broadcast_seeds(inherited) if usable_distributed() else inherited  # rank 0 started this process
+    launchers = _from_variable(SEED_VARIABLE)
+    if None not in (own, launchers) and own != launchers:
+        _warn(f"the script's seed, {own}, is used instead of the launcher's; runs must not share one")
+    if own is None and launchers is not None and not usable_distributed():
+        return launchers  # which every rank has, so it needs no group
+    return broadcast_seeds(launchers if own is None else own)
+
+
+def warn_of_other_seeds(logged: int) -> None:
+    """Warn, once for each, of generators that were seeded again with something else than the logged seed."""
+    for library, seed in seeds_in_use().items():
+        if seed != logged:
+            _warn(
+                f"{library} was seeded again, so seed {seed} is in use and not the logged seed, {logged}; "
+                f"unless it is derived from run.seed, pass seed={seed} to Run or seed with run.seed"
+            )
+
+
+def _from_variable(name: str) -> int | None:
+    text = os.environ.get(name, "").strip()
+    if text and not (text.isascii() and text.isdigit() and int(text) < 2**64):
+        raise MlptoolsError(f"{name} is {text!r}, expected a whole number from 0 to 2**64 - 1")
+    return int(text) if text else None
+
+
+def _warn(message: str) -> None:
+    if rank_for_logging() == 0:
+        messages.warn_once(message)
