@@ -112,7 +112,7 @@ def logging_cost(scratch: Path) -> None:
         (elsewhere,) = in_turns(21, ours, least_seconds=0.2)
         del os.environ["RANK"], os.environ["WORLD_SIZE"]
     row("ssd_print(sync=False) beside mllogger.event", *(each / calls for each in on_rank_0), "3x")
-    row("ssd_print(sync=False) on other ranks, before the group", elsewhere / calls, target="under 2 µs")
+    row("ssd_print(sync=False) on other ranks, before the group", elsewhere / calls)
 
 
 def _time_barriers() -> list[float]:
@@ -131,7 +131,7 @@ def barriers() -> None:
     for ranks in (2, 4):
         times = mlptools.multi_proc_run(ranks, _time_barriers, config=mlptools.LaunchConfig(device="cpu"))
         if ranks == 2:
-            row("ssd_print(sync=False) on other ranks, in a group", times[1][2], target="under 2 µs")
+            row("ssd_print(sync=False) on other ranks, in a group", times[1][2])
         row(f"barrier() on {ranks} gloo ranks beside torch's", *times[0][:2], "0.91x")
 
 
