@@ -44,6 +44,7 @@ bench: $(READY)
 
 scale: $(READY)
 	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.ranks
 
 fuzz: $(READY)
 	$(BIN)/python -m pip install --quiet atheris
