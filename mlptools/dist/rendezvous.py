@@ -228,7 +228,11 @@ def beacon_ports(token: bytes) -> list[int]:
 
 
 def _start_beacon(meeting: Meeting, token: bytes, callers: int, timeout: float) -> None:
-    """Tell callers the store's port, on the first free one of the ports that follow from the token."""
+    """Tell callers the store's port, on the first free one of the ports that follow from the token.
+
+    A store on such a port would fail the job whenever another program has it. Nor could ranks try several stores, as
+    torch's client hangs on a silent listener and cannot tell another job's store from ours.
+    """
     for port in beacon_ports(token):
         with contextlib.suppress(OSError):
             listener = socket.create_server((LOOPBACK if meeting.address == LOOPBACK else "", port), backlog=4096)
