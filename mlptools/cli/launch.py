@@ -7,14 +7,13 @@ from collections.abc import Callable, Mapping
 from typing import get_args
 
 from mlptools.check.options import CheckOptions, check_options
-from mlptools.check.summary import CheckSummary, check_logs
 from mlptools.cli import FAILED, PASSED, arguments, complain, write, write_all
+from mlptools.cli.standing import SeriesJudge
 from mlptools.errors import MlptoolsError
 from mlptools.launch.config import LaunchConfig, Mode
 from mlptools.launch.job import run_command
 from mlptools.launch.series import is_finished, result_files, run_series
 from mlptools.launch.submit import batch_script
-from mlptools.report import checks, terminal
 from mlptools.text import count, listing, printable
 
 
@@ -42,8 +41,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     job.add_argument("--gpus-per-node", type=positive, metavar="N", help="the most a node has; each rank gets one")
     job.add_argument("--cpus-per-rank", type=positive, metavar="N")
     job.add_argument("--memory-gb", type=float, metavar="GB", help="for each node")
-    for name in ("partition", "constraint", "account", "name", "comment", "mail-user", "mail-type"):
+    for name in ("partition", "constraint", "account", "qos", "name", "comment", "mail-user", "mail-type"):
         job.add_argument(f"--{name}")
+    job.add_argument("--setup", action="append", metavar="COMMAND", help="for the batch script to run before srun")
+    for program, example in (("sbatch", "--exclusive"), ("srun", "--container-image=IMAGE")):
+        text = f"one more argument for {program}, as in --{program}-arg={example}; may be repeated"
+        job.add_argument(f"--{program}-arg", action="append", dest=f"{program}_args", metavar="ARG", help=text)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -55,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
     fields = {field.name for field in dataclasses.fields(LaunchConfig)}
     given = {name: value for name, value in vars(args).items() if name in fields and value is not None}
     if given and not args.mode:  # or a job that is meant for the cluster would train on its login node
-        flags = listing([f"--{name.replace('_', '-')}" for name in given])
+        flags = listing([f"--{name.replace('_args', '_arg').replace('_', '-')}" for name in given])
         raise MlptoolsError(f"a local run has no use for {flags}; add --mode slurm, or name another mode")
     config = LaunchConfig(**given)
     config.shape(args.nproc)
@@ -85,23 +88,14 @@ def _describe(args: argparse.Namespace, command: list[str], config: LaunchConfig
 
 
 def _run_series(args: argparse.Namespace, launch: Callable[[Mapping[str, str]], None], options: CheckOptions) -> int:
-    runs, summary, paint = args.runs or 1, CheckSummary(), terminal.painter()
+    runs = args.runs or 1
+    judge = SeriesJudge(args.out, runs, options)
     for step in run_series(args.out, runs, launch):
         news = {"kept": "finished earlier", "starting": f"starting with seed {step.seed}", "ended": "ended"}
         complain(f"run {step.number} of {runs}: {news[step.state]} ({step.log})")
         if step.state == "starting":
             continue
-        checked = check_logs([step.log], options, 1, lambda _: None)
-        summary.extend(checked)
-        for log in checked.logs:
-            lines = [line for finding in log.findings for line in checks.finding_lines(finding, paint)]
-            try:
-                write_all(f"{line}\n" for line in (*lines, checks.verdict_line(log, paint)))
-            except MlptoolsError as error:  # no reason to give up the runs to come
-                complain(str(error))
-        for unchecked in checked.unchecked:
-            complain(f"{unchecked.path}: {unchecked.reason}")
-        if args.fail_fast and not checked.ok and step.state == "ended":
+        is_sound = judge.add(step.log)
+        if args.fail_fast and not is_sound and step.state == "ended":
             break
-    write_all(f"{line}\n" for line in checks.closing_lines(summary, paint, strict=False))
-    return PASSED if summary.ok else FAILED
+    return PASSED if judge.conclude() else FAILED

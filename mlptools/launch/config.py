@@ -1,6 +1,7 @@
 """How and where a job's ranks are started."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
@@ -32,6 +33,10 @@ class LaunchConfig:
     comment: str | None = None
     mail_user: str | None = None
     mail_type: str = "END,FAIL"  # only with mail_user
+    qos: str | None = None
+    setup: Sequence[str] = ()  # shell commands, which the batch script runs before srun
+    sbatch_args: Sequence[str] = ()  # each is one word of a command line; they come after ours, and so override them
+    srun_args: Sequence[str] = ()  # likewise
 
     def __post_init__(self) -> None:
         for field, choices in (("mode", get_args(Mode)), ("start_method", get_args(StartMethod))):
@@ -45,6 +50,15 @@ class LaunchConfig:
         for field, value in vars(self).items():
             if isinstance(value, str | Path) and not str(value).isprintable():  # it would end its #SBATCH line
                 raise MlptoolsError(f"{field} holds a line break or another control character")
+        for field in ("setup", "sbatch_args", "srun_args"):
+            value = getattr(self, field)
+            if not isinstance(value, list | tuple) or not all(isinstance(item, str) for item in value):
+                raise MlptoolsError(f"{field} is {value!r}, expected a list of strings")
+        if not all(argument.isprintable() for argument in self.sbatch_args):
+            raise MlptoolsError("sbatch_args holds a line break or another control character")
+        for field in ("sbatch_args", "srun_args"):
+            if (words := getattr(self, field)) and not words[0].startswith("-"):  # srun would run it as the program
+                raise MlptoolsError(f"{field} starts with {words[0]!r}, expected an option such as --exclusive")
 
     def shape(self, num_proc: int) -> tuple[int, int]:
         """(nodes, ranks on each). Every rank is placed, or it raises."""

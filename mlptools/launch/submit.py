@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shlex
 import shutil
 import tempfile
 import time
@@ -35,11 +36,19 @@ def slurm_parameters(num_proc: int, config: LaunchConfig) -> dict[str, Any]:
         "comment": config.comment,
         "mail_user": config.mail_user,
         "mail_type": config.mail_type if config.mail_user else None,
-        "srun_args": ["--kill-on-bad-exit=1"],
+        "qos": config.qos,
+        # submitit's own way to add options keeps one of each name, in the order of the alphabet
+        "setup": [*map(_directive, config.sbatch_args), *config.setup] or None,
+        "srun_args": ["--kill-on-bad-exit=1", *config.srun_args],
     }
     if config.time_limit_min:
         parameters |= {"time": config.time_limit_min, "signal_delay_s": min(90, config.time_limit_min * 10)}
     return {name: value for name, value in parameters.items() if value is not None}
+
+
+def _directive(argument: str) -> str:
+    """Return the line that hands sbatch one argument. Unlike a shell, sbatch reads backslashes within quotes too."""
+    return "#SBATCH " + shlex.quote(argument.replace("\\", "\\\\"))
 
 
 def batch_script(num_proc: int, config: LaunchConfig) -> str:
@@ -97,6 +106,6 @@ def _slurm_executor(submitit: Any, folder: Path, retries: int) -> Any:
         def _make_submission_file_text(self, command: str, uid: str) -> str:
             """Without a limit of its own, submitit would ask for five minutes."""
             text: str = super()._make_submission_file_text(command, uid)
-            return text if "time" in self.parameters else re.sub(r"(?m)^#SBATCH --time=.*\n", "", text)
+            return text if "time" in self.parameters else re.sub(r"(?m)^#SBATCH --time=.*\n", "", text, count=1)
 
     return Executor(folder, max_num_timeout=retries)
