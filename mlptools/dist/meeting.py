@@ -21,7 +21,7 @@ from mlptools.text import listing
 
 _GRACE_SECONDS = 5.0  # for a verdict to be written, and then to be read
 _ALL_CAME = "all came "  # and a token; any other verdict is the error's text
-_KEYS = ("verdict", "judges", "arrivals", "inside")
+_KEYS = ("verdict", "judged", "judges", "arrivals", "inside")
 
 _barrier_counts: weakref.WeakKeyDictionary[Any, collections.Counter[str]] = weakref.WeakKeyDictionary()
 
@@ -80,9 +80,9 @@ def meet(store: Any, name: str, rank: int, ranks: Sequence[int], seconds: float,
         # The list has the last word, as the count includes ranks that were killed here before a restart.
         if store.add(f"{place}/inside", 1) >= len(ranks) and not _absent(store, place, ranks):
             _judge(store, place, ranks, fault)
-        if not _appears(store, f"{place}/verdict", seconds):
+        if not _appears(store, f"{place}/judged", seconds):
             is_first = store.add(f"{place}/judges", 1) == 1
-            if is_first or not _appears(store, f"{place}/verdict", _GRACE_SECONDS):
+            if is_first or not _appears(store, f"{place}/judged", _GRACE_SECONDS):
                 _judge(store, place, ranks, fault)
         verdict = _read(store, f"{place}/verdict") or f"this rank {fault}"
     except RuntimeError:
@@ -108,6 +108,7 @@ def _judge(store: Any, place: str, ranks: Sequence[int], fault: str) -> None:
         if 2 * len(absent) >= len(ranks):  # those that gave up have left no trace
             verdict += ", or had given up before this rank came"
     store.compare_set(f"{place}/verdict", "", verdict)
+    store.set(f"{place}/judged", "")  # in torch 2.6's store, compare_set wakes nobody
 
 
 def _leave(store: Any, place: str, goes_last: bool) -> None:
