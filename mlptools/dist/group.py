@@ -90,6 +90,8 @@ def cleanup_dist() -> None:
 
 
 def _placement(rank: int | None, world_size: int | None) -> Placement:
+    if rank is None and world_size != 1 and not launcher_placement().rank_is_exact:
+        raise DistError("the launcher's variables do not give this process's rank; set RANK, or pass rank=")
     if rank is None and world_size is None:
         return launcher_placement()._replace(world_size=get_world_size())
     if rank is None and world_size != 1 and world_size != get_world_size():

@@ -311,3 +311,9 @@ def test_ranks_that_were_passed_by_hand_outlast_the_group():
     """
     succeeded(python(source))
     assert [record.value for record in records()] == [2]
+
+
+def test_a_rank_that_is_only_known_not_to_be_0_does_not_join():
+    os.environ.update(WORLD_SIZE="16", NODE_RANK="1", LOCAL_RANK="1")
+    with pytest.raises(mlptools.DistError, match="set RANK"):
+        mlptools.setup_dist(timeout=1)
