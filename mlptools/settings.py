@@ -1,20 +1,43 @@
-"""The user's settings for mlptools, from the environment."""
+"""The user's settings for training code and the command line alike: the environment, then pyproject.toml."""
 
 import math
 import os
+import re
+import sys
+from typing import Any
 
 from mlptools import messages
-from mlptools.errors import MlptoolsError
+from mlptools.errors import MlptoolsError, os_reason
+from mlptools.text import listing, nearest
 
 MODE_VARIABLE = "MLPTOOLS_CHECK"
+RULESET_VARIABLE = "MLPTOOLS_RULESET"
 WAIT_VARIABLE = "MLPTOOLS_WAIT_SECONDS"
 MODES = ("warn", "strict", "off")
+
+_SETTING_TYPES = {"ignore": list, "strict": bool, "ruleset": str, "usage": str}
+
+
+def read() -> dict[str, Any]:
+    """Return the settings that are made. Raise MlptoolsError if their file cannot be used."""
+    return _from_nearest_file() | _from_environment()
+
+
+def read_in_job() -> dict[str, Any]:
+    """Return the settings as `read` does, but only warn of a file that cannot be used, which must not end a job."""
+    try:
+        return read()
+    except MlptoolsError as error:
+        messages.warn_once(f"{error}; its settings are left out")
+        return _from_environment()
 
 
 def check_mode() -> str:
     """Return what to do about a run that is certain to be refused: "warn", "strict" or "off"."""
     text = os.environ.get(MODE_VARIABLE, "").strip().lower()
-    mode = {"": "warn", "1": "warn", "0": "off"}.get(text, text)
+    if not text:
+        return "strict" if read_in_job().get("strict") else "warn"
+    mode = {"1": "warn", "0": "off"}.get(text, text)
     if mode not in MODES:
         raise MlptoolsError(f"{MODE_VARIABLE} is {text!r}, expected warn, strict or off")
     return mode
@@ -31,3 +54,50 @@ def wait_seconds() -> float:
         return seconds
     messages.warn_once(f"{WAIT_VARIABLE} is {text!r}, expected a number above 0; {usual:g} is used")
     return usual
+
+
+def _from_environment() -> dict[str, Any]:
+    ruleset = os.environ.get(RULESET_VARIABLE, "").strip()
+    return {"ruleset": ruleset} if ruleset else {}
+
+
+def _from_nearest_file() -> dict[str, Any]:
+    folder = os.path.abspath(os.curdir) if os.access(os.curdir, os.X_OK) and os.stat(os.curdir).st_nlink else os.sep
+    while True:
+        path = os.path.join(folder, "pyproject.toml")
+        if os.path.isfile(path) and (settings := _settings_in(path)) is not None:
+            return settings
+        if folder == (folder := os.path.dirname(folder)):
+            return {}
+
+
+def _settings_in(path: str) -> dict[str, Any] | None:
+    try:
+        with open(path, "rb") as file:
+            data = file.read()
+        text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace")
+        if not re.search(r"""tool["\']?\s*\.\s*["\']?mlptools|\[tool\]""", text):  # spares the parser's import
+            return None
+        if sys.version_info >= (3, 11):
+            import tomllib
+        else:
+            import tomli as tomllib
+        tools = tomllib.loads(text).get("tool")
+    except OSError as error:
+        raise MlptoolsError(f"cannot read {path}: {os_reason(error)}") from None
+    except ValueError as error:
+        raise MlptoolsError(f"{path} is not valid TOML: {error}") from None
+    settings = tools.get("mlptools") if isinstance(tools, dict) else None
+    if not isinstance(settings, dict):
+        return None
+    for name, value in settings.items():
+        if name not in _SETTING_TYPES:
+            meant = nearest(name, _SETTING_TYPES) or listing(list(_SETTING_TYPES), "or")
+            raise MlptoolsError(f"{path}: [tool.mlptools] has no setting {name}; did you mean {meant}?")
+        kind = _SETTING_TYPES[name]
+        if not isinstance(value, kind) or (
+            isinstance(value, list) and not all(isinstance(item, str) for item in value)
+        ):
+            expected = {list: "a list of rule names", bool: "true or false", str: "a string in quotes"}[kind]
+            raise MlptoolsError(f"{path}: {name} in [tool.mlptools] must be {expected}")
+    return settings

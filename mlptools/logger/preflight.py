@@ -1,10 +1,9 @@
 """Check the log just before the clock starts, while a mistake costs a minute and not a run."""
 
-import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from mlptools import messages
+from mlptools import messages, settings
 from mlptools.dist.ranks import has_other_ranks, rank_for_logging
 from mlptools.dist.sync import barrier, current_device, from_rank_0, usable_distributed
 from mlptools.errors import DoomedRunError
@@ -29,7 +28,8 @@ class Rules(NamedTuple):
     def options(self) -> "CheckOptions":
         from mlptools.check.options import check_options
 
-        return check_options(self.ruleset or os.environ.get("MLPTOOLS_RULESET") or None, rules=self.own_file)
+        made = settings.read_in_job()
+        return check_options(self.ruleset or made.get("ruleset"), made.get("usage"), rules=self.own_file)
 
 
 def check_so_far(*, strict: bool = False, ruleset: str | None = None, rules: StrPath | None = None) -> "list[Finding]":
@@ -75,6 +75,7 @@ def require_group(mode: str) -> None:
 def _examine(rules: Rules) -> "tuple[list[Finding], list[str]]":
     """Return the findings, and the reasons to stop. It never raises, as the other ranks are waiting."""
     from mlptools.check.live import check_before_start
+    from mlptools.check.summary import is_silenced
 
     try:
         findings = check_before_start(log_file.path, _run_so_far(), rules.options())
@@ -82,6 +83,8 @@ def _examine(rules: Rules) -> "tuple[list[Finding], list[str]]":
         reason = f"the log could not be checked: {error}"
         messages.warn(printable(reason))
         return [], [reason]
+    ignored = settings.read_in_job().get("ignore", ())
+    findings = [finding for finding in findings if not is_silenced(finding, ignored)]
     for finding in findings:
         say = messages.info if finding.severity == "note" else messages.warn
         say(printable(f"{finding.place}: {finding.severity}: {finding.message} [{finding.rule}] {finding.help}"))
