@@ -71,6 +71,18 @@ def check_log(
         raise CheckError(f"{checker.path}: {error}") from None
 
 
+def choose_rules(
+    options: CheckOptions, benchmark: str | None, date_ms: float | None, legacy: bool
+) -> tuple[Choice, str | None]:
+    """Return the ruleset for a run, and the rule file that stands in for its benchmark's, if one does."""
+    is_demo = benchmark == DEMO_BENCHMARK and not (options.rules or options.config or options.as_submitted)
+    if is_demo and options.ruleset is None:
+        choice = Choice(rulesets.matching(_DEMO_RULESET, "training")[0], "the round that the demo is written for")
+    else:
+        choice = rulesets.choose(options.ruleset, options.usage, [benchmark] if benchmark else [], date_ms, legacy)
+    return choice, _DEMO_RULES if is_demo else options.rules
+
+
 class LogChecker:
     """Feed it bytes; ask `so_far` at any time, and `finish` once."""
 
@@ -97,7 +109,7 @@ class LogChecker:
     @property
     def ruleset(self) -> Ruleset:
         """As the records so far have it."""
-        return (self._started[0] if self._started else self._choice()).ruleset
+        return (self._started[0] if self._started else self._chosen_rules()[0]).ruleset
 
     def so_far(self) -> list[Finding]:
         """The findings that nothing logged later can change."""
@@ -155,24 +167,14 @@ class LogChecker:
         if self.facts.first("submission_benchmark") and (self.facts.date_ms or self._options.ruleset):
             self._started, self._waiting = self._provisional(), Backlog()
 
-    def _is_demo(self) -> bool:
-        options = self._options
-        has_demos_name = self.facts.name("submission_benchmark") == DEMO_BENCHMARK
-        return has_demos_name and not (options.rules or options.config or options.as_submitted)
-
-    def _choice(self) -> Choice:
-        """The ruleset that the records so far point to."""
-        options, benchmark = self._options, self.facts.name("submission_benchmark")
-        if self._is_demo() and options.ruleset is None:
-            return Choice(rulesets.matching(_DEMO_RULESET, "training")[0], "the round that the demo is written for")
-        names, legacy = [benchmark] if benchmark else [], bool(self.scanner.legacy)
-        return rulesets.choose(options.ruleset, options.usage, names, self.facts.date_ms, legacy)
+    def _chosen_rules(self) -> tuple[Choice, str | None]:
+        """Return the rules that the records so far point to."""
+        facts = self.facts
+        return choose_rules(self._options, facts.name("submission_benchmark"), facts.date_ms, bool(self.scanner.legacy))
 
     def _provisional(self) -> tuple[Choice, Engine]:
         """That ruleset, and an engine that has read the records so far."""
-        if self._is_demo():
-            self._own_rules = _DEMO_RULES
-        choice = self._choice()
+        choice, self._own_rules = self._chosen_rules()
         engine = Engine(choice.ruleset, self._options.config, self._own_rules)
         for records in self._waiting.batches():
             engine.feed(records)
