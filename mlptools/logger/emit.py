@@ -22,6 +22,7 @@ shared_logger: Any = mllog.get_mllogger()
 
 _SKIPPED_FILES = (
     os.path.dirname(__file__) + os.sep,
+    os.path.join(os.path.dirname(os.path.dirname(__file__)), "integrations", "mlperf_common.py"),
     os.path.dirname(mllog.__file__) + os.sep,
     os.path.join(os.path.dirname(os.__file__), "contextlib.py"),
 )

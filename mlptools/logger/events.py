@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from mlperf_logging.mllog import constants
@@ -37,23 +38,36 @@ def ssd_print(
     The other arguments are those of mllog's `event`: key, value, metadata, namespace, time_ms, stack_offset
     and clear_line. `event_type` may be mllog_const.INTERVAL_START or INTERVAL_END.
     """
-    key = args[0] if args else kwargs.get("key")
-    starts_clock = isinstance(key, str) and key == "run_start"
-    if sync and usable_distributed():
-        name, place = f"ssd_print(key={key!r})", callers_place()
-        with waiting_in(f"{name} at {place}"), paired(name, place, starts_clock, all_ranks):
-            if starts_clock:
-                preflight.check_in_mode(_mode_if_asked(), preflight.Rules(), decision_of_rank_0)
-            barrier(device, use_hpu)
+    if sync:
+        synchronise_for(args[0] if args else kwargs.get("key"), lambda: barrier(device, use_hpu), all_ranks)
     else:
-        if starts_clock:
-            if sync:
-                preflight.require_group(_mode_if_asked())
-            preflight.check_in_mode(_mode_if_asked(), preflight.Rules())
-        if sync:
-            barrier(device, use_hpu)
+        check_before(args[0] if args else kwargs.get("key"))
     if all_ranks or rank_for_logging() == 0:
         emit(event_type, *args, **kwargs)
+
+
+def synchronise_for(key: Any, wait: Callable[[], None], all_ranks: bool, caller: str = "ssd_print") -> None:
+    """Wait at the barrier `wait` ahead of an event, with the warnings and the early check that go with it."""
+    if not usable_distributed():
+        if _starts_clock(key):
+            preflight.require_group(_mode_if_asked())
+        check_before(key)
+        wait()
+        return
+    name, place = f"{caller}(key={key!r})", callers_place()
+    with waiting_in(f"{name} at {place}"), paired(name, place, _starts_clock(key), all_ranks):
+        check_before(key, decision_of_rank_0)
+        wait()
+
+
+def check_before(key: Any, agree: Callable[[bool], bool] = bool) -> None:
+    """Check the log so far if `key` starts the clock, and the environment asks for the check."""
+    if _starts_clock(key):
+        preflight.check_in_mode(_mode_if_asked(), preflight.Rules(), agree)
+
+
+def _starts_clock(key: Any) -> bool:
+    return isinstance(key, str) and key == "run_start"
 
 
 def _mode_if_asked() -> str:
@@ -64,8 +78,7 @@ def _log_for_mllog(event_type: str, key: Any, *args: Any, **kwargs: Any) -> None
     """Log what `mllogger.event`, `start` and `end` are given."""
     # Scripts silence mllog on the ranks that should not log. Inside a Run, rank 0 is known to be one that should.
     if mllogger.logger.isEnabledFor(logging.INFO) or (RUN_SEED_VARIABLE in os.environ and rank_for_logging() == 0):
-        if isinstance(key, str) and key == "run_start":
-            preflight.check_in_mode(_mode_if_asked(), preflight.Rules())
+        check_before(key)
         emit(event_type, key, *args, **kwargs)
 
 
