@@ -8,7 +8,6 @@ from torch.nn.parallel import DistributedDataParallel
 
 import mlptools
 
-_TARGET_ACCURACY = 0.97
 _MOST_EPOCHS = 60
 _TRAIN_SAMPLES, _EVAL_SAMPLES = 4096, 1024
 _BATCH_PER_RANK = 64
@@ -50,7 +49,6 @@ def train(log_file: str | None = None, seed: int | None = None) -> None:
         run.start()
         points, labels = _spirals(_TRAIN_SAMPLES, data_seed=1)
         eval_points, eval_labels = _spirals(_EVAL_SAMPLES, data_seed=2)
-        accuracy = 0.0
         for epoch in range(1, _MOST_EPOCHS + 1):
             with run.epoch(epoch):
                 order = torch.randperm(_TRAIN_SAMPLES, generator=shuffler)
@@ -64,11 +62,10 @@ def train(log_file: str | None = None, seed: int | None = None) -> None:
                 guesses = model.module(eval_points[rank::world_size]).argmax(dim=1)
                 correct = (guesses == eval_labels[rank::world_size]).sum()
                 torch.distributed.all_reduce(correct)
-                accuracy = correct.item() / _EVAL_SAMPLES
-                run.accuracy(accuracy)
-            if accuracy >= _TARGET_ACCURACY:
+                is_reached = run.accuracy(correct.item() / _EVAL_SAMPLES)
+            if is_reached:
                 break
-        run.stop(success=accuracy >= _TARGET_ACCURACY)
+        run.stop(success=is_reached)
 
 
 def _spirals(size: int, data_seed: int) -> tuple[torch.Tensor, torch.Tensor]:

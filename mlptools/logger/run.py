@@ -1,31 +1,41 @@
 """A whole run as a context manager."""
 
+import atexit
 import contextlib
+import functools
 import os
+import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping
 from types import TracebackType
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from mlperf_logging.mllog.constants import INTERVAL_END, INTERVAL_START, POINT_IN_TIME
 
 import mlptools.logger.events  # noqa: F401 (so that records from mllog's own logger reach the run too)
 from mlptools import messages, settings
 from mlptools.dist.ranks import rank_for_logging
-from mlptools.dist.seeds import seed_everything
-from mlptools.dist.sync import barrier
+from mlptools.dist.seeds import broadcast_seeds, seed_everything
+from mlptools.dist.sync import barrier, usable_distributed
 from mlptools.errors import CheckError, MlptoolsError
 from mlptools.logger import preflight, seeding
+from mlptools.logger.agreement import decision_of_rank_0
 from mlptools.logger.emit import callers_place, emit
 from mlptools.logger.journal import journal
 from mlptools.logger.logfile import RUN_SEED_VARIABLE, log_file
+from mlptools.logger.optimizer import optimizer_name, optimizer_settings
 from mlptools.logger.pairing import paired
 from mlptools.logger.runfile import take_file
 from mlptools.logger.sigterm import SigtermGuard
 from mlptools.logger.waiting import waiting_in
+from mlptools.records.encode import plain
 from mlptools.records.files import INTERRUPTED_BY, LOG_VARIABLE
 from mlptools.records.reader import StrPath
+from mlptools.records.record import Record
+
+if TYPE_CHECKING:
+    from mlptools.logger.rulebook import Rulebook
 
 _open_run: "Run | None" = None
 
@@ -38,7 +48,7 @@ class Run:
 
     `seed` defaults to the one among the hyperparameters, else to the launcher's, else to a new one. Each rank
     gets its own random streams from it, unless `per_rank` is false. `cache_cleared` is logged only if given.
-    `check` is what `start` does about a doomed run; it defaults to $MLPTOOLS_CHECK, else "warn". `ruleset`
+    `check` is what `start` does about a doomed run; it defaults to the settings, else "warn". `ruleset`
     and `rules` are for that check, as in `check_log`.
     """
 
@@ -77,7 +87,10 @@ class Run:
         self._replaced_variables: dict[str, str | None] = {}
         self._samples: int | None = None
         self._epoch: int | None = None
-        self._evaluated_at: dict[str, Any] = {}  # the open evaluation's metadata, which its accuracy shares
+        self._open_intervals: dict[str, dict[str, Any]] = {}  # with the metadata that their ends repeat
+        self._logged: dict[str, Any] = {}  # each setting's first value
+        self._accuracies: list[Record] = []  # of the latest evaluation, which may have several metrics
+        self._token = 0  # tells this run's keys in the group's store from those before a restart
         self._has_warned_of_progress = False
 
     @property
@@ -88,6 +101,13 @@ class Run:
         return self._seed
 
     def __enter__(self) -> "Run":
+        return self.open()
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        self.close(error)
+
+    def open(self) -> "Run":
+        """Begin the run, as entering a `with` block does. It is for code that is made of hooks."""
         global _open_run
         self._require("entering", "new")
         if _open_run and _open_run._pid == os.getpid():
@@ -112,8 +132,13 @@ class Run:
         self.log_all(self._settings | {"seed": self._seed} | self._hyperparameters)
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
-        # No barrier here: the other ranks may be dead, or waiting in a collective.
+    def close(self, error: BaseException | None = None) -> None:
+        """End the run, as leaving a `with` block does, with the exception that ends it if there is one.
+
+        It waits for no other rank, as those may be dead, and does nothing for a run that is not open.
+        """
+        if self._phase == "new":
+            return
         try:
             if self._phase != "stopped" and rank_for_logging() == 0:
                 self._log_stop(*self._outcome(error))
@@ -126,13 +151,35 @@ class Run:
         if rank_for_logging() == 0:
             if key == "seed" and value != self._seed:
                 messages.warn(f"seed {value} is logged, but the run applied seed {self._seed}; pass seed= to Run")
+            value = plain(value, key)
             emit(POINT_IN_TIME, key, value, _flattened(metadata), stack_offset=1)
+            if self._phase == "init":
+                self._logged.setdefault(str(key), value)
             if _open_run is None:
                 journal.restart()  # a late record of this run is not an early one of the next
 
     def log_all(self, values: Mapping[str, Any]) -> None:
+        """Log an event for each key and value."""
         for key, value in values.items():
             self.log(key, value)
+
+    def log_optimizer(self, optimizer: Any) -> None:
+        """Log a torch optimizer's name and settings, under the keys that the benchmark's rules ask for.
+
+        A key that is logged already is left out, unless the optimizer has another value: that is logged too, with a
+        warning, since the log must show what is in use.
+        """
+        self._require("log_optimizer()", "init", "running")
+        name = optimizer_name(optimizer)
+        if rank_for_logging() != 0:
+            return
+        values = optimizer_settings(optimizer, self._rulebook.keys_with({"opt_name": name}))
+        values["opt_name"] = self._rulebook.spelling_of_optimizer(name)
+        for key, value in values.items():
+            if key in self._logged and self._logged[key] != value:
+                messages.warn(f"{key} was logged as {self._logged[key]!r}, but the optimizer has {value!r}")
+            if self._logged.get(key) != value:
+                self.log(key, value)
 
     def start(self) -> None:
         """End initialisation, check the log so far, and start the clock. Touch no data before this returns."""
@@ -145,6 +192,9 @@ class Run:
             self._mark(INTERVAL_END, "init_stop")
             seeding.warn_of_other_seeds(self.seed)
             preflight.check_in_mode(self._check_mode, self._rules, preflight.broadcast_decision)
+            self._token = broadcast_seeds(None) if usable_distributed() else 0
+            if self._judges_accuracy():
+                self._rulebook  # noqa: B018 (so that it is not read on the clock)
             barrier()  # so that the check is not on the clock
             self._mark(INTERVAL_START, "run_start")
             self._phase = "running"
@@ -155,20 +205,58 @@ class Run:
         self._samples = (self._samples or 0) + samples
 
     def block(self, **metadata: Any) -> contextlib.AbstractContextManager[None]:
-        """The training between two evaluations."""
+        """Log the start and the end of the training between two evaluations."""
         return self._interval("block", metadata)
 
     def epoch(self, number: int, **metadata: Any) -> contextlib.AbstractContextManager[None]:
-        """One pass over the data, counted from 1; later events carry the number."""
+        """Log the start and the end of one pass over the data, counted from 1. Later events carry the number."""
         self._epoch = number
         return self._interval("epoch", metadata)
 
     def evaluation(self, **metadata: Any) -> contextlib.AbstractContextManager[None]:
+        """Log the start and the end of an evaluation. Its accuracy gets the same metadata."""
         return self._interval("eval", metadata)
 
-    def accuracy(self, value: Any, **metadata: Any) -> None:
-        """An evaluation's result."""
-        self.log("eval_accuracy", value, metadata=self._with_progress(_flattened(metadata)))
+    def begin_block(self, **metadata: Any) -> None:
+        """Log the start of what `block` wraps."""
+        self._begin("block", metadata)
+
+    def end_block(self, **metadata: Any) -> None:
+        """Log the end of the open block."""
+        self._end("block", metadata)
+
+    def begin_epoch(self, number: int, **metadata: Any) -> None:
+        """Log the start of what `epoch` wraps."""
+        self._epoch = number
+        self._begin("epoch", metadata)
+
+    def end_epoch(self, **metadata: Any) -> None:
+        """Log the end of the open epoch."""
+        self._end("epoch", metadata)
+
+    def begin_evaluation(self, **metadata: Any) -> None:
+        """Log the start of what `evaluation` wraps."""
+        self._begin("eval", metadata)
+
+    def end_evaluation(self, **metadata: Any) -> None:
+        """Log the end of the open evaluation."""
+        self._end("eval", metadata)
+
+    def accuracy(self, value: Any, **metadata: Any) -> bool:
+        """Log an evaluation's result, and return whether rank 0's value reaches the benchmark's target.
+
+        Rank 0 waits for nobody; the other ranks wait for its answer.
+        """
+        metadata, is_reached = self._with_progress(_flattened(metadata)), False
+        if self._judges_accuracy():
+            value, metadata = plain(value, "eval_accuracy"), plain(metadata, "eval_accuracy")
+        self.log("eval_accuracy", value, metadata=metadata)
+        if self._judges_accuracy():
+            others = [each for each in self._accuracies if each.meta("metric") != metadata.get("metric")]
+            self._accuracies = [*others, Record("eval_accuracy", value, metadata, 0)]
+            is_reached = self._rulebook.is_reached(self._logged, self._accuracies)
+        with waiting_in(f"run.accuracy() at {callers_place()}"):
+            return decision_of_rank_0(is_reached, f"target-{self._token}")
 
     def stop(
         self, success: bool | Literal["success", "aborted"] = True, *, time_ms: float | None = None, **metadata: Any
@@ -186,22 +274,43 @@ class Run:
 
     @contextlib.contextmanager
     def _interval(self, name: str, metadata: dict[str, Any]) -> Iterator[None]:
+        self._begin(name, metadata)
+        yield  # an interval that an exception cuts short did not end, and gets no record that says so
+        self._open_intervals[name] = _flattened(metadata)  # an inner interval of the same kind has taken it
+        self._end(name, {})
+
+    def _begin(self, name: str, metadata: dict[str, Any]) -> None:
         self._require(f"{name}_start", "running", "stopped")
         metadata = _flattened(metadata)
         is_first = name != "eval" and not self._progress()
         opening = {"samples_count": 0} | metadata if is_first and "epoch_count" not in metadata else metadata
+        self._open_intervals.pop("eval", None)  # one that an exception has cut short
         self._mark(INTERVAL_START, f"{name}_start", self._with_progress(opening))
-        self._evaluated_at = metadata if name == "eval" else {}
-        yield  # an interval that an exception cuts short did not end, and gets no record that says so
-        self._mark(INTERVAL_END, f"{name}_stop", self._with_progress(metadata))
-        self._evaluated_at = {}
+        self._open_intervals[name] = metadata
+
+    def _end(self, name: str, metadata: dict[str, Any]) -> None:
+        if name not in self._open_intervals:
+            raise MlptoolsError(f"{name}_stop is out of place: there is no {name}_start that it could end")
+        merged = self._open_intervals.pop(name) | _flattened(metadata)
+        self._mark(INTERVAL_END, f"{name}_stop", self._with_progress(merged))
+
+    @functools.cached_property
+    def _rulebook(self) -> "Rulebook":
+        from mlptools.logger.rulebook import Rulebook
+
+        return Rulebook(
+            self._settings["submission_benchmark"], self._settings.get("submission_division", ""), *self._rules
+        )
+
+    def _judges_accuracy(self) -> bool:
+        return rank_for_logging() == 0 or not usable_distributed()
 
     def _progress(self) -> dict[str, Any]:
         known = {"samples_count": self._samples, "epoch_num": self._epoch}
         return {name: value for name, value in known.items() if value is not None}
 
     def _with_progress(self, metadata: dict[str, Any]) -> dict[str, Any]:
-        merged = self._progress() | self._evaluated_at | metadata
+        merged = self._progress() | self._open_intervals.get("eval", {}) | metadata
         if (
             not merged.keys() & {"samples_count", "epoch_num", "first_epoch_num", "step_num"}
             and not self._has_warned_of_progress
@@ -267,6 +376,15 @@ class Run:
                 "stopped": "has ended",
             }
             raise MlptoolsError(f"{what} is out of place: the run {state[self._phase]}")
+
+
+@atexit.register
+def _close_at_exit() -> None:
+    """End a run that was opened by a hook, if the process ends before the hook that would close it."""
+    if _open_run and _open_run._pid == os.getpid():
+        # sys.exit leaves no trace by now, so only the target tells a failure from a run that has ended by choice.
+        error = getattr(sys, "last_value", None)
+        _open_run.close(error or (None if _open_run._has_reached_target() else SystemExit(1)))
 
 
 def _flattened(keywords: dict[str, Any]) -> dict[str, Any]:

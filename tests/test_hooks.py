@@ -1,0 +1,88 @@
+"""Run's methods for code made of hooks, its knowledge of the target, and the settings that it shares with the CLI."""
+
+from pathlib import Path
+
+import pytest
+
+from compliance import official
+from tests.helpers import ROOT, cli, cli_json, keys, python, records, succeeded
+from tests.test_logger import llama_is_importable_and_torch_is_not  # noqa: F401
+from tests.test_true_log import LOG, PRELUDE, is_clean, job, stops
+
+HOOKS = """
+run = llama.new_run()
+run.close()
+run.open(); run.start()
+for loss in (4.0, 3.2, 1.0):
+    run.begin_block(); run.advance(12288); run.end_block()
+    run.begin_evaluation(); is_reached = run.accuracy(loss); run.end_evaluation()
+    if is_reached:
+        break
+"""
+
+
+def test_hooks_log_what_with_blocks_do():
+    def course():
+        return [(each.key, each.event_type, each.meta("samples_count"), each.meta("status")) for each in records()]
+
+    succeeded(job("whole_run()"))
+    expected = course()
+    assert succeeded(job(HOOKS, "run.stop(); run.close(); run.close()")).stderr.count("\n") == 1  # the earlier run
+    assert course() == expected and is_clean() and official.log_verdict(LOG, "6.1.0") == "pass"
+
+
+@pytest.mark.parametrize(
+    ("ending", "stop"),
+    [("run.close(KeyError())", ("aborted", "KeyError")), ("{}[0]", ("aborted", "KeyError")), ("", ("success", None))],
+)
+def test_a_run_of_hooks_ends_truly_even_if_nothing_closes_it(ending, stop):
+    job(HOOKS, ending)
+    assert stops() == [stop]
+
+
+def test_an_end_without_its_beginning_is_refused():
+    done = job("run = llama.new_run().open(); run.start(); run.begin_epoch(1); run.end_epoch(); run.end_block()")
+    assert "no block_start" in done.stderr and keys()[-3:] == ["epoch_start", "epoch_stop", "run_stop"]
+
+
+@pytest.mark.parametrize(
+    ("options", "calls", "answers"),
+    [
+        ("'llama31_8b'", "3.31|3.3|float('nan')|None|numpy.float32(3)", "False True False False True"),
+        ("'llama31_8b', division='open'", "3.4|3.2", "False True"),
+        ("'resnet'", "0.75|0.76", "False True"),
+        ("'mlptools_demo'", "0.9|0.98", "False True"),
+        ("'maskrcnn'", "dict(BBOX=0.4, SEGM=0.3)|dict(BBOX=0.4, SEGM=0.35)", "False True"),
+        ("'stable_diffusion'", "80, metric='FID'|0.1, metric='CLIP'|0.2, metric='CLIP'", "False False True"),
+        ("'unknown'", "0|1", "False False"),
+    ],
+)
+def test_accuracy_says_whether_the_target_is_reached(options, calls, answers):
+    asked = ", ".join(f"run.accuracy({call})" for call in calls.split("|"))
+    body = f"run.start(); run.advance(8); print(*[{asked}])"
+    done = succeeded(job("import numpy", f"with mlptools.Run({options}, check='off') as run: {body}"))
+    assert answers in done.stdout.splitlines() and ("no target is known" in done.stderr) == ("unknown" in options)
+
+
+def test_run_reads_the_settings_file():
+    source = PRELUDE + "whole_run(ruleset=None, cache_cleared=False)"
+    Path("pyproject.toml").write_text('[tool.mlptools]\nstrict = true\nruleset = "5.1.0"')
+    arguments = source, 'tensor_parallelism="not a key of round 5.1"'
+    assert "DoomedRunError: stopped before run_start: cache_clear is false, expected true\n" in python(*arguments).stderr
+    succeeded(python(*arguments, env={"MLPTOOLS_CHECK": "warn"}))
+    with open("pyproject.toml", "a") as file:
+        file.write('\nignore = ["cache-not-cleared"]')
+    assert "cache_clear" not in succeeded(python(*arguments)).stderr
+
+
+def test_a_broken_settings_file_ends_no_job():
+    Path("pyproject.toml").write_text("[tool.mlptools]\nstrikt = true")
+    assert succeeded(job("whole_run()")).stderr.count("did you mean strict") == 1 and is_clean()
+
+
+def test_the_command_line_reads_the_ruleset_variable(monkeypatch):
+    log = ROOT / "compliance/samples/clean.log"
+    Path("pyproject.toml").write_text('[tool.mlptools]\nruleset = "6.1.0"')
+    monkeypatch.setenv("MLPTOOLS_RULESET", "5.1.0")
+    assert cli_json("check", log)["logs"][0]["ruleset"] == "5.1.0"
+    assert "training 6.0.0" in cli("check", log, "--ruleset", "6.0.0").stdout
