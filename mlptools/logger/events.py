@@ -9,7 +9,7 @@ from mlperf_logging.mllog import constants
 
 from mlptools import settings
 from mlptools.dist.ranks import rank_for_logging
-from mlptools.dist.sync import barrier, usable_distributed
+from mlptools.dist.sync import barrier
 from mlptools.logger import preflight
 from mlptools.logger.agreement import decision_of_rank_0
 from mlptools.logger.emit import callers_place, emit, shared_logger
@@ -38,47 +38,39 @@ def ssd_print(
     The other arguments are those of mllog's `event`: key, value, metadata, namespace, time_ms, stack_offset
     and clear_line. `event_type` may be mllog_const.INTERVAL_START or INTERVAL_END.
     """
+    key = args[0] if args else kwargs.get("key")
     if sync:
-        synchronise_for(args[0] if args else kwargs.get("key"), lambda: barrier(device, use_hpu), all_ranks)
+        synchronise_for(key, lambda: barrier(device, use_hpu), all_ranks, _mode_before(key))
     else:
-        check_before(args[0] if args else kwargs.get("key"))
+        preflight.check_in_mode(_mode_before(key), preflight.Rules())
     if all_ranks or rank_for_logging() == 0:
         emit(event_type, *args, **kwargs)
 
 
-def synchronise_for(key: Any, wait: Callable[[], None], all_ranks: bool, caller: str = "ssd_print") -> None:
-    """Wait at the barrier `wait` ahead of an event, with the warnings and the early check that go with it."""
-    if not usable_distributed():
-        if _starts_clock(key):
-            preflight.require_group(_mode_if_asked())
-        check_before(key)
-        wait()
-        return
+def synchronise_for(key: Any, wait: Callable[[], None], all_ranks: bool, mode: str, caller: str = "ssd_print") -> None:
+    """Check the log in `mode`, and wait at the barrier `wait` ahead of an event, with the warnings that go with it."""
+    if _starts_clock(key):
+        preflight.require_group(mode)
     name, place = f"{caller}(key={key!r})", callers_place()
     with waiting_in(f"{name} at {place}"), paired(name, place, _starts_clock(key), all_ranks):
-        check_before(key, decision_of_rank_0)
+        preflight.check_in_mode(mode, preflight.Rules(), decision_of_rank_0)
         wait()
-
-
-def check_before(key: Any, agree: Callable[[bool], bool] = bool) -> None:
-    """Check the log so far if `key` starts the clock, and the environment asks for the check."""
-    if _starts_clock(key):
-        preflight.check_in_mode(_mode_if_asked(), preflight.Rules(), agree)
 
 
 def _starts_clock(key: Any) -> bool:
     return isinstance(key, str) and key == "run_start"
 
 
-def _mode_if_asked() -> str:
-    return settings.check_mode() if os.environ.get(settings.MODE_VARIABLE) else "off"
+def _mode_before(key: Any) -> str:
+    """Return the mode of the check ahead of an event: none, unless it starts the clock and the environment asks."""
+    return settings.check_mode() if _starts_clock(key) and os.environ.get(settings.MODE_VARIABLE) else "off"
 
 
 def _log_for_mllog(event_type: str, key: Any, *args: Any, **kwargs: Any) -> None:
     """Log what `mllogger.event`, `start` and `end` are given."""
     # Scripts silence mllog on the ranks that should not log. Inside a Run, rank 0 is known to be one that should.
     if mllogger.logger.isEnabledFor(logging.INFO) or (RUN_SEED_VARIABLE in os.environ and rank_for_logging() == 0):
-        check_before(key)
+        preflight.check_in_mode(_mode_before(key), preflight.Rules())
         emit(event_type, key, *args, **kwargs)
 
 
