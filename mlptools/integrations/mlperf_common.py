@@ -1,0 +1,143 @@
+"""The logging interface of NVIDIA's mlperf-common, so that code written for it runs with only its imports changed."""
+
+import functools
+import os
+from typing import Any
+
+from mlperf_logging.mllog import constants
+
+from mlptools import settings
+from mlptools.dist.ranks import has_other_ranks, rank_for_logging
+from mlptools.dist.sync import barrier, current_device
+from mlptools.logger import events, preflight
+from mlptools.logger.emit import emit, shared_logger
+from mlptools.records.encode import plain
+
+__all__ = ["MLLoggerWrapper", "PyTCommunicationHandler", "constants", "mllogger"]
+
+_OFFSET_OF_CALLER = 3  # the stack offset at which mlperf-common finds the code that called it
+_EVENT_TYPES = {"start": constants.INTERVAL_START, "end": constants.INTERVAL_END, "event": constants.POINT_IN_TIME}
+
+
+class PyTCommunicationHandler:
+    """Tells a wrapper its rank, which is right before the process group exists too, and gives it a barrier."""
+
+    def __init__(self, **_: Any) -> None:
+        pass
+
+    def global_rank(self) -> int:
+        return rank_for_logging()
+
+    def is_distributed(self) -> bool:
+        return has_other_ranks()
+
+    def barrier(self, sync_group: Any = None) -> None:
+        """Wait for the device's queued work, then for the ranks of `sync_group`, or for all."""
+        barrier(group=sync_group)
+
+    def device_sync(self) -> None:
+        """Wait for the device's queued work."""
+        current_device(None, False).synchronize()
+
+
+class MLLoggerWrapper:
+    """Logs on one rank, and with no barrier unless it is asked for one. The log is checked before run_start.
+
+    `default_log_kwargs` are passed to mllog with every event that does not give them itself.
+    """
+
+    constants = constants
+
+    def __init__(
+        self, comm_handler: Any, mllogger: Any = None, default_stack_offset: int = 3, **default_log_kwargs: Any
+    ) -> None:
+        self.comm_handler = comm_handler
+        self.mllogger = shared_logger if mllogger is None else mllogger
+        self.default_stack_offset = default_stack_offset
+        self.default_log_kwargs = default_log_kwargs
+
+    def start(self, *args: Any, **kwargs: Any) -> None:
+        """Log the start of an interval. It takes what `event` takes."""
+        self._log("start", *args, **kwargs)
+
+    def end(self, *args: Any, **kwargs: Any) -> None:
+        """Log the end of an interval. It takes what `event` takes."""
+        self._log("end", *args, **kwargs)
+
+    def event(self, *args: Any, **kwargs: Any) -> None:
+        """Log a point in time, with mllog's arguments.
+
+        It is logged on `unique_log_rank` (0), or on every rank with `unique=False`. With `sync=True`, the ranks of
+        `sync_group`, or all, first wait for each other.
+        """
+        self._log("event", *args, **kwargs)
+
+    def mlperf_submission_log(
+        self, benchmark: str, num_nodes: int | str | None = None, org: str | None = None, platform: str | None = None
+    ) -> None:
+        """Log the fields of a closed, on-premise submission. Those not given come from the environment."""
+        num_nodes = num_nodes or os.environ.get("SLURM_JOB_NUM_NODES", 1)
+        platform = platform or os.environ.get("MLPERF_SUBMISSION_PLATFORM", "SUBMISSION_PLATFORM_PLACEHOLDER")
+        fields = {
+            constants.SUBMISSION_BENCHMARK: benchmark,
+            constants.SUBMISSION_ORG: org or os.environ.get("MLPERF_SUBMISSION_ORG", "SUBMISSION_ORG_PLACEHOLDER"),
+            constants.SUBMISSION_DIVISION: constants.CLOSED,
+            constants.SUBMISSION_STATUS: constants.ONPREM,
+            constants.SUBMISSION_PLATFORM: f"{num_nodes}x{platform}",
+        }
+        for key, value in fields.items():
+            self.event(key=key, value=value)
+
+    def log_weights_initialization(self, tensor_name: str, **options: Any) -> None:
+        """Log that a tensor of the model is initialised."""
+        self.event(key=constants.WEIGHTS_INITIALIZATION, metadata={"tensor": tensor_name}, **options)
+
+    def log_init_stop_run_start(self, time_ms: float | None = None) -> None:
+        """End initialisation and start the clock, with barriers so that no rank touches data before it runs."""
+        self.end(key=constants.INIT_STOP, sync=True, time_ms=time_ms)
+        self.start(key=constants.RUN_START, sync=True, time_ms=time_ms)
+        self.comm_handler.barrier()
+
+    def log_run_stop(
+        self,
+        status: str,
+        unique: bool = True,
+        unique_log_rank: int = 0,
+        sync: bool = True,
+        sync_group: Any = None,
+        **metadata: Any,
+    ) -> None:
+        """Stop the clock once the ranks are done. Further keywords become the record's metadata."""
+        ranks = {"unique": unique, "unique_log_rank": unique_log_rank, "sync": sync, "sync_group": sync_group}
+        self.end(key=constants.RUN_STOP, metadata={"status": status, **metadata}, **ranks)
+
+    def _log(self, method: str, *args: Any, **kwargs: Any) -> None:
+        given = dict(zip(("key", "value", "metadata", "namespace", "time_ms"), args, strict=False))
+        options = self.default_log_kwargs | given | kwargs
+        is_unique, logging_rank = options.pop("unique", True), options.pop("unique_log_rank", 0)
+        self._prepare(options.get("key"), options.pop("sync", False), options.pop("sync_group", None), is_unique)
+        if is_unique and self.comm_handler.global_rank() != logging_rank:
+            return
+        depth = (options.pop("stack_offset", None) or self.default_stack_offset) + options.pop("internal_call", False)
+        if self.mllogger is shared_logger:
+            emit(_EVENT_TYPES[method], **options, stack_offset=depth - _OFFSET_OF_CALLER + 1)
+        else:
+            getattr(self.mllogger, method)(**plain(options, options.get("key")), stack_offset=depth)
+
+    def _prepare(self, key: Any, sync: bool, sync_group: Any, is_unique: bool) -> None:
+        """Check the log if the clock is about to start, and wait at the barrier if there is to be one."""
+        is_checked = (
+            key == constants.RUN_START and self.mllogger is shared_logger
+        )  # another logger's records are unseen
+        mode = settings.check_mode() if is_checked else "off"
+        wait = functools.partial(self.comm_handler.barrier, sync_group)
+        if sync and sync_group is None and isinstance(self.comm_handler, PyTCommunicationHandler):
+            events.synchronise_for(key, wait, not is_unique, mode, caller="mllogger.event")
+            return
+        if is_checked and self.comm_handler.global_rank() == 0:
+            preflight.check_in_mode(mode, preflight.Rules())
+        if sync:
+            wait()
+
+
+mllogger = MLLoggerWrapper(PyTCommunicationHandler())
