@@ -68,7 +68,9 @@ def test_run_reads_the_settings_file():
     source = PRELUDE + "whole_run(ruleset=None, cache_cleared=False)"
     Path("pyproject.toml").write_text('[tool.mlptools]\nstrict = true\nruleset = "5.1.0"')
     arguments = source, 'tensor_parallelism="not a key of round 5.1"'
-    assert "DoomedRunError: stopped before run_start: cache_clear is false, expected true\n" in python(*arguments).stderr
+    assert (
+        "DoomedRunError: stopped before run_start: cache_clear is false, expected true\n" in python(*arguments).stderr
+    )
     succeeded(python(*arguments, env={"MLPTOOLS_CHECK": "warn"}))
     with open("pyproject.toml", "a") as file:
         file.write('\nignore = ["cache-not-cleared"]')
