@@ -1,39 +1,96 @@
 """Judging a series of runs as they end, for `mlptools launch --runs`."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
 
+from mlptools.check.findings import Finding, Verdict, by_severity
 from mlptools.check.options import CheckOptions
-from mlptools.check.summary import CheckSummary, check_logs
+from mlptools.check.summary import CheckSummary, FolderResult, check_logs
 from mlptools.cli import complain, write_all
 from mlptools.errors import MlptoolsError
-from mlptools.report import checks, terminal
+from mlptools.report import checks, scores, terminal
+from mlptools.submission.result import FAILED_RUNS
+from mlptools.submission.runs import SubmissionOptions
+from mlptools.submission.standing import Standing, standing_of
+from mlptools.text import count, listing, printable
 
 
 class SeriesJudge:
-    """Checks each run of a series of `runs` in `folder`, and prints what it finds."""
+    """Checks each run of a series of `runs` in `folder`, and the result that they make, and prints what it finds."""
 
     def __init__(self, folder: str, runs: int, options: CheckOptions) -> None:
         self._folder = folder
         self._runs = runs
         self._options = options
+        self._logs: list[str] = []
         self._summary = CheckSummary()
+        self._standing: Standing | None = None
         self._paint = terminal.painter()
 
+    @property
+    def can_pass(self) -> bool:
+        """False once the result is certain to fail, whatever the remaining runs do."""
+        return self._standing is None or self._standing.can_pass
+
     def add(self, log: str) -> bool:
-        """Check one more run, and return False if --fail-fast should stop the series here."""
+        """Check one more run, and return False if it fails or the result can no longer pass."""
         checked = check_logs([log], self._options, 1, lambda _: None)
         self._summary.extend(checked)
         for result in checked.logs:
-            lines = [line for finding in result.findings for line in checks.finding_lines(finding, self._paint)]
-            _show([*lines, checks.verdict_line(result, self._paint)])
+            _show([*self._finding_lines(result.findings), checks.verdict_line(result, self._paint)])
         for unchecked in checked.unchecked:
             complain(f"{unchecked.path}: {unchecked.reason}")
-        return checked.ok
+
+        could_pass = self.can_pass
+        self._logs.append(log)
+        self._standing = standing_of(self._folder, self._logs, self._runs, SubmissionOptions(logs=self._options))
+        if (standing := self._standing) and not standing.is_whole:
+            _show([_progress_line(standing)])
+            if could_pass and not standing.can_pass:
+                errors = [finding.message for finding in standing.findings if finding.severity == "error"]
+                _show([f"{self._paint('The result can no longer pass:', 'fail')} {printable('; '.join(errors))}"])
+        return checked.ok and self.can_pass
 
     def conclude(self) -> bool:
         """Print the verdict on the series, and return whether it passes."""
-        write_all(f"{line}\n" for line in checks.closing_lines(self._summary, self._paint, strict=False))
-        return self._summary.ok
+        summary, lines = self._summary, list[str]()
+        if standing := self._standing:
+            findings = by_severity(standing.findings)
+            if standing.drops_runs and len(self._logs) == self._runs:
+                summary.ok = not summary.unchecked  # the findings say whether a failed run is tolerated
+            else:
+                findings = [each for each in findings if each.severity == "error" or each.rule != FAILED_RUNS.name]
+            lines += [*self._score_lines(standing), *self._finding_lines(findings)]
+            score, kind = standing.score, "result" if standing.is_whole else "folder"
+            verdict: Verdict = "pass" if standing.can_pass else "fail"
+            folder = FolderResult(score.path, verdict, findings, kind, score.usage, score.ruleset)
+            summary.add_folder(folder, when=standing.is_whole or bool(findings))
+        lines += checks.closing_lines(summary, self._paint, strict=False)
+        write_all(f"{line}\n" for line in lines)
+        return summary.ok
+
+    def _score_lines(self, standing: Standing) -> Iterator[str]:
+        if window := standing.window:
+            names = listing([printable(os.path.basename(path)) for path in window.runs], most=len(window.runs))
+            yield f"A result has {count(len(window.runs), 'run')}. The median window (§12.1), to submit, is {names}"
+        if standing.is_whole:
+            yield from scores.score_lines(standing.score, self._paint)
+
+    def _finding_lines(self, findings: Iterable[Finding]) -> Iterator[str]:
+        for finding in findings:
+            yield from checks.finding_lines(finding, self._paint)
+
+
+def _progress_line(standing: Standing) -> str:
+    score, rcp = standing.score, standing.score.rcp
+    kind = "score" if standing.drops_runs else "mean time"
+    parts = [f"no {kind}" if standing.minutes is None else f"{kind} {checks.minutes(standing.minutes)}"]
+    if standing.margin is not None:
+        outlook = " (too fast: the RCP check fails unless later runs converge later)"
+        parts.append(f"RCP margin {standing.margin:+.1%}{outlook if standing.margin < 0 and standing.can_pass else ''}")
+    elif rcp.verdict != "skipped":
+        parts.append("no RCP margin")
+    return f"So far, with {count(len(score.runs), 'run')} (a result has {score.required_runs}): {', '.join(parts)}"
 
 
 def _show(lines: Iterable[str]) -> None:

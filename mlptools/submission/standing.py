@@ -1,0 +1,126 @@
+"""Where a series of runs stands as a result: its score so far, and whether it can still pass."""
+
+import os
+import statistics
+from collections.abc import Sequence
+
+from msgspec import Struct, structs
+
+from mlptools.check.findings import Finding, has_errors
+from mlptools.submission import reference
+from mlptools.submission.advice import advise
+from mlptools.submission.convergence import Convergence
+from mlptools.submission.layout import ResultFolder, discover
+from mlptools.submission.power import POWER_FILES
+from mlptools.submission.rcp import check_rcp
+from mlptools.submission.result import FAILED_RUNS, official_findings
+from mlptools.submission.runs import LoggedRun, Result, SubmissionOptions, read_results
+from mlptools.submission.score import Score, Window
+from mlptools.submission.scoring import score_of
+from mlptools.submission.waivers import read_waivers
+
+_VERY_LATE = 1e18  # samples or epochs; the RCP check objects only to early convergence
+
+
+class Standing(Struct, kw_only=True):
+    """A series after some of its runs. Once a series with runs to spare has ended, this is of its median window."""
+
+    score: Score
+    is_whole: bool  # the series has ended with a whole result, and `findings` hold the official verdict on it
+    findings: list[Finding]  # until then, an error is one that no further run can undo
+    minutes: float | None  # the score, or the plain mean while there are too few runs to drop any
+    margin: float | None  # likewise for the RCP margin
+    window: Window | None = None
+
+    @property
+    def can_pass(self) -> bool:
+        return not has_errors(self.findings)
+
+    @property
+    def drops_runs(self) -> bool:
+        """Whether there are enough runs to drop the fastest and the slowest, and so to tolerate a failed one."""
+        return len(self.score.runs) > 2 * reference.dropped_at_each_end(self.score.benchmark)
+
+
+def standing_of(folder: str, logs: Sequence[str], planned: int, options: SubmissionOptions) -> Standing | None:
+    """Judge the `logs` so far of a series of `planned` runs. Return None if they are of no official benchmark."""
+    (result,) = read_results([([_result_folder(folder, logs, options)], options.logs.usage)], options, lambda _: None)
+    score = score_of(result, options)
+    if score.required_runs is None:
+        return None
+    size = max(planned, score.required_runs) if result.folder.scaling == "weak" else score.required_runs
+    is_whole, window = len(logs) >= max(planned, size), None
+    if is_whole:
+        if window := score.median_window:
+            result = _part(result, [run for run in result.runs if run.result.path in window.runs])
+            score = score_of(result, options)
+        findings = official_findings(result, score.rcp, read_waivers(result.folder, options))
+    else:
+        # With runs to spare, any window may turn out to be the median, so all must be lost.
+        parts = [_part(result, result.runs[first : first + size]) for first in range(max(planned - size, 0) + 1)]
+        outlooks = [_findings_at_best(part, size, options) for part in parts]
+        findings = next((each for each in outlooks if not has_errors(each)), outlooks[-1])
+    findings += advise(result, score, None, seeds_failed=any(finding.key == "seed" for finding in findings))
+    standing = Standing(
+        score=score, is_whole=is_whole, findings=findings, minutes=score.minutes, margin=score.rcp.margin, window=window
+    )
+    if not standing.drops_runs:
+        standing.minutes, standing.margin = _plain_means(result, score)
+    return standing
+
+
+def _result_folder(path: str, logs: Sequence[str], options: SubmissionOptions) -> ResultFolder:
+    """Return the folder with its place in a submission, if it has one, but with only these logs."""
+    for folder in discover(path, options.logs.usage).results:
+        if folder.path == path:
+            names = set(map(os.path.basename, logs))
+            return structs.replace(folder, logs=[log for log in folder.logs if os.path.basename(log) in names])
+    return ResultFolder(path, list(logs))
+
+
+def _part(result: Result, runs: list[LoggedRun]) -> Result:
+    paths = {run.result.path for run in runs}
+    folder = structs.replace(result.folder, logs=[log for log in result.folder.logs if log in paths])
+    return Result(folder, result.ruleset, runs)
+
+
+def _findings_at_best(result: Result, size: int, options: SubmissionOptions) -> list[Finding]:
+    """Return what the official check would still object to if faultless runs filled the result up to `size`."""
+    if not result.runs or result.benchmark is None:
+        return []
+    faultless = [_faultless_run(result, f"run {number}") for number in range(len(result.runs) + 1, size + 1)]
+    filled = Result(result.folder, result.ruleset, result.runs + faultless)
+    listed = structs.replace(result.folder, logs=result.folder.logs + [run.result.path for run in faultless])
+    waivers = read_waivers(result.folder, options)
+    rcp = check_rcp(structs.replace(filled, folder=listed), waivers.rcp)
+    if rcp.mean is not None:
+        rcp.explanation = f"at best, {rcp.explanation}"
+    return [
+        finding
+        for finding in official_findings(filled, rcp, waivers)
+        if finding.rule == FAILED_RUNS.name
+        or (finding.severity == "error" and finding.rule != POWER_FILES.name)  # readings may be added afterwards
+    ]
+
+
+def _faultless_run(result: Result, name: str) -> LoggedRun:
+    """Return the run that would help the result most: it passes, shares no seed, and converges very late."""
+    references = reference.reference_points(result.ruleset, result.benchmark or "")
+    sizes = [run.convergence.batch_size for run in result.runs if run.convergence]
+    sizes += [point.batch_size for point in reversed(references)]
+    batch_size = next((size for size in sizes if size is not None), None)
+    return LoggedRun(
+        structs.replace(result.runs[-1].result, path=name, verdict="pass", benchmark=result.benchmark),
+        convergence=Convergence(_VERY_LATE, batch_size, result.benchmark),
+        name=name,
+    )
+
+
+def _plain_means(result: Result, score: Score) -> tuple[float | None, float | None]:
+    """Return the mean time of the runs that pass, and the RCP margin of the mean of those that converged."""
+    times = [run.minutes for run in score.runs if run.verdict == "pass" and run.minutes is not None]
+    points = [run.convergence for run in score.runs if run.convergence is not None]
+    limit = None
+    if points and score.benchmark and score.rcp.batch_size is not None:
+        limit = reference.limit_for(result.ruleset, score.benchmark, score.rcp.batch_size)
+    return statistics.fmean(times) if times else None, statistics.fmean(points) / limit.minimum - 1 if limit else None
