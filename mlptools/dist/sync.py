@@ -35,8 +35,11 @@ def usable_distributed() -> Any:
 
 
 @atexit.register
-def _let_gloo_finish() -> None:
-    """Its thread needs the GIL to free the last tensor, and aborts the process if Python is gone (pytorch#190489)."""
+def let_gloo_finish() -> None:
+    """Give gloo's thread the GIL, which it needs to free the last tensor.
+
+    Otherwise it aborts the process if Python is gone (pytorch#190489), and under torch 2.6 hangs the group's end.
+    """
     if usable_distributed():
         time.sleep(_RELEASE_SECONDS)
 
