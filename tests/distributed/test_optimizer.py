@@ -82,7 +82,8 @@ def test_a_run_logs_its_optimizer_and_tells_every_rank_rank_0s_answer():
         assert "opt_adamw_beta_2 was logged as 0.95, but the optimizer has 0.999" in output.read()
 
 
-def test_the_example_of_hooks_passes():
-    succeeded(run(sys.executable, ROOT / "examples/hooks.py"))
+@pytest.mark.parametrize("example", ["hooks.py", "plain_loop.py"])
+def test_the_examples_pass(example):
+    succeeded(run(sys.executable, ROOT / "examples" / example))
     assert official.log_verdict("mlperf_compliance.log", "6.1.0") == "pass"
     assert [finding.rule for finding in mlptools.check_log("mlperf_compliance.log").findings] == ["cache-not-cleared"]
