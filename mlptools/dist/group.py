@@ -13,7 +13,7 @@ from mlptools.dist.launchers import LIGHTNING, Placement, launcher_placement
 from mlptools.dist.lightning_guard import guard_lone_group
 from mlptools.dist.meeting import attempt_name, roll_call
 from mlptools.dist.ranks import current_placement, get_world_size, live_distributed, placement_as, remember_placement
-from mlptools.dist.sync import current_device, let_gloo_finish
+from mlptools.dist.torch_group import current_device, let_gloo_finish
 from mlptools.errors import DistError, import_extra
 
 if TYPE_CHECKING:

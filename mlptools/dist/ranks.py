@@ -1,4 +1,4 @@
-"""This process's rank: from the live group, otherwise from its launcher."""
+"""This process's rank: from torch's group, otherwise from JAX, otherwise from its launcher."""
 
 import os
 import sys
@@ -7,6 +7,7 @@ from typing import Any
 
 from mlptools import messages
 from mlptools.dist.claims import TORCHRUN, Claim, MalformedVariable, believed_claims, number_or_none
+from mlptools.dist.jax_group import latest_jax
 from mlptools.dist.launchers import Placement, launcher_placement
 from mlptools.errors import DistError
 
@@ -31,6 +32,8 @@ def get_rank() -> int:
     """Return the global rank, before the group exists too. Where it cannot be told exactly, 0 still means rank 0."""
     if distributed := live_distributed():
         return int(distributed.get_rank())
+    if jax := latest_jax():
+        return jax.rank
     if _after_group:
         return _after_group.rank
     claims = believed_claims(os.environ)
@@ -54,6 +57,8 @@ def has_other_ranks() -> bool:
     """Tell whether the job is known to have more than this process. Never raises over a launcher's variables."""
     if distributed := live_distributed():
         return bool(distributed.get_world_size() > 1)
+    if jax := latest_jax():
+        return jax.size > 1
     try:
         placement = _after_group or launcher_placement()
     except DistError as error:
@@ -107,6 +112,8 @@ def current_placement() -> Placement:
     distributed = live_distributed()
     if distributed:
         return placement_as(distributed.get_rank(), distributed.get_world_size())
+    if jax := latest_jax():
+        return placement_as(jax.rank, jax.size)
     return _after_group or launcher_placement()
 
 

@@ -8,9 +8,10 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from mlptools import messages
+from mlptools.dist.collectives import collectives
 from mlptools.dist.devices import device_in_use
 from mlptools.dist.ranks import has_other_ranks, rank_for_logging
-from mlptools.dist.sync import current_device, from_rank_0, largest, usable_distributed
+from mlptools.dist.torch_group import current_device, usable_distributed
 from mlptools.errors import import_extra
 
 if TYPE_CHECKING:
@@ -39,20 +40,20 @@ def broadcast_seeds(seed: int | None, device: "torch.device | str | int | None" 
         own, fault = 0, error
     own %= 1 << chosen.seed_bits
 
-    is_shared = usable_distributed() is not None
-    culprit = largest(rank_for_logging() + 1 if fault else 0, chosen) if is_shared else 0
+    ranks = collectives()
+    culprit = ranks.largest(ranks.rank + 1 if fault else 0, chosen) if ranks else 0
     if fault:
         raise fault
     if culprit:
         raise ValueError(f"rank {culprit - 1} was given a seed that is not a whole number from 0 to 2**64 - 1")
-    if not is_shared:
+    if ranks is None:
         if has_other_ranks():
             messages.warn(
                 "the seed was not shared: there are several ranks but no process group yet; call setup_dist() first"
             )
         return own
     shifts = range(0, chosen.seed_bits, _PIECE_BITS)
-    pieces = from_rank_0([own >> shift & 2**_PIECE_BITS - 1 for shift in shifts], chosen)
+    pieces = ranks.broadcast([own >> shift & 2**_PIECE_BITS - 1 for shift in shifts], chosen)
     return sum(piece << shift for piece, shift in zip(pieces, shifts, strict=True))
 
 

@@ -8,7 +8,8 @@ from mlperf_logging.mllog import constants
 
 from mlptools import settings
 from mlptools.dist.ranks import has_other_ranks, rank_for_logging
-from mlptools.dist.sync import barrier, current_device
+from mlptools.dist.sync import barrier
+from mlptools.dist.torch_group import current_device
 from mlptools.logger import events, preflight
 from mlptools.logger.emit import emit, shared_logger
 from mlptools.records.encode import plain

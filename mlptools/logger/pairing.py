@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from mlptools import messages
-from mlptools.dist.sync import usable_distributed
+from mlptools.dist.torch_group import usable_distributed
 from mlptools.logger.agreement import logger_store
 from mlptools.logger.waiting import ADVICE
 

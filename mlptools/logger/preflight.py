@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from mlptools import messages, settings
+from mlptools.dist.collectives import collectives
 from mlptools.dist.ranks import has_other_ranks, rank_for_logging
-from mlptools.dist.sync import barrier, current_device, from_rank_0, usable_distributed
+from mlptools.dist.sync import barrier
 from mlptools.errors import DoomedRunError
 from mlptools.logger.emit import callers_place
 from mlptools.logger.journal import is_course_key, journal
@@ -57,12 +58,13 @@ def check_in_mode(mode: str, rules: Rules, agree: Callable[[bool], bool] = bool)
 
 def broadcast_decision(decision: bool) -> bool:
     """Return rank 0's `decision`. Every rank must call it."""
-    return bool(from_rank_0([decision], current_device(None, False))[0]) if usable_distributed() else decision
+    ranks = collectives()
+    return bool(ranks.broadcast([int(decision)])[0]) if ranks else decision
 
 
 def require_group(mode: str) -> None:
     """Warn, or in strict mode stop, if the clock is about to start on several ranks that cannot wait for each other."""
-    if has_other_ranks() and not usable_distributed():
+    if has_other_ranks() and not collectives():
         reason = (
             "the ranks are not synchronised: there are several but no process group, so some may train before "
             "run_start; call setup_dist() first"

@@ -15,9 +15,10 @@ from mlperf_logging.mllog.constants import INTERVAL_END, INTERVAL_START, POINT_I
 
 import mlptools.logger.events  # noqa: F401 (so that records from mllog's own logger reach the run too)
 from mlptools import messages, settings
+from mlptools.dist.collectives import collectives
 from mlptools.dist.ranks import rank_for_logging
 from mlptools.dist.seeds import broadcast_seeds, seed_everything
-from mlptools.dist.sync import barrier, usable_distributed
+from mlptools.dist.sync import barrier
 from mlptools.errors import CheckError, MlptoolsError
 from mlptools.logger import preflight, seeding
 from mlptools.logger.agreement import decision_of_rank_0
@@ -192,7 +193,7 @@ class Run:
             self._mark(INTERVAL_END, "init_stop")
             seeding.warn_of_other_seeds(self.seed)
             preflight.check_in_mode(self._check_mode, self._rules, preflight.broadcast_decision)
-            self._token = broadcast_seeds(None) if usable_distributed() else 0
+            self._token = broadcast_seeds(None) if collectives() else 0
             if self._judges_accuracy():
                 self._rulebook  # noqa: B018 (so that it is not read on the clock)
             barrier()  # so that the check is not on the clock
@@ -303,7 +304,7 @@ class Run:
         )
 
     def _judges_accuracy(self) -> bool:
-        return rank_for_logging() == 0 or not usable_distributed()
+        return rank_for_logging() == 0 or not collectives()
 
     def _progress(self) -> dict[str, Any]:
         known = {"samples_count": self._samples, "epoch_num": self._epoch}

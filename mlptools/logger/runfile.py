@@ -5,8 +5,8 @@ import itertools
 import os
 
 from mlptools import messages
+from mlptools.dist.collectives import collectives
 from mlptools.dist.ranks import has_other_ranks, rank_for_logging
-from mlptools.dist.sync import current_device, from_rank_0, usable_distributed
 from mlptools.errors import os_reason
 from mlptools.logger import outputs
 from mlptools.logger.journal import Entry, journal
@@ -25,8 +25,8 @@ def take_file(name: str | None) -> str:
     log_file.switch_to(wanted)
     if rank_for_logging() == 0:
         number = _claim_free_file(wanted, early_file, early)
-    if usable_distributed():
-        (number,) = from_rank_0([number], current_device(None, False))
+    if ranks := collectives():
+        (number,) = ranks.broadcast([number])
     if rank_for_logging() != 0:
         log_file.switch_to(_numbered(wanted, number))
     outputs.notice_new_file()

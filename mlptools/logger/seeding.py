@@ -4,9 +4,9 @@ import os
 from typing import Any
 
 from mlptools import messages
+from mlptools.dist.collectives import collectives
 from mlptools.dist.ranks import rank_for_logging
 from mlptools.dist.seeds import broadcast_seeds, seeds_in_use
-from mlptools.dist.sync import usable_distributed
 from mlptools.errors import MlptoolsError
 from mlptools.logger.logfile import RUN_SEED_VARIABLE
 from mlptools.records.files import SEED_VARIABLE
@@ -18,11 +18,11 @@ def agreed_seed(asked: Any, among_settings: Any) -> int:
         _warn(f"the seed is given as {asked} and, among the hyperparameters, as {among_settings}; {asked} is used")
     own = among_settings if asked is None else asked
     if rank_for_logging() != 0 and (inherited := _from_variable(RUN_SEED_VARIABLE)) is not None:
-        return broadcast_seeds(inherited) if usable_distributed() else inherited  # rank 0 started this process
+        return broadcast_seeds(inherited) if collectives() else inherited  # rank 0 started this process
     launchers = _from_variable(SEED_VARIABLE)
     if None not in (own, launchers) and own != launchers:
         _warn(f"the script's seed, {own}, is used instead of the launcher's; runs must not share one")
-    if own is None and launchers is not None and not usable_distributed():
+    if own is None and launchers is not None and not collectives():
         return launchers  # which every rank has, so it needs no group
     return broadcast_seeds(launchers if own is None else own)
 

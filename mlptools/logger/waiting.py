@@ -8,8 +8,8 @@ import time
 from collections.abc import Iterator
 
 from mlptools import messages, settings
+from mlptools.dist.collectives import collectives
 from mlptools.dist.ranks import rank_for_logging
-from mlptools.dist.sync import usable_distributed
 from mlptools.errors import MlptoolsError
 
 ADVICE = "Every rank must make this call, or ssd_print must be given sync=False"
@@ -20,7 +20,7 @@ _waits: dict[int, tuple[str, float]] = {}  # by thread: the call, and when it be
 @contextlib.contextmanager
 def waiting_in(call: str) -> Iterator[None]:
     """Warn if the collectives inside take long, or fail. `call` names what the user called, and where."""
-    if not usable_distributed():
+    if not collectives():
         yield
         return
     _start_watching(os.getpid())
