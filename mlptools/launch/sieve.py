@@ -1,0 +1,108 @@
+"""Separate one stream of a job's output into its records and its other text."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from mlptools.records.decode import MAX_RECORD_BYTES
+from mlptools.records.record import TOKEN
+
+_LONGEST_HELD_TEXT = 2**16  # a progress bar may never end its line
+_MOST_PIECES = 256
+_SRUN_LABEL = re.compile(rb" *\d+: ")
+_RANK_LABEL = re.compile(rb"(?: *\d+: )?(?:\[[\w,]+\](?:<std(?:out|err)>)?:? ?)?")  # srun, torchrun, mpirun
+_validate = msgspec.json.Decoder(msgspec.Raw).decode
+
+
+class RecordLine(NamedTuple):
+    label: bytes  # the rank's, as in "3: "
+    body: bytes  # what follows the token
+    is_whole: bool = True
+
+
+class Sieve:
+    """Feed it blocks. Text comes out in whole lines, as many at once as lie between two records."""
+
+    def __init__(self) -> None:
+        self._unfinished = b""
+        self._pieces: dict[bytes, list[bytes]] = {}  # by label: srun -l ends a long line, and labels its rest again
+
+    def feed(self, block: bytes) -> Iterator[bytes | RecordLine]:
+        data = self._unfinished + block
+        end = data.rfind(b"\n") + 1
+        if len(data) - end > _LONGEST_HELD_TEXT:
+            token = data.find(TOKEN, end)
+            end = len(data) - len(TOKEN) if token < 0 else len(data) if len(data) - token > MAX_RECORD_BYTES else end
+        self._unfinished = data[end:]
+        return self._sift(data[:end])
+
+    def close(self) -> Iterator[bytes | RecordLine]:
+        rest, self._unfinished = self._unfinished, b""
+        yield from self._sift(rest + b"\n" if rest else b"")
+        for label in list(self._pieces):
+            yield from self._give_up(label)
+
+    def _sift(self, text: bytes) -> Iterator[bytes | RecordLine]:
+        start = 0
+        while start < len(text):
+            if not self._pieces:
+                if (token := text.find(TOKEN, start)) < 0:
+                    yield text[start:]
+                    return
+                if (line_start := text.rfind(b"\n", start, token) + 1) > start:
+                    yield text[start:line_start]
+                    start = line_start
+            end = text.find(b"\n", start) + 1 or len(text)
+            yield from self._line(text[start:end])
+            start = end
+
+    def _line(self, line: bytes) -> Iterator[bytes | RecordLine]:
+        if self._pieces and (match := _SRUN_LABEL.match(line)) and (label := match[0]) in self._pieces:
+            pieces = self._pieces[label]
+            if TOKEN not in line and len(pieces) < _MOST_PIECES:
+                pieces.append(line[len(label) :].removesuffix(b"\n"))
+                if _json_length(joined := b"".join(pieces)):
+                    del self._pieces[label]
+                    yield from self._line(label + TOKEN + joined + b"\n")
+                return
+            yield from self._give_up(label)
+        before, token, rest = line.partition(TOKEN)
+        if not token:
+            yield line
+            return
+        while token:
+            label = before if not before or _RANK_LABEL.fullmatch(before) else b""
+            if before != label:
+                yield before + b"\n"
+            if length := _json_length(rest):
+                yield RecordLine(label, rest[:length])
+                before, token, rest = rest[length:].partition(TOKEN)
+                continue
+            body, token, rest = rest.partition(TOKEN)
+            if not token and _SRUN_LABEL.fullmatch(label):
+                self._pieces[label] = [body.removesuffix(b"\n")]
+            else:
+                yield RecordLine(label, body.rstrip(), is_whole=False)
+            before = b""
+        if before.strip():
+            yield before
+
+    def _give_up(self, label: bytes) -> Iterator[bytes | RecordLine]:
+        first, *others = self._pieces.pop(label)
+        yield RecordLine(label, first.rstrip(), is_whole=False)
+        yield from (label + other + b"\n" for other in others)
+
+
+def _json_length(text: bytes) -> int:
+    """Return the length of the JSON value that the text starts with, or 0."""
+    try:
+        _validate(text)
+        return len(text.rstrip())
+    except (msgspec.DecodeError, RecursionError):  # something follows it, or it holds NaN, or it is damaged
+        try:
+            return json.JSONDecoder().raw_decode(text.decode("latin-1"))[1]
+        except (ValueError, RecursionError):
+            return 0
