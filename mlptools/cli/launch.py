@@ -1,19 +1,24 @@
 """Run a command on several ranks, with torchrun's variables set. With --runs, do a whole MLPerf result."""
 
 import argparse
+import contextlib
 import dataclasses
 import shlex
 from collections.abc import Callable, Mapping
 from typing import get_args
 
+from mlptools import messages
 from mlptools.check.options import CheckOptions, check_options
 from mlptools.cli import FAILED, PASSED, arguments, complain, write, write_all
 from mlptools.cli.standing import SeriesJudge
+from mlptools.cli.supervision import Supervisor
 from mlptools.errors import MlptoolsError
 from mlptools.launch.config import LaunchConfig, Mode
 from mlptools.launch.job import run_command
+from mlptools.launch.nesting import inner_launcher
 from mlptools.launch.series import is_finished, result_files, run_series
 from mlptools.launch.submit import batch_script
+from mlptools.launch.work import Job
 from mlptools.text import count, listing, printable
 
 
@@ -22,14 +27,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     positive = arguments.positive
     parser.add_argument("--nproc", type=positive, default=1, metavar="N", help="ranks, on all nodes together")
     parser.add_argument("--mode", choices=get_args(Mode), help="default: local")
+    parser.add_argument(
+        "--own-ranks", action="store_true", help="the command calls srun, mpirun or torchrun itself: run it once"
+    )
     parser.add_argument("--clear-caches", action="store_true", help="flush the page cache first, and log that")
     parser.add_argument("--dry-run", action="store_true", help="show what would be run or submitted")
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
     series = parser.add_argument_group("a whole result")
-    series.add_argument("--runs", type=positive, metavar="N", help="each with a new seed, checked as it ends")
+    series.add_argument("--runs", type=positive, metavar="N", help="each with a new seed, checked as it goes")
     series.add_argument("--out", metavar="DIR", help="for result_0.txt and on; finished runs there are kept")
-    series.add_argument("--fail-fast", action="store_true", help="stop after a run that fails its check")
+    series.add_argument("--fail-fast", action="store_true", help="stop the job and the series at the first error")
     arguments.add_round(series)
     arguments.add_own_rules(series)
 
@@ -63,34 +71,57 @@ def run(args: argparse.Namespace) -> int:
     config = LaunchConfig(**given)
     config.shape(args.nproc)
 
-    def launch(variables: Mapping[str, str]) -> None:
-        run_command(args.nproc, command, config, variables, args.clear_caches)
+    _check_who_starts_ranks(args, command, config)
+    job = Job(clears_caches=args.clear_caches, own_ranks=args.own_ranks)
+
+    def launch(job: Job) -> None:
+        run_command(args.nproc, command, config, job)
 
     if args.dry_run:
         _describe(args, command, config)
     elif args.out:
         arguments.apply_settings(args)
-        return _run_series(args, launch, check_options(args.ruleset, args.usage, rules=args.rules))
+        return _run_series(args, job, launch, check_options(args.ruleset, args.usage, rules=args.rules))
     else:
-        launch({})
+        launch(job)
     return PASSED
+
+
+def _check_who_starts_ranks(args: argparse.Namespace, command: list[str], config: LaunchConfig) -> None:
+    if not args.own_ranks:
+        if launcher := inner_launcher(command):
+            messages.warn(
+                f"the command calls {launcher}, whose tasks would inherit RANK and WORLD_SIZE from mlptools launch "
+                "and could all take themselves for one rank; add --own-ranks"
+            )
+    elif args.nproc > 1 and config.mode != "slurm":
+        raise MlptoolsError("--own-ranks runs the command once; --nproc then only sizes the job of --mode slurm")
+    elif config.srun_args:
+        raise MlptoolsError("with --own-ranks only the command calls srun; give it the options of --srun-arg there")
+    elif args.clear_caches and config.shape(args.nproc)[0] > 1:
+        raise MlptoolsError("with --own-ranks, --clear-caches reaches only one node; clear them in the script")
 
 
 def _describe(args: argparse.Namespace, command: list[str], config: LaunchConfig) -> None:
     nodes, ranks_per_node = config.shape(args.nproc)
     lines = [f"# {config.mode}: {count(args.nproc, 'rank')}, {ranks_per_node} on each of {count(nodes, 'node')}"]
-    lines.append(f"# each rank runs: {shlex.join(command)}")
+    who = "run once, to start its own ranks" if args.own_ranks else "each rank runs"
+    lines.append(f"# {who}: {shlex.join(command)}")
     for log in result_files(args.out, args.runs or 1) if args.out else ():
         lines.append(f"# {log}: {'finished, and kept' if is_finished(log) else 'to be run'}")
     write_all(f"{printable(line)}\n" for line in lines)
     if config.mode == "slurm":
-        write(batch_script(args.nproc, config))
+        write(batch_script(args.nproc, config, args.own_ranks))
 
 
-def _run_series(args: argparse.Namespace, launch: Callable[[Mapping[str, str]], None], options: CheckOptions) -> int:
+def _run_series(args: argparse.Namespace, job: Job, launch: Callable[[Job], None], options: CheckOptions) -> int:
+    def launch_and_check(log: str, variables: Mapping[str, str]) -> None:
+        with contextlib.closing(Supervisor(log, options, args.fail_fast)) as supervisor:
+            launch(job._replace(variables=variables, log=log, supervise=supervisor))
+
     runs = args.runs or 1
     judge = SeriesJudge(args.out, runs, options)
-    for step in run_series(args.out, runs, launch):
+    for step in run_series(args.out, runs, launch_and_check):
         news = {"kept": "finished earlier", "starting": f"starting with seed {step.seed}", "ended": "ended"}
         complain(f"run {step.number} of {runs}: {news[step.state]} ({step.log})")
         if step.state == "starting":

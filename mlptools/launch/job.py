@@ -8,12 +8,11 @@ from typing import Any, TypeVar
 from mlptools.dist.group import cleanup_dist, setup_dist
 from mlptools.dist.ranks import get_rank, live_distributed
 from mlptools.errors import MlptoolsError
-from mlptools.launch import caches
+from mlptools.launch.commands import run_command_locally
 from mlptools.launch.config import LaunchConfig
 from mlptools.launch.local import run_locally
 from mlptools.launch.submit import run_submitted
-from mlptools.launch.work import Command, Function
-from mlptools.records.files import LOG_VARIABLE, default_log_path, keep_earlier_run
+from mlptools.launch.work import Command, Function, Job, grace_seconds
 
 _Result = TypeVar("_Result")
 
@@ -35,9 +34,9 @@ def multi_proc_run(
     config.shape(num_proc)
     work = Function(functools.partial(fun, *fun_args, **(fun_kwargs or {})), config.device)
     if config.mode != "local":
-        return run_submitted(num_proc, work, config, {}, clears_caches=False)
+        return run_submitted(num_proc, work, config, Job())
     if num_proc > 1:
-        return run_locally(num_proc, work, config.start_method, {})
+        return run_locally(num_proc, work, config.start_method)
     had_group = live_distributed() is not None
     setup_dist(device=config.device)
     try:
@@ -47,18 +46,13 @@ def multi_proc_run(
             cleanup_dist()
 
 
-def run_command(
-    num_proc: int, command: Command, config: LaunchConfig, variables: Mapping[str, str], clear_caches: bool
-) -> None:
+def run_command(num_proc: int, command: Command, config: LaunchConfig, job: Job) -> None:
     config.shape(num_proc)
+    grace_seconds()  # a bad value is refused now, and not when the job is to be stopped
     if config.mode != "slurm" and not shutil.which(command[0]):
         hint = "; to run a script, put python before it" if command[0].endswith(".py") else ""
         raise MlptoolsError(f"{command[0]} is not a program that can be run{hint}")
-    if config.mode != "local":
-        run_submitted(num_proc, command, config, variables, clear_caches)
-        return
-    if clear_caches:
-        log = variables.get(LOG_VARIABLE) or default_log_path()
-        keep_earlier_run(log)  # now, or Run would move this run's cache_clear away with it
-        caches.clear_caches(log)
-    run_locally(num_proc, command, config.start_method, variables)
+    if config.mode == "local":
+        run_command_locally(num_proc, command, job)
+    else:
+        run_submitted(num_proc, command, config, job)

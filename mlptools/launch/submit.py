@@ -7,21 +7,22 @@ import shlex
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from mlptools.errors import LaunchError, MlptoolsError, import_extra, os_reason
 from mlptools.launch.config import LaunchConfig
+from mlptools.launch.copier import copying
 from mlptools.launch.task import RankTask
 from mlptools.launch.watch import LocalWatcher, SlurmWatcher
-from mlptools.launch.work import Command, Function, Reports
+from mlptools.launch.work import Command, Function, Job, Reports
 from mlptools.text import printable
 
 _NO_LIMIT_MIN = 365 * 24 * 60  # submitit's local default is two minutes
 
 
-def slurm_parameters(num_proc: int, config: LaunchConfig) -> dict[str, Any]:
+def slurm_parameters(num_proc: int, config: LaunchConfig, own_ranks: bool) -> dict[str, Any]:
     nodes, ranks_per_node = config.shape(num_proc)
     parameters = {
         "job_name": config.name,
@@ -43,6 +44,9 @@ def slurm_parameters(num_proc: int, config: LaunchConfig) -> dict[str, Any]:
     }
     if config.time_limit_min:
         parameters |= {"time": config.time_limit_min, "signal_delay_s": min(90, config.time_limit_min * 10)}
+    if own_ranks:  # the command is the batch step, so that its own srun has the whole allocation
+        warning = {"signal": f"B:USR2@{parameters.get('signal_delay_s', 90)}"}  # without B, its steps would get it
+        parameters |= {"use_srun": False, "srun_args": None, "additional_parameters": warning}
     return {name: value for name, value in parameters.items() if value is not None}
 
 
@@ -51,17 +55,15 @@ def _directive(argument: str) -> str:
     return "#SBATCH " + shlex.quote(argument.replace("\\", "\\\\"))
 
 
-def batch_script(num_proc: int, config: LaunchConfig) -> str:
+def batch_script(num_proc: int, config: LaunchConfig, own_ranks: bool = False) -> str:
     """What would be submitted, but for the command, which submitit passes in a pickle. It needs no Slurm."""
     slurm = import_extra("submitit.slurm.slurm", "slurm")
-    parameters = {"time": None} | slurm_parameters(num_proc, config)
+    parameters = {"time": None} | slurm_parameters(num_proc, config, own_ranks)
     script: str = slurm._make_sbatch_string("python -u -m submitit.core._submit FOLDER", config.folder, **parameters)
     return script
 
 
-def run_submitted(
-    num_proc: int, work: Function | Command, config: LaunchConfig, variables: Mapping[str, str], clears_caches: bool
-) -> dict[int, Any]:
+def run_submitted(num_proc: int, work: Function | Command, config: LaunchConfig, job: Job) -> dict[int, Any]:
     if config.mode == "slurm" and not (shutil.which("sbatch") and shutil.which("srun")):
         raise MlptoolsError("mode slurm needs sbatch and srun, which are not on PATH; use mode local on this machine")
     submitit = import_extra("submitit", "slurm")
@@ -71,24 +73,27 @@ def run_submitted(
     except OSError as error:
         raise MlptoolsError(f"cannot write to {config.folder}: {os_reason(error)}") from None
 
-    own_variables: dict[str, str | None] = dict(variables)
+    own_variables: dict[str, str | None] = dict(job.variables)
     if config.mode == "slurm":
         executor = _slurm_executor(submitit, folder, config.retries)
-        executor.update_parameters(**slurm_parameters(num_proc, config))
+        executor.update_parameters(**slurm_parameters(num_proc, config, job.own_ranks))
     else:
         executor = submitit.LocalExecutor(folder, max_num_timeout=config.retries)
         executor.update_parameters(tasks_per_node=num_proc, timeout_min=config.time_limit_min or _NO_LIMIT_MIN)
         own_variables["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES")  # which it overwrites
-    reports = Reports(folder)
-    try:
-        with _outside_any_job(submitit):
-            job = executor.submit(RankTask(work, reports, own_variables, clears_caches))
-    except (submitit.core.utils.FailedJobError, OSError) as error:
-        raise LaunchError(f"the job was not accepted: {printable(' '.join(str(error).split()))}") from None
-
+    reports, tasks = Reports(folder), 1 if job.own_ranks else num_proc
     nodes, ranks_per_node = config.shape(num_proc)
-    watcher = (SlurmWatcher if config.mode == "slurm" else LocalWatcher)(job, reports, num_proc)
-    watcher.wait(f"job {job.job_id}: {nodes} x {ranks_per_node} ranks, with their output in {folder}")
+    with copying(job.log, {}) if job.log else contextlib.nullcontext() as copier:
+        try:
+            with _outside_any_job(submitit):
+                submitted = executor.submit(RankTask(work, reports, own_variables, job.clears_caches, job.own_ranks))
+        except (submitit.core.utils.FailedJobError, OSError) as error:
+            raise LaunchError(f"the job was not accepted: {printable(' '.join(str(error).split()))}") from None
+        watcher = (SlurmWatcher if config.mode == "slurm" else LocalWatcher)(submitted, reports, tasks)
+        if copier:
+            copier.follow(watcher.output_files(), watcher.liveness_test())
+        news = f"job {submitted.job_id}: {nodes} x {ranks_per_node} ranks, with their output in {folder}"
+        watcher.wait(news, job.supervise)
     return reports.results()
 
 
@@ -105,6 +110,8 @@ def _slurm_executor(submitit: Any, folder: Path, retries: int) -> Any:
     class Executor(submitit.SlurmExecutor):  # type: ignore[misc]
         def _make_submission_file_text(self, command: str, uid: str) -> str:
             """Without a limit of its own, submitit would ask for five minutes."""
+            if not self.parameters.get("use_srun", True):
+                command = f"exec {command}"  # Slurm signals only the batch step's first process
             text: str = super()._make_submission_file_text(command, uid)
             return text if "time" in self.parameters else re.sub(r"(?m)^#SBATCH --time=.*\n", "", text, count=1)
 

@@ -1,6 +1,5 @@
 """One rank of a submitit job, as it runs on its node."""
 
-import contextlib
 import ctypes
 import os
 import signal
@@ -17,7 +16,9 @@ from mlptools.dist.launchers import LAUNCHERS, SRUN, Placement, launcher_placeme
 from mlptools.errors import import_extra
 from mlptools.host.process import set_threads
 from mlptools.launch.caches import clear_caches
-from mlptools.launch.work import GRACE_SECONDS, Command, Function, Reports, exit_failure, signal_groups, thread_defaults
+from mlptools.launch.commands import LINGER_SECONDS, lone_rank_variables
+from mlptools.launch.processes import Family
+from mlptools.launch.work import Command, Function, Reports, end_of_file, exit_failure, grace_seconds, thread_defaults
 from mlptools.records.files import default_log_path, keep_earlier_run
 
 _PR_SET_PDEATHSIG = 1
@@ -35,6 +36,7 @@ class RankTask:
     reports: Reports
     variables: Mapping[str, str | None]  # None unsets
     clears_caches: bool
+    own_ranks: bool
 
     def __call__(self) -> None:
         job = import_extra("submitit", "slurm").JobEnvironment()
@@ -55,6 +57,8 @@ class RankTask:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+        if not isinstance(self.work, Function) and (self.own_ranks or job.num_tasks == 1):
+            return self._run_alone(self.work, job)
         is_slurm = job.cluster == "slurm"
         placement = (
             launcher_placement()
@@ -86,32 +90,39 @@ class RankTask:
             time.sleep(0.1)
         return result
 
+    def _run_alone(self, command: Command, job: Any) -> None:
+        """Run the job's only task, which meets no other and so needs no torch."""
+        if not self.own_ranks:
+            os.environ.update(lone_rank_variables())
+        if self.clears_caches:
+            keep_earlier_run(default_log_path())
+            clear_caches(default_log_path())
+        self.reports.note_requeue(False)
+        self._run_command(command, job)
+
     def _run_command(self, command: Command, job: Any) -> None:
         """The command gets a process group of its own, so that its children end with it."""
         process = subprocess.Popen(command, start_new_session=True, preexec_fn=_prepare_command)
         signal.signal(signal.SIGTERM, lambda *_: _exit_after(process.pid))
         try:
             status = process.wait()
+            Family([process.pid]).wait(0 if status else LINGER_SECONDS)
         finally:
             _stop_group(process.pid)
         if status:
-            self.reports.fail(exit_failure(job.global_rank, status, job.paths.stderr))
+            self.reports.fail(exit_failure(job.global_rank, status, end_of_file(job.paths.stderr)))
             os._exit(1)
 
 
 def _exit_after(group: int) -> None:
     _stop_group(group)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.raise_signal(signal.SIGTERM)
 
 
 def _stop_group(leader: int) -> None:
-    signal_groups([leader], signal.SIGTERM)
-    deadline = time.monotonic() + GRACE_SECONDS
-    with contextlib.suppress(ChildProcessError):  # Popen.wait cannot be re-entered from a signal handler
-        while not os.waitpid(leader, os.WNOHANG)[0] and time.monotonic() < deadline:
-            time.sleep(0.02)
-    signal_groups([leader], signal.SIGKILL)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one must not start the grace again
+    Family([leader]).stop(grace_seconds())
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _gather(store: Any, name: str, size: int) -> None:

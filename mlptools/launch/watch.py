@@ -2,20 +2,22 @@
 
 import abc
 import contextlib
+import functools
 import os
 import re
 import signal
 import subprocess
-import sys
-import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from mlptools import messages
 from mlptools.errors import LaunchError
-from mlptools.launch.work import GRACE_SECONDS, RankFailure, Reports, blame, last_error
+from mlptools.launch.copier import Stream
+from mlptools.launch.processes import is_running
+from mlptools.launch.signals import ending_signals_as_exit
+from mlptools.launch.work import RankFailure, Reports, blame, end_of_file, grace_seconds, last_error
 from mlptools.text import printable
 
 _POLL_SECONDS = 0.2
@@ -27,16 +29,25 @@ class _Watcher(abc.ABC):
     def __init__(self, job: Any, reports: Reports, num_proc: int) -> None:
         self._job, self._reports, self._ranks = job, reports, set(range(num_proc))
 
-    def wait(self, announcement: str) -> None:
+    def wait(self, announcement: str, supervise: Callable[[], None]) -> None:
         try:
-            with _sigterm_as_exit():
+            with ending_signals_as_exit((signal.SIGTERM,)):
                 messages.info(announcement)
                 while self._unfinished():
                     self._raise_if_failed()
+                    supervise()
                     time.sleep(_POLL_SECONDS)
         except BaseException:
             self._cancel()
             raise
+
+    def output_files(self) -> dict[Stream, str]:
+        streams = (Stream(channel, rank) for rank in sorted(self._ranks) for channel in ("stdout", "stderr"))
+        return {stream: str(getattr(self._paths(stream.rank), stream.channel)) for stream in streams}
+
+    @abc.abstractmethod
+    def liveness_test(self) -> Callable[[], bool]:
+        """Return a function that tells any process whether the job is still there."""
 
     @abc.abstractmethod
     def _raise_if_failed(self) -> None: ...
@@ -51,12 +62,16 @@ class _Watcher(abc.ABC):
         """Ranks lose their peers as a job is taken down to start again, which is no failure."""
         return {} if self._reports.is_requeueing() else dict(self._reports.failures())
 
+    def _paths(self, rank: int) -> Any:
+        return (self._job.task(rank) if len(self._ranks) > 1 else self._job).paths
+
     def _stderr(self, rank: int) -> Path:
-        return Path((self._job.task(rank) if len(self._ranks) > 1 else self._job).paths.stderr)
+        return Path(self._paths(rank).stderr)
 
     def _raise_if_unfinished(self) -> None:
         for rank in sorted(self._unfinished()):
-            reason = "it ran out of time" if self._reports.is_requeueing() else last_error(self._stderr(rank))
+            last_words = last_error(end_of_file(self._stderr(rank)))
+            reason = "it ran out of time" if self._reports.is_requeueing() else last_words
             raise LaunchError(
                 f"job {self._job.job_id} ended before rank {rank} finished: {reason or 'it left no message'}; "
                 f"see {self._job.paths.folder}"
@@ -64,6 +79,9 @@ class _Watcher(abc.ABC):
 
 
 class LocalWatcher(_Watcher):
+    def liveness_test(self) -> Callable[[], bool]:
+        return functools.partial(is_running, int(self._job.job_id))
+
     def _raise_if_failed(self) -> None:
         has_ended = self._job.done()
         gone = {rank for rank, pid in self._reports.pids().items() if not _is_alive(pid)} & self._unfinished()
@@ -86,7 +104,7 @@ class LocalWatcher(_Watcher):
         self._await_end()
 
     def _await_end(self) -> None:
-        deadline = time.monotonic() + GRACE_SECONDS + 1
+        deadline = time.monotonic() + grace_seconds() + 1
         while not self._job.done() and time.monotonic() < deadline:
             time.sleep(0.05)
 
@@ -96,10 +114,13 @@ class SlurmWatcher(_Watcher):
 
     _pause, _next_question, _ended_at = 1.0, 0.0, 0.0
 
+    def liveness_test(self) -> Callable[[], bool]:
+        return functools.partial(_is_queued, self._job.job_id)
+
     def _raise_if_failed(self) -> None:
         now, failures = time.monotonic(), self._failures()
         if not self._ended_at and now >= self._next_question:
-            self._ended_at = 0.0 if self._is_queued() else now
+            self._ended_at = 0.0 if _is_queued(self._job.job_id) else now
             self._pause = min(self._pause * 1.1, _LONGEST_QUEUE_PAUSE_SECONDS)
             self._next_question = now + self._pause
         elif failures:
@@ -118,15 +139,16 @@ class SlurmWatcher(_Watcher):
     def _cancel(self) -> None:
         subprocess.run(["scancel", "--quiet", self._job.job_id], check=False)
 
-    def _is_queued(self) -> bool:
-        answer = subprocess.run(["squeue", "--noheader", "--jobs", self._job.job_id], capture_output=True, text=True)
-        return bool(answer.stdout.strip()) if answer.returncode == 0 else "Invalid job id" not in answer.stderr
-
     def _what_slurm_said(self) -> str:
         try:
             return self._stderr(0).read_text(errors="replace")
         except OSError:
             return ""
+
+
+def _is_queued(job_id: str) -> bool:
+    answer = subprocess.run(["squeue", "--noheader", "--jobs", job_id], capture_output=True, text=True)
+    return bool(answer.stdout.strip()) if answer.returncode == 0 else "Invalid job id" not in answer.stderr
 
 
 def _is_alive(pid: int) -> bool:
@@ -135,18 +157,3 @@ def _is_alive(pid: int) -> bool:
     except OSError:
         return False
     return True
-
-
-@contextlib.contextmanager
-def _sigterm_as_exit() -> Iterator[None]:
-    """So that a launcher that is told to end takes its job with it, as it does on Ctrl-C."""
-    is_free = (
-        threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
-    )
-    if is_free:
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        if is_free:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -1,6 +1,5 @@
 """What a rank runs, and how it tells the launcher how that went."""
 
-import contextlib
 import functools
 import os
 import pickle
@@ -15,12 +14,13 @@ from typing import Any, NamedTuple
 
 from mlptools.dist.group import cleanup_dist, setup_dist
 from mlptools.dist.ranks import live_distributed
-from mlptools.errors import LaunchError
+from mlptools.errors import LaunchError, MlptoolsError
 from mlptools.host.settings import DEFAULTED_THREADS_VARIABLE
 from mlptools.text import printable
 
-GRACE_SECONDS = 3  # between SIGTERM and SIGKILL
+GRACE_VARIABLE = "MLPTOOLS_GRACE_SECONDS"
 
+_GRACE_SECONDS = 30  # as torchrun and Slurm give
 _ECHO_SECONDS = 3
 _TAIL_BYTES = 8192
 _ECHO = r"(?i)by peer|connection (was likely )?closed|broken pipe|its store has gone|rank 0 says why|ncclRemoteError"
@@ -56,6 +56,24 @@ def _wait_until_all_are_connected() -> None:
 Command = Sequence[str]
 
 
+class Job(NamedTuple):
+    """What goes with a command, beside its ranks and where they run."""
+
+    variables: Mapping[str, str] = {}
+    clears_caches: bool = False
+    own_ranks: bool = False  # the command runs once, and starts the ranks itself
+    log: str | None = None  # the result file, for the whole output
+    supervise: Callable[[], None] = lambda: None  # called while the job runs; if it raises, the job is stopped
+
+
+def grace_seconds() -> float:
+    """Return the time between SIGTERM and SIGKILL, in which a rank can save a checkpoint."""
+    text = os.environ.get(GRACE_VARIABLE) or str(_GRACE_SECONDS)
+    if not re.fullmatch(r"[0-9]{1,6}(\.[0-9]+)?", text):
+        raise MlptoolsError(f"{GRACE_VARIABLE} is {text!r}, expected a number of seconds")
+    return float(text)
+
+
 class RankFailure(NamedTuple):
     time: float
     rank: int
@@ -73,12 +91,6 @@ class RankFailure(NamedTuple):
         return not self.is_echo or time.time() - self.time > _ECHO_SECONDS
 
 
-def signal_groups(leaders: Sequence[int], number: int) -> None:
-    for leader in leaders:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(leader, number)
-
-
 def blame(failures: Sequence[RankFailure]) -> LaunchError:
     first = min(failures, key=lambda failure: (failure.is_echo, failure.time))
     return LaunchError(
@@ -86,23 +98,27 @@ def blame(failures: Sequence[RankFailure]) -> LaunchError:
     )
 
 
-def exit_failure(rank: int, status: int, stderr: Path | None = None) -> RankFailure:
+def exit_failure(rank: int, status: int, stderr: bytes = b"") -> RankFailure:
     """`status` is negative for a signal, as in subprocess."""
     if status < 0:
         name = next((each.name for each in signal.Signals if each == -status), f"signal {-status}")
         return RankFailure(time.time(), rank, f"was killed by {name}")
-    last = last_error(stderr) if stderr else ""
+    last = last_error(stderr)
     return RankFailure(time.time(), rank, f"exited with status {status}" + (f": {last}" if last else ""))
 
 
-def last_error(stderr: Path) -> str:
-    """The last line that looks like an exception, else the last line."""
+def end_of_file(path: Path) -> bytes:
     try:
-        with stderr.open("rb") as file:
+        with path.open("rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
-            text = file.read().decode(errors="replace")
+            return file.read()
     except OSError:
-        return ""
+        return b""
+
+
+def last_error(stderr: bytes) -> str:
+    """Return the last line that looks like an exception, else the last line."""
+    text = stderr.decode(errors="replace")
     lines = [re.sub(r"^\[rank\d+\]: ?", "", line).strip() for line in text.splitlines() if line.strip()]
     errors = [line for line in lines if re.match(r"[\w.]*(Error|Exception|Interrupt)\b", line)]
     return printable((errors or lines or [""])[-1][:400])

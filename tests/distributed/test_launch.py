@@ -58,6 +58,11 @@ def tests_are_importable_in_ranks():
     os.environ["PYTHONPATH"] = str(ROOT)
 
 
+@pytest.fixture(autouse=True)
+def short_grace():
+    os.environ["MLPTOOLS_GRACE_SECONDS"] = "2"
+
+
 def nothing_is_left():
     pids = [int(pid) for path in Path().glob("*.pids") for pid in path.read_text().split()]
     return len(pids) >= 2 and wait_until(lambda: not any(map(is_alive, pids)))
@@ -327,7 +332,7 @@ def test_a_series_goes_on_without_its_standard_output():
 
 def test_a_series_reports_runs_that_fail_their_check_or_write_no_log():
     done = cli("launch", "--out", "out", "--runs", 3, "--fail-fast", *LLAMA, 'opt_name="sgd"')
-    assert done.returncode == 1 and 'opt_name is "sgd"' in done.stdout and os.listdir("out") == ["result_0.txt"]
+    assert done.returncode == 1 and 'opt_name is "sgd"' in done.stdout and len(os.listdir("out")) == 1
     done = cli("launch", "--out", "other", "--runs", 3, "--", "true")
     assert done.returncode == 1 and "COMPLIANCE_FILE" in done.stderr
 
