@@ -28,11 +28,6 @@ _LEAKY_PREFIXES = (
 collect_ignore = [] if importlib.util.find_spec("torch") else ["distributed"]
 
 
-def pytest_collection_modifyitems(items):
-    if collect_ignore:
-        items[:] = [item for item in items if not item.get_closest_marker("torch")]
-
-
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail any test that skips, unless it needs a GPU")
 
