@@ -1,0 +1,136 @@
+"""Series of jobs that only print MLLOG lines, in every mode."""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from compliance import official
+from mlptools.records.locks import is_live
+from tests.distributed.test_launch import LLAMA, MODES, needs_slurm
+from tests.helpers import MLPTOOLS, ROOT, cli, is_alive, keys, records, run, script, started, succeeded, wait_until
+
+CLEAN = ROOT / "compliance/samples/clean.log"
+EXAMPLE = ROOT / "examples/job.sh"
+SERIES = ["launch", "--out", "out", "--ruleset", "6.1.0"]
+RESULT = Path("out/result_0.txt")
+WITHOUT_STOP = f"grep -v run_stop {CLEAN}"
+DOOMED = f"{WITHOUT_STOP} | sed /opt_name/s/adamw/sgd/"
+
+
+@pytest.fixture(autouse=True)
+def this_python_is_first():
+    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+
+def assert_is_a_run_of_the_example(log, nodes):
+    (seed,) = (record.value for record in records(log) if record.key == "seed")
+    assert f"Beginning a run with seed {seed}\n" in log.read_text() and keys(log).count("cache_clear") == nodes
+    assert official.log_verdict(log, "6.1.0", "training", False) == "pass"
+    return seed
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_the_example_needs_no_torch(mode):
+    Path("blocked").mkdir()
+    script("raise ModuleNotFoundError('no torch', name='torch')", "blocked/torch.py")
+    shape = ["--nodes", 2, "--nproc", 2] if mode == "slurm" else []
+    options = ["--runs", 2, "--mode", mode, *shape, "--own-ranks"]
+    done = succeeded(cli(*SERIES, *options, "--", EXAMPLE, env={"PYTHONPATH": os.path.abspath("blocked")}))
+    assert len({assert_is_a_run_of_the_example(log, 2 if shape else 1) for log in Path("out").iterdir()}) == 2
+    assert "--own-ranks" not in done.stderr
+
+
+@needs_slurm
+def test_a_series_inside_sbatch():
+    Path("run.sub").write_text(
+        f"#!/bin/bash\n{' '.join([*MLPTOOLS, *SERIES])} --runs 2 --own-ranks -- {EXAMPLE}\necho $? > status\n"
+    )
+    succeeded(run("sbatch", "--nodes=2", "run.sub"))
+    assert wait_until(lambda: Path("status").exists() and Path("status").read_text()) == "0\n"
+    assert len({assert_is_a_run_of_the_example(log, 2) for log in Path("out").iterdir()}) == 2
+    assert "\n1: :::MLLOG " in RESULT.read_text()
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_the_result_holds_every_ranks_output(mode):
+    job = 'printf "\\rbar of $RANK" >&2; echo "text of $RANK"; exec "$@"'
+    own_file = {"RUN_OPTIONS": json.dumps({"log_file": "own.log"})} if mode == "local" else {}
+    done = succeeded(cli(*SERIES, "--mode", mode, "--nproc", 2, "--", "sh", "-c", job, "sh", *LLAMA[1:], env=own_file))
+    for rank in range(2):
+        assert f"text of {rank}\n" in done.stdout and f"bar of {rank}" in done.stderr
+        assert f"text of {rank}\n".encode() in RESULT.read_bytes()
+        assert f"\rbar of {rank}".encode() in RESULT.read_bytes()
+    assert keys(RESULT).count("eval_accuracy") == 2 and os.listdir("out") == [RESULT.name]
+
+
+def test_a_progress_bar_is_shown_before_its_line_ends():
+    with started(*MLPTOOLS, *SERIES, "--", "sh", "-c", "printf '\\r1/2\\r2/2'; sleep 1000", encoding=None) as process:
+        assert process.stdout.read(8) == b"\r1/2\r2/2"
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_doomed_job_is_stopped_with_its_steps(mode):
+    starter = "srun -l" if mode == "slurm" else "setsid"
+    job = f"{starter} sh -c 'echo $$ > pid; {DOOMED}; exec sleep 1000' & wait"
+    options = ["--runs", 2, "--mode", mode, "--own-ranks", "--fail-fast"]
+    done = cli(*SERIES, *options, "--", "sh", "-c", job, env={"MLPTOOLS_GRACE_SECONDS": "1"})
+    assert done.returncode == 1 and 'cannot pass: opt_name is "sgd"' in done.stderr
+    assert os.listdir("out") == ["result_0.txt.1"] and wait_until(lambda: not is_alive(int(Path("pid").read_text())))
+
+
+def test_without_fail_fast_an_error_is_shown_and_the_job_goes_on():
+    job = f"{DOOMED}; until [ -e go ]; do sleep 0.1; done; grep run_stop {CLEAN}"
+    with started(*MLPTOOLS, *SERIES, "--", "sh", "-c", job) as process:
+        assert any('opt_name is "sgd"' in line for line in process.stdout)
+        Path("go").touch()
+        process.communicate()
+    assert process.returncode == 1 and keys(RESULT) == keys(CLEAN)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_killed_launcher_loses_no_record(mode):
+    job = f"""trap '' TERM; {WITHOUT_STOP}; until [ -e go ]; do sleep 0.1; done; grep run_stop {CLEAN} >> "$COMPLIANCE_FILE" """
+    with started(*MLPTOOLS, *SERIES, "--mode", mode, "--", "sh", "-c", job) as process:
+        wait_until(lambda: RESULT.exists() and "eval_accuracy" in keys(RESULT))
+        process.kill()
+        process.wait()
+        Path("go").touch()
+        wait_until(lambda: not is_live(str(RESULT)))
+    assert keys(RESULT) == keys(CLEAN)
+    assert "finished earlier" in succeeded(cli(*SERIES, "--", "false")).stderr
+
+
+def test_a_killed_job_loses_no_record_that_it_printed():
+    source = f"import os; print(open({str(CLEAN)!r}).readline().strip(), end=''); os.kill(os.getpid(), 9)"
+    os.environ.pop("PYTHONUNBUFFERED", None)
+    assert cli(*SERIES, "--", sys.executable, "-c", source).returncode == 1
+    assert keys("out/result_0.txt.1") == keys(CLEAN)[:1]
+
+
+def test_a_rank_has_time_to_save_a_checkpoint():
+    rank = "trap 'sleep 4; touch saved; exit' TERM; touch ready; while :; do sleep 0.1; done"
+    with started(*MLPTOOLS, "launch", "--", "sh", "-c", 'sh -c "$0" & wait', rank) as process:
+        wait_until(Path("ready").exists)
+        process.terminate()
+        assert process.wait() == 128 + signal.SIGTERM and Path("saved").exists()
+
+
+def test_an_interrupted_run_is_repeated_whatever_its_exit_status():
+    interrupted = f"""sed 's/"status"/"interrupted_by": "SIGTERM", &/' {CLEAN}"""
+    job = f"if [ -e tried ]; then cat {CLEAN}; else touch tried; {interrupted}; fi"
+    succeeded(cli(*SERIES, "--", "sh", "-c", job))
+    assert RESULT.read_bytes() == CLEAN.read_bytes() and "SIGTERM" in Path(f"{RESULT}.1").read_text()
+    done = cli("launch", "--out", "other", "--", "sh", "-c", interrupted)
+    assert done.returncode == 1 and "interrupted 3 times" in done.stderr and not list(Path("other").glob("*.txt"))
+
+
+def test_own_ranks_sets_no_rank_variables_and_is_suggested():
+    job = ["--", "sh", "-c", 'echo "$RANK/$WORLD_SIZE/${MASTER_PORT:+port}"; : srun train']
+    with_flag, without = succeeded(cli("launch", "--own-ranks", *job)), succeeded(cli("launch", *job))
+    assert (with_flag.stdout, with_flag.stderr, without.stdout) == ("//\n", "", "0/1/port\n")
+    assert "calls srun" in without.stderr and "add --own-ranks" in without.stderr
+    assert "runs the command once" in cli("launch", "--own-ranks", "--nproc", 2, *job).stderr
