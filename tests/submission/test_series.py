@@ -15,7 +15,7 @@ from mlptools.submission.standing import standing_of
 from tests.helpers import cli, without
 
 GIVEN_UP = "The result can no longer pass:"
-PRINT_NEXT_LOG = ["sh", "-c", 'cat "planned/$(basename "$COMPLIANCE_FILE")" > "$COMPLIANCE_FILE"']
+PRINT_NEXT_LOG = ["sh", "-c", 'cat "planned/$(basename "$COMPLIANCE_FILE" .records)"']
 
 
 def runs_of(number, evaluations=15):
