@@ -19,6 +19,8 @@ def record(key, time_ms=1_700_000_000_000, value=1):
 
 A, B, C = (record(key, 1_700_000_000_000 + index) for index, key in enumerate("abc"))
 NAN, QUOTING, START = record("loss", value=float("nan")), record("note", value=A), record("run_start")
+LONG = record("long", value="x" * 2500)
+STDERR = 'File "train.py"'
 BAR = "\r 50%|██  | 1/2"
 
 
@@ -55,6 +57,16 @@ CASES = {
     "a token in a value": ([f"{QUOTING}\n"], [QUOTING]),
     "no last newline": (["bye\n", A], ["bye", A]),
     "cut by srun": ([f"0: {A[:50]}\n1: hi\n", f"0: {A[50:]}\n"], ["1: hi", f"0: {A}"]),
+    "cut by srun after a bar": ([f"0: {BAR}{A[:50]}\n0: {A[50:]}\n"], [f"0: {BAR}", f"0: {A}"]),
+    "cut by srun in the token": ([f"0: {A[:5]}\n0: {A[5:]}\n"], ["0: :::ML", f"0: {A}"]),
+    "cut by srun around stderr": (
+        [f"0: {LONG[:1024]}\n0: {STDERR}\n0: {LONG[1024:2048]}\n0: {BAR}\n0: {LONG[2048:]}\n"],
+        [f"0: {STDERR}", f"0: {BAR}", f"0: {LONG}"],
+    ),
+    "cut around what may be a piece": (
+        [f"0: {A[:13]}\n0: oops\n0: {A[13:]}\n"],
+        [f"0: {A[:13]}", "0: oops", f"0: {A[13:]}"],
+    ),
     "damaged for good": ([f"0: {A[:50]}\n0: hi\n0: {B}\n"], [f"0: {A[:50].rstrip()}", "0: hi", f"0: {B}"]),
     "torn, but whole in the file": (
         [("file", f"{A}\n"), f"{A[:40]}{BAR}{A[40:]}\n"],

@@ -12,8 +12,12 @@ from mlptools.records.record import TOKEN
 
 _LONGEST_HELD_TEXT = 2**16  # a progress bar may never end its line
 _MOST_PIECES = 256
+_SRUN_PIECE_BYTES = 1024
 _SRUN_LABEL = re.compile(rb" *\d+: ")
 _RANK_LABEL = re.compile(rb"(?: *\d+: )?(?:\[[\w,]+\](?:<std(?:out|err)>)?:? ?)?")  # srun, torchrun, mpirun
+_FIRST_FIELD = b'{"namespace": '
+_TOKEN_ENDS = b"|".join(TOKEN[cut:] for cut in range(1, len(TOKEN)))
+_AFTER_CUT_TOKEN = re.compile(rb"(?m)^( *\d+: )(?:%b)(?=%b)" % (_TOKEN_ENDS, re.escape(_FIRST_FIELD)))
 _validate = msgspec.json.Decoder(msgspec.Raw).decode
 
 
@@ -46,6 +50,8 @@ class Sieve:
             yield from self._give_up(label)
 
     def _sift(self, text: bytes) -> Iterator[bytes | RecordLine]:
+        if _FIRST_FIELD in text:  # srun -l may have ended a line within the token
+            text = _AFTER_CUT_TOKEN.sub(rb"\1" + TOKEN, text)
         start = 0
         while start < len(text):
             if not self._pieces:
@@ -61,12 +67,8 @@ class Sieve:
 
     def _line(self, line: bytes) -> Iterator[bytes | RecordLine]:
         if self._pieces and (match := _SRUN_LABEL.match(line)) and (label := match[0]) in self._pieces:
-            pieces = self._pieces[label]
-            if TOKEN not in line and len(pieces) < _MOST_PIECES:
-                pieces.append(line[len(label) :].removesuffix(b"\n"))
-                if _json_length(joined := b"".join(pieces)):
-                    del self._pieces[label]
-                    yield from self._line(label + TOKEN + joined + b"\n")
+            if TOKEN not in line and len(self._pieces[label]) < _MOST_PIECES:
+                yield from self._join(label, line[len(label) :].removesuffix(b"\n"))
                 return
             yield from self._give_up(label)
         before, token, rest = line.partition(TOKEN)
@@ -82,13 +84,33 @@ class Sieve:
                 before, token, rest = rest[length:].partition(TOKEN)
                 continue
             body, token, rest = rest.partition(TOKEN)
-            if not token and _SRUN_LABEL.fullmatch(label):
-                self._pieces[label] = [body.removesuffix(b"\n")]
+            if not token and (match := _SRUN_LABEL.match(line)):
+                self._pieces[match[0]] = [body.removesuffix(b"\n")]
             else:
                 yield RecordLine(label, body.rstrip(), is_whole=False)
             before = b""
         if before.strip():
             yield before
+
+    def _join(self, label: bytes, last: bytes) -> Iterator[bytes | RecordLine]:
+        """Give a cut record once it is complete. The lines between its ends are its pieces, or the task's stderr.
+
+        A progress bar is no piece, and a line of full length is one. The short lines all are or all are not:
+        if the record can be read both ways, it stays damaged.
+        """
+        first, *between = self._pieces[label]
+        possible = [line for line in between if b"\r" not in line]
+        certain = [line for line in possible if len(line) == _SRUN_PIECE_BYTES]
+        readings = {b"".join([first, *pieces, last]): pieces for pieces in (possible, certain)}
+        whole = [body for body in readings if _json_length(body)]
+        if len(whole) != 1:
+            self._pieces[label].append(last)
+            if whole:
+                yield from self._give_up(label)
+            return
+        del self._pieces[label]
+        yield from (label + line + b"\n" for line in between if line not in readings[whole[0]])
+        yield from self._line(label + TOKEN + whole[0] + b"\n")
 
     def _give_up(self, label: bytes) -> Iterator[bytes | RecordLine]:
         first, *others = self._pieces.pop(label)
