@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import itertools
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -9,11 +10,12 @@ from typing import NamedTuple
 
 from mlptools import messages
 from mlptools.dist.seeds import draw_seed
-from mlptools.errors import DoomedRunError, LaunchError, MlptoolsError, os_reason
+from mlptools.errors import CheckError, DoomedRunError, LaunchError, MlptoolsError, os_reason
 from mlptools.launch.transcript import records_file, recover
-from mlptools.records.files import INTERRUPTED_BY, LOG_VARIABLE, SEED_VARIABLE, readable_records, set_aside
+from mlptools.records.files import INTERRUPTED_BY, LOG_VARIABLE, SEED_VARIABLE, set_aside
 from mlptools.records.locks import is_live
-from mlptools.records.reader import read_blocks
+from mlptools.records.reader import BLOCK_BYTES, read_blocks
+from mlptools.records.record import Record
 from mlptools.records.scanner import Scanner
 
 _MOST_ATTEMPTS = 3
@@ -38,8 +40,19 @@ def is_finished(log: str) -> bool:
 
 
 def _ending(log: str) -> str | None:
-    stops = [record for record in readable_records(log) if record.key == "run_stop"]
+    stops = list(_stops(log))
     return "interrupted" if any(stop.meta(INTERRUPTED_BY) for stop in stops) else "finished" if stops else None
+
+
+def _stops(log: str) -> Iterator[Record]:
+    """Yield the run_stop records. Only the blocks that name one are scanned, since a result file can be huge."""
+    unfinished = b""
+    with contextlib.suppress(CheckError):
+        for block in itertools.chain(read_blocks(log), [b"\n"]):
+            lines, _, unfinished = (unfinished[-BLOCK_BYTES:] + block).rpartition(b"\n")
+            if b"run_stop" in lines:
+                records = Scanner(encoding="utf-8").feed(lines + b"\n").records
+                yield from (record for record in records if record.key == "run_stop")
 
 
 def run_series(folder: str, runs: int, launch: Launch) -> Iterator[Step]:
