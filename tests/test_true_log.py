@@ -210,6 +210,11 @@ def test_an_exit_from_a_handler_is_an_interruption_where_an_event_loop_has_the_w
     assert stops() == [("aborted", "SystemExit")]
 
 
+def test_a_handler_in_c_keeps_sigterm():
+    succeeded(in_run("run.start()", TERMINATE, "sys.exit(0)", before="import faulthandler; faulthandler.register(15)"))
+    assert stops() == [("aborted", "SystemExit")]
+
+
 def test_a_run_that_outlives_sigterm_and_reaches_its_target_is_a_success():
     succeeded(in_run(CHAINED, "run.start()", TERMINATE, "llama.train(run)", "run.stop()"))
     assert stops() == [("success", None)]

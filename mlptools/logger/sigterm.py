@@ -39,6 +39,8 @@ class SigtermGuard:
             return
         if (previous := signal.getsignal(signal.SIGTERM)) in (signal.SIG_IGN, None):
             return
+        if previous == signal.SIG_DFL and _is_caught():
+            return  # by a handler in C, such as JAX's, which Python could not call or put back
         _active, self._previous = self, previous
         signal.signal(signal.SIGTERM, self._on_signal)
         reader, writer = os.pipe()
@@ -74,7 +76,7 @@ class SigtermGuard:
 
     def may_have_missed_it(self) -> bool:
         """Return whether another handler has the signal while the wakeup pipe is not there to tell of it."""
-        is_handled = callable(signal.getsignal(signal.SIGTERM))
+        is_handled = callable(signal.getsignal(signal.SIGTERM)) or _is_caught()
         return is_handled and not self._is_current_handler() and self._pipe is None
 
     def _is_current_handler(self) -> bool:
@@ -117,6 +119,13 @@ class SigtermGuard:
                     self._last_action()
                 os._exit(128 + signal.SIGTERM)
         os.close(reader)
+
+
+def _is_caught() -> bool:
+    """Return whether Linux knows of a handler for SIGTERM, in any language."""
+    with contextlib.suppress(OSError), open("/proc/self/status", "rb") as status:
+        return any(line.startswith(b"SigCgt:") and int(line[7:], 16) >> signal.SIGTERM - 1 & 1 for line in status)
+    return False
 
 
 def _before_fork() -> None:
