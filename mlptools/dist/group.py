@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from mlptools.dist import devices, rendezvous
 from mlptools.dist.gpus import Gpu
-from mlptools.dist.launchers import LIGHTNING, Placement, launcher_placement
+from mlptools.dist.launchers import LIGHTNING, Placement
 from mlptools.dist.lightning_guard import guard_lone_group
 from mlptools.dist.meeting import attempt_name, roll_call
 from mlptools.dist.ranks import current_placement, get_world_size, live_distributed, placement_as, remember_placement
@@ -91,14 +91,14 @@ def cleanup_dist() -> None:
 
 
 def _placement(rank: int | None, world_size: int | None) -> Placement:
-    if rank is None and world_size != 1 and not launcher_placement().rank_is_exact:
+    if rank is None and world_size != 1 and not current_placement().rank_is_exact:
         raise DistError("the launcher's variables do not give this process's rank; set RANK, or pass rank=")
     if rank is None and world_size is None:
-        return launcher_placement()._replace(world_size=get_world_size())
+        return current_placement()._replace(world_size=get_world_size())
     if rank is None and world_size != 1 and world_size != get_world_size():
         raise DistError(f"world_size is {world_size}, but the launcher started {get_world_size()}; pass rank too")
     world_size = get_world_size() if world_size is None else world_size
-    rank = (0 if world_size == 1 else launcher_placement().rank) if rank is None else rank
+    rank = (0 if world_size == 1 else current_placement().rank) if rank is None else rank
     if not 0 <= rank < world_size:
         raise DistError(f"rank is {rank}, which does not fit world_size={world_size}")
     return placement_as(rank, world_size)
