@@ -57,7 +57,9 @@ def test_links(page):
         target = page.parent / path if path else page
         assert target.exists()
         headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8")) if anchor else []
-        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+        ]
 
 
 def test_the_catalogue_is_current_and_complete():
