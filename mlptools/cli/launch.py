@@ -127,6 +127,6 @@ def _run_series(args: argparse.Namespace, job: Job, launch: Callable[[Job], None
         if step.state == "starting":
             continue
         is_sound = judge.add(step.log)
-        if args.fail_fast and not is_sound and step.state == "ended":
+        if args.fail_fast and (not judge.can_pass or (not is_sound and step.state == "ended")):
             break
     return PASSED if judge.conclude() else FAILED
