@@ -128,6 +128,8 @@ class SlurmWatcher(_Watcher):
         if not self._ended_at:
             return
         said = self._what_slurm_said()
+        if refusal := re.search(r"(?m)^\S*srun: (?:unrecognized |invalid )?option .*", said):
+            raise LaunchError(f"job {self._job.job_id} did not start: {printable(refusal[0])}")
         # srun names a task that a signal ended; those that it then ends itself are "Terminated".
         for task, how in re.findall(r"srun: error: \S+: tasks? (\d+)\S*: (?!Terminated|Exited)(.+)", said)[:1]:
             failures.setdefault(int(task), RankFailure(time.time(), int(task), f"was killed: {printable(how)}"))
