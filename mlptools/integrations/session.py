@@ -1,0 +1,191 @@
+"""One run under a framework's trainer: the part that the callbacks have in common."""
+
+import statistics
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal
+
+from mlptools import settings
+from mlptools.dist.seeds import seed_everything
+from mlptools.dist.sync import usable_distributed
+from mlptools.errors import MlptoolsError
+from mlptools.integrations.early_seed import early_seed
+from mlptools.integrations.in_use import reconciled, warn
+from mlptools.logger import preflight
+from mlptools.logger.optimizer import optimizer_name, optimizer_settings
+from mlptools.logger.rulebook import Rulebook
+from mlptools.logger.run import Run
+
+_open_session: "Session | None" = None
+
+
+class Session:
+    """Drives a Run from a trainer's hooks. Every rank makes the same calls.
+
+    `apply_seed` is the framework's way to seed. `options` are those of Run.
+    """
+
+    def __init__(
+        self, benchmark: str, metric: str, apply_seed: Callable[[int], object], options: Mapping[str, Any]
+    ) -> None:
+        self.metric = metric
+        self._benchmark = benchmark
+        self._apply_seed = apply_seed
+        self._options = dict(options)
+        self.declared = dict(self._options.pop("hyperparameters", None) or {})
+        self._per_rank = self._options.pop("per_rank", False)
+        self._check_mode = self._options.pop("check", None) or settings.check_mode()
+        if self._check_mode not in settings.MODES:
+            raise ValueError(f"check is {self._check_mode!r}, expected 'warn', 'strict' or 'off'")
+        declared_seed, given_seed = self.declared.pop("seed", None), self._options.pop("seed", None)
+        self.seed = early_seed(declared_seed if given_seed is None else given_seed)
+        self._prepare_run()
+        apply_seed(self.seed)
+
+    def _prepare_run(self) -> None:
+        # The check waits for `log_settings`, and each rank's own streams for `begin_training`.
+        self.run = Run(self._benchmark, seed=self.seed, per_rank=False, check="off", **self._options)
+        self.phase: Literal["new", "init", "running", "stopped"] = "new"
+        self.has_settings = False
+        self.is_evaluating = False
+        self._is_in_block = False
+        self._samples = 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the Run, which holds locks: a spawned rank makes its own."""
+        return {name: value for name, value in vars(self).items() if name != "run"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._prepare_run()
+
+    def open(self) -> None:
+        """Log the start of initialisation. The ranks' group must exist."""
+        global _open_session
+        if self.phase == "init":
+            return
+        if self.phase == "stopped":
+            warn("this callback's run has ended, so further training is not logged; make a new callback for each run")
+            return
+        if _open_session:
+            _open_session.close()  # its training failed, and the script caught the exception
+        if self.phase != "new":
+            self._prepare_run()  # that training was this callback's, and this is another try
+        self.run.open()
+        _open_session, self.phase = self, "init"
+        if len(set(gathered(self.seed))) > 1:
+            warn(
+                f"the ranks made their callbacks with different seeds, and all use rank 0's, {self.run.seed}, from "
+                "here on; to share one from the start, export MLPTOOLS_SEED or use `mlptools launch`"
+            )
+        self.seed = self.run.seed
+        self._apply_seed(self.seed)
+
+    def log_settings(self, in_use: Mapping[str, Any], optimizer: Any, defaults: Mapping[str, Any]) -> None:
+        """Log each setting once, and check the log. `in_use` overrules what is declared, and `defaults` does not."""
+        ruleset, rules = self._options.get("ruleset"), self._options.get("rules")
+        rulebook = Rulebook(self._benchmark, self._options.get("division", "closed"), ruleset, rules)
+        name = {"opt_name": rulebook.spelling_of_optimizer(optimizer_name(optimizer))} if optimizer else {}
+        # A rule can depend on an earlier key's value, so the rules' order is kept.
+        keys = list(dict.fromkeys([*rulebook.keys_with(name), "global_batch_size", *self.declared]))
+
+        def wanted(values: Mapping[str, Any]) -> dict[str, Any]:
+            return {key: value for key, value in values.items() if key in keys and value is not None}
+
+        of_optimizer = optimizer_settings(optimizer, keys) | name if optimizer else {}
+        values = wanted(defaults) | reconciled(self.declared, wanted({**of_optimizer, **in_use}))
+        self.run.log_all({key: values[key] for key in keys if key in values})
+        self.has_settings = True
+        if self._check_mode != "off":
+            preflight.check_so_far(strict=self._check_mode == "strict", ruleset=ruleset, rules=rules)
+
+    def start(self) -> None:
+        """Start the clock."""
+        self.run.start()
+        self.run.advance(0)
+        self.phase = "running"
+
+    def begin_training(self, step: int, samples: int) -> None:
+        """Begin the first block, after `step` steps and `samples` samples that a checkpoint has brought along."""
+        if self._per_rank:
+            seed_everything(self.seed)  # only here, as the ranks' samplers must be made with one seed
+        if step:
+            warn(
+                f"the run is resumed from a checkpoint at step {step}, so its clock misses the earlier part "
+                "and its time is not a time to train"
+            )
+            self.run.log("resumed_from_checkpoint", step, samples_count=samples)
+        self._advance_to(samples)
+        self.begin_block()
+
+    def begin_block(self) -> None:
+        """Begin a block, unless one is open."""
+        if not self._is_in_block:
+            self.run.begin_block()
+            self._is_in_block = True
+
+    def begin_evaluation(self, samples: int) -> None:
+        """End the block, with `samples` trained on so far by all ranks, and begin an evaluation."""
+        self._end_block(samples)
+        self.run.begin_evaluation()
+        self.is_evaluating = True
+
+    def end_evaluation(self, value: float | None) -> bool:
+        """Log the result, if there is one. At the target, stop the clock and return True."""
+        has_reached_target = value is not None and self.run.accuracy(value)
+        self.run.end_evaluation()
+        self.is_evaluating = False
+        if has_reached_target:
+            self.run.stop(True)
+            self.phase = "stopped"
+        return has_reached_target
+
+    def agreed_metric(self, metrics: Mapping[str, Any]) -> float | None:
+        """Return the metric's mean over the ranks that have it, or None if none has."""
+        own = float(metrics[self.metric]) if self.metric in metrics else None
+        values: list[float] = [value for value in gathered(own) if value is not None]
+        if len(set(map(repr, values))) > 1:  # by repr, as NaN differs from itself
+            warn(
+                f"{self.metric} differs between the ranks, so their mean is logged; unless that is the value for "
+                "the whole evaluation set, reduce it over the ranks yourself"
+            )
+            return statistics.mean(values)
+        return values[0] if values else None
+
+    def missing_metric(self, names: Iterable[str]) -> MlptoolsError:
+        """Return the error for an evaluation whose metrics, `names`, lack the one to be logged."""
+        found = ", ".join(sorted(names)) or "nothing"
+        return MlptoolsError(f"the evaluation gave no {self.metric!r}, but {found}; name one with metric=")
+
+    def stop_short(self, samples: int) -> None:
+        """Stop the clock of a run whose training has ended before the target."""
+        self._end_block(samples)
+        warn('training ended short of a known target, so the run is "aborted"')
+        self.run.stop(False)
+        self.phase = "stopped"
+
+    def close(self, error: BaseException | None = None) -> None:
+        """End the run, as aborted unless it has stopped. It waits for no other rank."""
+        global _open_session
+        if _open_session is self:
+            _open_session, self.phase = None, "stopped"
+            self.run.close(error)
+
+    def _end_block(self, samples: int) -> None:
+        self._advance_to(samples)
+        if self._is_in_block:
+            self.run.end_block()
+            self._is_in_block = False
+
+    def _advance_to(self, samples: int) -> None:
+        self.run.advance(samples - self._samples)
+        self._samples = samples
+
+
+def gathered(value: Any) -> list[Any]:
+    """Return every rank's `value`."""
+    distributed = usable_distributed()
+    if distributed is None:
+        return [value]
+    values = [None] * distributed.get_world_size()
+    distributed.all_gather_object(values, value)
+    return values
