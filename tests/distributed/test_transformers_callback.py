@@ -1,0 +1,221 @@
+"""The callback for Hugging Face's Trainer, with the real one."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from mlptools.errors import MlptoolsError
+from tests.distributed.callback_helpers import EXAMPLES, OFFLINE, TORCHRUN, assert_accepted, course, metadata, values
+from tests.helpers import MLPTOOLS, keys, run, script, succeeded
+
+EVALUATION = ["block_start", "block_stop", "eval_start", "eval_accuracy", "eval_stop"]
+EXAMPLE = EXAMPLES / "transformers_callback.py"
+
+
+@pytest.fixture(autouse=True)
+def transformers(own_folder_and_environment):
+    os.environ.update(OFFLINE)
+    return pytest.importorskip("transformers", reason="needs Transformers")
+
+
+class Model(torch.nn.Module):
+    """Its evaluation loss is `final_loss` once it has trained on 20 samples, and 2 before."""
+
+    def __init__(self, final_loss=2.0):
+        super().__init__()
+        self.layer = torch.nn.Linear(1, 1)
+        self.final_loss, self.seen = final_loss, []
+
+    def forward(self, x, labels):
+        if not self.training:
+            return {"loss": torch.tensor(self.final_loss if len(self.seen) >= 20 else 2.0)}
+        self.seen += x.flatten().tolist()
+        return {"loss": self.layer(x).sum()}
+
+
+def samples(count=10):
+    return [{"x": torch.tensor([float(index)]), "labels": 0} for index in range(count)]
+
+
+def new_callback(benchmark="llama2_70b_lora", **options):
+    from mlptools.integrations.transformers import MLPerfCallback
+
+    return MLPerfCallback(benchmark, **({"check": "off"} | options))
+
+
+def new_trainer(callback, model=None, train_dataset=None, eval_dataset=None, **options):
+    from transformers import Trainer, TrainingArguments
+
+    usual = {
+        "use_cpu": True,
+        "report_to": "none",
+        "disable_tqdm": True,
+        "save_strategy": "no",
+        "eval_strategy": "epoch",
+    }
+    arguments = TrainingArguments(
+        "out", **(usual | {"per_device_train_batch_size": 4, "num_train_epochs": 2} | options)
+    )
+    data = {"train_dataset": train_dataset or samples(), "eval_dataset": eval_dataset or samples(4)}
+    return Trainer(model or Model(), arguments, callbacks=[callback] if callback else None, **data)
+
+
+def test_it_logs_what_is_in_use_and_stops_at_the_target(messages):
+    callback = new_callback(hyperparameters={"global_batch_size": 4, "opt_gradient_clip_norm": 0.3, "lora_rank": 16})
+    options = {"gradient_accumulation_steps": 2, "max_grad_norm": 0.3, "weight_decay": 0.01, "learning_rate": 0.25}
+    trainer = new_trainer(callback, Model(0.5), num_train_epochs=9, warmup_steps=2, **options)
+    trainer.train()
+    trainer.evaluate()
+
+    assert len(trainer.model.seen) == 20 and course() == ["run_start", *EVALUATION * 2, "run_stop"]
+    assert values("eval_accuracy") == [2.0, 0.5] and metadata("eval_accuracy", "samples_count") == [10, 20]
+    assert metadata("run_stop", "status") == ["success"]
+    expected = {
+        "global_batch_size": 8,
+        "micro_batch_size": 4,
+        "gradient_accumulation_steps": 2,
+        "opt_gradient_clip_norm": 0.3,
+        "lora_rank": 16,
+    }
+    expected |= {
+        "opt_base_learning_rate": 0.25,
+        "opt_adamw_weight_decay": 0.01,
+        "opt_learning_rate_training_steps": 18,
+        "train_samples": 10,
+    }
+    assert {key: values(key) for key in expected} == {key: [value] for key, value in expected.items()}
+    assert messages == ["global_batch_size is declared as 4, but the trainer uses 8; 8 is logged"]
+
+
+def test_the_schedule_is_read_from_the_scheduler():
+    schedule = {
+        "lr_scheduler_type": "cosine_with_min_lr",
+        "lr_scheduler_kwargs": {"min_lr_rate": 0.1},
+        "warmup_steps": 2,
+    }
+    new_trainer(new_callback("llama31_8b"), max_steps=5, learning_rate=0.5, eval_strategy="no", **schedule).train()
+    expected = {
+        "opt_learning_rate_warmup_steps": 2,
+        "opt_learning_rate_decay_steps": 3,
+        "max_steps": 5,
+        "opt_end_learning_rate": 0.05,
+    }
+    assert {key: values(key) for key in expected} == {key: [value] for key, value in expected.items()}
+    assert values("opt_learning_rate_decay_schedule") == ["cosine with linear warmup"]
+    assert metadata("run_stop", "status") == ["aborted"] and metadata("run_stop", "samples_count") == [18]
+
+
+@pytest.mark.parametrize("is_added_later", [False, True])
+def test_a_forgotten_seed_gives_the_run_that_the_logged_seed_gives(is_added_later):
+    def train(callback, **options):
+        trainer = new_trainer(None if is_added_later else callback, **options)
+        if is_added_later:
+            trainer.add_callback(callback)
+        trainer.train()
+        assert values("seed") == [callback.seed] == [trainer.args.seed]
+        return trainer.model.seen, trainer.model.layer.weight.item()
+
+    first = train(callback := new_callback())
+    assert train(new_callback(seed=callback.seed), seed=callback.seed) == first
+    assert train(new_callback())[0] != first[0]
+
+
+def test_other_seeds_in_the_arguments_are_named(messages):
+    new_trainer(new_callback(seed=5), seed=7, data_seed=8).train()
+    assert (
+        values("seed") == [5] and "has seed 7, but the callback has 5" in messages[0] and "data_seed=8" in messages[1]
+    )
+
+
+def test_a_stream_is_touched_on_the_clock_and_counted():
+    touched = []
+
+    class Stream(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            touched.append(keys())
+            yield from samples(64)
+
+    options = {"max_steps": 4, "eval_strategy": "steps", "eval_steps": 2, "eval_on_start": True}
+    new_trainer(new_callback(), train_dataset=Stream(), gradient_accumulation_steps=2, **options).train()
+    assert "run_start" in touched[0] and metadata("eval_accuracy", "samples_count") == [0, 16, 32]
+
+
+def test_of_several_evaluation_sets_the_named_one_is_logged():
+    sets = {"a": samples(4), "b": samples(4), "c": samples(4)}
+    new_trainer(new_callback(metric="eval_b_loss"), eval_dataset=sets).train()
+    assert course() == ["run_start", *EVALUATION * 2, "run_stop"]
+    with pytest.raises(MlptoolsError, match=r"gave no 'eval_loss', but .*eval_a_loss"):
+        new_trainer(new_callback(), eval_dataset=sets).train()
+    assert metadata("run_stop", "status") == ["aborted"]
+
+
+def test_a_resumed_run_says_so_and_counts_on(messages):
+    new_trainer(new_callback(), save_strategy="steps", save_steps=4).train()
+    new_trainer(new_callback()).train(resume_from_checkpoint="out/checkpoint-4")
+    assert values("resumed_from_checkpoint") == [4] and metadata("block_start", "samples_count") == [14]
+    assert metadata("eval_accuracy", "samples_count") == [20]
+    assert any("its clock misses the earlier part" in message for message in messages)
+
+
+def test_another_try_after_a_caught_exception_is_a_new_run():
+    trainer = new_trainer(new_callback(), Model(0.5))
+    trainer.model.seen = None
+    with pytest.raises(TypeError):
+        trainer.train()
+    trainer.model.seen = []
+    trainer.train()
+    assert course() == ["run_start", *EVALUATION * 2, "run_stop"] and metadata("run_stop", "status") == ["success"]
+
+
+def test_an_exception_and_sigterm_are_logged():
+    source = f"""
+        import os, signal, transformers
+        from mlptools.integrations import transformers as _  # imported once for both processes
+
+        def train(log, fail):
+            os.environ["COMPLIANCE_FILE"] = log
+            transformers.Trainer.training_step = lambda *_: fail()
+            exec(open({str(EXAMPLE)!r}).read(), {{}})
+
+        if (child := os.fork()) == 0:
+            train("sigterm.log", lambda: os.kill(os.getpid(), signal.SIGTERM))
+        print("child", os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        train("error.log", lambda: 1 / 0)
+    """
+    done = run(sys.executable, script(source))
+    assert done.returncode == 1 and "child -15" in done.stdout
+    for log, cause in ("sigterm.log", "SIGTERM"), ("error.log", "ZeroDivisionError"):
+        assert metadata("run_stop", "status", log) == ["aborted"] and metadata("run_stop", "interrupted_by", log) == [
+            cause
+        ]
+
+
+def test_the_example_is_accepted_under_torchrun():
+    source = f"""
+        exec(open({str(EXAMPLE)!r}).read().replace("trainer.train()", ""))
+        seen = []
+        trainer.model.register_forward_pre_hook(lambda model, _, inputs: seen.extend(inputs["input_ids"]) if model.training else None, with_kwargs=True)
+        trainer.train_dataset = sequences(100)
+        with open("seeds", "a") as file:
+            print(torch.initial_seed(), file=file)
+        trainer.train()
+        with open("samples", "a") as file:
+            print(len(seen), file=file)
+    """
+    done = succeeded(run(*TORCHRUN, script(source), env={"MLPTOOLS_CHECK": "strict"}))
+    assert_accepted()
+    assert list(map(int, Path("seeds").read_text().split())) == values("seed") * 2
+    assert values("global_batch_size") == [32]
+    assert metadata("run_stop", "samples_count") == [sum(map(int, Path("samples").read_text().split()))]
+    assert "different seeds" not in done.stderr
+
+
+def test_the_example_is_accepted_under_mlptools_launch():
+    succeeded(
+        run(*MLPTOOLS, "launch", "--nproc", "2", "--runs", "1", "--out", "results", "--", sys.executable, EXAMPLE)
+    )
+    assert_accepted("results/result_0.txt")
+    assert values("global_batch_size", "results/result_0.txt") == [32]
