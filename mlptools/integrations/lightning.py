@@ -1,0 +1,197 @@
+"""A callback that logs an MLPerf run from Lightning's Trainer, under either of its package names."""
+
+import importlib
+import importlib.util
+import os
+from typing import TYPE_CHECKING, Any
+
+from mlptools.errors import MlptoolsError
+from mlptools.integrations.in_use import Batching, dataset_size, loader_batch_size, schedule_settings, warn
+from mlptools.integrations.session import Session, gathered
+from mlptools.logger.run import Run
+
+_PACKAGES = [
+    importlib.import_module(name)
+    for name in ("lightning.pytorch", "pytorch_lightning")
+    if importlib.util.find_spec(name.partition(".")[0])
+] or [importlib.import_module("lightning.pytorch")]  # for the usual error
+
+if TYPE_CHECKING:
+    from lightning.pytorch import Callback
+else:
+    # Each package's Trainer tests for its own class.
+    Callback = type("Callback", tuple(package.Callback for package in _PACKAGES), {})
+
+_CLIPPING_HOOKS = ("configure_gradient_clipping", "on_before_optimizer_step", "optimizer_step")
+
+
+class MLPerfCallback(Callback):
+    """Seeds, logs one run of `trainer.fit`, and stops it at the benchmark's target.
+
+    Make it before the model, as it seeds at once. `metric` is the name under which the module logs the benchmark's
+    accuracy in validation. Other options are those of `Run`, but `per_rank` is false unless given.
+    """
+
+    def __init__(self, benchmark: str, metric: str = "val_loss", **options: Any) -> None:
+        self._session = Session(benchmark, metric, _seed_lightning, options)
+        self._replicas = 1
+        self._micro_batch = 0
+        self._are_batches_measurable = False
+        self._samples = 0  # of all ranks, when they were last added up
+        self._own_samples = 0  # of this rank since then
+
+    @property
+    def run(self) -> Run:
+        """The run, which takes further records from the `setup` hook on."""
+        return self._session.run
+
+    @property
+    def seed(self) -> int:
+        """The seed that training uses and the log holds."""
+        return self._session.seed
+
+    def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        if stage != "fit":
+            return
+        if (other := os.environ.get("PL_GLOBAL_SEED")) not in (None, str(self.seed)):
+            warn(
+                f"seed_everything({other}) came after the callback was made, so what was built since does not follow "
+                f"the logged seed, {self.seed}, which training uses; remove that call, or pass seed= to the callback"
+            )
+        self._session.open()
+
+    def on_fit_start(self, trainer: Any, pl_module: Any) -> None:
+        # This is the last hook that is sure to come before Lightning begins to load training batches.
+        if self._session.phase != "init":
+            return
+        self._replicas = (trainer.distributed_sampler_kwargs or {}).get("num_replicas", trainer.world_size)
+        if getattr(trainer.train_dataloader, "num_workers", 0):
+            warn(
+                "the training data's workers were started before the clock, as trainer.estimated_stepping_batches "
+                "does when it is read; work out the number of steps without it"
+            )
+        # A loader that a hook makes, and a checkpoint's optimizer, are not there until the clock runs.
+        loader = trainer.fit_loop._data_source.instance
+        if not trainer.ckpt_path and (micro_batch := loader_batch_size(loader)):
+            self._log_settings(trainer, loader, micro_batch)
+        self._session.start()
+
+    def on_train_start(self, trainer: Any, pl_module: Any) -> None:
+        if self._session.phase != "running":
+            return
+        if not self._session.has_settings and (micro_batch := loader_batch_size(trainer.train_dataloader)):
+            self._log_settings(trainer, trainer.train_dataloader, micro_batch)
+        # A checkpoint that was saved without this callback tells only its steps.
+        self._samples = self._samples or trainer.global_step * self._batching(trainer).global_batch
+        self._session.begin_training(trainer.global_step, self._samples)
+
+    def on_train_batch_start(self, trainer: Any, pl_module: Any, batch: Any, batch_idx: int) -> None:
+        if self._session.phase != "running":
+            return
+        if not self._session.has_settings:
+            micro_batch = _measured_size(batch) or self._session.declared.get("micro_batch_size")
+            if not micro_batch:
+                raise MlptoolsError(
+                    "neither the training loader nor its batches tell their size; "
+                    "give micro_batch_size among the callback's hyperparameters"
+                )
+            self._log_settings(trainer, trainer.train_dataloader, micro_batch)
+        self._session.begin_block()
+
+    def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+        if self._session.phase != "running":
+            return
+        # A batch's first dimension need not count its samples, so it is believed once it has matched the loader's.
+        size = _measured_size(batch)
+        self._are_batches_measurable |= size == self._micro_batch
+        self._own_samples += size if size and self._are_batches_measurable else self._micro_batch
+
+    def on_validation_start(self, trainer: Any, pl_module: Any) -> None:
+        if self._session.phase == "running" and not trainer.sanity_checking:
+            self._session.begin_evaluation(self._add_up_samples())
+
+    def on_validation_end(self, trainer: Any, pl_module: Any) -> None:
+        if not self._session.is_evaluating:
+            return
+        value = self._session.agreed_metric(trainer.callback_metrics)
+        if value is None:
+            raise self._session.missing_metric(trainer.callback_metrics)
+        if self._session.end_evaluation(value):
+            trainer.should_stop = True
+
+    def on_train_end(self, trainer: Any, pl_module: Any) -> None:
+        if self._session.phase == "running":
+            self._session.stop_short(self._add_up_samples())
+
+    def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:
+        self._session.close(exception)
+
+    def teardown(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        if self._session.phase != "init":  # the Tuner ends a fit early, and the real one follows
+            self._session.close()
+
+    def state_dict(self) -> dict[str, Any]:
+        # No collective: after SIGTERM or an exception, not every rank saves.
+        return {"samples": self._samples + self._own_samples * self._replicas}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._samples, self._own_samples = state_dict["samples"], 0
+
+    def _add_up_samples(self) -> int:
+        counts = gathered(self._own_samples)
+        self._samples += sum(counts) * self._replicas // len(counts)  # the ranks of one replica share their samples
+        self._own_samples = 0
+        return self._samples
+
+    def _batching(self, trainer: Any) -> Batching:
+        accumulation = trainer.accumulate_grad_batches
+        if not trainer.lightning_module.automatic_optimization:
+            accumulation = self._session.declared.get("gradient_accumulation_steps", 1)
+        return Batching(self._micro_batch, accumulation, self._replicas)
+
+    def _log_settings(self, trainer: Any, loader: Any, micro_batch: int) -> None:
+        self._micro_batch = micro_batch
+        in_use = self._batching(trainer).settings() | {"opt_gradient_clip_norm": _clip_norm(trainer)}
+        for config in trainer.lr_scheduler_configs[:1]:
+            if config.interval == "step":
+                in_use |= schedule_settings(config.scheduler)
+        # The Trainer's max_steps only cuts training off, so it need not be the schedule's.
+        max_steps = trainer.max_steps if trainer.max_steps > 0 else None
+        validation = trainer.val_dataloaders
+        if validation is None:
+            validation = trainer.fit_loop.epoch_loop.val_loop._data_source.instance
+        defaults = {
+            "train_samples": dataset_size(loader) if _is_whole(trainer.limit_train_batches) else None,
+            "eval_samples": dataset_size(validation) if _is_whole(trainer.limit_val_batches) else None,
+            "max_steps": max_steps,
+            "opt_learning_rate_training_steps": max_steps,
+        }
+        self._session.log_settings(in_use, next(iter(trainer.optimizers), None), defaults)
+
+
+def _seed_lightning(seed: int) -> None:
+    """Seed in Lightning's way, from which its samplers, workers and spawned ranks take their seeds."""
+    _PACKAGES[0].seed_everything(seed, workers=os.environ.get("PL_SEED_WORKERS") != "0", verbose=False)
+
+
+def _is_whole(limit: float) -> bool:
+    """Tell whether a limit on batches leaves them all: 1.0 does, and 1 leaves one."""
+    return isinstance(limit, float) and limit == 1
+
+
+def _measured_size(batch: Any) -> int | None:
+    """Return the first dimension of the batch's first tensor, as Lightning's `log` takes it."""
+    sizes = _PACKAGES[0].utilities.data._extract_batch_size(batch)
+    return next((size for size in sizes if size is not None), None)
+
+
+def _clip_norm(trainer: Any) -> float | None:
+    """Return the norm that gradients are clipped to: 0 if they are not, and None if the Trainer cannot tell."""
+    if trainer.gradient_clip_val:
+        return 0.0 if trainer.gradient_clip_algorithm == "value" else float(trainer.gradient_clip_val)
+    module = trainer.lightning_module
+    base = next(package.LightningModule for package in _PACKAGES if isinstance(module, package.LightningModule))
+    may_clip = any(getattr(type(module), hook) is not getattr(base, hook) for hook in _CLIPPING_HOOKS)
+    if may_clip or not module.automatic_optimization or trainer.strategy.handles_gradient_accumulation:
+        return None
+    return 0.0

@@ -1,0 +1,280 @@
+"""The callback for Lightning, with the real Trainer of both packages."""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from torch.utils.data import DataLoader, IterableDataset
+
+from mlptools.errors import DoomedRunError, MlptoolsError
+from tests.distributed.callback_helpers import (
+    EXAMPLES,
+    OFFLINE,
+    TORCHRUN,
+    assert_accepted,
+    course,
+    metadata,
+    time_of,
+    values,
+)
+from tests.helpers import MLPTOOLS, keys, run, script, succeeded
+
+EVALUATION = ["block_start", "block_stop", "eval_start", "eval_accuracy", "eval_stop"]
+QUIET = {
+    "accelerator": "cpu",
+    "logger": False,
+    "enable_checkpointing": False,
+    "enable_progress_bar": False,
+    "enable_model_summary": False,
+}
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+
+
+@pytest.fixture
+def lightning():
+    return pytest.importorskip("lightning.pytorch", reason="needs Lightning")
+
+
+def new_callback(benchmark="llama31_8b", **options):
+    from mlptools.integrations.lightning import MLPerfCallback
+
+    return MLPerfCallback(benchmark, **options)
+
+
+def new_module(package, losses=(9.0,), **hooks):
+    """Return a module whose validation loss is, in each epoch, the next of `losses`."""
+
+    class Module(package.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.layer = torch.nn.Linear(1, 1)
+
+        def training_step(self, batch):
+            return self.layer(batch).sum()
+
+        def validation_step(self, batch):
+            self.log("val_loss", 1.0 if self.trainer.sanity_checking else losses[self.current_epoch % len(losses)])
+
+        def configure_optimizers(self):
+            return torch.optim.AdamW(self.parameters(), lr=0.5, betas=(0.9, 0.95))
+
+    return type("Module", (Module,), hooks)()
+
+
+def loader(size=10):
+    return DataLoader(torch.ones(size, 1), batch_size=4)
+
+
+def fit(package, callback, module=None, ckpt_path=None, **options):
+    trainer = package.Trainer(callbacks=callback, **(QUIET | {"max_epochs": 2} | options))
+    trainer.fit(module or new_module(package), loader(), loader(8), ckpt_path=ckpt_path)
+    return trainer
+
+
+@pytest.mark.parametrize("name", ["lightning.pytorch", "pytorch_lightning"])
+def test_it_logs_what_is_in_use_and_stops_at_the_target(name, messages):
+    package = pytest.importorskip(name, reason="needs Lightning")
+    declared = {
+        "opt_learning_rate_decay_steps": 9,
+        "opt_learning_rate_warmup_steps": 1,
+        "global_batch_size": 32,
+        "opt_base_learning_rate": 0.1,
+        "opt_adamw_beta_1": 0.9,
+    }
+    callback = new_callback(hyperparameters=declared, check="off")
+    trainer = fit(
+        package, callback, new_module(package, [5.0, 3.0]), max_epochs=9, accumulate_grad_batches=2, gradient_clip_val=2
+    )
+
+    assert trainer.current_epoch == 2 and course() == ["run_start", *EVALUATION * 2, "run_stop"]
+    assert values("eval_accuracy") == [5.0, 3.0] and metadata("eval_accuracy", "samples_count") == [10, 20]
+    assert metadata("run_stop", "status") == ["success"]
+    expected = {
+        "global_batch_size": 8,
+        "micro_batch_size": 4,
+        "gradient_accumulation_steps": 2,
+        "opt_gradient_clip_norm": 2,
+        "opt_name": "adamw",
+    }
+    expected |= {
+        "opt_base_learning_rate": 0.5,
+        "opt_adamw_beta_1": 0.9,
+        "train_samples": 10,
+        "eval_samples": 8,
+        "seed": callback.seed,
+    }
+    assert {key: values(key) for key in expected} == {key: [value] for key, value in expected.items()}
+    assert keys().index("opt_learning_rate_warmup_steps") < keys().index("opt_learning_rate_decay_steps")
+    assert sorted(messages) == [
+        "global_batch_size is declared as 32, but the trainer uses 8; 8 is logged",
+        "opt_base_learning_rate is declared as 0.1, but the trainer uses 0.5; 0.5 is logged",
+    ]
+
+
+def test_weights_follow_the_seed_which_is_new_for_each_run(lightning):
+    first, weight = new_callback(), torch.rand(1)
+    second, other_weight = new_callback(), torch.rand(1)
+    assert first.seed != second.seed and weight != other_weight
+    assert new_callback(seed=first.seed).seed == first.seed and torch.rand(1) == weight
+
+
+def test_seeding_again_is_undone_and_named(lightning, messages):
+    callback = new_callback(check="off")
+    lightning.seed_everything(42)
+    fit(lightning, callback)
+    assert values("seed") == [callback.seed] == [torch.initial_seed()]
+    assert "seed_everything(42) came after the callback" in messages[0]
+
+
+def test_a_stream_from_a_hook_is_touched_on_the_clock_and_measured(lightning):
+    touched = []
+
+    class Batches(IterableDataset):
+        def __iter__(self):
+            return iter(torch.ones(7, 1).split(3))
+
+    def train_dataloader(self):
+        touched.append(keys())
+        return DataLoader(Batches(), batch_size=None)
+
+    trainer = lightning.Trainer(callbacks=[new_callback(check="off")], max_epochs=1, **QUIET)
+    trainer.fit(new_module(lightning, train_dataloader=train_dataloader, val_dataloader=lambda self: loader()))
+    assert [seen[-1] for seen in touched] == ["run_start"]
+    assert values("global_batch_size") == [3] and metadata("run_stop", "samples_count") == [7]
+    assert metadata("run_stop", "status") == ["aborted"]
+
+
+def test_clipping_by_the_module_is_taken_as_declared(lightning):
+    module = new_module(lightning, on_before_optimizer_step=lambda self, optimizer: None)
+    fit(lightning, new_callback(hyperparameters={"opt_gradient_clip_norm": 1.0}, check="off"), module)
+    assert values("opt_gradient_clip_norm") == [1.0]
+    fit(lightning, new_callback(hyperparameters={"opt_gradient_clip_norm": 1.0}, check="off"))
+    assert values("opt_gradient_clip_norm") == [0.0]
+
+
+def test_the_strict_check_stops_a_doomed_run_before_the_clock(lightning):
+    with pytest.raises(DoomedRunError, match="opt_adamw_epsilon"):
+        fit(lightning, new_callback(check="strict"))
+    assert "run_start" not in keys()
+
+
+def test_a_wrong_metric_is_named_and_aborts_the_run(lightning):
+    with pytest.raises(MlptoolsError, match="gave no 'loss', but val_loss"):
+        fit(lightning, new_callback(metric="loss", check="off"))
+    assert metadata("run_stop", "status") == ["aborted"]
+
+
+def test_sigterm_is_logged_as_a_preemption(lightning):
+    module = new_module(lightning, on_train_batch_end=lambda *_: os.kill(os.getpid(), signal.SIGTERM))
+    before = signal.getsignal(signal.SIGTERM)
+    with pytest.raises(SystemExit):
+        fit(lightning, new_callback(check="off"), module)
+    signal.signal(signal.SIGTERM, before)
+    assert metadata("run_stop", "status") == ["aborted"] and metadata("run_stop", "interrupted_by") == ["SIGTERM"]
+
+
+def test_a_resumed_run_says_so_and_counts_on(lightning, messages):
+    fit(lightning, new_callback(check="off")).save_checkpoint("saved.ckpt")
+    fit(lightning, new_callback(check="off"), ckpt_path="saved.ckpt", max_epochs=3)
+    assert values("resumed_from_checkpoint") == [6] and metadata("eval_accuracy", "samples_count") == [30]
+    assert any("its clock misses the earlier part" in message for message in messages)
+
+
+def test_later_use_of_the_trainer_leaves_the_log_alone(lightning):
+    module = new_module(lightning, [3.0])
+    trainer = fit(lightning, new_callback(check="off"), module)
+    logged = keys()
+    trainer.validate(module, loader(), verbose=False)
+    trainer.fit(module, loader(), loader())
+    assert keys() == logged
+
+
+def test_the_example_is_accepted_under_lightnings_launcher(lightning):
+    source = f"""
+        from mlptools.integrations import lightning as ours
+
+        class Telling(ours.MLPerfCallback):
+            def __init__(self, *arguments, **options):
+                super().__init__(*arguments, **options)
+                with open("seeds", "a") as file:
+                    print(self.seed, file=file)
+
+        ours.MLPerfCallback = Telling
+        exec(open({str(EXAMPLES / "lightning_callback.py")!r}).read())
+    """
+    done = succeeded(run(sys.executable, script(source), env=OFFLINE | {"MLPTOOLS_CHECK": "strict"}))
+    assert_accepted()
+    assert list(map(int, Path("seeds").read_text().split())) == values("seed") * 2
+    assert values("global_batch_size") == [128] and metadata("eval_accuracy", "samples_count")[0] == 12288
+    assert "WARNING" not in done.stderr
+
+
+def test_the_example_is_accepted_under_mlptools_launch(lightning):
+    command = sys.executable, EXAMPLES / "lightning_callback.py"
+    succeeded(run(*MLPTOOLS, "launch", "--nproc", "2", "--runs", "1", "--out", "results", "--", *command, env=OFFLINE))
+    assert_accepted("results/result_0.txt")
+    assert values("global_batch_size", "results/result_0.txt") == [128]
+
+
+def test_ranks_under_torchrun_share_a_seed_a_count_and_a_metric():
+    pytest.importorskip("pytorch_lightning", reason="needs Lightning")
+    source = f"""
+        import json, time, torch, pytorch_lightning as pl
+        from torch.utils.data import DataLoader
+        from mlptools.integrations.lightning import MLPerfCallback
+
+        callback = MLPerfCallback("llama31_8b", check="off", per_rank=True)
+        seen = {{"seed": callback.seed, "weight": torch.rand(1).item(), "samples": [], "touched": []}}
+
+        class Data:
+            def __len__(self):
+                return 20
+
+            def __getitem__(self, index):
+                seen["touched"].append(time.time() * 1000)
+                return torch.tensor([float(index)])
+
+        class Module(pl.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.layer = torch.nn.Linear(1, 1)
+
+            def training_step(self, batch):
+                seen["samples"] += batch.flatten().tolist()
+                seen["noise"] = torch.rand(1).item()
+                return self.layer(batch).sum()
+
+            def validation_step(self, batch):
+                self.log("val_loss", [[3.0, 5.0], [2.0, 4.0]][self.current_epoch][self.global_rank])
+
+            def configure_optimizers(self):
+                return torch.optim.AdamW(self.parameters())
+
+        trainer = pl.Trainer(devices=2, max_epochs=5, callbacks=[callback], **{QUIET})
+        trainer.fit(Module(), DataLoader(Data(), batch_size=4, shuffle=True), DataLoader(Data(), batch_size=4))
+        with open(f"{{trainer.global_rank}}.json", "w") as file:
+            json.dump(seen, file)
+    """
+    done = succeeded(run(*TORCHRUN, script(source), env=OFFLINE))
+    first, second = (json.loads(Path(f"{rank}.json").read_text()) for rank in range(2))
+    assert [first["seed"]] == [second["seed"]] == values("seed") and first["weight"] == second["weight"]
+    assert first["noise"] != second["noise"] and sorted(first["samples"][:10] + second["samples"][:10]) == list(
+        range(20)
+    )
+    assert time_of("run_start") <= min(first["touched"] + second["touched"])
+    assert values("eval_accuracy") == [4.0, 3.0] and metadata("eval_accuracy", "samples_count") == [20, 40]
+    assert done.stderr.count("val_loss differs between the ranks") == 1
+
+
+def test_the_tasks_of_a_slurm_step_share_a_seed_that_the_next_step_does_not(lightning, monkeypatch):
+    def seed(task, step):
+        monkeypatch.setattr("mlptools.integrations.early_seed._seeds_chosen", iter([0]))
+        os.environ.update(SLURM_JOB_ID="7", SLURM_STEP_ID=step, SLURM_PROCID=task, SLURM_STEP_NUM_TASKS="2")
+        return new_callback().seed
+
+    assert seed("0", "0") == seed("1", "0") != seed("0", "1")
