@@ -10,7 +10,7 @@ from mlptools.dist.claims import LIGHTNING, SRUN
 from mlptools.dist.launchers import launcher_placement
 from mlptools.dist.ranks import has_other_ranks
 from mlptools.dist.seeds import draw_seed
-from mlptools.dist.sync import usable_distributed
+from mlptools.dist.torch_group import usable_distributed
 from mlptools.logger.seeding import agreed_seed
 from mlptools.records.files import SEED_VARIABLE
 
