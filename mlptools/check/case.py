@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from mlptools.check.engine import Outcome
 from mlptools.check.facts import LogFacts
-from mlptools.check.rulepass import Failure
+from mlptools.check.official.engine import Outcome
+from mlptools.check.official.rulepass import Failure
+from mlptools.check.official.target import Target
 from mlptools.check.rulesets import Ruleset
-from mlptools.check.target import Target
 from mlptools.records.record import Record
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from mlptools.check.case import Case
 from mlptools.check.findings import Finding, Rule, Severity
+from mlptools.check.official.rulepass import Failure
 from mlptools.check.order import depends_on
-from mlptools.check.rulepass import Failure
 from mlptools.records.reader import GZIP_MAGIC
 from mlptools.records.record import Flaw
 from mlptools.records.scanner import Scanner

@@ -9,15 +9,15 @@ from msgspec import Struct
 
 from mlptools.check import rulesets
 from mlptools.check.advice import advise
-from mlptools.check.backlog import Backlog
 from mlptools.check.case import Case
-from mlptools.check.engine import Engine, Outcome
 from mlptools.check.facts import LogFacts
 from mlptools.check.findings import Finding, Verdict, by_severity
+from mlptools.check.official.backlog import Backlog
+from mlptools.check.official.engine import Engine, Outcome
+from mlptools.check.official.rulepass import Failure
+from mlptools.check.official.target import find_target
 from mlptools.check.options import CheckOptions, check_options
-from mlptools.check.rulepass import Failure
 from mlptools.check.rulesets import Choice, Ruleset
-from mlptools.check.target import find_target
 from mlptools.errors import CheckError
 from mlptools.records.reader import StrPath, read_blocks
 from mlptools.records.record import Batch

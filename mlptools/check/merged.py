@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from mlptools.check.case import Case
 from mlptools.check.findings import Finding
 from mlptools.check.missing import MISSING_KEY
+from mlptools.check.official.rulepass import Failure
 from mlptools.check.order import broken_clause, reading_of
-from mlptools.check.rulepass import Failure
 from mlptools.check.values import MISSING_FIELD
 from mlptools.text import count, likewise, listing
 

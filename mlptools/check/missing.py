@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator
 
 from mlptools.check.case import Case
 from mlptools.check.findings import Finding, Rule
-from mlptools.check.requirements import constraints
-from mlptools.check.rulepass import Failure
+from mlptools.check.official.requirements import constraints
+from mlptools.check.official.rulepass import Failure
 from mlptools.records.record import Record
 from mlptools.text import clip, listing, show, times
 

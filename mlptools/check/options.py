@@ -4,7 +4,8 @@ import os
 
 from msgspec import Struct
 
-from mlptools.check import rulefile, rulesets
+from mlptools.check import rulesets
+from mlptools.check.official import rulefile
 from mlptools.errors import CheckError
 from mlptools.records.reader import StrPath
 

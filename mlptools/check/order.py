@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from mlptools.check.case import Case
 from mlptools.check.findings import Finding, Rule
-from mlptools.check.rulepass import Failure, record_names
-from mlptools.check.wording import Reading, parse, state_read, state_written, writers
+from mlptools.check.official.rule_phrases import Reading, parse, state_read, state_written, writers
+from mlptools.check.official.rulepass import Failure, record_names
 from mlptools.text import listing
 
 KEY_ORDER = Rule(

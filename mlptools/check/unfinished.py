@@ -6,7 +6,7 @@ from mlptools.check.case import Case
 from mlptools.check.facts import DATA_SET_KEYS, EVALUATION_KEYS, TRAINING_KEYS
 from mlptools.check.findings import Finding, Rule
 from mlptools.check.missing import lookalikes
-from mlptools.check.rulepass import Failure
+from mlptools.check.official.rulepass import Failure
 from mlptools.records.files import INTERRUPTED_BY
 from mlptools.records.record import Record
 from mlptools.text import clip, listing, rounded

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterator
 
 from mlptools.check import rulesets
-from mlptools.check.requirements import Requirements, requirements
+from mlptools.check.official.requirements import Requirements, requirements
 from mlptools.check.written import schedule_for
 from mlptools.cli import PASSED, arguments, write_all
 from mlptools.errors import MlptoolsError

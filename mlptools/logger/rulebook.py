@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from mlptools import messages
-from mlptools.check.engine import Engine, Outcome
 from mlptools.check.log import choose_rules
-from mlptools.check.target import find_target
+from mlptools.check.official.engine import Engine, Outcome
+from mlptools.check.official.target import find_target
 from mlptools.errors import MlptoolsError
 from mlptools.logger.preflight import Rules
 from mlptools.records.reader import StrPath

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from mlptools.check import rulesets
 from mlptools.check.findings import Rule
-from mlptools.check.requirements import Requirements
+from mlptools.check.official.requirements import Requirements
 
 _MODULES_BY_HEADING = {
     "The official verdict on a log": (

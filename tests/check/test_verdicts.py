@@ -15,8 +15,9 @@ from compliance import official
 from compliance.edits import edited
 from compliance.make_samples import START_MS, event, llama_run, text, write
 from compliance.solve import passing_log
-from mlptools.check import rulefile, rulesets
+from mlptools.check import rulesets
 from mlptools.check.log import LogChecker
+from mlptools.check.official import rulefile
 from mlptools.check.options import CheckOptions
 from tests.helpers import ROOT, changed, checked, cli, findings, python, succeeded, without
 

@@ -9,10 +9,10 @@ import os
 
 from msgspec import Struct, structs
 
-from mlptools.check import rulefile
-from mlptools.check.backlog import Backlog
-from mlptools.check.rulefile import RuleFile
-from mlptools.check.rulepass import Failure, RulePass
+from mlptools.check.official import rulefile
+from mlptools.check.official.backlog import Backlog
+from mlptools.check.official.rulefile import RuleFile
+from mlptools.check.official.rulepass import Failure, RulePass
 from mlptools.check.rulesets import RULES_FOLDER, Ruleset
 from mlptools.records.record import Record
 

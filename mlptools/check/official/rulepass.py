@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from mlptools.check.rulefile import KeyRule, RuleFile, Snippet
+from mlptools.check.official.rulefile import KeyRule, RuleFile, Snippet
 from mlptools.errors import CheckError
 from mlptools.records.record import TOKEN, Record
 

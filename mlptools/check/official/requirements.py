@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from mlptools.check import rulesets
-from mlptools.check.engine import Engine, Outcome
-from mlptools.check.rulefile import KeyRule, RuleFile, Snippet
-from mlptools.check.rulepass import RulePass
+from mlptools.check.official.engine import Engine, Outcome
+from mlptools.check.official.rule_phrases import Reading, first_field, parse, state_read, writers
+from mlptools.check.official.rulefile import KeyRule, RuleFile, Snippet
+from mlptools.check.official.rulepass import RulePass
+from mlptools.check.official.target import find_target
 from mlptools.check.rulesets import Ruleset
-from mlptools.check.target import find_target
-from mlptools.check.wording import Reading, first_field, parse, state_read, writers
 from mlptools.check.written import FIXED_VALUES, schedule_for
 from mlptools.errors import CheckError
 from mlptools.records.record import Record

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from mlptools.check.rulefile import RuleFile
-from mlptools.check.rulepass import helpers
+from mlptools.check.official.rulefile import RuleFile
+from mlptools.check.official.rulepass import helpers
 from mlptools.text import listing, show
 
 UNKNOWN: Any = object()

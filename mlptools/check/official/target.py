@@ -8,9 +8,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from mlptools.check.rulefile import Snippet
-from mlptools.check.rulepass import RulePass
-from mlptools.check.wording import RELATIONS, Reading, comparison, field_of, parse
+from mlptools.check.official.rule_phrases import RELATIONS, Reading, comparison, field_of, parse
+from mlptools.check.official.rulefile import Snippet
+from mlptools.check.official.rulepass import RulePass
 from mlptools.records.record import Record
 from mlptools.text import is_number, rounded
 

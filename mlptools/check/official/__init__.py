@@ -1,0 +1,1 @@
+"""Run the official rule files over a log, and read what they ask for."""
