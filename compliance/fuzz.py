@@ -14,7 +14,7 @@ import atheris
 import yaml
 
 with atheris.instrument_imports(include=["mlptools"]):
-    import mlptools.check.diagnosis  # noqa: F401
+    import mlptools.check.explain.causes  # noqa: F401
     from mlptools.check.log import LogChecker
     from mlptools.check.options import CheckOptions
     from mlptools.errors import CheckError

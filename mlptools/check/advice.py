@@ -327,7 +327,7 @@ def _erased(case: Case) -> Iterator[Finding]:
     }
     for key, (failure, eraser) in by_key.items():
         if failure.kind == "snippet":
-            from mlptools.check.values import explain  # only here, as most logs never need it
+            from mlptools.check.explain.wrong_values import explain  # only here, as most logs never need it
 
             what = explain(case, failure).message
         else:

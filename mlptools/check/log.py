@@ -196,13 +196,13 @@ class LogChecker:
         findings = []
         # Most logs pass, and never load the code that explains a failure.
         if facts.last is None and not facts.has_unreadable and is_complete:
-            from mlptools.check.damage import no_records
+            from mlptools.check.explain.damaged_records import no_records
 
             return [no_records(self.path, self.scanner)]
         if facts.last is None:
             case.outcome = Outcome(outcome.passes, [], [])
         if case.unexplained or facts.flaws:
-            from mlptools.check.diagnosis import diagnose
+            from mlptools.check.explain.causes import diagnose
 
             findings = diagnose(case)
         explained = {(finding.key, finding.line) for finding in findings if finding.severity == "error"}

@@ -10,12 +10,12 @@ from mlptools.check.official.requirements import Requirements
 
 _MODULES_BY_HEADING = {
     "The official verdict on a log": (
-        "check.repeats",
-        "check.unfinished",
-        "check.damage",
-        "check.order",
-        "check.missing",
-        "check.values",
+        "check.explain.repeated_runs",
+        "check.explain.unfinished_run",
+        "check.explain.damaged_records",
+        "check.explain.key_order",
+        "check.explain.missing_keys",
+        "check.explain.wrong_values",
     ),
     "Advice on a log": ("check.advice", "check.live"),
     "The official verdict on a submission": (

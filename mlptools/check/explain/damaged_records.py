@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from mlptools.check.case import Case
+from mlptools.check.explain.key_order import depends_on
 from mlptools.check.findings import Finding, Rule, Severity
 from mlptools.check.official.rulepass import Failure
-from mlptools.check.order import depends_on
 from mlptools.records.reader import GZIP_MAGIC
 from mlptools.records.record import Flaw
 from mlptools.records.scanner import Scanner

@@ -42,7 +42,7 @@ def lookalikes(case: Case, absent: Collection[str] | None = None) -> dict[str, R
         absent = {key for failure in case.outcome.failures if failure.kind == "missing" for key in failure.keys}
     if not absent:
         return {}
-    from mlptools.check.spelling import misspellings
+    from mlptools.check.explain.misspellings import misspellings
 
     strangers = case.facts.by_key.keys() - case.ruled_keys
     found = {key: case.facts.all(stranger)[0] for key, stranger in misspellings(absent, strangers).items()}

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from mlptools.check.case import Case
+from mlptools.check.explain.key_order import broken_clause, reading_of
+from mlptools.check.explain.missing_keys import MISSING_KEY
+from mlptools.check.explain.wrong_values import MISSING_FIELD
 from mlptools.check.findings import Finding
-from mlptools.check.missing import MISSING_KEY
 from mlptools.check.official.rulepass import Failure
-from mlptools.check.order import broken_clause, reading_of
-from mlptools.check.values import MISSING_FIELD
 from mlptools.text import count, likewise, listing
 
 

@@ -11,12 +11,12 @@ from typing import Any
 from mlptools.check import rulesets
 from mlptools.check.advice import NOT_FINITE
 from mlptools.check.case import Case
+from mlptools.check.explain.key_order import KEY_ORDER, broken_clause, depends_on, reading_of
 from mlptools.check.facts import CLOCK_KEYS
 from mlptools.check.findings import Finding, Rule
 from mlptools.check.official.rule_phrases import UNKNOWN, Reading, field_of, first_field, parse, state_read
 from mlptools.check.official.rulepass import Failure
 from mlptools.check.official.target import target_of
-from mlptools.check.order import KEY_ORDER, broken_clause, depends_on, reading_of
 from mlptools.records.record import Record
 from mlptools.text import clip, duration, is_finite, is_number, likewise, listing, nearest, rounded, show
 

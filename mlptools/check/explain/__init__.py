@@ -1,0 +1,1 @@
+"""Turn the official rules' failures into one finding for each cause."""
