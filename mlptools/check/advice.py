@@ -5,11 +5,11 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
-from mlptools.check.case import Case
+from mlptools.check.examined_log import Case
 from mlptools.check.findings import Finding, Rule
-from mlptools.check.rulesets import is_plausible, rcp_entries
-from mlptools.check.written import FIXED_VALUES, TENTH_OF_BASE_RATE, schedule_for
 from mlptools.records.record import Record
+from mlptools.spec.benchmarks import FIXED_VALUES, TENTH_OF_BASE_RATE, schedule_for
+from mlptools.spec.rounds import is_plausible, rcp_entries
 from mlptools.text import clip, duration, is_finite, is_number, listing, rounded, show
 
 NEGATIVE_RUN_TIME = Rule(

@@ -8,12 +8,12 @@ from msgspec import Struct
 
 from mlptools.check.explain.damaged_records import wide_encoding
 from mlptools.check.explain.missing_keys import lookalikes, stop_by_another_name
-from mlptools.check.facts import CLOCK_KEYS, DATA_SET_KEYS, EVALUATION_KEYS, TRAINING_KEYS
 from mlptools.check.findings import Finding, Rule
 from mlptools.check.log import LogChecker, LogResult
 from mlptools.check.options import CheckOptions
 from mlptools.records.follow import Pause, follow_blocks
 from mlptools.records.reader import BLOCK_BYTES
+from mlptools.runlog.index import CLOCK_KEYS, DATA_SET_KEYS, EVALUATION_KEYS, TRAINING_KEYS
 from mlptools.text import clip, listing
 
 NOT_LOGGED_YET = Rule(

@@ -7,21 +7,21 @@ from typing import Any
 
 from msgspec import Struct
 
-from mlptools.check import rulesets
 from mlptools.check.advice import advise
-from mlptools.check.case import Case
-from mlptools.check.facts import LogFacts
+from mlptools.check.examined_log import Case
 from mlptools.check.findings import Finding, Verdict, by_severity
 from mlptools.check.official.backlog import Backlog
 from mlptools.check.official.engine import Engine, Outcome
 from mlptools.check.official.rulepass import Failure
 from mlptools.check.official.target import find_target
 from mlptools.check.options import CheckOptions, check_options
-from mlptools.check.rulesets import Choice, Ruleset
 from mlptools.errors import CheckError
 from mlptools.records.reader import StrPath, read_blocks
 from mlptools.records.record import Batch
 from mlptools.records.scanner import Scanner
+from mlptools.runlog.index import LogFacts
+from mlptools.spec import rounds
+from mlptools.spec.rounds import Choice, Ruleset
 from mlptools.text import clip
 
 DEMO_BENCHMARK = "mlptools_demo"
@@ -77,9 +77,9 @@ def choose_rules(
     """Return the ruleset for a run, and the rule file that stands in for its benchmark's, if one does."""
     is_demo = benchmark == DEMO_BENCHMARK and not (options.rules or options.config or options.as_submitted)
     if is_demo and options.ruleset is None:
-        choice = Choice(rulesets.matching(_DEMO_RULESET, "training")[0], "the round that the demo is written for")
+        choice = Choice(rounds.matching(_DEMO_RULESET, "training")[0], "the round that the demo is written for")
     else:
-        choice = rulesets.choose(options.ruleset, options.usage, [benchmark] if benchmark else [], date_ms, legacy)
+        choice = rounds.choose(options.ruleset, options.usage, [benchmark] if benchmark else [], date_ms, legacy)
     return choice, _DEMO_RULES if is_demo else options.rules
 
 
@@ -93,7 +93,7 @@ class LogChecker:
         self.case: Case | None = None  # as of the last `so_far` or `finish`
         self._options = options
         self._on_batch = on_batch
-        self.scanner = Scanner(rulesets.matching(options.ruleset, None)[0].is_legacy if options.ruleset else None)
+        self.scanner = Scanner(rounds.matching(options.ruleset, None)[0].is_legacy if options.ruleset else None)
         self._waiting = Backlog()  # until the ruleset is known
         self._started: tuple[Choice, Engine] | None = None
         self._own_rules = options.rules
@@ -148,7 +148,7 @@ class LogChecker:
             verdict="fail" if fails else "pass",
             findings=findings,
             ruleset_reason=self._ruleset_reason,
-            official=not self._own_rules and (config is None or config.startswith(rulesets.RULES_FOLDER)),
+            official=not self._own_rules and (config is None or config.startswith(rounds.RULES_FOLDER)),
             minutes=minutes if math.isfinite(minutes) else None,
             best_accuracy=case.target.metrics(best) if case.target and best else None,
             target=case.target.words if case.target else None,

@@ -4,10 +4,10 @@ import os
 
 from msgspec import Struct
 
-from mlptools.check import rulesets
 from mlptools.check.official import rulefile
 from mlptools.errors import CheckError
 from mlptools.records.reader import StrPath
+from mlptools.spec import rounds
 
 
 class CheckOptions(Struct, frozen=True, kw_only=True):
@@ -27,7 +27,7 @@ def check_options(
     werror: bool = False,
 ) -> CheckOptions:
     """Refuse a wrong option before any log is read."""
-    rulesets.matching(ruleset, usage)
+    rounds.matching(ruleset, usage)
     config_path = _config_path(os.fspath(config)) if config else None
     rules_path = os.path.abspath(rules) if rules else None
     for path in filter(None, (config_path, rules_path)):
@@ -39,5 +39,5 @@ def check_options(
 
 def _config_path(config: str) -> str:
     """The official checker looks in its own folder; the working directory is the next guess."""
-    official = os.path.normpath(os.path.join(rulesets.RULES_FOLDER, config))
+    official = os.path.normpath(os.path.join(rounds.RULES_FOLDER, config))
     return official if os.path.exists(official) else os.path.abspath(config)

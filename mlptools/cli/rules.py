@@ -3,13 +3,12 @@
 import argparse
 from collections.abc import Iterator
 
-from mlptools.check import rulesets
 from mlptools.check.official.requirements import Requirements, requirements
-from mlptools.check.written import schedule_for
 from mlptools.cli import PASSED, arguments, write_all
 from mlptools.errors import MlptoolsError
 from mlptools.report import catalogue
-from mlptools.submission import reference
+from mlptools.spec import references, rounds
+from mlptools.spec.benchmarks import schedule_for
 from mlptools.text import nearest, rounded
 
 
@@ -34,14 +33,14 @@ def _lines(args: argparse.Namespace) -> Iterator[str]:
         yield from catalogue.overview_lines(args.ruleset, args.usage)
     elif args.name in rules:
         yield catalogue.rule_text(rules[args.name])
-    elif rulesets.rounds_with(args.name):
+    elif rounds.rounds_with(args.name):
         wanted = requirements(args.name, args.division, args.ruleset, args.usage)
         yield from catalogue.requirements_lines(wanted)
-        yield f"Runs in a result: {reference.required_runs(wanted.ruleset.usage, wanted.benchmark)}"
+        yield f"Runs in a result: {references.required_runs(wanted.ruleset.usage, wanted.benchmark)}"
         if args.batch_size:
             yield from _limits(wanted, args.batch_size)
     else:
-        meant = nearest(args.name, [*rules, *(name for each in rulesets.installed() for name in each.benchmarks)])
+        meant = nearest(args.name, [*rules, *(name for each in rounds.installed() for name in each.benchmarks)])
         hint = f"the nearest is {meant}" if meant else "mlptools rules lists them"
         raise MlptoolsError(f"{args.name} is neither a benchmark nor a rule; {hint}")
 
@@ -52,10 +51,10 @@ def _limits(wanted: Requirements, batch_size: int) -> Iterator[str]:
     schedule = schedule_for(ruleset, benchmark, wanted.division)
     if schedule and schedule.has_fixed_start:
         yield f"  Evaluate at {schedule.first(batch_size)} samples, then every {schedule.interval(batch_size)}."
-    points = reference.reference_points(ruleset, benchmark) if wanted.division == "closed" else ()
+    points = references.reference_points(ruleset, benchmark) if wanted.division == "closed" else ()
     if not points:
         yield "  RCP: no limits apply."
-    elif limit := reference.limit_for(ruleset, benchmark, batch_size):
+    elif limit := references.limit_for(ruleset, benchmark, batch_size):
         yield f"  RCP: mean {rounded(limit.mean)}, minimum {rounded(limit.minimum)} ({limit})."
         yield "  A result that converges below the mean has its score scaled up; below the minimum, it fails."
     else:

@@ -8,8 +8,8 @@ from typing import Any
 from msgspec import Struct, structs
 
 from mlptools.check.findings import Finding
-from mlptools.check.rulesets import release
 from mlptools.check.summary import CheckSummary
+from mlptools.spec.rounds import release
 from mlptools.text import printable
 
 SCHEMA = 1

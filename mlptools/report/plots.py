@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mlptools.errors import import_extra
-from mlptools.submission import reference
+from mlptools.spec import references
 from mlptools.submission.runs import LoggedRun, Result
 from mlptools.submission.score import Score
 from mlptools.text import printable
@@ -96,17 +96,17 @@ def _timeline(runs: Sequence[LoggedRun]) -> Any:
 
 def _convergence(result: Result, score: Score) -> Any:
     batch_size, benchmark = score.rcp.batch_size, score.benchmark
-    points = reference.reference_points(result.ruleset, benchmark) if benchmark else ()
+    points = references.reference_points(result.ruleset, benchmark) if benchmark else ()
     if not batch_size or not benchmark or not points or not 0 < batch_size < 1e12:
         return None
-    used = reference.pruned(points)
+    used = references.pruned(points)
     # Up to the next reference only, or far larger batch sizes would flatten the part that matters.
     high = next((point.batch_size for point in used if point.batch_size > batch_size), used[-1].batch_size)
     low, used = min(batch_size, used[0].batch_size), [point for point in used if point.batch_size <= high]
     # The limit steps at each reference, as an interpolated one is taken to rest on more runs.
     steps = [low + (high - low) * step / 100 for step in range(100)]
     sizes = sorted({*steps, min(batch_size, high), *(point.batch_size for point in used)})
-    limits = [limit for size in sizes if (limit := reference.limit_for(result.ruleset, benchmark, size))]
+    limits = [limit for size in sizes if (limit := references.limit_for(result.ruleset, benchmark, size))]
 
     figure = _figure(2.9)
     axes = figure.subplots()
@@ -117,7 +117,7 @@ def _convergence(result: Result, score: Score) -> Any:
     axes.plot([batch_size] * len(converged), converged, "o", color=_ORANGE, alpha=0.45, label="runs")
     if score.rcp.mean is not None:
         axes.plot([batch_size], [score.rcp.mean], "_", color="black", markersize=18, label="runs' trimmed mean")
-    in_samples = benchmark in reference.official_tables().counted_in_samples
+    in_samples = benchmark in references.official_tables().counted_in_samples
     axes.set(xlabel="global batch size", ylabel=f"{'samples' if in_samples else 'epochs or samples'} to converge")
     figure.legend(loc="outside right upper", frameon=False, fontsize=8)
     return figure

@@ -5,8 +5,8 @@ import io
 import os
 from collections.abc import Iterator, Sequence
 
-from mlptools.check.rulesets import release
 from mlptools.report.terminal import Paint
+from mlptools.spec.rounds import release
 from mlptools.submission.score import Score
 from mlptools.text import listing, printable, rounded
 

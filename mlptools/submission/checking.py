@@ -4,13 +4,13 @@ import glob
 import os
 from collections.abc import Collection
 
-from mlptools.check import rulesets
 from mlptools.check.findings import Finding, Verdict, by_severity, has_errors
 from mlptools.check.options import check_options
-from mlptools.check.rulesets import Ruleset
 from mlptools.check.summary import CheckSummary, FolderResult, Unchecked, check_logs
 from mlptools.errors import CheckError
 from mlptools.records.reader import StrPath
+from mlptools.spec import rounds
+from mlptools.spec.rounds import Ruleset
 from mlptools.submission.advice import SKIPPED_CHECK, advise
 from mlptools.submission.layout import Layout, Organisation, ResultFolder, discover
 from mlptools.submission.rcp import check_rcp
@@ -89,9 +89,7 @@ def judge(path: str, layout: Layout, results: list[Result], options: SubmissionO
         tree = survey(organisation.path, {folder.path for folder in organisation.results})
         folders = [add(result, tree.file_names, []) for result in own]
         ruleset = (
-            own[0].ruleset
-            if own
-            else rulesets.choose(options.logs.ruleset, organisation.usage, [], None, False).ruleset
+            own[0].ruleset if own else rounds.choose(options.logs.ruleset, organisation.usage, [], None, False).ruleset
         )
         reported = {finding.path for finding in organisation.findings}
         reported |= {run.result.path for result in own for run in result.runs if run.result.ruleset is None}
@@ -133,8 +131,8 @@ def _why_skipped(result: Result) -> str | None:
     name, benchmarks = result.folder.name, result.ruleset.benchmarks
     if result.folder.organisation is None or name in benchmarks or not result.is_official:
         return None
-    if rounds := rulesets.rounds_with(name):
-        hint = f"it is in {rounds[0].usage} {listing([each.version for each in rounds], most=20)}"
+    if having := rounds.rounds_with(name):
+        hint = f"it is in {having[0].usage} {listing([each.version for each in having], most=20)}"
     else:
         meant = nearest(name, benchmarks) or (result.benchmark if result.benchmark in benchmarks else None)
         hint = f"the nearest is {meant}" if meant else f"those are {listing(benchmarks, most=20)}"

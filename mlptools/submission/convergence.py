@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from mlptools.records.record import Batch
-from mlptools.submission.reference import official_tables
+from mlptools.spec.references import official_tables
 from mlptools.text import clip, is_number
 
 _WORDS = re.compile(rb"global_batch_size|submission_benchmark|eval_error|eval_accuracy|train_samples|run_stop")

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from mlptools.check import rulesets
 from mlptools.check.findings import Finding, Rule
 from mlptools.errors import CheckError, os_reason
 from mlptools.records.reader import read_blocks
 from mlptools.records.record import LEGACY_TOKEN
+from mlptools.spec import rounds
 from mlptools.text import natural_order
 
 UNREADABLE_PATH = Rule(
@@ -114,7 +114,7 @@ def _organisation(path: str, usage: str | None) -> Organisation:
 
     by_system = {system: inside(system) for system in inside(os.path.join(path, "results"))}
     names = {os.path.basename(folder) for folders in by_system.values() for folder in folders}
-    usages = {ruleset.usage for name in names for ruleset in rulesets.rounds_with(name)}
+    usages = {ruleset.usage for name in names for ruleset in rounds.rounds_with(name)}
     usage = usage or ("hpc" if usages == {"hpc"} or not names.isdisjoint(SCALINGS) else "training")
     results = []
     for system, folders in by_system.items():

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from mlptools.submission import reference
+from mlptools.spec import references
 from mlptools.submission.convergence import Convergence
 from mlptools.submission.runs import Result, commonest
 from mlptools.submission.systems import read_system
@@ -86,26 +86,26 @@ def _compare(result: Result, runs: dict[str, Convergence]) -> Rcp:
         batch_size, benchmark = run.batch_size, run.benchmark
 
     ruleset = result.ruleset
-    if not isinstance(benchmark, str) or not reference.reference_points(ruleset, benchmark):
+    if not isinstance(benchmark, str) or not references.reference_points(ruleset, benchmark):
         return failed(f"{ruleset} has no reference convergence points for {show(benchmark)}")
-    is_known = benchmark in reference.official_tables().runs[ruleset.usage]
+    is_known = benchmark in references.official_tables().runs[ruleset.usage]
     crash = None if is_known else f"its table of run counts lacks {benchmark}"
     if not is_number(batch_size) or math.isnan(batch_size) or batch_size == -1:
         return failed(f"the batch size is {show(batch_size)}", crash)
     stragglers = sorted(name for name, run in runs.items() if run.point is None)
-    if len(stragglers) > (allowed := reference.dropped_at_each_end(benchmark)):
+    if len(stragglers) > (allowed := references.dropped_at_each_end(benchmark)):
         return failed(
             f'{listing(stragglers)} did not converge with the status "success"; the limit is {count(allowed, "run")}',
             crash,
         )
 
-    limit = reference.limit_for(ruleset, benchmark, batch_size)
+    limit = references.limit_for(ruleset, benchmark, batch_size)
     if limit is None:
-        largest = reference.reference_points(ruleset, benchmark)[-1].batch_size
+        largest = references.reference_points(ruleset, benchmark)[-1].batch_size
         return failed(
             f"there is no reference for batch size {rounded(batch_size)}; the largest is {largest}", crash, batch_size
         )
-    mean = reference.trimmed_mean(
+    mean = references.trimmed_mean(
         [_NOT_CONVERGED if run.point is None else run.point for run in runs.values()], benchmark
     )
     if mean is None or not mean > 0:
@@ -126,7 +126,7 @@ def _compare(result: Result, runs: dict[str, Convergence]) -> Rcp:
         margin=margin,
         official_crash=crash,
     )
-    by_text = reference.limit_for(ruleset, benchmark, batch_size, to_envelope=True)
+    by_text = references.limit_for(ruleset, benchmark, batch_size, to_envelope=True)
     if by_text and not math.isclose(other := max(1.0, by_text.mean / mean), factor):
         rcp.notes.append(
             f"pruning the references to their lower envelope, as §13 words it, would give the factor {other:.6g}"

@@ -11,17 +11,17 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from mlptools.check import rulesets
 from mlptools.check.advice import NO_REFERENCE
-from mlptools.check.case import Case
-from mlptools.check.facts import CLOCK_KEYS, LogFacts
+from mlptools.check.examined_log import Case
 from mlptools.check.findings import Finding
 from mlptools.check.log import LogChecker, LogResult
 from mlptools.check.options import CheckOptions
 from mlptools.check.parallel import map_in_order
-from mlptools.check.rulesets import Ruleset
 from mlptools.errors import CheckError
 from mlptools.records.record import Batch, Record
+from mlptools.runlog.index import CLOCK_KEYS, LogFacts
+from mlptools.spec import rounds
+from mlptools.spec.rounds import Ruleset
 from mlptools.submission.convergence import Convergence, ConvergenceReader
 from mlptools.submission.layout import UNREADABLE_PATH, ResultFolder
 from mlptools.submission.power import has_power_folder, measure_energy
@@ -133,13 +133,13 @@ def read_results(
 
 def _shared_choice(
     runs: list[LoggedRun], folders: list[ResultFolder], usage: str | None, options: SubmissionOptions
-) -> rulesets.Choice:
+) -> rounds.Choice:
     if own := next((run.result for run in runs if not run.result.official), None):
-        return rulesets.Choice(rulesets.matching(own.ruleset, own.usage)[0], own.ruleset_reason or "")
+        return rounds.Choice(rounds.matching(own.ruleset, own.usage)[0], own.ruleset_reason or "")
     benchmarks = {run.result.benchmark or "" for run in runs} | {folder.name for folder in folders}
     latest = max((run.date_ms for run in runs if run.date_ms), default=None)
     legacy = commonest(run.result.ruleset for run in runs) == "0.6.0"
-    return rulesets.choose(options.logs.ruleset, usage, benchmarks, latest, legacy)
+    return rounds.choose(options.logs.ruleset, usage, benchmarks, latest, legacy)
 
 
 def _read_run(options: SubmissionOptions, task: tuple[str, CheckOptions]) -> LoggedRun:

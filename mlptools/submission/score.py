@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from mlptools.submission import reference
+from mlptools.spec import references
 from mlptools.submission.layout import other_logs
 from mlptools.submission.rcp import Rcp
 from mlptools.submission.runs import LoggedRun, Result
@@ -84,8 +84,8 @@ def read_scaling(folder: str) -> float | None:
 
 def score_result(result: Result, rcp: Rcp) -> Score:
     benchmark, runs, is_weak = result.benchmark, result.runs, result.folder.scaling == "weak"
-    required = reference.required_runs(result.ruleset.usage, benchmark or "") if result.is_official else None
-    each_end = reference.dropped_at_each_end(benchmark)
+    required = references.required_runs(result.ruleset.usage, benchmark or "") if result.is_official else None
+    each_end = references.dropped_at_each_end(benchmark)
     dropped = {} if is_weak else _olympic_drops(runs, each_end)
     score = Score(
         path=result.folder.path,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from msgspec import Struct, structs
 
 from mlptools.check.findings import Finding, has_errors
-from mlptools.submission import reference
+from mlptools.spec import references
 from mlptools.submission.advice import advise
 from mlptools.submission.convergence import Convergence
 from mlptools.submission.layout import ResultFolder, discover
@@ -39,7 +39,7 @@ class Standing(Struct, kw_only=True):
     @property
     def drops_runs(self) -> bool:
         """Whether there are enough runs to drop the fastest and the slowest, and so to tolerate a failed one."""
-        return len(self.score.runs) > 2 * reference.dropped_at_each_end(self.score.benchmark)
+        return len(self.score.runs) > 2 * references.dropped_at_each_end(self.score.benchmark)
 
 
 def standing_of(folder: str, logs: Sequence[str], planned: int, options: SubmissionOptions) -> Standing | None:
@@ -105,9 +105,9 @@ def _findings_at_best(result: Result, size: int, options: SubmissionOptions) -> 
 
 def _faultless_run(result: Result, name: str) -> LoggedRun:
     """Return the run that would help the result most: it passes, shares no seed, and converges very late."""
-    references = reference.reference_points(result.ruleset, result.benchmark or "")
+    known_points = references.reference_points(result.ruleset, result.benchmark or "")
     sizes = [run.convergence.batch_size for run in result.runs if run.convergence]
-    sizes += [point.batch_size for point in reversed(references)]
+    sizes += [point.batch_size for point in reversed(known_points)]
     batch_size = next((size for size in sizes if size is not None), None)
     return LoggedRun(
         structs.replace(result.runs[-1].result, path=name, verdict="pass", benchmark=result.benchmark),
@@ -122,5 +122,5 @@ def _plain_means(result: Result, score: Score) -> tuple[float | None, float | No
     points = [run.convergence for run in score.runs if run.convergence is not None]
     limit = None
     if points and score.benchmark and score.rcp.batch_size is not None:
-        limit = reference.limit_for(result.ruleset, score.benchmark, score.rcp.batch_size)
+        limit = references.limit_for(result.ruleset, score.benchmark, score.rcp.batch_size)
     return statistics.fmean(times) if times else None, statistics.fmean(points) / limit.minimum - 1 if limit else None

@@ -7,8 +7,8 @@ import os
 from typing import Any
 
 from mlptools.check.findings import Finding, Rule
-from mlptools.check.rulesets import PACKAGE_FOLDER, Ruleset, release
 from mlptools.errors import CheckError, os_reason
+from mlptools.spec.rounds import PACKAGE_FOLDER, Ruleset, release
 from mlptools.text import listing, show
 
 SYSTEM_FILE = Rule(

@@ -4,7 +4,7 @@ import math
 
 from msgspec import Struct
 
-from mlptools.check.case import Case
+from mlptools.check.examined_log import Case
 from mlptools.records.record import Record
 from mlptools.text import is_number
 

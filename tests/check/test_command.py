@@ -10,9 +10,9 @@ from xml.etree import ElementTree
 import pytest
 
 from compliance.make_samples import llama_run, write
-from mlptools.check import rulesets
 from mlptools.cli import main
 from mlptools.report.catalogue import rules_by_name
+from mlptools.spec import rounds
 from tests.helpers import MLPTOOLS, cli, cli_json, started
 
 
@@ -27,7 +27,7 @@ def test_the_text_for_one_log():
     assert cli("check", "bad.log").stdout.splitlines() == [
         "bad.log:20: error: opt_adamw_beta_2 is 0.999, expected 0.95 [wrong-value]",
         "  help: Change the setting and run again.",
-        f"Rules: training 6.1.0 of mlperf-logging {rulesets.release()} (the first round with llama31_8b still open on 2026-08-29)",
+        f"Rules: training 6.1.0 of mlperf-logging {rounds.release()} (the first round with llama31_8b still open on 2026-08-29)",
         "FAIL bad.log: llama31_8b (closed), time to train 60.00 min, best accuracy 3.28 (target 3.3 or less); 1 error",
     ]
 
@@ -172,7 +172,7 @@ def test_rules_for_a_benchmark():
 
 
 @pytest.mark.parametrize(
-    "ruleset", [each for each in rulesets.installed() if each.round >= (5, 0) or each.usage == "hpc"], ids=str
+    "ruleset", [each for each in rounds.installed() if each.round >= (5, 0) or each.usage == "hpc"], ids=str
 )
 def test_rules_are_put_in_words_for_every_benchmark(ruleset, capsys):
     for benchmark in ruleset.benchmarks:

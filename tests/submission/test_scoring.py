@@ -17,8 +17,7 @@ from mlperf_logging.rcp_checker.rcp_checker import RCP_Checker
 import mlptools
 from compliance import compare, official
 from compliance.make_samples import SAMPLES, START_MS, llama_run, write, write_samples
-from mlptools.check import rulesets
-from mlptools.submission import reference
+from mlptools.spec import references, rounds
 from tests.helpers import changed, cli, cli_json, line_of, python, run, succeeded, without
 from tests.submission.test_checking import ORG, result, ten_runs, with_power
 
@@ -57,9 +56,9 @@ def test_random_results_score_as_they_do_officially(seed):
     [("5.1.0", "llama31_405b"), ("5.1.0", "dlrm_dcnv2"), ("4.0.0", "unet3d"), ("6.1.0", "flux1")],
 )
 def test_limits_are_the_official_ones(ruleset, benchmark):
-    (ours,) = rulesets.matching(ruleset, "training")
+    (ours,) = rounds.matching(ruleset, "training")
     for record in RCP_Checker("training", ruleset, benchmark, False).pruned_rcp_data.values():
-        limit = reference.limit_for(ours, benchmark, record["BS"])
+        limit = references.limit_for(ours, benchmark, record["BS"])
         minimum = record["Min Epochs"] - 46080 * (benchmark == "llama31_405b")
         assert (limit.basis, limit.mean, limit.minimum) == (
             "exact",
@@ -70,13 +69,13 @@ def test_limits_are_the_official_ones(ruleset, benchmark):
 
 def test_the_t_quantile_is_scipys():
     freedoms = range(1, 200)
-    assert list(map(reference.t_quantile, freedoms)) == pytest.approx(scipy.stats.t.ppf(0.95, freedoms), rel=1e-9)
+    assert list(map(references.t_quantile, freedoms)) == pytest.approx(scipy.stats.t.ppf(0.95, freedoms), rel=1e-9)
 
 
 def test_the_rule_texts_pruning_goes_back_over_earlier_points():
-    points = [reference.Point(size, mean, 1, 8) for size, mean in ((1, 10), (2, 14), (3, 19), (4, 16))]
-    assert [point.batch_size for point in reference.pruned(points)] == [1, 2, 4]
-    assert [point.batch_size for point in reference.pruned(points, to_envelope=True)] == [1, 4]
+    points = [references.Point(size, mean, 1, 8) for size, mean in ((1, 10), (2, 14), (3, 19), (4, 16))]
+    assert [point.batch_size for point in references.pruned(points)] == [1, 2, 4]
+    assert [point.batch_size for point in references.pruned(points, to_envelope=True)] == [1, 4]
 
 
 def test_the_json_has_the_fixed_fields_and_never_changes():

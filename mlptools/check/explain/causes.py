@@ -1,6 +1,6 @@
 """From a log's failures to one finding per cause."""
 
-from mlptools.check.case import Case
+from mlptools.check.examined_log import Case
 from mlptools.check.explain import (
     damaged_records,
     key_order,

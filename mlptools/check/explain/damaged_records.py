@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mlptools.check.case import Case
+from mlptools.check.examined_log import Case
 from mlptools.check.explain.key_order import depends_on
 from mlptools.check.findings import Finding, Rule, Severity
 from mlptools.check.official.rulepass import Failure

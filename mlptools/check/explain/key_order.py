@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from mlptools.check.case import Case
+from mlptools.check.examined_log import Case
 from mlptools.check.findings import Finding, Rule
 from mlptools.check.official.rule_phrases import Reading, parse, state_read, state_written, writers
 from mlptools.check.official.rulepass import Failure, record_names

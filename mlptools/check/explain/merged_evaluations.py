@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mlptools.check.case import Case
+from mlptools.check.examined_log import Case
 from mlptools.check.explain.key_order import broken_clause, reading_of
 from mlptools.check.explain.missing_keys import MISSING_KEY
 from mlptools.check.explain.wrong_values import MISSING_FIELD

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from mlptools.check.case import Case
+from mlptools.check.examined_log import Case
 from mlptools.check.findings import Finding, Rule
 from mlptools.check.official.requirements import constraints
 from mlptools.check.official.rulepass import Failure

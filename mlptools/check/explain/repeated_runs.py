@@ -4,13 +4,13 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator
 
-from mlptools.check.case import Case
+from mlptools.check.examined_log import Case
 from mlptools.check.explain.key_order import misordered
-from mlptools.check.facts import CLOCK_KEYS, EVALUATION_KEYS, TRAINING_KEYS
 from mlptools.check.findings import Finding, Rule, Severity
 from mlptools.check.official.rule_phrases import state_read, writers
 from mlptools.check.official.rulepass import Failure
 from mlptools.records.record import Record
+from mlptools.runlog.index import CLOCK_KEYS, EVALUATION_KEYS, TRAINING_KEYS
 from mlptools.text import listing, times
 
 SECOND_RUN = Rule(

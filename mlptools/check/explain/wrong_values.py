@@ -8,16 +8,16 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from mlptools.check import rulesets
 from mlptools.check.advice import NOT_FINITE
-from mlptools.check.case import Case
+from mlptools.check.examined_log import Case
 from mlptools.check.explain.key_order import KEY_ORDER, broken_clause, depends_on, reading_of
-from mlptools.check.facts import CLOCK_KEYS
 from mlptools.check.findings import Finding, Rule
 from mlptools.check.official.rule_phrases import UNKNOWN, Reading, field_of, first_field, parse, state_read
 from mlptools.check.official.rulepass import Failure
 from mlptools.check.official.target import target_of
 from mlptools.records.record import Record
+from mlptools.runlog.index import CLOCK_KEYS
+from mlptools.spec import rounds
 from mlptools.text import clip, duration, is_finite, is_number, likewise, listing, nearest, rounded, show
 
 WRONG_VALUE = Rule(
@@ -87,16 +87,16 @@ def _division(case: Case, value: Any) -> tuple[Rule, str]:
 
 def _benchmark(case: Case, value: Any) -> tuple[Rule, str]:
     name = value if isinstance(value, str) else show(value)
-    rounds = rulesets.rounds_with(name)
-    if case.ruleset in rounds:
+    having = rounds.rounds_with(name)
+    if case.ruleset in having:
         return (UNKNOWN_BENCHMARK, f"the {case.division} division's rules of {case.ruleset} do not cover {name}")
-    if rounds:
-        versions = listing([ruleset.version for ruleset in rounds], most=20)
+    if having:
+        versions = listing([ruleset.version for ruleset in having], most=20)
         return (
             UNKNOWN_BENCHMARK,
-            f"{name} is not a benchmark of {case.ruleset}; it is in {rounds[0].usage} {versions}",
+            f"{name} is not a benchmark of {case.ruleset}; it is in {having[0].usage} {versions}",
         )
-    everywhere = [benchmark for ruleset in rulesets.installed() for benchmark in ruleset.benchmarks]
+    everywhere = [benchmark for ruleset in rounds.installed() for benchmark in ruleset.benchmarks]
     meant = nearest(name, case.ruleset.benchmarks) or nearest(name, everywhere)
     hint = f"the nearest is {meant}" if meant else f"{case.ruleset} has {listing(case.ruleset.benchmarks, most=20)}"
     return UNKNOWN_BENCHMARK, f"unknown benchmark {show(value)}; {hint}"

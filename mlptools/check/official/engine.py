@@ -13,8 +13,8 @@ from mlptools.check.official import rulefile
 from mlptools.check.official.backlog import Backlog
 from mlptools.check.official.rulefile import RuleFile
 from mlptools.check.official.rulepass import Failure, RulePass
-from mlptools.check.rulesets import RULES_FOLDER, Ruleset
 from mlptools.records.record import Record
+from mlptools.spec.rounds import RULES_FOLDER, Ruleset
 
 
 class Outcome(Struct):

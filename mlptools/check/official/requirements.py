@@ -5,16 +5,16 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from mlptools.check import rulesets
 from mlptools.check.official.engine import Engine, Outcome
 from mlptools.check.official.rule_phrases import Reading, first_field, parse, state_read, writers
 from mlptools.check.official.rulefile import KeyRule, RuleFile, Snippet
 from mlptools.check.official.rulepass import RulePass
 from mlptools.check.official.target import find_target
-from mlptools.check.rulesets import Ruleset
-from mlptools.check.written import FIXED_VALUES, schedule_for
 from mlptools.errors import CheckError
 from mlptools.records.record import Record
+from mlptools.spec import rounds
+from mlptools.spec.benchmarks import FIXED_VALUES, schedule_for
+from mlptools.spec.rounds import Ruleset
 from mlptools.text import listing, times
 
 
@@ -35,11 +35,11 @@ class Requirements(Struct):
 
 def requirements(benchmark: str, division: str, version: str | None, usage: str | None) -> Requirements:
     """Under the newest round that has the benchmark, unless one is named."""
-    rounds = rulesets.rounds_with(benchmark)
-    allowed = [ruleset for ruleset in rulesets.matching(version, usage) if ruleset in rounds]
+    having = rounds.rounds_with(benchmark)
+    allowed = [ruleset for ruleset in rounds.matching(version, usage) if ruleset in having]
     if not allowed:
         raise CheckError(
-            f"{benchmark} is only in {rounds[0].usage} {listing([each.version for each in rounds], most=20)}"
+            f"{benchmark} is only in {having[0].usage} {listing([each.version for each in having], most=20)}"
         )
 
     ruleset = allowed[-1]

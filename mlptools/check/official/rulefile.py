@@ -9,8 +9,8 @@ from typing import Any
 import yaml
 from msgspec import Struct
 
-from mlptools.check.rulesets import RULES_FOLDER
 from mlptools.errors import CheckError, os_reason
+from mlptools.spec.rounds import RULES_FOLDER
 
 _BLOCK_FIELDS = {
     "BEGIN": {"CODE"},

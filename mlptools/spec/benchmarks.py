@@ -4,7 +4,7 @@ import math
 
 from msgspec import Struct
 
-from mlptools.check.rulesets import Ruleset
+from mlptools.spec.rounds import Ruleset
 
 TENTH_OF_BASE_RATE = "a tenth of opt_base_learning_rate"
 FIXED_VALUES: dict[str, dict[str, float | str]] = {

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from mlptools.check.facts import LogFacts
 from mlptools.check.official.engine import Outcome
 from mlptools.check.official.rulepass import Failure
 from mlptools.check.official.target import Target
-from mlptools.check.rulesets import Ruleset
 from mlptools.records.record import Record
+from mlptools.runlog.index import LogFacts
+from mlptools.spec.rounds import Ruleset
 
 
 class Case(Struct):

@@ -10,8 +10,8 @@ from typing import Any, Literal
 from mlperf_logging import benchmark_meta
 from msgspec import Struct
 
-from mlptools.check.rulesets import RCP_FOLDER, Ruleset, rcp_entries, release
 from mlptools.errors import CheckError
+from mlptools.spec.rounds import RCP_FOLDER, Ruleset, rcp_entries, release
 
 _CONFIDENCE = 0.95
 _BISECTION_TOLERANCE = 1e-4

@@ -1,0 +1,1 @@
+"""What mlptools knows of MLPerf: its rounds, its benchmarks and their reference convergence points."""
