@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
-from mlptools.check.examined_log import Case
+from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Finding, Rule
 from mlptools.records.record import Record
 from mlptools.spec.benchmarks import FIXED_VALUES, TENTH_OF_BASE_RATE, schedule_for
@@ -124,53 +124,53 @@ _SIZES = ("global_batch_size", "gradient_accumulation_steps", "micro_batch_size"
 _NEVER_NEGATIVE = ("learning_rate", "weight_decay", "warmup_steps", "clip_norm", "epsilon")
 
 
-def advise(case: Case) -> list[Finding]:
+def advise(log: ExaminedLog) -> list[Finding]:
     """A key that already has an error draws no advice, and a file of several runs none at all."""
-    if case.holds_several_runs:
+    if log.holds_several_runs:
         return []
     rules = [_run_time, _late_start, _status, _odd_values, _placeholders]
-    if not case.is_own_benchmark:
+    if not log.is_own_benchmark:
         rules += [_eval_schedule, _cache, _fixed_hyperparameters, _no_reference]
-    if case.is_complete:
+    if log.is_complete:
         rules += [_early_stop, _seed]
-    findings = [each for rule in rules for each in rule(case) if not (each.key and case.has_failed(each.key))]
-    erased = {finding.key: finding for finding in _erased(case)}
+    findings = [each for rule in rules for each in rule(log) if not (each.key and log.has_failed(each.key))]
+    erased = {finding.key: finding for finding in _erased(log)}
     overlapping = {key for key, finding in erased.items() if finding.severity == "warning"}
     return [finding for finding in findings if finding.key not in overlapping] + list(erased.values())
 
 
-def _at(rule: Rule, case: Case, record: Record, message: str) -> Finding:
-    return rule.found(case.path, message, line=record.line, key=clip(record.key))
+def _at(rule: Rule, log: ExaminedLog, record: Record, message: str) -> Finding:
+    return rule.found(log.path, message, line=record.line, key=clip(record.key))
 
 
-def _run_time(case: Case) -> Iterator[Finding]:
-    clock = case.facts.clock()
+def _run_time(log: ExaminedLog) -> Iterator[Finding]:
+    clock = log.records.clock()
     for record in clock or ():
         for unit, milliseconds in _OTHER_UNITS.items():
             if is_plausible(record.time_ms * milliseconds):
                 message = f"{record.key}'s time_ms is {record.time_ms:.0f}, a date in {unit}, not milliseconds"
-                yield _at(TIME_UNIT, case, record, message)
+                yield _at(TIME_UNIT, log, record, message)
                 return
     if clock and not (elapsed := clock[1].time_ms - clock[0].time_ms) >= 0:
         message = f"negative run time: run_stop is stamped {duration(-elapsed)} before run_start"
-        yield _at(NEGATIVE_RUN_TIME, case, clock[1], message)
+        yield _at(NEGATIVE_RUN_TIME, log, clock[1], message)
 
 
-def _early_stop(case: Case) -> Iterator[Finding]:
-    clock, reached = case.facts.clock(), case.target and case.target.is_real and case.target.reached
-    if not clock or not reached or case.benchmark in _EVALUATED_OFFLINE or clock[1].time_ms < clock[0].time_ms:
+def _early_stop(log: ExaminedLog) -> Iterator[Finding]:
+    clock, reached = log.records.clock(), log.target and log.target.is_real and log.target.reached
+    if not clock or not reached or log.benchmark in _EVALUATED_OFFLINE or clock[1].time_ms < clock[0].time_ms:
         return
     stop = clock[1]
     needed = [
         record
         for key in ("block_start", "epoch_start")
-        for record in case.facts.all(key)
+        for record in log.records.all(key)
         if stop.line < record.line < reached.line
         or (record.time_ms > stop.time_ms and _trains_towards(record, reached))
     ]
     if needed or (stop.line < reached.line and stop.time_ms < reached.time_ms):
         message = f"the clock stops before the target is reached, on line {reached.line}"
-        yield _at(EARLY_STOP, case, stop, message)
+        yield _at(EARLY_STOP, log, stop, message)
 
 
 def _trains_towards(start: Record, evaluation: Record) -> bool:
@@ -182,37 +182,37 @@ def _trains_towards(start: Record, evaluation: Record) -> bool:
     return False
 
 
-def _late_start(case: Case) -> Iterator[Finding]:
-    start, inits = case.facts.first("run_start"), case.facts.all("init_start")
+def _late_start(log: ExaminedLog) -> Iterator[Finding]:
+    start, inits = log.records.first("run_start"), log.records.all("init_start")
     if (
         not start
         or not inits
         or not is_plausible(start.time_ms)
-        or not case.ruleset.trains_since(0, 7)
-        or case.has_failed("init_stop")
+        or not log.ruleset.trains_since(0, 7)
+        or log.has_failed("init_stop")
     ):
         return
-    minutes = (240 if case.division == "open" else 30) if case.ruleset.trains_since(2, 0) else 20
+    minutes = (240 if log.division == "open" else 30) if log.ruleset.trains_since(2, 0) else 20
     waited = start.time_ms - min(record.time_ms for record in inits)
     if waited > minutes * 60_000:
         message = f"run_start is {duration(waited)} after init_start, the limit is {duration(minutes * 60_000)}"
-        yield _at(LATE_START, case, start, message)
+        yield _at(LATE_START, log, start, message)
 
 
-def _status(case: Case) -> Iterator[Finding]:
-    stop = case.facts.first("run_stop")
+def _status(log: ExaminedLog) -> Iterator[Finding]:
+    stop = log.records.first("run_stop")
     if stop is None or (status := stop.meta("status")) == "success":
         return
     if status != "aborted":
-        yield _at(UNKNOWN_STATUS, case, stop, f"run_stop's status is {show(status)}, neither success nor aborted")
-    elif case.target is None or case.target.reached:
+        yield _at(UNKNOWN_STATUS, log, stop, f"run_stop's status is {show(status)}, neither success nor aborted")
+    elif log.target is None or log.target.reached:
         message = "run_stop's status is aborted, so the RCP check counts this run as not converged"
-        yield _at(ABORTED_RUN, case, stop, message)
+        yield _at(ABORTED_RUN, log, stop, message)
 
 
-def _odd_values(case: Case) -> Iterator[Finding]:
-    ruled = case.ruled_keys
-    for key, records in case.facts.by_key.items():
+def _odd_values(log: ExaminedLog) -> Iterator[Finding]:
+    ruled = log.ruled_keys
+    for key, records in log.records.by_key.items():
         if key.endswith(("_start", "_stop")) or not (key in ruled or key in _SIZES or key.startswith("opt_")):
             continue
         for record in records:
@@ -220,19 +220,19 @@ def _odd_values(case: Case) -> Iterator[Finding]:
             is_plainly_fine = (
                 type(value) in (float, int) and 0 < value < 1e300 and (type(value) is int or key not in _SIZES)
             )
-            if not is_plainly_fine and (finding := _odd_value(case, record)):
+            if not is_plainly_fine and (finding := _odd_value(log, record)):
                 yield finding
                 break
 
 
-def _odd_value(case: Case, record: Record) -> Finding | None:
+def _odd_value(log: ExaminedLog, record: Record) -> Finding | None:
     key, value = record.key, record.value
     if not is_finite(value) and not (value == math.inf and "clip" in key):  # which is how rules spell "no clipping"
-        return _at(NOT_FINITE, case, record, f"{clip(key)} is {show(value)}")
+        return _at(NOT_FINITE, log, record, f"{clip(key)} is {show(value)}")
     if key in _SIZES and not _is_size(value):
-        return _at(IMPOSSIBLE_VALUE, case, record, f"{key} is {show(value)}, expected a positive whole number")
+        return _at(IMPOSSIBLE_VALUE, log, record, f"{key} is {show(value)}, expected a positive whole number")
     if is_number(value) and value < 0 and (key == "eval_accuracy" or key.endswith(_NEVER_NEGATIVE)):
-        return _at(IMPOSSIBLE_VALUE, case, record, f"{clip(key)} is {show(value)}, expected 0 or more")
+        return _at(IMPOSSIBLE_VALUE, log, record, f"{clip(key)} is {show(value)}, expected 0 or more")
     return None
 
 
@@ -240,14 +240,14 @@ def _is_size(value: object) -> bool:
     return is_number(value) and value > 0 and float(value).is_integer()
 
 
-def _eval_schedule(case: Case) -> Iterator[Finding]:
-    schedule, batch = (schedule_for(case.ruleset, case.benchmark, case.division), case.facts.value("global_batch_size"))
-    if schedule is None or not _is_size(batch) or "eval_accuracy" in case.facts.thinned:
+def _eval_schedule(log: ExaminedLog) -> Iterator[Finding]:
+    schedule, batch = (schedule_for(log.ruleset, log.benchmark, log.division), log.records.value("global_batch_size"))
+    if schedule is None or not _is_size(batch) or "eval_accuracy" in log.records.thinned:
         return
-    if "eval_accuracy" in case.facts.last_flaws:
+    if "eval_accuracy" in log.records.last_flaws:
         return  # a gap would only repeat the finding about the lost record
     by_samples: dict[float, Record] = {}
-    for record in case.facts.all("eval_accuracy"):
+    for record in log.records.all("eval_accuracy"):
         if is_number(samples := record.meta("samples_count")) and 0 < samples < math.inf:
             by_samples.setdefault(samples, record)
     points = sorted(by_samples)
@@ -261,86 +261,86 @@ def _eval_schedule(case: Case) -> Iterator[Finding]:
             message = f"evaluations come every {rounded(gap)} samples, not {rounded(interval)}"
         else:
             message = f"this evaluation comes {rounded(gap)} samples after the last, not {rounded(interval)}"
-        yield _at(EVAL_SCHEDULE, case, where, message)
+        yield _at(EVAL_SCHEDULE, log, where, message)
     elif points and schedule.has_fixed_start and abs(points[0] - due) > batch * due / interval:
         message = f"the first evaluation is at {rounded(points[0])} samples, not {rounded(due)}"
         only_unskipped = points[0] < due and points[0] >= interval - batch and schedule.skipped
         first = by_samples[points[0]]
         severity = "note" if only_unskipped else EVAL_SCHEDULE.severity
-        yield EVAL_SCHEDULE.found(case.path, message, line=first.line, key=first.key, severity=severity)
+        yield EVAL_SCHEDULE.found(log.path, message, line=first.line, key=first.key, severity=severity)
 
 
-def _cache(case: Case) -> Iterator[Finding]:
+def _cache(log: ExaminedLog) -> Iterator[Finding]:
     # HPC's rules have their own terms on where data starts.
-    records = case.facts.all("cache_clear") if case.ruleset.usage == "training" else []
+    records = log.records.all("cache_clear") if log.ruleset.usage == "training" else []
     denials = [record for record in records if str(record.value).lower() in ("false", "0", "none", "")]
     if denials and (len(denials) == len(records) or any(record.value is not None for record in denials)):
-        yield _at(CACHE_NOT_CLEARED, case, denials[0], f"cache_clear is {show(denials[0].value)}, expected true")
+        yield _at(CACHE_NOT_CLEARED, log, denials[0], f"cache_clear is {show(denials[0].value)}, expected true")
 
 
-def _seed(case: Case) -> Iterator[Finding]:
-    is_checked = case.division == "closed" and case.ruleset.round >= (1, 0) and not case.is_own_benchmark
-    if not (is_checked or case.ruleset.trains_since(4, 1)) or "seed" in case.facts.last_flaws:
+def _seed(log: ExaminedLog) -> Iterator[Finding]:
+    is_checked = log.division == "closed" and log.ruleset.round >= (1, 0) and not log.is_own_benchmark
+    if not (is_checked or log.ruleset.trains_since(4, 1)) or "seed" in log.records.last_flaws:
         return
     refusal = "; the submission check will refuse this run" if is_checked else ""
-    if not case.facts.all("seed") and case.has_evaluated:
-        yield NO_SEED.found(case.path, f"no seed is logged{refusal}", key="seed")
-    for record in case.facts.all("seed"):
+    if not log.records.all("seed") and log.has_evaluated:
+        yield NO_SEED.found(log.path, f"no seed is logged{refusal}", key="seed")
+    for record in log.records.all("seed"):
         try:
             int(record.value)
         except (TypeError, ValueError, OverflowError):
-            yield _at(NO_SEED, case, record, f"seed is {show(record.value)}, not a whole number{refusal}")
+            yield _at(NO_SEED, log, record, f"seed is {show(record.value)}, not a whole number{refusal}")
             return
 
 
-def _fixed_hyperparameters(case: Case) -> Iterator[Finding]:
-    if case.division != "closed":
+def _fixed_hyperparameters(log: ExaminedLog) -> Iterator[Finding]:
+    if log.division != "closed":
         return
-    base_rate = case.facts.value("opt_base_learning_rate")
+    base_rate = log.records.value("opt_base_learning_rate")
     tenth = base_rate / 10 if is_number(base_rate) and base_rate > 0 else None
-    for key, fixed in FIXED_VALUES.get(case.benchmark or "", {}).items():
-        record, expected = case.facts.first(key), tenth if fixed == TENTH_OF_BASE_RATE else fixed
+    for key, fixed in FIXED_VALUES.get(log.benchmark or "", {}).items():
+        record, expected = log.records.first(key), tenth if fixed == TENTH_OF_BASE_RATE else fixed
         if record is None or not is_number(expected):
             continue
         if not (is_number(record.value) and math.isclose(record.value, expected, rel_tol=1e-4)):
             why = f", {fixed}" if isinstance(fixed, str) else ""
             yield _at(
-                FIXED_HYPERPARAMETER, case, record, f"{key} is {show(record.value)}, expected {rounded(expected)}{why}"
+                FIXED_HYPERPARAMETER, log, record, f"{key} is {show(record.value)}, expected {rounded(expected)}{why}"
             )
 
 
-def _no_reference(case: Case) -> Iterator[Finding]:
-    record = case.facts.first("global_batch_size")
-    if case.division != "closed" or case.benchmark not in case.ruleset.benchmarks or record is None:
+def _no_reference(log: ExaminedLog) -> Iterator[Finding]:
+    record = log.records.first("global_batch_size")
+    if log.division != "closed" or log.benchmark not in log.ruleset.benchmarks or record is None:
         return
-    largest = max((entry["BS"] for entry in rcp_entries(case.ruleset, case.benchmark)), default=math.inf)
+    largest = max((entry["BS"] for entry in rcp_entries(log.ruleset, log.benchmark)), default=math.inf)
     if is_number(record.value) and record.value > largest:
         message = f"global_batch_size is {show(record.value)}, but the largest reference is for {largest}"
-        yield _at(NO_REFERENCE, case, record, message)
+        yield _at(NO_REFERENCE, log, record, message)
 
 
-def _erased(case: Case) -> Iterator[Finding]:
+def _erased(log: ExaminedLog) -> Iterator[Finding]:
     by_key = {
         failure.key: (failure, eraser)
-        for failure, eraser in reversed(case.outcome.erased)
-        if failure.key and failure.kind != "repeated" and not case.has_failed(failure.key)
+        for failure, eraser in reversed(log.outcome.erased)
+        if failure.key and failure.kind != "repeated" and not log.has_failed(failure.key)
     }
     for key, (failure, eraser) in by_key.items():
         if failure.kind == "snippet":
             from mlptools.check.explain.wrong_values import explain  # only here, as most logs never need it
 
-            what = explain(case, failure).message
+            what = explain(log, failure).message
         else:
             what = f"{key} is {'missing' if failure.kind == 'missing' else 'logged with several values'}"
         is_replaced = eraser.keys[key].checks if failure.kind == "snippet" else True
         message = f"{what}; {failure.file.name} fails this, but {eraser.name} erases the failure"
         severity = "note" if is_replaced else ERASED_FAILURE.severity
         if eraser.name != "training_0.6.0/minigo.yaml":  # which replaces the common rules by design
-            yield ERASED_FAILURE.found(case.path, message, line=failure.line, key=key, severity=severity)
+            yield ERASED_FAILURE.found(log.path, message, line=failure.line, key=key, severity=severity)
 
 
-def _placeholders(case: Case) -> Iterator[Finding]:
-    records = [case.facts.first(key) for key in ("submission_org", "submission_platform")]
+def _placeholders(log: ExaminedLog) -> Iterator[Finding]:
+    records = [log.records.first(key) for key in ("submission_org", "submission_platform")]
     if found := [record for record in records if record and "placeholder" in str(record.value).lower()]:
         message = listing([f"{record.key} is {show(record.value)}" for record in found])
-        yield _at(PLACEHOLDER, case, found[0], f"{message}: a placeholder")
+        yield _at(PLACEHOLDER, log, found[0], f"{message}: a placeholder")

@@ -1,4 +1,4 @@
-"""One log under examination: its facts, its failures, and which of those are explained already."""
+"""One log under examination: its records, its failures, and which of those are explained already."""
 
 from collections.abc import Callable
 
@@ -8,14 +8,14 @@ from mlptools.check.official.engine import Outcome
 from mlptools.check.official.rulepass import Failure
 from mlptools.check.official.target import Target
 from mlptools.records.record import Record
-from mlptools.runlog.index import LogFacts
-from mlptools.spec.rounds import Ruleset
+from mlptools.runlog.index import RecordIndex
+from mlptools.spec.rounds import Round
 
 
-class Case(Struct):
+class ExaminedLog(Struct):
     path: str
-    ruleset: Ruleset
-    facts: LogFacts
+    ruleset: Round
+    records: RecordIndex
     outcome: Outcome
     target: Target | None
     unexplained: list[Failure]
@@ -26,11 +26,11 @@ class Case(Struct):
 
     @property
     def benchmark(self) -> str | None:
-        return self.facts.name("submission_benchmark")
+        return self.records.name("submission_benchmark")
 
     @property
     def division(self) -> str | None:
-        return self.facts.name("submission_division")
+        return self.records.name("submission_division")
 
     @property
     def ruled_keys(self) -> set[str]:
@@ -38,11 +38,11 @@ class Case(Struct):
 
     @property
     def has_evaluated(self) -> bool:
-        return self.facts.first(self.target.key if self.target else "eval_accuracy") is not None
+        return self.records.first(self.target.key if self.target else "eval_accuracy") is not None
 
     @property
     def best(self) -> Record | None:
-        return self.target.best(self.facts.all(self.target.key)) if self.target else None
+        return self.target.best(self.records.all(self.target.key)) if self.target else None
 
     def fails(self, failure: Failure) -> bool:
         """An identical repeat is only a warning to the official checker."""

@@ -47,7 +47,7 @@ def has_reached_target(contents: bytes, options: CheckOptions) -> bool:
     checker = LogChecker("", options)
     checker.feed(contents)
     checker.finish()
-    target = checker.case.target if checker.case else None
+    target = checker.examined.target if checker.examined else None
     return bool(target and target.is_real and target.reached)
 
 
@@ -75,19 +75,19 @@ def follow(
         elif event is Pause.ABSENT:
             yield event
 
-        facts = checker.facts
-        if (seen := (facts.last, facts.flaw_counts.total())) != last_record:
+        recorded = checker.records
+        if (seen := (recorded.last, recorded.flaw_counts.total())) != last_record:
             last_record = seen
             findings = checker.so_far()
             yield from news(findings)
             if any(map(stops, findings)):
-                if facts.first("run_stop"):
+                if recorded.first("run_stop"):
                     break
                 yield checker.result(findings, fails=True)
                 return
             if _has_stopped(checker):
                 stopped_at = time.monotonic()
-            elif facts.first("run_start"):
+            elif recorded.first("run_start"):
                 yield from news(_settings_to_come(checker, is_advisory=True))
             if (latest := _progress(checker)) and latest != progress:
                 yield (progress := latest)
@@ -101,13 +101,13 @@ def follow(
 
 
 def _has_stopped(checker: LogChecker) -> bool:
-    facts, case = checker.facts, checker.case
-    return bool(facts.first("run_stop") or "run_stop" in facts.last_flaws or (case and stop_by_another_name(case)))
+    recorded, log = checker.records, checker.examined
+    return bool(recorded.first("run_stop") or "run_stop" in recorded.last_flaws or (log and stop_by_another_name(log)))
 
 
 def _will_have_no_more(checker: LogChecker) -> bool:
     """run_stop lacks only its newline, or the file is in an encoding in which no record can be found."""
-    if checker.facts.last is None and wide_encoding(checker.scanner.head):
+    if checker.records.last is None and wide_encoding(checker.scanner.head):
         return True
     return any(record.key == "run_stop" for record in checker.scanner.unfinished_records())
 
@@ -118,16 +118,16 @@ def _has_caught_up(event: bytes | Pause) -> bool:
 
 def _settings_to_come(checker: LogChecker, is_advisory: bool) -> list[Finding]:
     course = {*CLOCK_KEYS, *TRAINING_KEYS, *EVALUATION_KEYS} - {"init_start"}
-    reported = {key for key, flaw in checker.facts.last_flaws.items() if flaw.fails}
+    reported = {key for key, flaw in checker.records.last_flaws.items() if flaw.fails}
     absent = [failure for failure in checker.still_missing() if failure.key not in course | reported]
     keys = [each.key for each in absent if each.key and not each.file.keys[each.key].target]
-    case = checker.case
-    assert case
-    if case.ruleset.round >= (1, 0) and case.division == "closed" and not checker.facts.first("seed"):
+    log = checker.examined
+    assert log
+    if log.ruleset.round >= (1, 0) and log.division == "closed" and not checker.records.first("seed"):
         keys.append("seed")
     if not keys:
         return []
-    alike = lookalikes(case, keys)
+    alike = lookalikes(log, keys)
     names = [f"{key} (logged as {clip(alike[key].key)}?)" if key in alike else key for key in keys]
     can_wait = is_advisory or set(keys) <= set(DATA_SET_KEYS)
     message = f"required settings are still missing: {listing(names, most=99)}"
@@ -135,10 +135,10 @@ def _settings_to_come(checker: LogChecker, is_advisory: bool) -> list[Finding]:
 
 
 def _progress(checker: LogChecker) -> Progress | None:
-    case = checker.case
-    if case is None or case.target is None or (best := case.best) is None:
+    log = checker.examined
+    if log is None or log.target is None or (best := log.best) is None:
         return None
-    target, records = case.target, checker.facts.all(case.target.key)
+    target, records = log.target, checker.records.all(log.target.key)
     fraction = None
     if target.is_real:
         bound = target.bounds[0]

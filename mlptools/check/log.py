@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from mlptools.check.advice import advise
-from mlptools.check.examined_log import Case
+from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Finding, Verdict, by_severity
 from mlptools.check.official.backlog import Backlog
 from mlptools.check.official.engine import Engine, Outcome
@@ -19,9 +19,9 @@ from mlptools.errors import CheckError
 from mlptools.records.reader import StrPath, read_blocks
 from mlptools.records.record import Batch
 from mlptools.records.scanner import Scanner
-from mlptools.runlog.index import LogFacts
+from mlptools.runlog.index import RecordIndex
 from mlptools.spec import rounds
-from mlptools.spec.rounds import Choice, Ruleset
+from mlptools.spec.rounds import Choice, Round
 from mlptools.text import clip
 
 DEMO_BENCHMARK = "mlptools_demo"
@@ -88,9 +88,9 @@ class LogChecker:
 
     def __init__(self, path: str, options: CheckOptions, on_batch: Callable[[Batch], None] | None = None) -> None:
         self.path = path
-        self.facts = LogFacts()
+        self.records = RecordIndex()
         self.crashes_official_checker = False
-        self.case: Case | None = None  # as of the last `so_far` or `finish`
+        self.examined: ExaminedLog | None = None  # as of the last `so_far` or `finish`
         self._options = options
         self._on_batch = on_batch
         self.scanner = Scanner(rounds.matching(options.ruleset, None)[0].is_legacy if options.ruleset else None)
@@ -107,7 +107,7 @@ class LogChecker:
         self._take(self.scanner.feed(block))
 
     @property
-    def ruleset(self) -> Ruleset:
+    def ruleset(self) -> Round:
         """As the records so far have it."""
         return (self._started[0] if self._started else self._chosen_rules()[0]).ruleset
 
@@ -125,52 +125,56 @@ class LogChecker:
     def finish(self) -> LogResult:
         self._take(self.scanner.close())
         choice, engine = self._started or self._provisional()
-        facts, outcome = self.facts, engine.finish()
+        recorded, outcome = self.records, engine.finish()
         findings = self._findings(choice, outcome, is_complete=True)
-        case = self.case
-        assert case
-        self.crashes_official_checker = facts.has_crashing_flaw or any(each.crashes for each in outcome.failures)
-        fails = facts.last is None or facts.has_unreadable or any(map(case.fails, outcome.failures))
+        log = self.examined
+        assert log
+        self.crashes_official_checker = recorded.has_crashing_flaw or any(each.crashes for each in outcome.failures)
+        fails = recorded.last is None or recorded.has_unreadable or any(map(log.fails, outcome.failures))
         return self.result(findings, fails)
 
     def result(self, findings: list[Finding], fails: bool) -> LogResult:
         """As of the last `so_far` or `finish`."""
-        assert self.case
-        case, clock, best = self.case, self.facts.clock(), self.case.best
+        assert self.examined
+        log, clock, best = self.examined, self.records.clock(), self.examined.best
         minutes = (clock[1].time_ms - clock[0].time_ms) / 60 / 1000 if clock else math.nan
         config = self._options.config
         return LogResult(
             path=self.path,
-            usage=case.ruleset.usage,
-            ruleset=case.ruleset.version,
-            benchmark=case.benchmark and clip(case.benchmark),
-            division=case.division and clip(case.division),
+            usage=log.ruleset.usage,
+            ruleset=log.ruleset.version,
+            benchmark=log.benchmark and clip(log.benchmark),
+            division=log.division and clip(log.division),
             verdict="fail" if fails else "pass",
             findings=findings,
             ruleset_reason=self._ruleset_reason,
             official=not self._own_rules and (config is None or config.startswith(rounds.RULES_FOLDER)),
             minutes=minutes if math.isfinite(minutes) else None,
-            best_accuracy=case.target.metrics(best) if case.target and best else None,
-            target=case.target.words if case.target else None,
+            best_accuracy=log.target.metrics(best) if log.target and best else None,
+            target=log.target.words if log.target else None,
         )
 
     def _take(self, batch: Batch) -> None:
-        self.facts.add(batch)
+        self.records.add(batch)
         if self._on_batch:
             self._on_batch(batch)
         if self._started:
             self._started[1].feed(batch.records)
             return
         self._waiting.add(batch.records)
-        if self.facts.first("loadgen_version") or (self.facts.last and self.facts.last.namespace == "mlperf::logging"):
+        if self.records.first("loadgen_version") or (
+            self.records.last and self.records.last.namespace == "mlperf::logging"
+        ):
             raise CheckError("this is an MLPerf Inference (LoadGen) log; mlptools checks Training and HPC logs")
-        if self.facts.first("submission_benchmark") and (self.facts.date_ms or self._options.ruleset):
+        if self.records.first("submission_benchmark") and (self.records.date_ms or self._options.ruleset):
             self._started, self._waiting = self._provisional(), Backlog()
 
     def _chosen_rules(self) -> tuple[Choice, str | None]:
         """Return the rules that the records so far point to."""
-        facts = self.facts
-        return choose_rules(self._options, facts.name("submission_benchmark"), facts.date_ms, bool(self.scanner.legacy))
+        recorded = self.records
+        return choose_rules(
+            self._options, recorded.name("submission_benchmark"), recorded.date_ms, bool(self.scanner.legacy)
+        )
 
     def _provisional(self) -> tuple[Choice, Engine]:
         """That ruleset, and an engine that has read the records so far."""
@@ -181,30 +185,30 @@ class LogChecker:
         return choice, engine
 
     def _findings(self, choice: Choice, outcome: Outcome, is_complete: bool) -> list[Finding]:
-        facts, self._ruleset_reason = self.facts, choice.reason
-        self.case = case = Case(
+        recorded, self._ruleset_reason = self.records, choice.reason
+        self.examined = log = ExaminedLog(
             self.path,
             choice.ruleset,
-            facts,
+            recorded,
             outcome,
             find_target(outcome.passes),
-            list(outcome.failures) if facts.last else [],
+            list(outcome.failures) if recorded.last else [],
             is_own_benchmark=self._own_rules is not None,
             is_complete=is_complete,
             werror=self._options.werror,
         )
         findings = []
         # Most logs pass, and never load the code that explains a failure.
-        if facts.last is None and not facts.has_unreadable and is_complete:
+        if recorded.last is None and not recorded.has_unreadable and is_complete:
             from mlptools.check.explain.damaged_records import no_records
 
             return [no_records(self.path, self.scanner)]
-        if facts.last is None:
-            case.outcome = Outcome(outcome.passes, [], [])
-        if case.unexplained or facts.flaws:
+        if recorded.last is None:
+            log.outcome = Outcome(outcome.passes, [], [])
+        if log.unexplained or recorded.flaws:
             from mlptools.check.explain.causes import diagnose
 
-            findings = diagnose(case)
+            findings = diagnose(log)
         explained = {(finding.key, finding.line) for finding in findings if finding.severity == "error"}
-        advice = [finding for finding in advise(case) if (finding.key, finding.line) not in explained]
+        advice = [finding for finding in advise(log) if (finding.key, finding.line) not in explained]
         return by_severity(findings + sorted(advice, key=lambda finding: finding.line or 0))

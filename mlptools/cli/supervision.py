@@ -36,7 +36,7 @@ class Supervisor:
             complain(f"{self._log} cannot be checked as it goes: {error}")
             self._next_look = float("inf")
             return
-        if self._fails_fast and self._doom and not self._checker.facts.first("run_stop"):
+        if self._fails_fast and self._doom and not self._checker.records.first("run_stop"):
             since, finding = self._doom
             if time.monotonic() - since > _LINGER_SECONDS:
                 raise DoomedRunError(finding.message)
@@ -52,13 +52,13 @@ class Supervisor:
                 self._shown, self._doom = set(), None
             self._checker.feed(block)
         self._next_look = deadline
-        if self._state() != before and not self._checker.facts.first("run_stop"):  # then the verdict follows
+        if self._state() != before and not self._checker.records.first("run_stop"):  # then the verdict follows
             for finding in self._checker.so_far():
                 if finding.severity == "error" and (finding.rule, finding.key) not in self._shown:
                     self._show(finding)
 
     def _state(self) -> object:
-        return self._checker.facts.last, self._checker.facts.flaw_counts.total()
+        return self._checker.records.last, self._checker.records.flaw_counts.total()
 
     def _show(self, finding: Finding) -> None:
         self._shown.add((finding.rule, finding.key))

@@ -19,7 +19,7 @@ _MOST_KEYS = 5000
 _MOST_FLAWS = 200
 
 
-class LogFacts:
+class RecordIndex:
     def __init__(self) -> None:
         self.by_key: defaultdict[str, list[Record]] = defaultdict(list)
         self.thinned: Counter[str] = Counter()  # records let go from the middle of a key's list

@@ -4,7 +4,7 @@ import math
 
 from msgspec import Struct
 
-from mlptools.spec.rounds import Ruleset
+from mlptools.spec.rounds import Round
 
 TENTH_OF_BASE_RATE = "a tenth of opt_base_learning_rate"
 FIXED_VALUES: dict[str, dict[str, float | str]] = {
@@ -45,7 +45,7 @@ _SCHEDULES = {
 }
 
 
-def schedule_for(ruleset: Ruleset, benchmark: str | None, division: str | None) -> Schedule | None:
+def schedule_for(ruleset: Round, benchmark: str | None, division: str | None) -> Schedule | None:
     if division != "closed" or benchmark not in _SCHEDULES:
         return None
     since, schedule = _SCHEDULES[benchmark]

@@ -11,7 +11,7 @@ from mlperf_logging import benchmark_meta
 from msgspec import Struct
 
 from mlptools.errors import CheckError
-from mlptools.spec.rounds import RCP_FOLDER, Ruleset, rcp_entries, release
+from mlptools.spec.rounds import RCP_FOLDER, Round, rcp_entries, release
 
 _CONFIDENCE = 0.95
 _BISECTION_TOLERANCE = 1e-4
@@ -83,7 +83,7 @@ def official_tables() -> OfficialTables:
 
 
 @functools.cache
-def reference_points(ruleset: Ruleset, benchmark: str) -> tuple[Point, ...]:
+def reference_points(ruleset: Round, benchmark: str) -> tuple[Point, ...]:
     """By batch size; empty where the round has none for the benchmark."""
     return tuple(sorted(map(_point, rcp_entries(ruleset, benchmark)), key=lambda point: point.batch_size))
 
@@ -113,7 +113,7 @@ def pruned(points: Sequence[Point], to_envelope: bool = False) -> list[Point]:
     return [next(point for point in points if point.batch_size == size) for size in sizes]
 
 
-def limit_for(ruleset: Ruleset, benchmark: str, batch_size: float, to_envelope: bool = False) -> Limit | None:
+def limit_for(ruleset: Round, benchmark: str, batch_size: float, to_envelope: bool = False) -> Limit | None:
     """None above the largest reference, where no result can pass."""
     runs = required_runs(ruleset.usage, benchmark) or 0
     points = pruned(reference_points(ruleset, benchmark), to_envelope)

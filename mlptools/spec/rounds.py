@@ -44,7 +44,7 @@ _ROUND_6_0_CLOSED_MS = 1_781_654_400_000
 _PLAUSIBLE_MS = (1.5e12, 1e13)  # 2017 to 2286; real logs hold zeros and seconds too
 
 
-class Ruleset(Struct, frozen=True):
+class Round(Struct, frozen=True):
     usage: str
     version: str
     round: tuple[int, ...]
@@ -74,15 +74,15 @@ def _benchmarks(usage: str, version: str) -> tuple[str, ...]:
 
 
 class Choice(Struct, frozen=True):
-    ruleset: Ruleset
+    ruleset: Round
     reason: str
 
 
 @functools.cache
-def installed() -> tuple[Ruleset, ...]:
+def installed() -> tuple[Round, ...]:
     """Every ruleset, each usage's oldest first."""
     matches = (re.fullmatch(r"(training|hpc)_((\d+)\.(\d+)\.\d+)", name) for name in os.listdir(RULES_FOLDER))
-    found = (Ruleset(match[1], match[2], (int(match[3]), int(match[4]))) for match in matches if match)
+    found = (Round(match[1], match[2], (int(match[3]), int(match[4]))) for match in matches if match)
     return tuple(sorted(found, key=lambda ruleset: (USAGES.index(ruleset.usage), ruleset.round)))
 
 
@@ -101,7 +101,7 @@ def release() -> str:
         return "unknown"
 
 
-def matching(version: str | None, usage: str | None) -> list[Ruleset]:
+def matching(version: str | None, usage: str | None) -> list[Round]:
     """The rulesets that the user's options leave. 5.1 and v5.1 mean 5.1.0."""
     if usage not in (None, *USAGES):
         raise CheckError(f"unknown usage {usage!r}: choose training or hpc")
@@ -118,12 +118,12 @@ def matching(version: str | None, usage: str | None) -> list[Ruleset]:
     return found
 
 
-def rounds_with(benchmark: str) -> list[Ruleset]:
+def rounds_with(benchmark: str) -> list[Round]:
     return [ruleset for ruleset in installed() if benchmark in ruleset.benchmarks]
 
 
 @functools.cache
-def rcp_entries(ruleset: Ruleset, benchmark: str) -> tuple[dict[str, Any], ...]:
+def rcp_entries(ruleset: Round, benchmark: str) -> tuple[dict[str, Any], ...]:
     """The reference convergence points as they are stored; empty where the round has none for the benchmark."""
     folder, name = os.path.join(RCP_FOLDER, ruleset.folder), f"rcps_{benchmark}.json"
     if not os.path.isdir(folder) or name not in os.listdir(folder):
@@ -168,7 +168,7 @@ def _choose(
     return Choice(max(reversed(candidates), key=coverage.__getitem__), f"the last round{which}; {when}")
 
 
-def _last_day(ruleset: Ruleset) -> str:
+def _last_day(ruleset: Round) -> str:
     if ruleset.folder in _LAST_DAYS:
         return _LAST_DAYS[ruleset.folder]
     # Rounds newer than the table follow at half a year each, and the newest is always open.

@@ -10,7 +10,7 @@ from mlptools.check.summary import CheckSummary, FolderResult, Unchecked, check_
 from mlptools.errors import CheckError
 from mlptools.records.reader import StrPath
 from mlptools.spec import rounds
-from mlptools.spec.rounds import Ruleset
+from mlptools.spec.rounds import Round
 from mlptools.submission.advice import SKIPPED_CHECK, advise
 from mlptools.submission.layout import Layout, Organisation, ResultFolder, discover
 from mlptools.submission.rcp import check_rcp
@@ -139,14 +139,14 @@ def _why_skipped(result: Result) -> str | None:
     return f"{clip(name)} is not a benchmark of {result.ruleset}; {hint}"
 
 
-def _system_findings(organisation: Organisation, ruleset: Ruleset) -> list[Finding]:
+def _system_findings(organisation: Organisation, ruleset: Round) -> list[Finding]:
     paths = {folder.system_file for folder in organisation.results if folder.system_file}
     if ruleset.round >= (1, 0):
         paths.update(glob.glob(os.path.join(glob.escape(organisation.path), "systems", "*.json")))
     return [finding for path in sorted(paths) for finding in check_system_file(path, ruleset)]
 
 
-def _folder(path: str, kind: str, findings: list[Finding], ruleset: Ruleset | None = None) -> FolderResult:
+def _folder(path: str, kind: str, findings: list[Finding], ruleset: Round | None = None) -> FolderResult:
     verdict: Verdict = "fail" if has_errors(findings) else "pass"
     usage, version = (ruleset.usage, ruleset.version) if ruleset else (None, None)
     return FolderResult(path, verdict, by_severity(findings), kind, usage, version)

@@ -12,16 +12,16 @@ from typing import Any
 from msgspec import Struct, structs
 
 from mlptools.check.advice import NO_REFERENCE
-from mlptools.check.examined_log import Case
+from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Finding
 from mlptools.check.log import LogChecker, LogResult
 from mlptools.check.options import CheckOptions
 from mlptools.check.parallel import map_in_order
 from mlptools.errors import CheckError
 from mlptools.records.record import Batch, Record
-from mlptools.runlog.index import CLOCK_KEYS, LogFacts
+from mlptools.runlog.index import CLOCK_KEYS, RecordIndex
 from mlptools.spec import rounds
-from mlptools.spec.rounds import Ruleset
+from mlptools.spec.rounds import Round
 from mlptools.submission.convergence import Convergence, ConvergenceReader
 from mlptools.submission.layout import UNREADABLE_PATH, ResultFolder
 from mlptools.submission.power import has_power_folder, measure_energy
@@ -78,7 +78,7 @@ class Result(Struct):
     """A folder's runs, by name, all checked under one ruleset."""
 
     folder: ResultFolder
-    ruleset: Ruleset
+    ruleset: Round
     runs: list[LoggedRun]
 
     @property
@@ -164,25 +164,25 @@ def _read_run(options: SubmissionOptions, task: tuple[str, CheckOptions]) -> Log
 
     # The result's own RCP check says that, once for all its runs.
     result.findings = [finding for finding in result.findings if finding.rule != NO_REFERENCE.name]
-    case, facts = checker.case, checker.facts
-    assert case
-    run = LoggedRun(result, checker.crashes_official_checker, facts.date_ms)
-    run.convergence = convergence.read(case.ruleset.version)
-    run.seeds, run.seed_fault = _seeds(seeds, facts)
-    run.settings_json = json.dumps(_settings(case), sort_keys=True)
-    run.description = {key: facts.value(key) for key in _DESCRIBING_KEYS if facts.first(key)}
-    if clock := facts.clock():
+    log, recorded = checker.examined, checker.records
+    assert log
+    run = LoggedRun(result, checker.crashes_official_checker, recorded.date_ms)
+    run.convergence = convergence.read(log.ruleset.version)
+    run.seeds, run.seed_fault = _seeds(seeds, recorded)
+    run.settings_json = json.dumps(_settings(log), sort_keys=True)
+    run.description = {key: recorded.value(key) for key in _DESCRIBING_KEYS if recorded.first(key)}
+    if clock := recorded.clock():
         run.start_ms, run.stop_ms, run.status = clock[0].time_ms, clock[1].time_ms, clock[1].meta("status")
-        run.fingerprint = _fingerprint(facts, run.start_ms)
+        run.fingerprint = _fingerprint(recorded, run.start_ms)
         if result.ok and has_power_folder(path):
             run.joules, run.power_findings = measure_energy(path, run.stop_ms - run.start_ms)
     if options.with_traces:
-        run.trace = trace_of(case)
+        run.trace = trace_of(log)
     return run
 
 
-def _seeds(records: list[Record], facts: LogFacts) -> tuple[tuple[tuple[str, int], ...], str | None]:
-    if facts.has_unreadable:
+def _seeds(records: list[Record], recorded: RecordIndex) -> tuple[tuple[tuple[str, int], ...], str | None]:
+    if recorded.has_unreadable:
         return (), "has an unreadable record, so the official check cannot read its seed"
     seeds = []
     for record in records:
@@ -193,18 +193,18 @@ def _seeds(records: list[Record], facts: LogFacts) -> tuple[tuple[tuple[str, int
     return tuple(seeds), None if seeds else "logs no seed"
 
 
-def _settings(case: Case) -> dict[str, Any]:
-    once = {key for each in case.outcome.passes for key, rule in each.file.keys.items() if rule.only_once}
+def _settings(log: ExaminedLog) -> dict[str, Any]:
+    once = {key for each in log.outcome.passes for key, rule in each.file.keys.items() if rule.only_once}
     return {
         key: records[0].value
-        for key, records in case.facts.by_key.items()
+        for key, records in log.records.by_key.items()
         if (key in once or key == "global_batch_size" or (key.startswith("opt_") and len(records) == 1))
         and key not in _NOT_SETTINGS
         and not key.startswith("submission_")
     }
 
 
-def _fingerprint(facts: LogFacts, start_ms: float) -> bytes | None:
+def _fingerprint(recorded: RecordIndex, start_ms: float) -> bytes | None:
     """Independent runs never agree on every accuracy and on every time, to the millisecond."""
-    course = [(record.time_ms - start_ms, record.value) for record in facts.in_order("eval_accuracy", "run_stop")]
+    course = [(record.time_ms - start_ms, record.value) for record in recorded.in_order("eval_accuracy", "run_stop")]
     return hashlib.blake2b(repr(course).encode(), digest_size=12).digest() if len(course) > 1 else None

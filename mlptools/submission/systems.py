@@ -8,7 +8,7 @@ from typing import Any
 
 from mlptools.check.findings import Finding, Rule
 from mlptools.errors import CheckError, os_reason
-from mlptools.spec.rounds import PACKAGE_FOLDER, Ruleset, release
+from mlptools.spec.rounds import PACKAGE_FOLDER, Round, release
 from mlptools.text import listing, show
 
 SYSTEM_FILE = Rule(
@@ -61,7 +61,7 @@ def read_system(path: str | None) -> dict[str, Any] | None:
         return None
 
 
-def check_system_file(path: str, ruleset: Ruleset) -> list[Finding]:
+def check_system_file(path: str, ruleset: Round) -> list[Finding]:
     """Before round 1.0, the official checker reads only the division."""
     try:
         system = read_json_object(path)

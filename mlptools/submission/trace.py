@@ -4,7 +4,7 @@ import math
 
 from msgspec import Struct
 
-from mlptools.check.examined_log import Case
+from mlptools.check.examined_log import ExaminedLog
 from mlptools.records.record import Record
 from mlptools.text import is_number
 
@@ -29,9 +29,13 @@ class Trace(Struct):
     evaluations: list[tuple[float, float]]
 
 
-def trace_of(case: Case) -> Trace | None:
-    facts = case.facts
-    start, init, last = (facts.first("run_start"), facts.first("init_start"), facts.first("run_stop") or facts.last)
+def trace_of(log: ExaminedLog) -> Trace | None:
+    recorded = log.records
+    start, init, last = (
+        recorded.first("run_start"),
+        recorded.first("init_start"),
+        recorded.first("run_stop") or recorded.last,
+    )
     if start is None or last is None:
         return None
 
@@ -42,13 +46,13 @@ def trace_of(case: Case) -> Trace | None:
         return (minutes(first), minutes(second)) if first and 0 <= minutes(second) - minutes(first) < 1e6 else None
 
     evaluations, opened = [], None
-    for record in facts.in_order("eval_start", "eval_stop"):
+    for record in recorded.in_order("eval_start", "eval_stop"):
         if record.key == "eval_stop" and (found := span(opened, record)):
             evaluations.append(found)
         opened = record if record.key == "eval_start" else None
 
-    curves, target = [], case.target
-    records = (target.derived or facts.all(target.key)) if target else []
+    curves, target = [], log.target
+    records = (target.derived or recorded.all(target.key)) if target else []
     for bound in target.bounds if target else ():
         unit = next((name for name in _PROGRESS_FIELDS if records and _progress(records[0], name) is not None), "")
         points = [(_progress(record, unit), minutes(record), bound.metric(record.value)) for record in records]

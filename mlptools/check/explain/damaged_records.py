@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mlptools.check.examined_log import Case
+from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.explain.key_order import depends_on
 from mlptools.check.findings import Finding, Rule, Severity
 from mlptools.check.official.rulepass import Failure
@@ -69,44 +69,44 @@ def wide_encoding(head: bytes) -> str | None:
     return "UTF-16" if head.startswith((b"\xff\xfe", b"\xfe\xff")) or every_other_is_zero else None
 
 
-def lost_records(case: Case, explained_line: int | None) -> Iterator[Finding]:
+def lost_records(log: ExaminedLog, explained_line: int | None) -> Iterator[Finding]:
     """One finding for each kind of damage. A record cut short on `explained_line` has its finding already."""
-    unreadable_lines = {flaw.line for flaw in case.facts.flaws.values() if flaw.fails}
+    unreadable_lines = {flaw.line for flaw in log.records.flaws.values() if flaw.fails}
     by_kind: dict[str, list[Flaw]] = {}
-    for flaw in case.facts.flaws.values():
+    for flaw in log.records.flaws.values():
         if not flaw.fails and flaw.line in unreadable_lines:
-            _claim_loss(case, flaw)
+            _claim_loss(log, flaw)
         elif (flaw.kind, flaw.line) != ("cut", explained_line):
             by_kind.setdefault(flaw.kind, []).append(flaw)
     for flaws in by_kind.values():
-        yield _finding(case, flaws, costly=[flaw for flaw in flaws if _claim_loss(case, flaw)])
+        yield _finding(log, flaws, costly=[flaw for flaw in flaws if _claim_loss(log, flaw)])
 
 
-def _finding(case: Case, flaws: list[Flaw], costly: list[Flaw]) -> Finding:
+def _finding(log: ExaminedLog, flaws: list[Flaw], costly: list[Flaw]) -> Finding:
     """`costly` are the flaws that took a record which the rules need."""
     first = costly[0] if costly and not flaws[0].fails else flaws[0]
     key, detail = first.key and clip(first.key), first.detail
-    if others := case.facts.flaw_counts[first.kind] - 1:
+    if others := log.records.flaw_counts[first.kind] - 1:
         also_lost = listing([clip(flaw.key) for flaw in costly if flaw is not first and flaw.key])
         detail += f" (likewise {count(others, 'more record')}{f': {also_lost}' if also_lost else ''})"
     if first.fails:
         help = "A record needs time_ms, key, value and metadata, as mllog writes it." if first.kind == "shape" else None
-        return UNREADABLE_RECORD.found(case.path, detail, line=first.line, key=key, help=help)
+        return UNREADABLE_RECORD.found(log.path, detail, line=first.line, key=key, help=help)
 
-    if costly and first.key not in case.facts.by_key:
+    if costly and first.key not in log.records.by_key:
         message = f"{key} is missing: {detail}"
     else:
         message = f"a record of {key} is lost: {detail}" if key else f"a record is lost: {detail}"
     help = UNREADABLE_RECORD.fix if first.kind == "overwritten" else None
     severity: Severity = "error" if costly else "warning"
-    return LOST_RECORD.found(case.path, message, line=first.line, key=key, help=help, severity=severity)
+    return LOST_RECORD.found(log.path, message, line=first.line, key=key, help=help, severity=severity)
 
 
-def _claim_loss(case: Case, flaw: Flaw) -> bool:
+def _claim_loss(log: ExaminedLog, flaw: Flaw) -> bool:
     if flaw.key is None:
         return False
-    key, kept = flaw.key, case.facts.all(flaw.key)
-    was_the_last = not kept or case.facts.last_flaws.get(key, flaw).line >= kept[-1].line
+    key, kept = flaw.key, log.records.all(flaw.key)
+    was_the_last = not kept or log.records.last_flaws.get(key, flaw).line >= kept[-1].line
 
     def is_symptom(failure: Failure) -> bool:
         if failure.kind in ("missing", "too-few"):
@@ -116,4 +116,4 @@ def _claim_loss(case: Case, flaw: Flaw) -> bool:
             return is_half_merged or (key in depends_on(failure) and (failure.record is None or not kept))
         return failure.kind == "target" and failure.logged_key == key and was_the_last
 
-    return bool(case.claim(is_symptom))
+    return bool(log.claim(is_symptom))

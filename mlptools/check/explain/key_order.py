@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from mlptools.check.examined_log import Case
+from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Finding, Rule
 from mlptools.check.official.rule_phrases import Reading, parse, state_read, state_written, writers
 from mlptools.check.official.rulepass import Failure, record_names
@@ -53,27 +53,27 @@ def misordered(failure: Failure) -> tuple[str, str] | None:
     return None
 
 
-def drop_knock_ons(case: Case) -> None:
+def drop_knock_ons(log: ExaminedLog) -> None:
     """Forget failures that only follow from another key's being missing, wrong or misplaced."""
-    failures = case.outcome.failures
+    failures = log.outcome.failures
     roots = {key for failure in failures if failure.kind == "missing" for key in failure.keys}
     roots |= {
         failure.key
         for failure in failures
         if failure.key and failure.kind in ("snippet", "differing") and (failure.raised or not depends_on(failure))
     }
-    case.claim(lambda failure: not roots.isdisjoint(depends_on(failure)))
+    log.claim(lambda failure: not roots.isdisjoint(depends_on(failure)))
 
 
-def wrong_order(case: Case) -> Iterator[Finding]:
+def wrong_order(log: ExaminedLog) -> Iterator[Finding]:
     by_first_key: dict[str, dict[str, Failure]] = {}
-    for failure in case.claim(lambda failure: misordered(failure) is not None):
+    for failure in log.claim(lambda failure: misordered(failure) is not None):
         first, second = misordered(failure) or ("", "")
         by_first_key.setdefault(first, {}).setdefault(second, failure)
     for first, seconds in by_first_key.items():
         failure = min(seconds.values(), key=lambda failure: failure.line or 0)
-        earliest = min((record.line for key in seconds for record in case.facts.all(key)), default=0)
-        late = next((record for record in case.facts.all(first) if record.line > earliest), None)
+        earliest = min((record.line for key in seconds for record in log.records.all(key)), default=0)
+        late = next((record for record in log.records.all(first) if record.line > earliest), None)
         where = f", but is on line {late.line}" if late and late.line != failure.line else ""
         message = f"{first} must be logged before {listing(list(seconds))}{where}"
-        yield KEY_ORDER.found(case.path, message, line=failure.line, key=first)
+        yield KEY_ORDER.found(log.path, message, line=failure.line, key=first)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mlptools.check.examined_log import Case
+from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.explain.key_order import broken_clause, reading_of
 from mlptools.check.explain.missing_keys import MISSING_KEY
 from mlptools.check.explain.wrong_values import MISSING_FIELD
@@ -11,25 +11,25 @@ from mlptools.check.official.rulepass import Failure
 from mlptools.text import count, likewise, listing
 
 
-def merged_records(case: Case) -> Iterator[Finding]:
+def merged_records(log: ExaminedLog) -> Iterator[Finding]:
     """Speak of the records that were logged. A missed target is left to its own rule."""
-    merging = [failure for failure in case.unexplained if failure.key != failure.logged_key]
+    merging = [failure for failure in log.unexplained if failure.key != failure.logged_key]
     if not merging:
         return
     key = merging[0].logged_key or ""
-    logged = case.facts.first(key)
-    if case.claim(lambda failure: failure in merging and failure.kind == "missing") and logged:
-        yield MISSING_FIELD.found(case.path, f"{key} has no metric in its metadata", line=logged.line, key=key)
-    for failure in case.claim(lambda failure: failure in merging and failure.kind == "too-few"):
+    logged = log.records.first(key)
+    if log.claim(lambda failure: failure in merging and failure.kind == "missing") and logged:
+        yield MISSING_FIELD.found(log.path, f"{key} has no metric in its metadata", line=logged.line, key=key)
+    for failure in log.claim(lambda failure: failure in merging and failure.kind == "too-few"):
         message = f"{key} is logged for {count(failure.count, 'checkpoint')}"
         expected = f"expected {failure.file.keys[failure.key or ''].fewest} or more"
-        yield MISSING_KEY.found(case.path, f"{message}, {expected}", line=failure.line, key=key)
+        yield MISSING_KEY.found(log.path, f"{message}, {expected}", line=failure.line, key=key)
     for failure in merging:
         if metrics := _lacking_metrics(failure):
-            case.claim(lambda other: other in merging and other.kind == "snippet" and other.line == failure.line)  # noqa: B023
+            log.claim(lambda other: other in merging and other.kind == "snippet" and other.line == failure.line)  # noqa: B023
             message = f"this checkpoint has no {key} with the metric {listing(metrics)}"
             others = likewise(failure.count - 1, "later checkpoint")
-            yield MISSING_FIELD.found(case.path, message + others, line=failure.line, key=key, help="Log each metric.")
+            yield MISSING_FIELD.found(log.path, message + others, line=failure.line, key=key, help="Log each metric.")
 
 
 def _lacking_metrics(failure: Failure) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from mlptools.check.examined_log import Case
+from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Finding, Rule
 from mlptools.check.official.requirements import constraints
 from mlptools.check.official.rulepass import Failure
@@ -36,31 +36,31 @@ REPEATED_KEY = Rule(
 )
 
 
-def lookalikes(case: Case, absent: Collection[str] | None = None) -> dict[str, Record]:
+def lookalikes(log: ExaminedLog, absent: Collection[str] | None = None) -> dict[str, Record]:
     """For missing keys, the first record whose key no rule knows and is a misspelling of it."""
     if absent is None:
-        absent = {key for failure in case.outcome.failures if failure.kind == "missing" for key in failure.keys}
+        absent = {key for failure in log.outcome.failures if failure.kind == "missing" for key in failure.keys}
     if not absent:
         return {}
     from mlptools.check.explain.misspellings import misspellings
 
-    strangers = case.facts.by_key.keys() - case.ruled_keys
-    found = {key: case.facts.all(stranger)[0] for key, stranger in misspellings(absent, strangers).items()}
-    if "run_stop" in absent and (stop := stop_by_another_name(case)):
+    strangers = log.records.by_key.keys() - log.ruled_keys
+    found = {key: log.records.all(stranger)[0] for key, stranger in misspellings(absent, strangers).items()}
+    if "run_stop" in absent and (stop := stop_by_another_name(log)):
         found["run_stop"] = stop
     return found
 
 
-def stop_by_another_name(case: Case) -> Record | None:
+def stop_by_another_name(log: ExaminedLog) -> Record | None:
     """Such as run_end: only run_stop carries a run's status."""
-    records = (records[0] for key, records in case.facts.by_key.items() if key.lower().startswith("run"))
+    records = (records[0] for key, records in log.records.by_key.items() if key.lower().startswith("run"))
     stops = (each for each in records if each.key != "run_stop" and each.meta("status") in ("success", "aborted"))
     return next(stops, None)
 
 
-def missing_keys(case: Case) -> Iterator[Finding]:
-    failures = case.claim(lambda failure: failure.kind == "missing")
-    alike = lookalikes(case) if failures else {}
+def missing_keys(log: ExaminedLog) -> Iterator[Finding]:
+    failures = log.claim(lambda failure: failure.kind == "missing")
+    alike = lookalikes(log) if failures else {}
     reported: set[str] = set()
     for failure in failures:
         if not reported.isdisjoint(failure.keys):
@@ -69,10 +69,10 @@ def missing_keys(case: Case) -> Iterator[Finding]:
         if key := next((key for key in failure.keys if key in alike), None):
             record = alike[key]
             message = f"{key} is missing; {clip(record.key)} on line {record.line} looks like it"
-            yield MISSPELT_KEY.found(case.path, message, line=record.line, key=key)
+            yield MISSPELT_KEY.found(log.path, message, line=record.line, key=key)
         else:
             message = f"{listing(failure.keys, 'or')} is missing"
-            yield MISSING_KEY.found(case.path, message, key=failure.key, help=_how_to_log(failure))
+            yield MISSING_KEY.found(log.path, message, key=failure.key, help=_how_to_log(failure))
 
 
 def _how_to_log(failure: Failure) -> str:
@@ -84,17 +84,17 @@ def _how_to_log(failure: Failure) -> str:
     return f"{help} The rules that it selects could not be checked." if rule.key in failure.file.queueing_keys else help
 
 
-def wrong_counts(case: Case) -> Iterator[Finding]:
-    for failure in case.claim(lambda failure: failure.kind in ("too-few", "differing")):
+def wrong_counts(log: ExaminedLog) -> Iterator[Finding]:
+    for failure in log.claim(lambda failure: failure.kind in ("too-few", "differing")):
         assert failure.key and failure.record
-        key, first = failure.key, case.facts.first(failure.key) or failure.record
+        key, first = failure.key, log.records.first(failure.key) or failure.record
         if failure.kind == "too-few":
             message = f"{key} is logged {times(failure.count)}, expected {failure.file.keys[key].fewest} or more"
-            yield MISSING_KEY.found(case.path, message, line=failure.line, key=key)
+            yield MISSING_KEY.found(log.path, message, line=failure.line, key=key)
         else:
             message = f"{key} is {show(failure.record.value)} here but {show(first.value)} on line {first.line}"
-            yield CONFLICTING_VALUES.found(case.path, message, line=failure.line, key=key)
-    for failure in case.claim(lambda failure: failure.kind == "repeated"):
+            yield CONFLICTING_VALUES.found(log.path, message, line=failure.line, key=key)
+    for failure in log.claim(lambda failure: failure.kind == "repeated"):
         message = f"{failure.key} is logged {times(failure.count)}, expected once"
-        severity = "error" if case.werror else REPEATED_KEY.severity
-        yield REPEATED_KEY.found(case.path, message, line=failure.line, key=failure.key, severity=severity)
+        severity = "error" if log.werror else REPEATED_KEY.severity
+        yield REPEATED_KEY.found(log.path, message, line=failure.line, key=failure.key, severity=severity)

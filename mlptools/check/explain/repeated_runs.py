@@ -4,7 +4,7 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator
 
-from mlptools.check.examined_log import Case
+from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.explain.key_order import misordered
 from mlptools.check.findings import Finding, Rule, Severity
 from mlptools.check.official.rule_phrases import state_read, writers
@@ -32,29 +32,29 @@ _RESTART_GAP_MS = 60_000
 _PROCESS_START_MS = 10_000
 
 
-def second_run(case: Case) -> Iterator[Finding]:
-    line = _restart_after_init(case) or _restart_during_init(case)
+def second_run(log: ExaminedLog) -> Iterator[Finding]:
+    line = _restart_after_init(log) or _restart_during_init(log)
     if line is None:
         return
-    case.holds_several_runs = True
+    log.holds_several_runs = True
 
     def is_symptom(failure: Failure) -> bool:
         if failure.kind == "snippet" and failure.key != "init_stop":
             return failure.record is None or failure.record.line >= line
         return (failure.line or 0) >= line
 
-    severity = _severity(case, case.claim(is_symptom))
-    starts, help = case.facts.all("run_start"), None
+    severity = _severity(log, log.claim(is_symptom))
+    starts, help = log.records.all("run_start"), None
     if len(starts) > 1 and abs(starts[-1].time_ms - starts[0].time_ms) < _PROCESS_START_MS:
         help = "It starts when the first does, so it is a copy, or another rank's log. Keep rank 0's alone."
-    yield SECOND_RUN.found(case.path, f"a second run begins on line {line}", line=line, help=help, severity=severity)
+    yield SECOND_RUN.found(log.path, f"a second run begins on line {line}", line=line, help=help, severity=severity)
 
 
-def _restart_after_init(case: Case) -> int | None:
-    facts = case.facts
-    if len(facts.all("init_start")) < 2 and len(facts.all("run_start")) < 2:
+def _restart_after_init(log: ExaminedLog) -> int | None:
+    recorded = log.records
+    if len(recorded.all("init_start")) < 2 and len(recorded.all("run_start")) < 2:
         return None
-    course = facts.in_order(*_COURSE_KEYS)
+    course = recorded.in_order(*_COURSE_KEYS)
     clock = [record for record in course if record.key in CLOCK_KEYS]
     first_end = next((record for record in course if record.key != "init_start"), None)
     if first_end is None:
@@ -65,70 +65,70 @@ def _restart_after_init(case: Case) -> int | None:
             continue
         earlier = [other for other in course if other.line < record.line and other.key != "init_start"]
         if stopped and record.line > stopped:
-            return _opening_line(case, record, after=max(r.line for r in earlier if r.key != "init_stop"))
+            return _opening_line(log, record, after=max(r.line for r in earlier if r.key != "init_stop"))
         if record.key == "init_start":
             # A slow rank logs a late init_start too, but at about the same time, and before any training.
             has_trained = any(other.key not in CLOCK_KEYS for other in earlier)
             is_later = record.time_ms - first_end.time_ms > _RESTART_GAP_MS
             goes_on = [other.key for other in clock[index:] if other.key != "init_start"][:1]
             if (has_trained or is_later) and goes_on != ["run_stop"]:
-                return _opening_line(case, record, after=earlier[-1].line)
+                return _opening_line(log, record, after=earlier[-1].line)
             return None
     return None
 
 
-def _opening_line(case: Case, restart: Record, after: int) -> int:
+def _opening_line(log: ExaminedLog, restart: Record, after: int) -> int:
     """A run opens with settings, some of them ahead of its init_start."""
-    began = case.facts.first("run_start") or restart
-    opening_keys = [key for key, records in case.facts.by_key.items() if records[0].line < began.line]
-    lines = (record.line for record in case.facts.in_order(*opening_keys) if after < record.line < restart.line)
+    began = log.records.first("run_start") or restart
+    opening_keys = [key for key, records in log.records.by_key.items() if records[0].line < began.line]
+    lines = (record.line for record in log.records.in_order(*opening_keys) if after < record.line < restart.line)
     return next(lines, restart.line)
 
 
-def _restart_during_init(case: Case) -> int | None:
+def _restart_during_init(log: ExaminedLog) -> int | None:
     """An attempt that died before init_stop leaves its settings, and nothing else, ahead of the real run."""
-    facts, again = case.facts, {each.key for each in case.unexplained if each.kind in ("repeated", "differing")}
-    if not again or len(facts.all("init_stop")) > 1:
+    recorded, again = log.records, {each.key for each in log.unexplained if each.kind in ("repeated", "differing")}
+    if not again or len(recorded.all("init_stop")) > 1:
         return None
-    end = next(iter(facts.in_order("init_stop", "run_start")), None) or facts.last
-    opening = [record for record in facts.in_order(*facts.by_key) if end and record.line <= end.line]
+    end = next(iter(recorded.in_order("init_stop", "run_start")), None) or recorded.last
+    opening = [record for record in recorded.in_order(*recorded.by_key) if end and record.line <= end.line]
     earlier: set[str] = set()
     for before, after in itertools.pairwise(opening):
         earlier.add(before.key)
         # Ranks that all log their settings do so at about one time; a new process takes a while to start.
         if after.time_ms - before.time_ms > _PROCESS_START_MS and "init_start" in earlier and earlier & again:
             to_repeat = earlier & {*again, "init_start"}
-            if all(facts.all(key)[-1].line >= after.line for key in to_repeat):
+            if all(recorded.all(key)[-1].line >= after.line for key in to_repeat):
                 return after.line
     return None
 
 
-def every_rank_logs(case: Case) -> Iterator[Finding]:
-    repeats = [failure for failure in case.unexplained if failure.kind in ("repeated", "differing")]
+def every_rank_logs(log: ExaminedLog) -> Iterator[Finding]:
+    repeats = [failure for failure in log.unexplained if failure.kind in ("repeated", "differing")]
     if len({failure.key for failure in repeats}) < 3:
         return
     copies = Counter(failure.count for failure in repeats).most_common(1)[0][0]
 
     def is_symptom(failure: Failure) -> bool:
-        if failure.kind != "snippet" or len(case.facts.all("init_stop")) < 2:
+        if failure.kind != "snippet" or len(log.records.all("init_stop")) < 2:
             return failure.kind == "repeated"
         order = misordered(failure)
         is_interleaved = order is not None and order[0] == failure.key
         return is_interleaved or _is_thrown_off_by_copies(failure)
 
-    claimed = case.claim(is_symptom)
+    claimed = log.claim(is_symptom)
     if not claimed:
         return
-    once_only = {key for each in case.outcome.passes for key, rule in each.file.keys.items() if rule.only_once}
+    once_only = {key for each in log.outcome.passes for key, rule in each.file.keys.items() if rule.only_once}
     keys = list(dict.fromkeys(failure.key or "" for failure in repeats))
-    if once_only & case.facts.by_key.keys() <= set(keys) or not case.is_complete:
+    if once_only & log.records.by_key.keys() <= set(keys) or not log.is_complete:
         message = f"every record appears {times(copies)}"
     else:
         message = f"{listing(keys, most=3)} appear {times(copies)}"
     if any(failure.kind == "snippet" for failure in claimed):
         message += ", and the copies break the rules"
     line = min(failure.line or 0 for failure in repeats)
-    yield EVERY_RANK_LOGS.found(case.path, message, line=line, severity=_severity(case, claimed))
+    yield EVERY_RANK_LOGS.found(log.path, message, line=line, severity=_severity(log, claimed))
 
 
 def _is_thrown_off_by_copies(failure: Failure) -> bool:
@@ -138,5 +138,5 @@ def _is_thrown_off_by_copies(failure: Failure) -> bool:
     return bool(keys) and (failure.record is None or failure.key in keys)
 
 
-def _severity(case: Case, claimed: list[Failure]) -> Severity:
-    return "error" if any(map(case.fails, claimed)) else "warning"
+def _severity(log: ExaminedLog, claimed: list[Failure]) -> Severity:
+    return "error" if any(map(log.fails, claimed)) else "warning"

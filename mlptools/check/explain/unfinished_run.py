@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mlptools.check.examined_log import Case
+from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.explain.missing_keys import lookalikes
 from mlptools.check.findings import Finding, Rule
 from mlptools.check.official.rulepass import Failure
@@ -21,72 +21,70 @@ UNFINISHED_RUN = Rule(
 _COURSE_KEYS = ("run_stop", *TRAINING_KEYS, *EVALUATION_KEYS, *DATA_SET_KEYS)
 
 
-def unfinished_run(case: Case) -> Iterator[Finding]:
-    stop, last = case.facts.first("run_stop"), case.facts.last
-    if last is None or not case.is_complete:
+def unfinished_run(log: ExaminedLog) -> Iterator[Finding]:
+    stop, last = log.records.first("run_stop"), log.records.last
+    if last is None or not log.is_complete:
         return
     if stop is None:
-        lacks_stop = any(each.kind == "missing" and each.key == "run_stop" for each in case.unexplained)
-        if lacks_stop and not _is_stop_hidden(case):
-            yield _ends_early(case, last, _claim_what_comes_later(case))
-    elif stop.meta("status") == "aborted" and _was_cut_short(case, stop) and (lacks := _claim_what_comes_later(case)):
+        lacks_stop = any(each.kind == "missing" and each.key == "run_stop" for each in log.unexplained)
+        if lacks_stop and not _is_stop_hidden(log):
+            yield _ends_early(log, last, _claim_what_comes_later(log))
+    elif stop.meta("status") == "aborted" and _was_cut_short(log, stop) and (lacks := _claim_what_comes_later(log)):
         reason = stop.meta(INTERRUPTED_BY)
         message = f"the run was aborted by {clip(reason)}" if isinstance(reason, str) else "the run was aborted"
-        if not case.has_evaluated:
-            message += " before its first evaluation" if _has_started(case) else " before the clock started"
-        message += _how_far(case) + _not_logged(case, lacks)
-        yield UNFINISHED_RUN.found(case.path, message, line=stop.line, key="run_stop")
+        if not log.has_evaluated:
+            message += " before its first evaluation" if _has_started(log) else " before the clock started"
+        message += _how_far(log) + _not_logged(log, lacks)
+        yield UNFINISHED_RUN.found(log.path, message, line=stop.line, key="run_stop")
 
 
-def _was_cut_short(case: Case, stop: Record) -> bool:
+def _was_cut_short(log: ExaminedLog, stop: Record) -> bool:
     """A run that gives up at its last epoch is aborted too, but has only missed the target."""
-    left_open = any(
-        each.kind in ("missing", "too-few") and each.logged_key in _COURSE_KEYS for each in case.unexplained
-    )
-    is_unconverged = case.target is None or not case.target.reached
-    return stop.meta(INTERRUPTED_BY) is not None or not case.has_evaluated or (left_open and is_unconverged)
+    left_open = any(each.kind in ("missing", "too-few") and each.logged_key in _COURSE_KEYS for each in log.unexplained)
+    is_unconverged = log.target is None or not log.target.reached
+    return stop.meta(INTERRUPTED_BY) is not None or not log.has_evaluated or (left_open and is_unconverged)
 
 
-def _has_started(case: Case) -> bool:
-    return any(map(case.facts.first, ("run_start", *TRAINING_KEYS, *EVALUATION_KEYS)))
+def _has_started(log: ExaminedLog) -> bool:
+    return any(map(log.records.first, ("run_start", *TRAINING_KEYS, *EVALUATION_KEYS)))
 
 
-def _claim_what_comes_later(case: Case) -> list[Failure]:
+def _claim_what_comes_later(log: ExaminedLog) -> list[Failure]:
     """Any key may still have come, unless it did and was damaged or misspelt."""
-    if not _has_started(case):
-        return case.claim(lambda failure: failure.record is None or failure.kind == "too-few")
-    hidden = {key for key, flaw in case.facts.last_flaws.items() if flaw.kind != "cut"} | lookalikes(case).keys()
-    return case.claim(lambda failure: failure.kind in ("missing", "too-few", "target") and failure.key not in hidden)
+    if not _has_started(log):
+        return log.claim(lambda failure: failure.record is None or failure.kind == "too-few")
+    hidden = {key for key, flaw in log.records.last_flaws.items() if flaw.kind != "cut"} | lookalikes(log).keys()
+    return log.claim(lambda failure: failure.kind in ("missing", "too-few", "target") and failure.key not in hidden)
 
 
-def _not_logged(case: Case, lacks: list[Failure]) -> str:
+def _not_logged(log: ExaminedLog, lacks: list[Failure]) -> str:
     """Most runs log their settings before the clock starts, so these may be a second fault."""
-    expected_later = (*_COURSE_KEYS, case.target and case.target.key)
+    expected_later = (*_COURSE_KEYS, log.target and log.target.key)
     keys = [each.key for each in lacks if each.kind == "missing" and each.key and each.logged_key not in expected_later]
-    return f"; not logged by then: {listing(list(dict.fromkeys(keys)))}" if keys and _has_started(case) else ""
+    return f"; not logged by then: {listing(list(dict.fromkeys(keys)))}" if keys and _has_started(log) else ""
 
 
-def _how_far(case: Case) -> str:
-    if case.target is None or (best := case.best) is None:
+def _how_far(log: ExaminedLog) -> str:
+    if log.target is None or (best := log.best) is None:
         return ""
-    return f"; best {case.target.key} {rounded(case.target.metrics(best))}, target {case.target.words}"
+    return f"; best {log.target.key} {rounded(log.target.metrics(best))}, target {log.target.words}"
 
 
-def _ends_early(case: Case, last: Record, lacks: list[Failure]) -> Finding:
+def _ends_early(log: ExaminedLog, last: Record, lacks: list[Failure]) -> Finding:
     line, how, help = last.line, f"its last record is {clip(last.key)}", None
-    flaw = max(case.facts.last_flaws.values(), key=lambda flaw: flaw.line, default=None)
-    if flaw and flaw.kind == "cut" and flaw.line > last.line and case.facts.flaw_counts["cut"] == 1:
+    flaw = max(log.records.last_flaws.values(), key=lambda flaw: flaw.line, default=None)
+    if flaw and flaw.kind == "cut" and flaw.line > last.line and log.records.flaw_counts["cut"] == 1:
         line, how = flaw.line, "its last record is cut short"
-    if case.target and case.target.reached and case.target.is_real:
+    if log.target and log.target.reached and log.target.is_real:
         how = "the target was reached"
         help = "Log run_stop, with a status, as soon as the target is reached."
     else:
-        how += _how_far(case)
-    message = f"the log ends before run_stop: {how}{_not_logged(case, lacks)}"
-    return UNFINISHED_RUN.found(case.path, message, line=line, key="run_stop", help=help)
+        how += _how_far(log)
+    message = f"the log ends before run_stop: {how}{_not_logged(log, lacks)}"
+    return UNFINISHED_RUN.found(log.path, message, line=line, key="run_stop", help=help)
 
 
-def _is_stop_hidden(case: Case) -> bool:
+def _is_stop_hidden(log: ExaminedLog) -> bool:
     """run_stop was logged, but damaged or under another name."""
-    damaged = case.facts.last_flaws.get("run_stop")
-    return (damaged is not None and damaged.kind != "cut") or "run_stop" in lookalikes(case)
+    damaged = log.records.last_flaws.get("run_stop")
+    return (damaged is not None and damaged.kind != "cut") or "run_stop" in lookalikes(log)

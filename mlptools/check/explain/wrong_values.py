@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mlptools.check.advice import NOT_FINITE
-from mlptools.check.examined_log import Case
+from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.explain.key_order import KEY_ORDER, broken_clause, depends_on, reading_of
 from mlptools.check.findings import Finding, Rule
 from mlptools.check.official.rule_phrases import UNKNOWN, Reading, field_of, first_field, parse, state_read
@@ -69,52 +69,52 @@ _ONLY_A_RANGE = (
 )
 
 
-def wrong_names(case: Case) -> Iterator[Finding]:
+def wrong_names(log: ExaminedLog) -> Iterator[Finding]:
     for key, explain in (("submission_division", _division), ("submission_benchmark", _benchmark)):
-        failures = [each for each in case.unexplained if each.key == key and each.kind in ("snippet", "no-file")]
-        if failures and failures[0].record and not (case.is_own_benchmark and explain is _benchmark):
-            case.claim(failures.__contains__)
-            rule, message = explain(case, failures[0].record.value)
-            yield rule.found(case.path, message, line=failures[0].line, key=key)
+        failures = [each for each in log.unexplained if each.key == key and each.kind in ("snippet", "no-file")]
+        if failures and failures[0].record and not (log.is_own_benchmark and explain is _benchmark):
+            log.claim(failures.__contains__)
+            rule, message = explain(log, failures[0].record.value)
+            yield rule.found(log.path, message, line=failures[0].line, key=key)
 
 
-def _division(case: Case, value: Any) -> tuple[Rule, str]:
+def _division(log: ExaminedLog, value: Any) -> tuple[Rule, str]:
     meant = nearest(value, ("closed", "open")) if isinstance(value, str) else None
     if meant and meant != value:
         return UNKNOWN_DIVISION, f"submission_division is {show(value)}; the division must be spelt {meant}"
     return UNKNOWN_DIVISION, f"unknown division {show(value)}, expected closed or open"
 
 
-def _benchmark(case: Case, value: Any) -> tuple[Rule, str]:
+def _benchmark(log: ExaminedLog, value: Any) -> tuple[Rule, str]:
     name = value if isinstance(value, str) else show(value)
     having = rounds.rounds_with(name)
-    if case.ruleset in having:
-        return (UNKNOWN_BENCHMARK, f"the {case.division} division's rules of {case.ruleset} do not cover {name}")
+    if log.ruleset in having:
+        return (UNKNOWN_BENCHMARK, f"the {log.division} division's rules of {log.ruleset} do not cover {name}")
     if having:
         versions = listing([ruleset.version for ruleset in having], most=20)
         return (
             UNKNOWN_BENCHMARK,
-            f"{name} is not a benchmark of {case.ruleset}; it is in {having[0].usage} {versions}",
+            f"{name} is not a benchmark of {log.ruleset}; it is in {having[0].usage} {versions}",
         )
     everywhere = [benchmark for ruleset in rounds.installed() for benchmark in ruleset.benchmarks]
-    meant = nearest(name, case.ruleset.benchmarks) or nearest(name, everywhere)
-    hint = f"the nearest is {meant}" if meant else f"{case.ruleset} has {listing(case.ruleset.benchmarks, most=20)}"
+    meant = nearest(name, log.ruleset.benchmarks) or nearest(name, everywhere)
+    hint = f"the nearest is {meant}" if meant else f"{log.ruleset} has {listing(log.ruleset.benchmarks, most=20)}"
     return UNKNOWN_BENCHMARK, f"unknown benchmark {show(value)}; {hint}"
 
 
-def unusable_inputs(case: Case) -> Iterator[Finding]:
+def unusable_inputs(log: ExaminedLog) -> Iterator[Finding]:
     """A value that its own rule lets through, and that other keys' formulas then cannot compute with."""
-    for key in dict.fromkeys(key for each in case.outcome.failures if each.raised for key in depends_on(each)):
-        record = case.facts.first(key)
+    for key in dict.fromkeys(key for each in log.outcome.failures if each.raised for key in depends_on(each)):
+        record = log.records.first(key)
         if record is None or key in CLOCK_KEYS or (is_number(record.value) and 0 < record.value < math.inf):
             continue
-        if record.value == 0 and not any(isinstance(each.raised, ZeroDivisionError) for each in case.unexplained):
+        if record.value == 0 and not any(isinstance(each.raised, ZeroDivisionError) for each in log.unexplained):
             continue
-        users = case.claim(lambda failure: key in depends_on(failure) and key in failure.keys_before)  # noqa: B023
+        users = log.claim(lambda failure: key in depends_on(failure) and key in failure.keys_before)  # noqa: B023
         if users:
             expected = "not a number" if not is_number(record.value) else f"which {users[0].key}'s rule cannot use"
             message, help = f"{key} is {show(record.value)}, {expected}", _number_help(record.value)
-            yield WRONG_VALUE.found(case.path, message, line=record.line, key=key, help=help)
+            yield WRONG_VALUE.found(log.path, message, line=record.line, key=key, help=help)
 
 
 def _number_help(found: Any) -> str | None:
@@ -123,18 +123,18 @@ def _number_help(found: Any) -> str | None:
     return None if is_number(found) else "Log a number."
 
 
-def missed_targets(case: Case) -> Iterator[Finding]:
-    for failure in case.claim(lambda failure: failure.kind == "target"):
+def missed_targets(log: ExaminedLog) -> Iterator[Finding]:
+    for failure in log.claim(lambda failure: failure.kind == "target"):
         assert failure.key and failure.snippet
-        rule_pass = next(each for each in case.outcome.passes if each.file is failure.file)
+        rule_pass = next(each for each in log.outcome.passes if each.file is failure.file)
         target = target_of(rule_pass, failure.key, failure.snippet)
-        records = case.facts.all(target.key)
+        records = log.records.all(target.key)
         best, diverged = target.best(records), _divergence(records)
-        if best is None and any(other.snippet is failure.snippet for other in case.unexplained):
+        if best is None and any(other.snippet is failure.snippet for other in log.unexplained):
             continue  # no value could be compared, which is the finding
         if diverged and diverged is records[0]:
             message = f"{target.key} is {show(diverged.value)} from the first evaluation on, target {target.words}"
-            yield TARGET_MISSED.found(case.path, message, line=diverged.line, key=target.key, help=NOT_FINITE.fix)
+            yield TARGET_MISSED.found(log.path, message, line=diverged.line, key=target.key, help=NOT_FINITE.fix)
             continue
         best = best or (target.derived or records)[-1]
         found, help = target.metrics(best), None if target.is_real or not target.bounds else _ONLY_A_RANGE
@@ -155,7 +155,7 @@ def missed_targets(case: Case) -> Iterator[Finding]:
             )
         if diverged:
             message += f"; it is {show(diverged.value)} from line {diverged.line} on"
-        yield TARGET_MISSED.found(case.path, message, line=best.line, key=target.key, help=help)
+        yield TARGET_MISSED.found(log.path, message, line=best.line, key=target.key, help=help)
 
 
 def _divergence(records: list[Record]) -> Record | None:
@@ -164,38 +164,38 @@ def _divergence(records: list[Record]) -> Record | None:
     return min(last_ones, key=lambda record: record.line, default=None)
 
 
-def failed_snippets(case: Case) -> Iterator[Finding]:
+def failed_snippets(log: ExaminedLog) -> Iterator[Finding]:
     """Whatever is left, one finding for each record that was the first to break something."""
     explained: set[tuple[str | None, int | None]] = set()
-    for failure in case.claim(lambda failure: True):
+    for failure in log.claim(lambda failure: True):
         if failure.record is None or (failure.key, failure.line) not in explained:
             explained.add((failure.key, failure.line))
-            yield explain(case, failure)
+            yield explain(log, failure)
 
 
-def explain(case: Case, failure: Failure) -> Finding:
-    rule, message, help = _diagnosis(case, failure)
+def explain(log: ExaminedLog, failure: Failure) -> Finding:
+    rule, message, help = _diagnosis(log, failure)
     if failure.kind == "snippet":
         message += likewise(failure.count - 1, "later record")
     if failure.key and failure.logged_key:
         message = message.replace(failure.key, failure.logged_key, 1)
-    return rule.found(case.path, message, line=failure.line, key=failure.logged_key, help=help)
+    return rule.found(log.path, message, line=failure.line, key=failure.logged_key, help=help)
 
 
-def _diagnosis(case: Case, failure: Failure) -> tuple[Rule, str, str | None]:
+def _diagnosis(log: ExaminedLog, failure: Failure) -> tuple[Rule, str, str | None]:
     record, key, clause = failure.record, failure.key, broken_clause(failure)
     reading = reading_of(failure)
     if record is None:
         return WRONG_VALUE, _whole_log(failure, clause, reading), None
     if failure.kind == "no-file":
-        return WRONG_VALUE, f"{key} is {show(record.value)}, for which {case.ruleset} has no rules", None
+        return WRONG_VALUE, f"{key} is {show(record.value)}, for which {log.ruleset} has no rules", None
     if clause is None:
         return _from_exception(failure)
     if wanted := reading.wanted_fields(clause):
         return MISSING_FIELD, f"{key} has no {listing(wanted[0], 'or')} in its {wanted[1]}", None
     field = first_field(clause)
     if field is None:
-        return _about_state(case, failure, clause, reading)
+        return _about_state(log, failure, clause, reading)
 
     found, path = reading.evaluate(field), field_of(field) or ()
     if found is UNKNOWN:
@@ -252,12 +252,14 @@ def _passing_float(failure: Failure, clause: ast.expr, expected: float) -> str |
     return None
 
 
-def _about_state(case: Case, failure: Failure, clause: ast.expr, reading: Reading) -> tuple[Rule, str, str | None]:
+def _about_state(
+    log: ExaminedLog, failure: Failure, clause: ast.expr, reading: Reading
+) -> tuple[Rule, str, str | None]:
     match clause:
         case ast.Compare(ast.BinOp() as elapsed, [ast.Lt()], [limit]) if "first_init_start" in ast.unparse(elapsed):
             spans = [reading.evaluate(elapsed), reading.evaluate(limit)]
             if all(map(is_number, spans)):
-                took, most = (duration(span * (1000 if case.ruleset.is_legacy else 1)) for span in spans)
+                took, most = (duration(span * (1000 if log.ruleset.is_legacy else 1)) for span in spans)
                 return (SLOW_INIT, f"{failure.key} is {took} after the first init_start, the limit is {most}", None)
     return KEY_ORDER, f"{failure.key} is out of place: the rule needs {reading.formula(clause)}", None
 

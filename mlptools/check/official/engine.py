@@ -14,7 +14,7 @@ from mlptools.check.official.backlog import Backlog
 from mlptools.check.official.rulefile import RuleFile
 from mlptools.check.official.rulepass import Failure, RulePass
 from mlptools.records.record import Record
-from mlptools.spec.rounds import RULES_FOLDER, Ruleset
+from mlptools.spec.rounds import RULES_FOLDER, Round
 
 
 class Outcome(Struct):
@@ -26,7 +26,7 @@ class Outcome(Struct):
 class Engine:
     """`first_file` is the ruleset's common.yaml or `--config`. `own_file` stands in for a benchmark's."""
 
-    def __init__(self, ruleset: Ruleset, first_file: str | None = None, own_file: str | None = None) -> None:
+    def __init__(self, ruleset: Round, first_file: str | None = None, own_file: str | None = None) -> None:
         self._ruleset = ruleset
         self._has_own_file = own_file is not None
         self._passes: dict[str, RulePass] = {}

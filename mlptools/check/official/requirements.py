@@ -14,7 +14,7 @@ from mlptools.errors import CheckError
 from mlptools.records.record import Record
 from mlptools.spec import rounds
 from mlptools.spec.benchmarks import FIXED_VALUES, schedule_for
-from mlptools.spec.rounds import Ruleset
+from mlptools.spec.rounds import Round
 from mlptools.text import listing, times
 
 
@@ -25,7 +25,7 @@ class Requirement(Struct):
 
 
 class Requirements(Struct):
-    ruleset: Ruleset
+    ruleset: Round
     benchmark: str
     division: str
     keys: list[Requirement]
@@ -72,7 +72,7 @@ def requirements(benchmark: str, division: str, version: str | None, usage: str 
     )
 
 
-def _outcome(ruleset: Ruleset, logged: dict[str, str]) -> Outcome:
+def _outcome(ruleset: Round, logged: dict[str, str]) -> Outcome:
     engine = Engine(ruleset)
     engine.feed([Record(key, value, {}, 0) for key, value in logged.items()])
     return engine.finish()
@@ -93,7 +93,7 @@ def _requirement(rule_pass: RulePass, rule: KeyRule) -> Requirement:
     return Requirement(rule.key, _how_often(rule), wanted)
 
 
-def _conditional(ruleset: Ruleset, names: dict[str, str], usual: Outcome) -> Iterator[Requirement]:
+def _conditional(ruleset: Round, names: dict[str, str], usual: Outcome) -> Iterator[Requirement]:
     """The keys of the files that a value selects, such as the optimiser's name."""
     files = [rule_pass.file for rule_pass in usual.passes]
     selectors = [file.keys[key] for file in files for key in file.queueing_keys if key not in names]
