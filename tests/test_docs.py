@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from mlptools.report.catalogue import catalogue_markdown, rules_by_name
-from mlptools.spec.rounds import release
+from mlptools.spec.upstream import release
 from tests.helpers import ROOT, cli, python, succeeded
 
 PAGES = [ROOT / "README.md", ROOT / "compliance/README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Finding, Rule
-from mlptools.records.record import Record
+from mlptools.records.record import Record, is_plausible
 from mlptools.spec.benchmarks import FIXED_VALUES, TENTH_OF_BASE_RATE, schedule_for
-from mlptools.spec.rounds import is_plausible, rcp_entries
+from mlptools.spec.upstream import rcp_entries
 from mlptools.text import clip, duration, is_finite, is_number, listing, rounded, show
 
 NEGATIVE_RUN_TIME = Rule(
@@ -184,15 +184,9 @@ def _trains_towards(start: Record, evaluation: Record) -> bool:
 
 def _late_start(log: ExaminedLog) -> Iterator[Finding]:
     start, inits = log.records.first("run_start"), log.records.all("init_start")
-    if (
-        not start
-        or not inits
-        or not is_plausible(start.time_ms)
-        or not log.ruleset.trains_since(0, 7)
-        or log.has_failed("init_stop")
-    ):
+    minutes = log.ruleset.open_init_minutes if log.division == "open" else log.ruleset.closed_init_minutes
+    if not start or not inits or not is_plausible(start.time_ms) or minutes is None or log.has_failed("init_stop"):
         return
-    minutes = (240 if log.division == "open" else 30) if log.ruleset.trains_since(2, 0) else 20
     waited = start.time_ms - min(record.time_ms for record in inits)
     if waited > minutes * 60_000:
         message = f"run_start is {duration(waited)} after init_start, the limit is {duration(minutes * 60_000)}"
@@ -271,16 +265,15 @@ def _eval_schedule(log: ExaminedLog) -> Iterator[Finding]:
 
 
 def _cache(log: ExaminedLog) -> Iterator[Finding]:
-    # HPC's rules have their own terms on where data starts.
-    records = log.records.all("cache_clear") if log.ruleset.usage == "training" else []
+    records = log.records.all("cache_clear") if log.ruleset.requires_cache_flush else []
     denials = [record for record in records if str(record.value).lower() in ("false", "0", "none", "")]
     if denials and (len(denials) == len(records) or any(record.value is not None for record in denials)):
         yield _at(CACHE_NOT_CLEARED, log, denials[0], f"cache_clear is {show(denials[0].value)}, expected true")
 
 
 def _seed(log: ExaminedLog) -> Iterator[Finding]:
-    is_checked = log.division == "closed" and log.ruleset.round >= (1, 0) and not log.is_own_benchmark
-    if not (is_checked or log.ruleset.trains_since(4, 1)) or "seed" in log.records.last_flaws:
+    is_checked = log.division == "closed" and log.ruleset.checks_seeds and not log.is_own_benchmark
+    if not (is_checked or log.ruleset.requires_seed) or "seed" in log.records.last_flaws:
         return
     refusal = "; the submission check will refuse this run" if is_checked else ""
     if not log.records.all("seed") and log.has_evaluated:
@@ -313,7 +306,10 @@ def _no_reference(log: ExaminedLog) -> Iterator[Finding]:
     record = log.records.first("global_batch_size")
     if log.division != "closed" or log.benchmark not in log.ruleset.benchmarks or record is None:
         return
-    largest = max((entry["BS"] for entry in rcp_entries(log.ruleset, log.benchmark)), default=math.inf)
+    largest = max(
+        (entry.batch_size for entry in rcp_entries(log.ruleset.usage, log.ruleset.version, log.benchmark)),
+        default=math.inf,
+    )
     if is_number(record.value) and record.value > largest:
         message = f"global_batch_size is {show(record.value)}, but the largest reference is for {largest}"
         yield _at(NO_REFERENCE, log, record, message)

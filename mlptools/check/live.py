@@ -123,7 +123,7 @@ def _settings_to_come(checker: LogChecker, is_advisory: bool) -> list[Finding]:
     keys = [each.key for each in absent if each.key and not each.file.keys[each.key].target]
     log = checker.examined
     assert log
-    if log.ruleset.round >= (1, 0) and log.division == "closed" and not checker.records.first("seed"):
+    if log.ruleset.checks_seeds and log.division == "closed" and not checker.records.first("seed"):
         keys.append("seed")
     if not keys:
         return []

@@ -20,7 +20,7 @@ from mlptools.records.reader import StrPath, read_blocks
 from mlptools.records.record import Batch
 from mlptools.records.scanner import Scanner
 from mlptools.runlog.index import RecordIndex
-from mlptools.spec import rounds
+from mlptools.spec import rounds, upstream
 from mlptools.spec.rounds import Choice, Round
 from mlptools.text import clip
 
@@ -148,7 +148,7 @@ class LogChecker:
             verdict="fail" if fails else "pass",
             findings=findings,
             ruleset_reason=self._ruleset_reason,
-            official=not self._own_rules and (config is None or config.startswith(rounds.RULES_FOLDER)),
+            official=not self._own_rules and (config is None or config.startswith(upstream.RULES_FOLDER)),
             minutes=minutes if math.isfinite(minutes) else None,
             best_accuracy=log.target.metrics(best) if log.target and best else None,
             target=log.target.words if log.target else None,

@@ -7,7 +7,7 @@ from msgspec import Struct
 from mlptools.check.official import rulefile
 from mlptools.errors import CheckError
 from mlptools.records.reader import StrPath
-from mlptools.spec import rounds
+from mlptools.spec import rounds, upstream
 
 
 class CheckOptions(Struct, frozen=True, kw_only=True):
@@ -39,5 +39,5 @@ def check_options(
 
 def _config_path(config: str) -> str:
     """The official checker looks in its own folder; the working directory is the next guess."""
-    official = os.path.normpath(os.path.join(rounds.RULES_FOLDER, config))
+    official = os.path.normpath(os.path.join(upstream.RULES_FOLDER, config))
     return official if os.path.exists(official) else os.path.abspath(config)

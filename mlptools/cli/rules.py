@@ -7,7 +7,7 @@ from mlptools.check.official.requirements import Requirements, requirements
 from mlptools.cli import PASSED, arguments, write_all
 from mlptools.errors import MlptoolsError
 from mlptools.report import catalogue
-from mlptools.spec import references, rounds
+from mlptools.spec import references, rounds, upstream
 from mlptools.spec.benchmarks import schedule_for
 from mlptools.text import nearest, rounded
 
@@ -36,7 +36,7 @@ def _lines(args: argparse.Namespace) -> Iterator[str]:
     elif rounds.rounds_with(args.name):
         wanted = requirements(args.name, args.division, args.ruleset, args.usage)
         yield from catalogue.requirements_lines(wanted)
-        yield f"Runs in a result: {references.required_runs(wanted.ruleset.usage, wanted.benchmark)}"
+        yield f"Runs in a result: {upstream.required_runs(wanted.ruleset.usage, wanted.benchmark)}"
         if args.batch_size:
             yield from _limits(wanted, args.batch_size)
     else:

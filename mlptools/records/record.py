@@ -46,3 +46,8 @@ class Flaw(Struct):
 class Batch(Struct):
     records: list[Record]
     flaws: list[Flaw]
+
+
+def is_plausible(time_ms: float) -> bool:
+    """Return whether a time is a date from 2017 to 2286 in milliseconds. Real logs hold zeros and seconds too."""
+    return 1.5e12 < time_ms < 1e13

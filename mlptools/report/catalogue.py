@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from mlptools.check.findings import Rule
 from mlptools.check.official.requirements import Requirements
-from mlptools.spec import rounds
+from mlptools.spec import rounds, upstream
 
 _MODULES_BY_HEADING = {
     "The official verdict on a log": (
@@ -66,7 +66,7 @@ def catalogue_markdown() -> str:
 
 
 def overview_lines(version: str | None, usage: str | None) -> Iterator[str]:
-    yield f"Rounds and benchmarks of mlperf-logging {rounds.release()}:"
+    yield f"Rounds and benchmarks of mlperf-logging {upstream.release()}:"
     for ruleset in rounds.matching(version, usage):
         yield f"  {ruleset!s:<15} {' '.join(ruleset.benchmarks)}"
     yield "\nRules of mlptools:"
@@ -77,7 +77,7 @@ def overview_lines(version: str | None, usage: str | None) -> Iterator[str]:
 
 
 def requirements_lines(wanted: Requirements) -> Iterator[str]:
-    yield f"{wanted.benchmark}, {wanted.division} division, {wanted.ruleset} of mlperf-logging {rounds.release()}\n"
+    yield f"{wanted.benchmark}, {wanted.division} division, {wanted.ruleset} of mlperf-logging {upstream.release()}\n"
     key_width = max(len(each.key) for each in wanted.keys)
     often_width = max(len(each.how_often) for each in wanted.keys)
     for each in wanted.keys:

@@ -8,7 +8,7 @@ from mlptools.check.findings import Finding
 from mlptools.check.log import LogResult
 from mlptools.check.summary import CheckSummary
 from mlptools.report.terminal import Paint
-from mlptools.spec.rounds import release
+from mlptools.spec.upstream import release
 from mlptools.text import count, listing, printable, rounded
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 
 from mlptools.check.findings import Finding
 from mlptools.check.summary import CheckSummary
-from mlptools.spec.rounds import release
+from mlptools.spec.upstream import release
 from mlptools.text import printable
 
 SCHEMA = 1

@@ -8,7 +8,7 @@ from mlptools.check.summary import CheckSummary, FolderResult
 from mlptools.errors import import_extra
 from mlptools.report.plots import figures
 from mlptools.report.scores import score_words
-from mlptools.spec.rounds import release
+from mlptools.spec.upstream import release
 from mlptools.submission.runs import Result
 from mlptools.submission.score import Score
 from mlptools.text import clip, printable, rounded, show

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mlptools.errors import import_extra
-from mlptools.spec import references
+from mlptools.spec import references, upstream
 from mlptools.submission.runs import LoggedRun, Result
 from mlptools.submission.score import Score
 from mlptools.text import printable
@@ -117,7 +117,7 @@ def _convergence(result: Result, score: Score) -> Any:
     axes.plot([batch_size] * len(converged), converged, "o", color=_ORANGE, alpha=0.45, label="runs")
     if score.rcp.mean is not None:
         axes.plot([batch_size], [score.rcp.mean], "_", color="black", markersize=18, label="runs' trimmed mean")
-    in_samples = benchmark in references.official_tables().counted_in_samples
+    in_samples = benchmark in upstream.rcp_tables().counted_in_samples
     axes.set(xlabel="global batch size", ylabel=f"{'samples' if in_samples else 'epochs or samples'} to converge")
     figure.legend(loc="outside right upper", frameon=False, fontsize=8)
     return figure

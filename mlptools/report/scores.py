@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Sequence
 
 from mlptools.report.terminal import Paint
-from mlptools.spec.rounds import release
+from mlptools.spec.upstream import release
 from mlptools.submission.score import Score
 from mlptools.text import listing, printable, rounded
 

@@ -4,8 +4,7 @@ import math
 from collections import Counter, defaultdict
 from typing import Any
 
-from mlptools.records.record import Batch, Flaw, Record
-from mlptools.spec.rounds import is_plausible
+from mlptools.records.record import Batch, Flaw, Record, is_plausible
 from mlptools.text import is_number
 
 # Keys that mark the course of a run. Every other key is a setting, or a measurement that no rule reads.

@@ -36,12 +36,12 @@ class Schedule(Struct, frozen=True):
 
 # With the first round in which each is known to have held.
 _SCHEDULES = {
-    "llama31_8b": ((5, 1), Schedule(12288)),
-    "gpt_oss_20b": ((6, 0), Schedule(12288)),
-    "llama31_405b": ((5, 1), Schedule(18432, (0.0026, 12))),
-    "llama2_70b_lora": ((4, 1), Schedule(384, (0.125, 2))),
-    "flux1": ((5, 1), Schedule(262144)),
-    "deepseekv3_671b": ((6, 0), Schedule(1, has_fixed_start=False)),
+    "llama31_8b": ("5.1.0", Schedule(12288)),
+    "gpt_oss_20b": ("6.0.0", Schedule(12288)),
+    "llama31_405b": ("5.1.0", Schedule(18432, (0.0026, 12))),
+    "llama2_70b_lora": ("4.1.0", Schedule(384, (0.125, 2))),
+    "flux1": ("5.1.0", Schedule(262144)),
+    "deepseekv3_671b": ("6.0.0", Schedule(1, has_fixed_start=False)),
 }
 
 
@@ -49,4 +49,4 @@ def schedule_for(ruleset: Round, benchmark: str | None, division: str | None) ->
     if division != "closed" or benchmark not in _SCHEDULES:
         return None
     since, schedule = _SCHEDULES[benchmark]
-    return schedule if ruleset.trains_since(*since) else None
+    return schedule if ruleset.is_at_least(since) else None

@@ -1,17 +1,14 @@
 """Reference convergence points (RCPs) of the installed release, and the limits that follow from them."""
 
-import ast
 import functools
 import math
-import os
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
-from mlperf_logging import benchmark_meta
 from msgspec import Struct
 
-from mlptools.errors import CheckError
-from mlptools.spec.rounds import RCP_FOLDER, Round, rcp_entries, release
+from mlptools.spec import upstream
+from mlptools.spec.rounds import Round
 
 _CONFIDENCE = 0.95
 _BISECTION_TOLERANCE = 1e-4
@@ -44,11 +41,6 @@ class Limit(Struct, frozen=True):
         }[self.basis]
 
 
-def required_runs(usage: str, benchmark: str) -> int | None:
-    count: int | None = benchmark_meta.get_result_file_counts(usage).get(benchmark)
-    return count
-
-
 def dropped_at_each_end(benchmark: str | None) -> int:
     return 4 if benchmark == "unet3d" else 1
 
@@ -59,42 +51,19 @@ def trimmed_mean(values: Sequence[float], benchmark: str) -> float | None:
     return sum(kept) / len(kept) if kept else None
 
 
-class OfficialTables(Struct, frozen=True):
-    runs: dict[str, dict[str, int]]  # by usage and benchmark; the official check crashes on any other
-    counted_in_samples: frozenset[str]
-
-
-@functools.cache
-def official_tables() -> OfficialTables:
-    """Read from the official RCP checker's source: importing it would load scipy.stats, and one is a local."""
-    with open(os.path.join(RCP_FOLDER, "rcp_checker.py"), encoding="utf-8") as file:
-        source = file.read()
-    runs = samples = None
-    for node in ast.parse(source[: source.find("\nclass RCP_Checker")]).body:
-        for part in ast.walk(node):
-            match part:
-                case ast.Assign([ast.Name("submission_runs")], table):
-                    runs = ast.literal_eval(table)
-                case ast.Compare(ast.Name("benchmark"), [ast.In()], [ast.Set() | ast.List() as names]):
-                    samples = frozenset(ast.literal_eval(names))
-    if runs is None or samples is None:
-        raise CheckError(f"the RCP checker of mlperf-logging {release()} has a form that mlptools does not know")
-    return OfficialTables(runs, samples)
-
-
 @functools.cache
 def reference_points(ruleset: Round, benchmark: str) -> tuple[Point, ...]:
     """By batch size; empty where the round has none for the benchmark."""
-    return tuple(sorted(map(_point, rcp_entries(ruleset, benchmark)), key=lambda point: point.batch_size))
+    entries = upstream.rcp_entries(ruleset.usage, ruleset.version, benchmark)
+    return tuple(sorted((_point(entry, benchmark) for entry in entries), key=lambda point: point.batch_size))
 
 
-def _point(entry: dict[str, Any]) -> Point:
-    benchmark = entry["Benchmark"]
-    values = entry.get("Epochs to converge") or entry["samples to converge"]
+def _point(entry: upstream.RcpEntry, benchmark: str) -> Point:
+    values = entry.runs
     size = len(values) - 2 * dropped_at_each_end(benchmark)
     mean = sum(values) / len(values)
     deviation = math.sqrt(sum((value - mean) ** 2 for value in values) / len(values))
-    return Point(entry["BS"], trimmed_mean(values, benchmark) or math.nan, deviation, size)
+    return Point(entry.batch_size, trimmed_mean(values, benchmark) or math.nan, deviation, size)
 
 
 def pruned(points: Sequence[Point], to_envelope: bool = False) -> list[Point]:
@@ -115,7 +84,7 @@ def pruned(points: Sequence[Point], to_envelope: bool = False) -> list[Point]:
 
 def limit_for(ruleset: Round, benchmark: str, batch_size: float, to_envelope: bool = False) -> Limit | None:
     """None above the largest reference, where no result can pass."""
-    runs = required_runs(ruleset.usage, benchmark) or 0
+    runs = upstream.required_runs(ruleset.usage, benchmark) or 0
     points = pruned(reference_points(ruleset, benchmark), to_envelope)
     below = [point for point in points if point.batch_size < batch_size]
     above = next((point for point in points if point.batch_size >= batch_size), None)
@@ -125,7 +94,7 @@ def limit_for(ruleset: Round, benchmark: str, batch_size: float, to_envelope: bo
     sources = (below[-1], above) if basis == "interpolated" else (above,)
     point = _between(below[-1], above, batch_size, 2 * runs) if basis == "interpolated" else above
     minimum = _minimum(point, runs)
-    if benchmark == "llama31_405b" and ruleset.trains_since(5, 0):
+    if benchmark == "llama31_405b" and ruleset.is_at_least("5.0.0"):
         minimum -= _ALLOWANCE_405B
     # The official checker compares with mean / (mean / minimum), which can differ in the last bit.
     minimum = point.mean / (point.mean / minimum)

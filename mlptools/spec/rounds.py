@@ -1,53 +1,41 @@
-"""The rulesets of the installed mlperf-logging, and which of them a log belongs to."""
+"""The rounds of MLPerf, what differs between them, and which of them a log belongs to."""
 
 import functools
-import json
-import os
-import re
 import time
 from collections.abc import Collection
+from datetime import date, timedelta
 from typing import Any
 
-import mlperf_logging
-from mlperf_logging import benchmark_meta
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from mlptools.errors import CheckError
+from mlptools.spec import upstream
+from mlptools.spec.upstream import release
 from mlptools.text import listing
 
-PACKAGE_FOLDER: str = os.path.dirname(mlperf_logging.__file__)
-RULES_FOLDER = os.path.join(PACKAGE_FOLDER, "compliance_checker")
-RCP_FOLDER = os.path.join(PACKAGE_FOLDER, "rcp_checker")
 USAGES = ("training", "hpc")
 
-# The last run among each round's published logs; for 6.0, the day its results were published.
-_LAST_DAYS = {
-    "training_0.6.0": "2019-06-26",
-    "training_0.7.0": "2020-07-24",
-    "training_1.0.0": "2021-06-22",
-    "training_1.1.0": "2021-11-11",
-    "training_2.0.0": "2022-06-17",
-    "training_2.1.0": "2022-10-27",
-    "training_3.0.0": "2023-06-07",
-    "training_3.1.0": "2023-10-14",
-    "training_4.0.0": "2024-05-25",
-    "training_4.1.0": "2024-10-22",
-    "training_5.0.0": "2025-05-15",
-    "training_5.1.0": "2025-10-19",
-    "training_6.0.0": "2026-06-16",
-    "hpc_1.0.0": "2021-11-03",
-    "hpc_2.0.0": "2022-09-13",
-    "hpc_3.0.0": "2023-10-13",
-}
-_HALF_YEAR_MS = 183 * 86_400_000
-_ROUND_6_0_CLOSED_MS = 1_781_654_400_000
-_PLAUSIBLE_MS = (1.5e12, 1e13)  # 2017 to 2286; real logs hold zeros and seconds too
+_HALF_YEAR = timedelta(days=183)
 
 
 class Round(Struct, frozen=True):
+    """One round of one usage, with the answers that the official tools and the written rules give for it."""
+
     usage: str
     version: str
-    round: tuple[int, ...]
+    last_day: str | None = None  # of the runs in its published logs; None while it is open
+    is_legacy: bool = False  # records are `:::MLL seconds key: JSON`
+    checks_seeds: bool = False  # of a closed result
+    checks_rcp: bool = False
+    checks_system_fields: bool = False
+    checks_system_status: bool = False
+    applies_rcp_factor: bool = False
+    requires_seed: bool = False  # in every division
+    requires_cache_flush: bool = False  # HPC's rules have their own terms on where data starts
+    requires_whole_output: bool = False  # a result file holds the framework's output too
+    closed_init_minutes: int | None = None  # from init_start to run_start
+    open_init_minutes: int | None = None
+    checkpoint_field: str = "samples_count"  # which names the checkpoint of an evaluation with several metrics
 
     def __str__(self) -> str:
         return f"{self.usage} {self.version}"
@@ -57,20 +45,42 @@ class Round(Struct, frozen=True):
         return f"{self.usage}_{self.version}"
 
     @property
-    def is_legacy(self) -> bool:
-        return self.round < (0, 7)
+    def ms_per_unit(self) -> int:
+        """The milliseconds in one unit of the time that its rule files see."""
+        return 1000 if self.is_legacy else 1
 
     @property
     def benchmarks(self) -> tuple[str, ...]:
-        return _benchmarks(self.usage, self.version)
+        return upstream.benchmarks_of(self.usage, self.version)
 
-    def trains_since(self, *round: int) -> bool:
-        return self.usage == "training" and self.round >= round
+    def is_at_least(self, version: str) -> bool:
+        return _numbers(self.version) >= _numbers(version)
 
 
-@functools.cache
-def _benchmarks(usage: str, version: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(benchmark_meta.get_allowed_benchmarks(usage, version)))
+# Each entry holds what changed since the round before. For 6.0, the day is that on which its results were published.
+KNOWN: dict[str, dict[str, dict[str, Any]]] = {
+    "training": {
+        "0.6.0": {"last_day": "2019-06-26", "is_legacy": True, "requires_cache_flush": True},
+        "0.7.0": {"last_day": "2020-07-24", "is_legacy": False, "closed_init_minutes": 20, "open_init_minutes": 20},
+        "1.0.0": {"last_day": "2021-06-22", "checks_seeds": True, "checks_rcp": True, "checks_system_fields": True},
+        "1.1.0": {"last_day": "2021-11-11"},
+        "2.0.0": {"last_day": "2022-06-17", "closed_init_minutes": 30, "open_init_minutes": 240},
+        "2.1.0": {"last_day": "2022-10-27", "applies_rcp_factor": True},
+        "3.0.0": {"last_day": "2023-06-07"},
+        "3.1.0": {"last_day": "2023-10-14", "checkpoint_field": "step_num"},
+        "4.0.0": {"last_day": "2024-05-25", "checkpoint_field": "samples_count", "checks_system_status": True},
+        "4.1.0": {"last_day": "2024-10-22", "requires_seed": True},
+        "5.0.0": {"last_day": "2025-05-15"},
+        "5.1.0": {"last_day": "2025-10-19"},
+        "6.0.0": {"last_day": "2026-06-16"},
+        "6.1.0": {"requires_whole_output": True},
+    },
+    "hpc": {
+        "1.0.0": {"last_day": "2021-11-03", "checks_seeds": True, "checks_rcp": True, "checks_system_fields": True},
+        "2.0.0": {"last_day": "2022-09-13"},
+        "3.0.0": {"last_day": "2023-10-13", "applies_rcp_factor": True},
+    },
+}
 
 
 class Choice(Struct, frozen=True):
@@ -80,29 +90,29 @@ class Choice(Struct, frozen=True):
 
 @functools.cache
 def installed() -> tuple[Round, ...]:
-    """Every ruleset, each usage's oldest first."""
-    matches = (re.fullmatch(r"(training|hpc)_((\d+)\.(\d+)\.\d+)", name) for name in os.listdir(RULES_FOLDER))
-    found = (Round(match[1], match[2], (int(match[3]), int(match[4]))) for match in matches if match)
-    return tuple(sorted(found, key=lambda ruleset: (USAGES.index(ruleset.usage), ruleset.round)))
+    """Return every round of the installed mlperf-logging, each usage's oldest first.
+
+    A round that is not known is taken to be like the one before. Without a last day, it closes half a year after
+    that one, unless it is the newest.
+    """
+    present, found = upstream.installed_rounds(), []
+    for usage in USAGES:
+        versions = sorted({*KNOWN[usage], *(version for of, version in present if of == usage)}, key=_numbers)
+        latest = Round(usage, "")
+        for version in versions:
+            changes = {"version": version, "last_day": None} | KNOWN[usage].get(version, {})
+            if changes["last_day"] is None and latest.last_day and version != versions[-1]:
+                changes["last_day"] = str(date.fromisoformat(latest.last_day) + _HALF_YEAR)
+            found.append(latest := structs.replace(latest, **changes))
+    return tuple(each for each in found if (each.usage, each.version) in present)
 
 
-@functools.cache
-def release() -> str:
-    """mlperf-logging's version. importlib.metadata takes longer to import than a log takes to check."""
-    names = os.listdir(os.path.dirname(PACKAGE_FOLDER))
-    versions = [match[1] for name in names if (match := re.fullmatch(r"mlperf_logging-(.+)\.dist-info", name))]
-    if len(versions) == 1:
-        return versions[0]
-    from importlib import metadata
-
-    try:
-        return metadata.version("mlperf-logging")
-    except metadata.PackageNotFoundError:
-        return "unknown"
+def _numbers(version: str) -> list[int]:
+    return [int(part) for part in version.split(".")]
 
 
 def matching(version: str | None, usage: str | None) -> list[Round]:
-    """The rulesets that the user's options leave. 5.1 and v5.1 mean 5.1.0."""
+    """Return the rounds that the user's options leave. 5.1 and v5.1 mean 5.1.0."""
     if usage not in (None, *USAGES):
         raise CheckError(f"unknown usage {usage!r}: choose training or hpc")
     of_usage = [ruleset for ruleset in installed() if usage in (None, ruleset.usage)]
@@ -119,27 +129,19 @@ def matching(version: str | None, usage: str | None) -> list[Round]:
 
 
 def rounds_with(benchmark: str) -> list[Round]:
+    """Return the installed rounds that have the benchmark."""
     return [ruleset for ruleset in installed() if benchmark in ruleset.benchmarks]
 
 
-@functools.cache
-def rcp_entries(ruleset: Round, benchmark: str) -> tuple[dict[str, Any], ...]:
-    """The reference convergence points as they are stored; empty where the round has none for the benchmark."""
-    folder, name = os.path.join(RCP_FOLDER, ruleset.folder), f"rcps_{benchmark}.json"
-    if not os.path.isdir(folder) or name not in os.listdir(folder):
-        return ()
-    with open(os.path.join(folder, name), encoding="utf-8") as file:
-        return tuple(json.load(file).values())
-
-
-def is_plausible(time_ms: float) -> bool:
-    return _PLAUSIBLE_MS[0] < time_ms < _PLAUSIBLE_MS[1]
+def is_legacy_version(version: str | None) -> bool:
+    """Return whether a round with this version has round 0.6's record format."""
+    return any(each.is_legacy for each in installed() if each.version == version)
 
 
 def choose(
     version: str | None, usage: str | None, benchmarks: Collection[str], time_ms: float | None, legacy: bool
 ) -> Choice:
-    """The first round that has the benchmarks and had not closed by `time_ms`. No rule is run to find it."""
+    """Return the first round that has the benchmarks and had not closed by `time_ms`. No rule is run to find it."""
     return _choose(version, usage, frozenset(benchmarks), None if time_ms is None else _day(time_ms), legacy)
 
 
@@ -160,21 +162,12 @@ def _choose(
 
     known = sorted(name for name in benchmarks if any(name in ruleset.benchmarks for ruleset in having))
     which = f" with {listing(known) if len(known) < 4 else 'these benchmarks'}" if known else ""
-    still_open = [ruleset for ruleset in candidates if day and day <= _last_day(ruleset)]
+    still_open = [ruleset for ruleset in candidates if day and day <= (ruleset.last_day or day)]
     if still_open:
         reason = f"the first round{which} still open on {day}"
         return Choice(max(still_open, key=coverage.__getitem__), reason)
     when = "the log has no date" if day is None else f"none was open on {day}"
     return Choice(max(reversed(candidates), key=coverage.__getitem__), f"the last round{which}; {when}")
-
-
-def _last_day(ruleset: Round) -> str:
-    if ruleset.folder in _LAST_DAYS:
-        return _LAST_DAYS[ruleset.folder]
-    # Rounds newer than the table follow at half a year each, and the newest is always open.
-    undated = [other for other in installed() if other.usage == ruleset.usage and other.folder not in _LAST_DAYS]
-    closing_ms = _ROUND_6_0_CLOSED_MS + (undated.index(ruleset) + 1) * _HALF_YEAR_MS
-    return "9999" if ruleset == undated[-1] else _day(closing_ms)
 
 
 def _day(time_ms: float) -> str:

@@ -133,7 +133,7 @@ def _disagreements(result: Result) -> Iterator[Finding]:
         return
     division = system.get("division")
     meant = str(division).strip().lower()
-    if division not in (None, "closed") and meant != "open" and result.ruleset.round >= (1, 0):
+    if division not in (None, "closed") and meant != "open" and result.ruleset.checks_rcp:
         effect = "that turns the official seed and RCP checks off"
         message = f'the system file\'s division is {show(division)}, not "closed": {effect}'
         yield SKIPPED_CHECK.found(path, message, key="division")

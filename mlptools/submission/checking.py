@@ -141,7 +141,7 @@ def _why_skipped(result: Result) -> str | None:
 
 def _system_findings(organisation: Organisation, ruleset: Round) -> list[Finding]:
     paths = {folder.system_file for folder in organisation.results if folder.system_file}
-    if ruleset.round >= (1, 0):
+    if ruleset.checks_system_fields:
         paths.update(glob.glob(os.path.join(glob.escape(organisation.path), "systems", "*.json")))
     return [finding for path in sorted(paths) for finding in check_system_file(path, ruleset)]
 

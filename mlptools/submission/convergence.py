@@ -8,7 +8,8 @@ from typing import Any
 from msgspec import Struct
 
 from mlptools.records.record import Batch
-from mlptools.spec.references import official_tables
+from mlptools.spec.rounds import Round
+from mlptools.spec.upstream import rcp_tables
 from mlptools.text import clip, is_number
 
 _WORDS = re.compile(rb"global_batch_size|submission_benchmark|eval_error|eval_accuracy|train_samples|run_stop")
@@ -41,12 +42,12 @@ class ConvergenceReader:
         self._lines += [(record.line, record.raw) for record in batch.records if mentions(record.raw)]
         self._lines += [(flaw.line, flaw.raw) for flaw in batch.flaws if mentions(flaw.raw)]
 
-    def read(self, version: str) -> Convergence:
+    def read(self, ruleset: Round) -> Convergence:
         """Go on past a record that would crash the official check, so that there is still a result."""
         found, lines, self._lines = self._found, self._lines, []
         for line, raw in sorted(lines, key=lambda pair: pair[0]):
             try:
-                self._read_record(raw.decode("latin-1").strip(), version, found)
+                self._read_record(raw.decode("latin-1").strip(), ruleset, found)
             except ValueError:
                 found.crash = found.crash or f"line {line} cannot be read"
             except (LookupError, TypeError, OverflowError) as error:
@@ -54,7 +55,7 @@ class ConvergenceReader:
                 found.crash = found.crash or f"the record on line {line} {lack}"
         return found
 
-    def _read_record(self, text: str, version: str, found: Convergence) -> None:
+    def _read_record(self, text: str, ruleset: Round, found: Convergence) -> None:
         is_evaluation = "eval_error" in text or "eval_accuracy" in text
         if "global_batch_size" in text:
             record = json.loads(text)
@@ -67,9 +68,9 @@ class ConvergenceReader:
 
         if found.benchmark == "stable_diffusion" and is_evaluation:
             record = json.loads(text)
-            step = record["metadata"]["step_num" if version == "3.1.0" else "samples_count"]
+            step = record["metadata"][ruleset.checkpoint_field]
             self._scores_by_step[step][record["metadata"]["metric"]] = record["value"]
-        elif found.benchmark in official_tables().counted_in_samples and is_evaluation:
+        elif found.benchmark in rcp_tables().counted_in_samples and is_evaluation:
             self._latest = json.loads(text)["metadata"]["samples_count"]
         elif is_evaluation and not self._by_train_samples:
             self._latest = round(json.loads(text)["metadata"]["epoch_num"], 3)

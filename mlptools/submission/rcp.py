@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from mlptools.spec import references
+from mlptools.spec import references, upstream
 from mlptools.submission.convergence import Convergence
 from mlptools.submission.runs import Result, commonest
 from mlptools.submission.systems import read_system
@@ -58,7 +58,7 @@ def check_rcp(result: Result, has_waiver: bool) -> Rcp:
 def _why_skipped(result: Result) -> str | None:
     if not result.is_official:
         return "the benchmark has its own rules"
-    if result.ruleset.round < (1, 0):
+    if not result.ruleset.checks_rcp:
         return "RCPs apply from round 1.0 on"
     if not is_closed(result):
         return "the division is not closed"
@@ -88,7 +88,7 @@ def _compare(result: Result, runs: dict[str, Convergence]) -> Rcp:
     ruleset = result.ruleset
     if not isinstance(benchmark, str) or not references.reference_points(ruleset, benchmark):
         return failed(f"{ruleset} has no reference convergence points for {show(benchmark)}")
-    is_known = benchmark in references.official_tables().runs[ruleset.usage]
+    is_known = benchmark in upstream.rcp_tables().runs[ruleset.usage]
     crash = None if is_known else f"its table of run counts lacks {benchmark}"
     if not is_number(batch_size) or math.isnan(batch_size) or batch_size == -1:
         return failed(f"the batch size is {show(batch_size)}", crash)

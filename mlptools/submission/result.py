@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from mlptools.check.findings import Finding, Rule, has_errors
-from mlptools.spec import references
+from mlptools.spec import references, upstream
 from mlptools.submission.layout import SCALINGS, other_logs
 from mlptools.submission.power import POWER_FILES, check_power_folder
 from mlptools.submission.rcp import Rcp, is_closed
@@ -50,7 +50,7 @@ RCP = Rule(
 
 def official_findings(result: Result, rcp: Rcp, waivers: Waivers) -> list[Finding]:
     findings = [*misplaced(result), *_run_count(result), *_failed_runs(result)]
-    if result.ruleset.round >= (1, 0) and is_closed(result):
+    if result.ruleset.checks_seeds and is_closed(result):
         faults = list(_seed_faults(result))
         if faults and waivers.seeds:
             findings.append(WAIVED.found(result.folder.path, f"seed check waived: {faults[0]}", key="seed"))
@@ -88,7 +88,7 @@ def misplaced(result: Result) -> Iterator[Finding]:
 
 
 def _run_count(result: Result) -> Iterator[Finding]:
-    required = references.required_runs(result.ruleset.usage, result.benchmark or "")
+    required = upstream.required_runs(result.ruleset.usage, result.benchmark or "")
     found, is_weak = len(result.runs), result.folder.scaling == "weak"
     if required and result.is_official and (found < required or (found > required and not is_weak)):
         message = f"{found} of {required} runs" if found < required else f"{found} runs, expected exactly {required}"

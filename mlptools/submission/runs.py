@@ -138,7 +138,7 @@ def _shared_choice(
         return rounds.Choice(rounds.matching(own.ruleset, own.usage)[0], own.ruleset_reason or "")
     benchmarks = {run.result.benchmark or "" for run in runs} | {folder.name for folder in folders}
     latest = max((run.date_ms for run in runs if run.date_ms), default=None)
-    legacy = commonest(run.result.ruleset for run in runs) == "0.6.0"
+    legacy = rounds.is_legacy_version(commonest(run.result.ruleset for run in runs))
     return rounds.choose(options.logs.ruleset, usage, benchmarks, latest, legacy)
 
 
@@ -149,7 +149,7 @@ def _read_run(options: SubmissionOptions, task: tuple[str, CheckOptions]) -> Log
     def watch(batch: Batch) -> None:
         convergence.add(batch)
         if convergence.is_full:
-            convergence.read(checker.ruleset.version)
+            convergence.read(checker.ruleset)
         seeds.extend([record for record in batch.records if record.key == "seed"])
 
     checker: LogChecker = LogChecker(path, log_options, watch)
@@ -167,7 +167,7 @@ def _read_run(options: SubmissionOptions, task: tuple[str, CheckOptions]) -> Log
     log, recorded = checker.examined, checker.records
     assert log
     run = LoggedRun(result, checker.crashes_official_checker, recorded.date_ms)
-    run.convergence = convergence.read(log.ruleset.version)
+    run.convergence = convergence.read(log.ruleset)
     run.seeds, run.seed_fault = _seeds(seeds, recorded)
     run.settings_json = json.dumps(_settings(log), sort_keys=True)
     run.description = {key: recorded.value(key) for key in _DESCRIBING_KEYS if recorded.first(key)}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from mlptools.spec import references
+from mlptools.spec import references, rounds, upstream
 from mlptools.submission.layout import other_logs
 from mlptools.submission.rcp import Rcp
 from mlptools.submission.runs import LoggedRun, Result
@@ -60,7 +60,7 @@ class Score(Struct, kw_only=True):
 
     @property
     def factor_from_logs(self) -> float:
-        applies = self.rcp.verdict == "pass" and tuple(map(int, self.ruleset.split("."))) >= (2, 1)
+        applies = self.rcp.verdict == "pass" and rounds.matching(self.ruleset, self.usage)[0].applies_rcp_factor
         return (self.rcp.factor or 1.0) if applies else 1.0
 
     def scale(self, factor: float, source: str | None) -> None:
@@ -84,7 +84,7 @@ def read_scaling(folder: str) -> float | None:
 
 def score_result(result: Result, rcp: Rcp) -> Score:
     benchmark, runs, is_weak = result.benchmark, result.runs, result.folder.scaling == "weak"
-    required = references.required_runs(result.ruleset.usage, benchmark or "") if result.is_official else None
+    required = upstream.required_runs(result.ruleset.usage, benchmark or "") if result.is_official else None
     each_end = references.dropped_at_each_end(benchmark)
     dropped = {} if is_weak else _olympic_drops(runs, each_end)
     score = Score(

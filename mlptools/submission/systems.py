@@ -1,14 +1,13 @@
 """System description files."""
 
-import ast
-import functools
 import json
 import os
 from typing import Any
 
 from mlptools.check.findings import Finding, Rule
-from mlptools.errors import CheckError, os_reason
-from mlptools.spec.rounds import PACKAGE_FOLDER, Round, release
+from mlptools.errors import os_reason
+from mlptools.spec.rounds import Round
+from mlptools.spec.upstream import system_fields
 from mlptools.text import listing, show
 
 SYSTEM_FILE = Rule(
@@ -67,8 +66,8 @@ def check_system_file(path: str, ruleset: Round) -> list[Finding]:
         system = read_json_object(path)
     except ValueError as error:
         return [SYSTEM_FILE.found(path, f"the system file cannot be used: {error}")]
-    is_checked = ruleset.round >= (1, 0)
-    required, statuses = _official_lists()
+    is_checked = ruleset.checks_system_fields
+    required, statuses = system_fields().required, system_fields().statuses
     findings = []
     if missing := [field for field in (required if is_checked else ["division"]) if field not in system]:
         findings.append(SYSTEM_FILE.found(path, f"the system file has no {listing(missing, 'or', 12)}", key=missing[0]))
@@ -76,22 +75,7 @@ def check_system_file(path: str, ruleset: Round) -> list[Finding]:
         if not isinstance(value := system.get(field, ""), str):
             message = f"{field} is {show(value)}; the official checker needs it as a string, and crashes otherwise"
             findings.append(SYSTEM_FILE.found(path, message, key=field, help="Put the value in quotes."))
-    if ruleset.trains_since(4, 0) and system.get("status", statuses[0]) not in statuses:
+    if ruleset.checks_system_status and system.get("status", statuses[0]) not in statuses:
         message = f"status is {show(system['status'])}, expected {listing([show(each) for each in statuses], 'or')}"
         findings.append(SYSTEM_FILE.found(path, message, key="status"))
     return findings
-
-
-@functools.cache
-def _official_lists() -> tuple[list[str], list[str]]:
-    """They are locals of a function that only logs its findings, so they are read from its source."""
-    with open(os.path.join(PACKAGE_FOLDER, "system_desc_checker", "system_desc_checker.py"), "rb") as file:
-        tree = ast.parse(file.read())
-    lists = {}
-    for node in ast.walk(tree):
-        match node:
-            case ast.Assign([ast.Name("required_fields" | "availability_options" as name)], ast.List() as items):
-                lists[name] = ast.literal_eval(items)
-    if len(lists) < 2:
-        raise CheckError(f"the system checker of mlperf-logging {release()} has a form that mlptools does not know")
-    return lists["required_fields"], lists["availability_options"]

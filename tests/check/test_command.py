@@ -12,7 +12,7 @@ import pytest
 from compliance.make_samples import llama_run, write
 from mlptools.cli import main
 from mlptools.report.catalogue import rules_by_name
-from mlptools.spec import rounds
+from mlptools.spec import rounds, upstream
 from tests.helpers import MLPTOOLS, cli, cli_json, started
 
 
@@ -27,7 +27,7 @@ def test_the_text_for_one_log():
     assert cli("check", "bad.log").stdout.splitlines() == [
         "bad.log:20: error: opt_adamw_beta_2 is 0.999, expected 0.95 [wrong-value]",
         "  help: Change the setting and run again.",
-        f"Rules: training 6.1.0 of mlperf-logging {rounds.release()} (the first round with llama31_8b still open on 2026-08-29)",
+        f"Rules: training 6.1.0 of mlperf-logging {upstream.release()} (the first round with llama31_8b still open on 2026-08-29)",
         "FAIL bad.log: llama31_8b (closed), time to train 60.00 min, best accuracy 3.28 (target 3.3 or less); 1 error",
     ]
 

@@ -18,7 +18,7 @@ from compliance.solve import passing_log
 from mlptools.check.log import LogChecker
 from mlptools.check.official import rulefile
 from mlptools.check.options import CheckOptions
-from mlptools.spec import rounds
+from mlptools.spec import upstream
 from tests.helpers import ROOT, changed, checked, cli, findings, python, succeeded, without
 
 RECENT = [
@@ -91,7 +91,7 @@ def test_a_repeated_nan_is_the_same_value():
 
 
 def test_every_installed_rule_file_loads():
-    paths = list(Path(rounds.RULES_FOLDER).glob("*.0/*.yaml"))
+    paths = list(Path(upstream.RULES_FOLDER).glob("*.0/*.yaml"))
     assert len(paths) > 250
     assert all(rulefile.load(str(path)).keys for path in paths)
 
@@ -148,7 +148,7 @@ def test_a_round_that_would_pass_is_not_sought():
 
 
 def test_a_new_round_arrives_with_the_package(tmp_path):
-    package = Path(shutil.copytree(rounds.PACKAGE_FOLDER, tmp_path / "new/mlperf_logging"))
+    package = Path(shutil.copytree(upstream.PACKAGE_FOLDER, tmp_path / "new/mlperf_logging"))
     folder = Path(
         shutil.copytree(package / "compliance_checker/training_6.1.0", package / "compliance_checker/training_9.0.0")
     )

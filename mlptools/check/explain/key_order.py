@@ -18,8 +18,7 @@ KEY_ORDER = Rule(
 
 
 def reading_of(failure: Failure) -> Reading:
-    ms_per_unit = 1000 if failure.file.name.startswith("training_0.6") else 1
-    names = record_names(failure.record, True, ms_per_unit) if failure.record else {}
+    names = record_names(failure.record, True, failure.ms_per_unit) if failure.record else {}
     return Reading(failure.key or "", failure.state, names)
 
 

@@ -259,7 +259,7 @@ def _about_state(
         case ast.Compare(ast.BinOp() as elapsed, [ast.Lt()], [limit]) if "first_init_start" in ast.unparse(elapsed):
             spans = [reading.evaluate(elapsed), reading.evaluate(limit)]
             if all(map(is_number, spans)):
-                took, most = (duration(span * (1000 if log.ruleset.is_legacy else 1)) for span in spans)
+                took, most = (duration(span * log.ruleset.ms_per_unit) for span in spans)
                 return (SLOW_INIT, f"{failure.key} is {took} after the first init_start, the limit is {most}", None)
     return KEY_ORDER, f"{failure.key} is out of place: the rule needs {reading.formula(clause)}", None
 

@@ -14,7 +14,8 @@ from mlptools.check.official.backlog import Backlog
 from mlptools.check.official.rulefile import RuleFile
 from mlptools.check.official.rulepass import Failure, RulePass
 from mlptools.records.record import Record
-from mlptools.spec.rounds import RULES_FOLDER, Round
+from mlptools.spec.rounds import Round
+from mlptools.spec.upstream import RULES_FOLDER
 
 
 class Outcome(Struct):
@@ -61,7 +62,7 @@ class Engine:
         lacking = [failure for rule_pass in reading for failure in rule_pass.shortfalls()]
         for waiting in passes:
             if waiting not in reading and self._history is not None:
-                trial = RulePass(waiting.file, self._ms_per_unit)
+                trial = RulePass(waiting.file, self._ruleset.ms_per_unit)
                 trial.feed(self._history)
                 lacking += trial.shortfalls()
         return [failure for failure in _after_erasure(passes, lacking).failures if failure.kind == "missing"]
@@ -80,16 +81,12 @@ class Engine:
             failures += rule_pass.failures_so_far() + rule_pass.shortfalls()
         return _after_erasure(passes, failures)
 
-    @property
-    def _ms_per_unit(self) -> int:
-        return 1000 if self._ruleset.is_legacy else 1
-
     def _start(self, path: str, is_own: bool = False) -> RulePass:
         if path not in self._passes:
             file = rulefile.load(path)
             if self._has_own_file and not is_own:
                 file = _for_any_benchmark(file)
-            self._passes[path] = RulePass(file, self._ms_per_unit)
+            self._passes[path] = RulePass(file, self._ruleset.ms_per_unit)
             if not file.needs_whole_log:
                 self._passes[path].feed(self._history or ())
         return self._passes[path]

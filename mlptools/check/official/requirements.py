@@ -59,7 +59,7 @@ def requirements(benchmark: str, division: str, version: str | None, usage: str 
                 wanted.constraints.append(f"{fixed[wanted.key]} (training rules §9.1)")
             keys.pop(wanted.key, None)
             keys[wanted.key] = wanted
-    if "seed" not in keys and ruleset.round >= (1, 0):
+    if "seed" not in keys and ruleset.checks_seeds:
         keys["seed"] = Requirement("seed", "at least once", ["a whole number, different in each run of a result"])
     target, schedule = find_target(outcome.passes), schedule_for(ruleset, benchmark, division)
     return Requirements(

@@ -10,7 +10,7 @@ import yaml
 from msgspec import Struct
 
 from mlptools.errors import CheckError, os_reason
-from mlptools.spec.rounds import RULES_FOLDER
+from mlptools.spec.upstream import RULES_FOLDER
 
 _BLOCK_FIELDS = {
     "BEGIN": {"CODE"},

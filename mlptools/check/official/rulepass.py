@@ -29,6 +29,7 @@ class Failure(Struct, eq=False):
     raised: Exception | None = None
     erasable: bool = True  # a later file that names the key makes the official checker forget it
     crashes: bool = False
+    ms_per_unit: int = 1  # of the times in `state`
 
     @property
     def line(self) -> int | None:
@@ -271,4 +272,5 @@ class RulePass:
             raised=raised and raised.with_traceback(None),
             erasable=record is not None and not crashes,
             crashes=crashes,
+            ms_per_unit=self._ms_per_unit,
         )
