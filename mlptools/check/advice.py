@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Finding, Rule
 from mlptools.records.record import Record, is_plausible
-from mlptools.spec.benchmarks import FIXED_VALUES, TENTH_OF_BASE_RATE, schedule_for
+from mlptools.spec.benchmarks import TENTH_OF_BASE_RATE, benchmark_named
 from mlptools.spec.upstream import rcp_entries
 from mlptools.text import clip, duration, is_finite, is_number, listing, rounded, show
 
@@ -119,7 +119,6 @@ PLACEHOLDER = Rule(
 )
 
 _OTHER_UNITS = {"seconds": 1e3, "microseconds": 1e-3, "nanoseconds": 1e-6}
-_EVALUATED_OFFLINE = ("stable_diffusion", "minigo")
 _SIZES = ("global_batch_size", "gradient_accumulation_steps", "micro_batch_size", "train_samples", "eval_samples")
 _NEVER_NEGATIVE = ("learning_rate", "weight_decay", "warmup_steps", "clip_norm", "epsilon")
 
@@ -158,7 +157,12 @@ def _run_time(log: ExaminedLog) -> Iterator[Finding]:
 
 def _early_stop(log: ExaminedLog) -> Iterator[Finding]:
     clock, reached = log.records.clock(), log.target and log.target.is_real and log.target.reached
-    if not clock or not reached or log.benchmark in _EVALUATED_OFFLINE or clock[1].time_ms < clock[0].time_ms:
+    if (
+        not clock
+        or not reached
+        or benchmark_named(log.benchmark).evaluates_offline
+        or clock[1].time_ms < clock[0].time_ms
+    ):
         return
     stop = clock[1]
     needed = [
@@ -235,7 +239,10 @@ def _is_size(value: object) -> bool:
 
 
 def _eval_schedule(log: ExaminedLog) -> Iterator[Finding]:
-    schedule, batch = (schedule_for(log.ruleset, log.benchmark, log.division), log.records.value("global_batch_size"))
+    schedule, batch = (
+        benchmark_named(log.benchmark).schedule_in(log.ruleset, log.division),
+        log.records.value("global_batch_size"),
+    )
     if schedule is None or not _is_size(batch) or "eval_accuracy" in log.records.thinned:
         return
     if "eval_accuracy" in log.records.last_flaws:
@@ -291,7 +298,7 @@ def _fixed_hyperparameters(log: ExaminedLog) -> Iterator[Finding]:
         return
     base_rate = log.records.value("opt_base_learning_rate")
     tenth = base_rate / 10 if is_number(base_rate) and base_rate > 0 else None
-    for key, fixed in FIXED_VALUES.get(log.benchmark or "", {}).items():
+    for key, fixed in benchmark_named(log.benchmark).fixed_values.items():
         record, expected = log.records.first(key), tenth if fixed == TENTH_OF_BASE_RATE else fixed
         if record is None or not is_number(expected):
             continue

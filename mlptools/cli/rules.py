@@ -8,7 +8,7 @@ from mlptools.cli import PASSED, arguments, write_all
 from mlptools.errors import MlptoolsError
 from mlptools.report import catalogue
 from mlptools.spec import references, rounds, upstream
-from mlptools.spec.benchmarks import schedule_for
+from mlptools.spec.benchmarks import benchmark_named
 from mlptools.text import nearest, rounded
 
 
@@ -48,7 +48,7 @@ def _lines(args: argparse.Namespace) -> Iterator[str]:
 def _limits(wanted: Requirements, batch_size: int) -> Iterator[str]:
     ruleset, benchmark = wanted.ruleset, wanted.benchmark
     yield f"\nAt batch size {batch_size}:"
-    schedule = schedule_for(ruleset, benchmark, wanted.division)
+    schedule = benchmark_named(benchmark).schedule_in(ruleset, wanted.division)
     if schedule and schedule.has_fixed_start:
         yield f"  Evaluate at {schedule.first(batch_size)} samples, then every {schedule.interval(batch_size)}."
     points = references.reference_points(ruleset, benchmark) if wanted.division == "closed" else ()

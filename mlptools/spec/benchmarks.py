@@ -1,4 +1,4 @@
-"""What the closed division's written rules fix and no rule file holds: values (9.1) and schedules (9.4)."""
+"""What the written rules say of each benchmark, and no rule file holds."""
 
 import math
 
@@ -7,13 +7,12 @@ from msgspec import Struct
 from mlptools.spec.rounds import Round
 
 TENTH_OF_BASE_RATE = "a tenth of opt_base_learning_rate"
-FIXED_VALUES: dict[str, dict[str, float | str]] = {
-    "llama2_70b_lora": {"lora_alpha": 32, "opt_gradient_clip_norm": 0.3, "opt_adamw_weight_decay": 1e-4},
-    "llama31_8b": {"opt_end_learning_rate": TENTH_OF_BASE_RATE},
-}
 
 
 class Schedule(Struct, frozen=True):
+    """When the closed division evaluates (training rules §9.4)."""
+
+    since: str  # the first round in which it is known to have held
     samples: int  # between evaluations, before rounding up to whole batches
     skipped: tuple[float, int] | None = None  # (a, b): the first floor(a * batch + b) are left out
     has_fixed_start: bool = True
@@ -34,19 +33,70 @@ class Schedule(Struct, frozen=True):
         return words
 
 
-# With the first round in which each is known to have held.
-_SCHEDULES = {
-    "llama31_8b": ("5.1.0", Schedule(12288)),
-    "gpt_oss_20b": ("6.0.0", Schedule(12288)),
-    "llama31_405b": ("5.1.0", Schedule(18432, (0.0026, 12))),
-    "llama2_70b_lora": ("4.1.0", Schedule(384, (0.125, 2))),
-    "flux1": ("5.1.0", Schedule(262144)),
-    "deepseekv3_671b": ("6.0.0", Schedule(1, has_fixed_start=False)),
+class Benchmark(Struct, frozen=True, kw_only=True):
+    aliases: tuple[str, ...] = ()  # other names of its result folder
+    runs_dropped: int = 1  # at each end of a result; as many logs may fail their check
+    has_rcps: bool = True
+    rcp_allowance: float = 0  # by which its RCP minimum is lowered
+    schedule: Schedule | None = None
+    fixed_values: dict[str, float | str] = {}  # in the closed division (§9.1), which the checker only asks to see
+    evaluates_offline: bool = False  # on checkpoints, after the clock has stopped
+    starts_from_checkpoint: bool = False  # so its counts of progress need not begin at 0
+    may_count_train_samples: bool = False  # as its convergence, under --rcp-bert-train-samples
+
+    def schedule_in(self, ruleset: Round, division: str | None) -> Schedule | None:
+        """Return the evaluation schedule, where one binds this round and division."""
+        is_binding = self.schedule and division == "closed" and ruleset.is_at_least(self.schedule.since)
+        return self.schedule if is_binding else None
+
+
+_PLAIN = Benchmark()
+
+KNOWN = {
+    "bert": Benchmark(starts_from_checkpoint=True, may_count_train_samples=True),
+    "cosmoflow": _PLAIN,
+    "deepcam": _PLAIN,
+    "deepseekv3_671b": Benchmark(schedule=Schedule("6.0.0", 1, has_fixed_start=False), starts_from_checkpoint=True),
+    "dlrm": _PLAIN,
+    "dlrm_dcnv2": _PLAIN,
+    "dlrmv4": _PLAIN,
+    "flux1": Benchmark(schedule=Schedule("5.1.0", 262144)),
+    "gnmt": _PLAIN,
+    "gnn": _PLAIN,
+    "gpt3": Benchmark(starts_from_checkpoint=True),
+    "gpt_oss_20b": Benchmark(schedule=Schedule("6.0.0", 12288)),
+    "llama2_70b_lora": Benchmark(
+        schedule=Schedule("4.1.0", 384, (0.125, 2)),
+        fixed_values={"lora_alpha": 32, "opt_gradient_clip_norm": 0.3, "opt_adamw_weight_decay": 1e-4},
+    ),
+    "llama31_405b": Benchmark(
+        schedule=Schedule("5.1.0", 18432, (0.0026, 12)), rcp_allowance=46080, starts_from_checkpoint=True
+    ),
+    "llama31_8b": Benchmark(
+        schedule=Schedule("5.1.0", 12288), fixed_values={"opt_end_learning_rate": TENTH_OF_BASE_RATE}
+    ),
+    "maskrcnn": Benchmark(aliases=("mask",)),
+    "minigo": Benchmark(has_rcps=False, evaluates_offline=True, starts_from_checkpoint=True),
+    "ncf": _PLAIN,
+    "oc20": _PLAIN,
+    "openfold": Benchmark(starts_from_checkpoint=True),
+    "qwen35_397b_grpo": Benchmark(starts_from_checkpoint=True),
+    "resnet": _PLAIN,
+    "retinanet": _PLAIN,
+    "rgat": _PLAIN,
+    "rnnt": _PLAIN,
+    "ssd": _PLAIN,
+    "stable_diffusion": Benchmark(evaluates_offline=True, starts_from_checkpoint=True),
+    "transformer": _PLAIN,
+    "unet3d": Benchmark(runs_dropped=4),
 }
 
 
-def schedule_for(ruleset: Round, benchmark: str | None, division: str | None) -> Schedule | None:
-    if division != "closed" or benchmark not in _SCHEDULES:
-        return None
-    since, schedule = _SCHEDULES[benchmark]
-    return schedule if ruleset.is_at_least(since) else None
+def benchmark_named(name: str | None) -> Benchmark:
+    """Return what is known of a benchmark. One that is not known is taken to have nothing special about it."""
+    return KNOWN.get(name or "", _PLAIN)
+
+
+def official_name(alias: str) -> str:
+    """Return the name of the benchmark that a result's folder is named for."""
+    return next((name for name, each in KNOWN.items() if alias in each.aliases), alias)

@@ -8,11 +8,11 @@ from typing import Literal
 from msgspec import Struct
 
 from mlptools.spec import upstream
+from mlptools.spec.benchmarks import benchmark_named
 from mlptools.spec.rounds import Round
 
 _CONFIDENCE = 0.95
 _BISECTION_TOLERANCE = 1e-4
-_ALLOWANCE_405B = 46080
 
 Basis = Literal["exact", "interpolated", "smallest"]
 
@@ -41,12 +41,8 @@ class Limit(Struct, frozen=True):
         }[self.basis]
 
 
-def dropped_at_each_end(benchmark: str | None) -> int:
-    return 4 if benchmark == "unet3d" else 1
-
-
 def trimmed_mean(values: Sequence[float], benchmark: str) -> float | None:
-    dropped = dropped_at_each_end(benchmark)
+    dropped = benchmark_named(benchmark).runs_dropped
     kept = sorted(values)[dropped : len(values) - dropped]
     return sum(kept) / len(kept) if kept else None
 
@@ -60,7 +56,7 @@ def reference_points(ruleset: Round, benchmark: str) -> tuple[Point, ...]:
 
 def _point(entry: upstream.RcpEntry, benchmark: str) -> Point:
     values = entry.runs
-    size = len(values) - 2 * dropped_at_each_end(benchmark)
+    size = len(values) - 2 * benchmark_named(benchmark).runs_dropped
     mean = sum(values) / len(values)
     deviation = math.sqrt(sum((value - mean) ** 2 for value in values) / len(values))
     return Point(entry.batch_size, trimmed_mean(values, benchmark) or math.nan, deviation, size)
@@ -93,9 +89,7 @@ def limit_for(ruleset: Round, benchmark: str, batch_size: float, to_envelope: bo
     basis: Basis = "exact" if above.batch_size == batch_size else "interpolated" if below else "smallest"
     sources = (below[-1], above) if basis == "interpolated" else (above,)
     point = _between(below[-1], above, batch_size, 2 * runs) if basis == "interpolated" else above
-    minimum = _minimum(point, runs)
-    if benchmark == "llama31_405b" and ruleset.is_at_least("5.0.0"):
-        minimum -= _ALLOWANCE_405B
+    minimum = _minimum(point, runs) - benchmark_named(benchmark).rcp_allowance
     # The official checker compares with mean / (mean / minimum), which can differ in the last bit.
     minimum = point.mean / (point.mean / minimum)
     return Limit(point.mean, minimum, basis, tuple(source.batch_size for source in sources))

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from mlptools.records.record import Batch
+from mlptools.spec.benchmarks import benchmark_named
 from mlptools.spec.rounds import Round
 from mlptools.spec.upstream import rcp_tables
 from mlptools.text import clip, is_number
@@ -64,7 +65,7 @@ class ConvergenceReader:
             found.batch_size = record["value"]
         if "submission_benchmark" in text:
             found.benchmark = json.loads(text)["value"]
-            self._by_train_samples &= found.benchmark == "bert"
+            self._by_train_samples &= benchmark_named(str(found.benchmark)).may_count_train_samples
 
         if found.benchmark == "stable_diffusion" and is_evaluation:
             record = json.loads(text)

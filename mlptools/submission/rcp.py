@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from mlptools.spec import references, upstream
+from mlptools.spec.benchmarks import benchmark_named
 from mlptools.submission.convergence import Convergence
 from mlptools.submission.runs import Result, commonest
 from mlptools.submission.systems import read_system
@@ -62,7 +63,7 @@ def _why_skipped(result: Result) -> str | None:
         return "RCPs apply from round 1.0 on"
     if not is_closed(result):
         return "the division is not closed"
-    return "minigo has no RCPs" if result.benchmark == "minigo" else None
+    return None if benchmark_named(result.benchmark).has_rcps else f"{result.benchmark} has no RCPs"
 
 
 def _compare(result: Result, runs: dict[str, Convergence]) -> Rcp:
@@ -93,7 +94,7 @@ def _compare(result: Result, runs: dict[str, Convergence]) -> Rcp:
     if not is_number(batch_size) or math.isnan(batch_size) or batch_size == -1:
         return failed(f"the batch size is {show(batch_size)}", crash)
     stragglers = sorted(name for name, run in runs.items() if run.point is None)
-    if len(stragglers) > (allowed := references.dropped_at_each_end(benchmark)):
+    if len(stragglers) > (allowed := benchmark_named(benchmark).runs_dropped):
         return failed(
             f'{listing(stragglers)} did not converge with the status "success"; the limit is {count(allowed, "run")}',
             crash,

@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterator
 
 from mlptools.check.findings import Finding, Rule, has_errors
-from mlptools.spec import references, upstream
+from mlptools.spec import upstream
+from mlptools.spec.benchmarks import benchmark_named
 from mlptools.submission.layout import SCALINGS, other_logs
 from mlptools.submission.power import POWER_FILES, check_power_folder
 from mlptools.submission.rcp import Rcp, is_closed
@@ -71,7 +72,7 @@ def _only_repeats(result: Result, rcp: Rcp, findings: list[Finding]) -> bool:
     """An RCP check that fails for want of runs, or of converged ones, adds nothing to the error about those."""
     errors = {finding.rule for finding in findings if finding.severity == "error"}
     unconverged = [run for run in result.runs if run.convergence is None or run.convergence.point is None]
-    are_failed_runs = len(unconverged) > references.dropped_at_each_end(result.benchmark) and not any(
+    are_failed_runs = len(unconverged) > benchmark_named(result.benchmark).runs_dropped and not any(
         run.result.ok for run in unconverged
     )
     is_explained = RUN_COUNT.name in errors or (FAILED_RUNS.name in errors and are_failed_runs)
@@ -98,7 +99,7 @@ def _run_count(result: Result) -> Iterator[Finding]:
 
 
 def _failed_runs(result: Result) -> Iterator[Finding]:
-    path, tolerated = result.folder.path, references.dropped_at_each_end(result.benchmark)
+    path, tolerated = result.folder.path, benchmark_named(result.benchmark).runs_dropped
     power_faults: dict[str, str] = {}
     if os.path.exists(power := os.path.join(path, "power")):
         power_faults, crash = check_power_folder(power, result.folder.logs)

@@ -21,6 +21,7 @@ from mlptools.errors import CheckError
 from mlptools.records.record import Batch, Record
 from mlptools.runlog.index import CLOCK_KEYS, RecordIndex
 from mlptools.spec import rounds
+from mlptools.spec.benchmarks import official_name
 from mlptools.spec.rounds import Round
 from mlptools.submission.convergence import Convergence, ConvergenceReader
 from mlptools.submission.layout import UNREADABLE_PATH, ResultFolder
@@ -83,7 +84,7 @@ class Result(Struct):
 
     @property
     def benchmark(self) -> str | None:
-        name = {"mask": "maskrcnn"}.get(self.folder.name, self.folder.name)
+        name = official_name(self.folder.name)
         return name if name in self.ruleset.benchmarks else commonest(run.result.benchmark for run in self.runs)
 
     @property

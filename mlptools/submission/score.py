@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from mlptools.spec import references, rounds, upstream
+from mlptools.spec import rounds, upstream
+from mlptools.spec.benchmarks import benchmark_named
 from mlptools.submission.layout import other_logs
 from mlptools.submission.rcp import Rcp
 from mlptools.submission.runs import LoggedRun, Result
@@ -85,7 +86,7 @@ def read_scaling(folder: str) -> float | None:
 def score_result(result: Result, rcp: Rcp) -> Score:
     benchmark, runs, is_weak = result.benchmark, result.runs, result.folder.scaling == "weak"
     required = upstream.required_runs(result.ruleset.usage, benchmark or "") if result.is_official else None
-    each_end = references.dropped_at_each_end(benchmark)
+    each_end = benchmark_named(benchmark).runs_dropped
     dropped = {} if is_weak else _olympic_drops(runs, each_end)
     score = Score(
         path=result.folder.path,

@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 
 from mlptools.check.findings import Finding, has_errors
 from mlptools.spec import references
+from mlptools.spec.benchmarks import benchmark_named
 from mlptools.submission.advice import advise
 from mlptools.submission.convergence import Convergence
 from mlptools.submission.layout import ResultFolder, discover
@@ -39,7 +40,7 @@ class Standing(Struct, kw_only=True):
     @property
     def drops_runs(self) -> bool:
         """Whether there are enough runs to drop the fastest and the slowest, and so to tolerate a failed one."""
-        return len(self.score.runs) > 2 * references.dropped_at_each_end(self.score.benchmark)
+        return len(self.score.runs) > 2 * benchmark_named(self.score.benchmark).runs_dropped
 
 
 def standing_of(folder: str, logs: Sequence[str], planned: int, options: SubmissionOptions) -> Standing | None:

@@ -13,7 +13,7 @@ from mlptools.check.official.target import find_target
 from mlptools.errors import CheckError
 from mlptools.records.record import Record
 from mlptools.spec import rounds
-from mlptools.spec.benchmarks import FIXED_VALUES, schedule_for
+from mlptools.spec.benchmarks import benchmark_named
 from mlptools.spec.rounds import Round
 from mlptools.text import listing, times
 
@@ -48,7 +48,7 @@ def requirements(benchmark: str, division: str, version: str | None, usage: str 
     if any(failure.kind == "no-file" for failure in outcome.failures):
         raise CheckError(f"{ruleset} has no rules for {benchmark} in the {division} division")
 
-    fixed = FIXED_VALUES.get(benchmark, {}) if division == "closed" else {}
+    fixed = benchmark_named(benchmark).fixed_values if division == "closed" else {}
     keys: dict[str, Requirement] = {}  # a later file's rule replaces an earlier one's, as its failures do
     for rule_pass in outcome.passes:
         for rule in rule_pass.file.keys.values():
@@ -61,7 +61,7 @@ def requirements(benchmark: str, division: str, version: str | None, usage: str 
             keys[wanted.key] = wanted
     if "seed" not in keys and ruleset.checks_seeds:
         keys["seed"] = Requirement("seed", "at least once", ["a whole number, different in each run of a result"])
-    target, schedule = find_target(outcome.passes), schedule_for(ruleset, benchmark, division)
+    target, schedule = find_target(outcome.passes), benchmark_named(benchmark).schedule_in(ruleset, division)
     return Requirements(
         ruleset,
         benchmark,
