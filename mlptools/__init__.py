@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from mlptools.logger.run import Run
     from mlptools.records.reader import read_log
     from mlptools.records.record import Record
+    from mlptools.runlog.model import RunLog, read_run
     from mlptools.submission.checking import check_submission
     from mlptools.submission.scoring import score_results
 
@@ -48,6 +49,7 @@ _NAMES_BY_MODULE = {
     "logger.run": "Run",
     "records.reader": "read_log",
     "records.record": "Record",
+    "runlog.model": "RunLog read_run",
     "submission.checking": "check_submission",
     "submission.scoring": "score_results",
 }
@@ -63,6 +65,7 @@ __all__ = [
     "MlptoolsError",
     "Record",
     "Run",
+    "RunLog",
     "barrier",
     "bind_cores_for_best_perf",
     "broadcast_seeds",
@@ -82,6 +85,7 @@ __all__ = [
     "mllogger",
     "multi_proc_run",
     "read_log",
+    "read_run",
     "score_results",
     "seed_everything",
     "seed_worker",

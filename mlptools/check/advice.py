@@ -143,7 +143,7 @@ def _at(rule: Rule, log: ExaminedLog, record: Record, message: str) -> Finding:
 
 
 def _run_time(log: ExaminedLog) -> Iterator[Finding]:
-    clock = log.records.clock()
+    clock = log.run.clock_records
     for record in clock or ():
         for unit, milliseconds in _OTHER_UNITS.items():
             if is_plausible(record.time_ms * milliseconds):
@@ -156,7 +156,7 @@ def _run_time(log: ExaminedLog) -> Iterator[Finding]:
 
 
 def _early_stop(log: ExaminedLog) -> Iterator[Finding]:
-    clock, reached = log.records.clock(), log.target and log.target.is_real and log.target.reached
+    clock, reached = log.run.clock_records, log.target and log.target.is_real and log.target.reached
     if (
         not clock
         or not reached

@@ -9,13 +9,13 @@ from mlptools.check.official.rulepass import Failure
 from mlptools.check.official.target import Target
 from mlptools.records.record import Record
 from mlptools.runlog.index import RecordIndex
+from mlptools.runlog.model import RunLog
 from mlptools.spec.rounds import Round
 
 
 class ExaminedLog(Struct):
-    path: str
+    run: RunLog
     ruleset: Round
-    records: RecordIndex
     outcome: Outcome
     target: Target | None
     unexplained: list[Failure]
@@ -25,12 +25,20 @@ class ExaminedLog(Struct):
     holds_several_runs: bool = False
 
     @property
+    def path(self) -> str:
+        return self.run.path
+
+    @property
+    def records(self) -> RecordIndex:
+        return self.run.records
+
+    @property
     def benchmark(self) -> str | None:
-        return self.records.name("submission_benchmark")
+        return self.run.benchmark
 
     @property
     def division(self) -> str | None:
-        return self.records.name("submission_division")
+        return self.run.division
 
     @property
     def ruled_keys(self) -> set[str]:

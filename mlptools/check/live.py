@@ -13,7 +13,7 @@ from mlptools.check.log import LogChecker, LogResult
 from mlptools.check.options import CheckOptions
 from mlptools.records.follow import Pause, follow_blocks
 from mlptools.records.reader import BLOCK_BYTES
-from mlptools.runlog.index import CLOCK_KEYS, DATA_SET_KEYS, EVALUATION_KEYS, TRAINING_KEYS
+from mlptools.runlog.keys import CLOCK_KEYS, DATA_SET_KEYS, EVALUATION_KEYS, TRAINING_KEYS
 from mlptools.text import clip, listing
 
 NOT_LOGGED_YET = Rule(

@@ -1,6 +1,5 @@
 """Check one log, whole or while it grows."""
 
-import math
 import os
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +19,7 @@ from mlptools.records.reader import StrPath, read_blocks
 from mlptools.records.record import Batch
 from mlptools.records.scanner import Scanner
 from mlptools.runlog.index import RecordIndex
+from mlptools.runlog.model import RunLog
 from mlptools.spec import rounds, upstream
 from mlptools.spec.rounds import Choice, Round
 from mlptools.text import clip
@@ -136,8 +136,7 @@ class LogChecker:
     def result(self, findings: list[Finding], fails: bool) -> LogResult:
         """As of the last `so_far` or `finish`."""
         assert self.examined
-        log, clock, best = self.examined, self.records.clock(), self.examined.best
-        minutes = (clock[1].time_ms - clock[0].time_ms) / 60 / 1000 if clock else math.nan
+        log, best = self.examined, self.examined.best
         config = self._options.config
         return LogResult(
             path=self.path,
@@ -149,7 +148,7 @@ class LogChecker:
             findings=findings,
             ruleset_reason=self._ruleset_reason,
             official=not self._own_rules and (config is None or config.startswith(upstream.RULES_FOLDER)),
-            minutes=minutes if math.isfinite(minutes) else None,
+            minutes=log.run.minutes,
             best_accuracy=log.target.metrics(best) if log.target and best else None,
             target=log.target.words if log.target else None,
         )
@@ -187,9 +186,8 @@ class LogChecker:
     def _findings(self, choice: Choice, outcome: Outcome, is_complete: bool) -> list[Finding]:
         recorded, self._ruleset_reason = self.records, choice.reason
         self.examined = log = ExaminedLog(
-            self.path,
+            RunLog(self.path, recorded),
             choice.ruleset,
-            recorded,
             outcome,
             find_target(outcome.passes),
             list(outcome.failures) if recorded.last else [],

@@ -31,9 +31,10 @@ from mlptools.logger.runfile import take_file
 from mlptools.logger.sigterm import SigtermGuard
 from mlptools.logger.waiting import waiting_in
 from mlptools.records.encode import plain
-from mlptools.records.files import INTERRUPTED_BY, LOG_VARIABLE
+from mlptools.records.files import LOG_VARIABLE
 from mlptools.records.reader import StrPath
 from mlptools.records.record import Record
+from mlptools.runlog.keys import INTERRUPTED_BY
 
 if TYPE_CHECKING:
     from mlptools.logger.rulebook import Rulebook

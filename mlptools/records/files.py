@@ -15,7 +15,6 @@ from mlptools.records.record import TOKEN, Record
 
 LOG_VARIABLE = "COMPLIANCE_FILE"
 SEED_VARIABLE = "MLPTOOLS_SEED"
-INTERRUPTED_BY = "interrupted_by"  # in run_stop's metadata, when the run did not end by its own choice
 JOB_SCRIPT_KEYS = ("cache_clear", "init_start", "submission_")  # prefixes of what is logged ahead of a run
 AFTER_INIT_KEYS = ("init_stop", "run_start", "run_stop")
 

@@ -1,17 +1,12 @@
-"""What explanations and advice need to know about a log, gathered in bounded memory."""
+"""Keep a log's records by key, in bounded memory."""
 
 import math
 from collections import Counter, defaultdict
 from typing import Any
 
 from mlptools.records.record import Batch, Flaw, Record, is_plausible
+from mlptools.runlog.keys import CLOCK_KEYS, EVALUATION_KEYS
 from mlptools.text import is_number
-
-# Keys that mark the course of a run. Every other key is a setting, or a measurement that no rule reads.
-TRAINING_KEYS = ("block_start", "block_stop", "epoch_start", "epoch_stop")
-EVALUATION_KEYS = ("eval_start", "eval_stop", "eval_accuracy")
-DATA_SET_KEYS = ("train_samples", "eval_samples")  # settings that may be known only once the clock runs
-CLOCK_KEYS = ("init_start", "init_stop", "run_start", "run_stop")
 
 _KEPT_AT_EACH_END = 2000
 _MOST_KEYS = 5000
@@ -19,6 +14,8 @@ _MOST_FLAWS = 200
 
 
 class RecordIndex:
+    """The records of a log so far. Of a key with very many, it keeps those at each end and the extremes between."""
+
     def __init__(self) -> None:
         self.by_key: defaultdict[str, list[Record]] = defaultdict(list)
         self.thinned: Counter[str] = Counter()  # records let go from the middle of a key's list
@@ -60,15 +57,6 @@ class RecordIndex:
     def name(self, key: str) -> str | None:
         value = self.value(key)
         return value if isinstance(value, str) else None
-
-    def clock(self) -> tuple[Record, Record] | None:
-        """The run_start and run_stop that the official score uses."""
-        latest = {}
-        for record in self.in_order("run_start", "run_stop"):
-            latest[record.key] = record
-            if len(latest) == 2:
-                return latest["run_start"], latest["run_stop"]
-        return None
 
     def _add_flaw(self, flaw: Flaw) -> None:
         self.has_unreadable |= flaw.fails

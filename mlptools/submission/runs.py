@@ -19,7 +19,8 @@ from mlptools.check.options import CheckOptions
 from mlptools.check.parallel import map_in_order
 from mlptools.errors import CheckError
 from mlptools.records.record import Batch, Record
-from mlptools.runlog.index import CLOCK_KEYS, RecordIndex
+from mlptools.runlog.index import RecordIndex
+from mlptools.runlog.keys import CLOCK_KEYS
 from mlptools.spec import rounds
 from mlptools.spec.benchmarks import official_name
 from mlptools.spec.rounds import Round
@@ -172,7 +173,7 @@ def _read_run(options: SubmissionOptions, task: tuple[str, CheckOptions]) -> Log
     run.seeds, run.seed_fault = _seeds(seeds, recorded)
     run.settings_json = json.dumps(_settings(log), sort_keys=True)
     run.description = {key: recorded.value(key) for key in _DESCRIBING_KEYS if recorded.first(key)}
-    if clock := recorded.clock():
+    if clock := log.run.clock_records:
         run.start_ms, run.stop_ms, run.status = clock[0].time_ms, clock[1].time_ms, clock[1].meta("status")
         run.fingerprint = _fingerprint(recorded, run.start_ms)
         if result.ok and has_power_folder(path):

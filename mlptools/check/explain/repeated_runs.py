@@ -10,7 +10,7 @@ from mlptools.check.findings import Finding, Rule, Severity
 from mlptools.check.official.rule_phrases import state_read, writers
 from mlptools.check.official.rulepass import Failure
 from mlptools.records.record import Record
-from mlptools.runlog.index import CLOCK_KEYS, EVALUATION_KEYS, TRAINING_KEYS
+from mlptools.runlog.keys import CLOCK_KEYS, COURSE_KEYS
 from mlptools.text import listing, times
 
 SECOND_RUN = Rule(
@@ -27,7 +27,6 @@ EVERY_RANK_LOGS = Rule(
     fix="Log in one place and on rank 0 only, as ssd_print does. Call mllog.config(filename=...) only once.",
 )
 
-_COURSE_KEYS = (*CLOCK_KEYS, *TRAINING_KEYS, *EVALUATION_KEYS)
 _RESTART_GAP_MS = 60_000
 _PROCESS_START_MS = 10_000
 
@@ -54,7 +53,7 @@ def _restart_after_init(log: ExaminedLog) -> int | None:
     recorded = log.records
     if len(recorded.all("init_start")) < 2 and len(recorded.all("run_start")) < 2:
         return None
-    course = recorded.in_order(*_COURSE_KEYS)
+    course = recorded.in_order(*COURSE_KEYS)
     clock = [record for record in course if record.key in CLOCK_KEYS]
     first_end = next((record for record in course if record.key != "init_start"), None)
     if first_end is None:

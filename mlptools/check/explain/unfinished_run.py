@@ -6,9 +6,8 @@ from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.explain.missing_keys import lookalikes
 from mlptools.check.findings import Finding, Rule
 from mlptools.check.official.rulepass import Failure
-from mlptools.records.files import INTERRUPTED_BY
 from mlptools.records.record import Record
-from mlptools.runlog.index import DATA_SET_KEYS, EVALUATION_KEYS, TRAINING_KEYS
+from mlptools.runlog.keys import DATA_SET_KEYS, EVALUATION_KEYS, INTERRUPTED_BY, TRAINING_KEYS
 from mlptools.text import clip, listing, rounded
 
 UNFINISHED_RUN = Rule(

@@ -16,7 +16,7 @@ from mlptools.check.official.rule_phrases import UNKNOWN, Reading, field_of, fir
 from mlptools.check.official.rulepass import Failure
 from mlptools.check.official.target import target_of
 from mlptools.records.record import Record
-from mlptools.runlog.index import CLOCK_KEYS
+from mlptools.runlog.keys import CLOCK_KEYS
 from mlptools.spec import rounds
 from mlptools.text import clip, duration, is_finite, is_number, likewise, listing, nearest, rounded, show
 

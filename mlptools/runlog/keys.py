@@ -1,0 +1,11 @@
+"""The keys and metadata fields that mark the course of a run."""
+
+TRAINING_KEYS = ("block_start", "block_stop", "epoch_start", "epoch_stop")
+EVALUATION_KEYS = ("eval_start", "eval_stop", "eval_accuracy")
+DATA_SET_KEYS = ("train_samples", "eval_samples")  # settings that may be known only once the clock runs
+CLOCK_KEYS = ("init_start", "init_stop", "run_start", "run_stop")
+COURSE_KEYS = (*CLOCK_KEYS, *TRAINING_KEYS, *EVALUATION_KEYS)
+ACCURACY_KEYS = ("eval_accuracy", "eval_error")  # CosmoFlow and OpenCatalyst log an error
+
+INTERRUPTED_BY = "interrupted_by"  # in run_stop's metadata, when the run did not end by its own choice
+PROGRESS_UNITS = {"samples_count": "samples", "epoch_num": "epochs", "step_num": "steps"}  # in order of preference
