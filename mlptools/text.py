@@ -38,6 +38,11 @@ def is_number(value: Any) -> TypeGuard[float]:
     return isinstance(value, float) or (type(value) is int and abs(value) < 1e300)
 
 
+def is_size(value: Any) -> bool:
+    """Return whether a value is a positive whole number, as an int or as a float."""
+    return is_number(value) and value > 0 and float(value).is_integer()
+
+
 def is_finite(value: Any) -> bool:
     """False for NaN and the infinities, also as one of a value's several metrics."""
     parts = value.values() if isinstance(value, dict) else (value,)

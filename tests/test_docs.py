@@ -67,6 +67,6 @@ def test_the_catalogue_is_current_and_complete():
     defined = [
         name
         for path in ROOT.glob("mlptools/**/*.py")
-        for name in re.findall(r'= Rule\(\s*"(.*?)"', path.read_text("utf-8"))
+        for name in re.findall(r'(?:= Rule|@advice)\(\s*"(.*?)"', path.read_text("utf-8"))
     ]
     assert sorted(defined) == sorted(rules_by_name())

@@ -6,23 +6,14 @@ from typing import Any
 
 from msgspec import Struct
 
+from mlptools.check.advice.settings_to_come import settings_to_come
 from mlptools.check.explain.damaged_records import wide_encoding
-from mlptools.check.explain.missing_keys import lookalikes, stop_by_another_name
-from mlptools.check.findings import Finding, Rule
+from mlptools.check.explain.missing_keys import stop_by_another_name
+from mlptools.check.findings import Finding
 from mlptools.check.log import LogChecker, LogResult
 from mlptools.check.options import CheckOptions
 from mlptools.records.follow import Pause, follow_blocks
 from mlptools.records.reader import BLOCK_BYTES
-from mlptools.runlog.keys import CLOCK_KEYS, DATA_SET_KEYS, EVALUATION_KEYS, TRAINING_KEYS
-from mlptools.text import clip, listing
-
-NOT_LOGGED_YET = Rule(
-    "not-logged-yet",
-    "warning",
-    why="The clock is starting and required settings are not in the log. It is a note for the data set's "
-    "sizes, which may be known only once the data is touched, and under --follow.",
-    fix="Log them before run_stop, or the run fails.",
-)
 
 _LINGER_SECONDS = 1.0  # for the records that close a run right after run_stop
 
@@ -117,21 +108,8 @@ def _has_caught_up(event: bytes | Pause) -> bool:
 
 
 def _settings_to_come(checker: LogChecker, is_advisory: bool) -> list[Finding]:
-    course = {*CLOCK_KEYS, *TRAINING_KEYS, *EVALUATION_KEYS} - {"init_start"}
-    reported = {key for key, flaw in checker.records.last_flaws.items() if flaw.fails}
-    absent = [failure for failure in checker.still_missing() if failure.key not in course | reported]
-    keys = [each.key for each in absent if each.key and not each.file.keys[each.key].target]
-    log = checker.examined
-    assert log
-    if log.ruleset.checks_seeds and log.division == "closed" and not checker.records.first("seed"):
-        keys.append("seed")
-    if not keys:
-        return []
-    alike = lookalikes(log, keys)
-    names = [f"{key} (logged as {clip(alike[key].key)}?)" if key in alike else key for key in keys]
-    can_wait = is_advisory or set(keys) <= set(DATA_SET_KEYS)
-    message = f"required settings are still missing: {listing(names, most=99)}"
-    return [NOT_LOGGED_YET.found(checker.path, message, severity="note" if can_wait else "warning")]
+    assert checker.examined
+    return settings_to_come(checker.examined, checker.still_missing(), is_advisory)
 
 
 def _progress(checker: LogChecker) -> Progress | None:

@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from mlptools.check.advice import advise
+from mlptools.check.advice.erased_failures import erased_failure
 from mlptools.check.examined_log import ExaminedLog
-from mlptools.check.findings import Finding, Verdict, by_severity
+from mlptools.check.findings import Finding, Verdict, advise, by_severity
 from mlptools.check.official.backlog import Backlog
 from mlptools.check.official.engine import Engine, Outcome
 from mlptools.check.official.rulepass import Failure
@@ -207,6 +207,18 @@ class LogChecker:
             from mlptools.check.explain.causes import diagnose
 
             findings = diagnose(log)
-        explained = {(finding.key, finding.line) for finding in findings if finding.severity == "error"}
-        advice = [finding for finding in advise(log) if (finding.key, finding.line) not in explained]
-        return by_severity(findings + sorted(advice, key=lambda finding: finding.line or 0))
+        return by_severity(findings + _advice(log, findings))
+
+
+def _advice(log: ExaminedLog, causes: list[Finding]) -> list[Finding]:
+    """Return the advice by line. A key with a failure draws none, and a file of several runs none at all."""
+    if log.holds_several_runs:
+        return []
+    explained = {(cause.key, cause.line) for cause in causes if cause.severity == "error"}
+    found = [
+        each
+        for each in advise("mlptools.check.advice", log, log.path)
+        if (each.key, each.line) not in explained and not (each.key and log.has_failed(each.key))
+    ]
+    erased = {each.key: each for each in found if each.rule == erased_failure.name and each.severity == "warning"}
+    return sorted((each for each in found if erased.get(each.key, each) is each), key=lambda each: each.line or 0)

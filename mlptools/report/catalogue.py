@@ -4,20 +4,13 @@ import importlib
 import textwrap
 from collections.abc import Iterator
 
-from mlptools.check.findings import Rule
+from mlptools.check.findings import Rule, rules_in
 from mlptools.check.official.requirements import Requirements
 from mlptools.spec import rounds, upstream
 
 _MODULES_BY_HEADING = {
-    "The official verdict on a log": (
-        "check.explain.repeated_runs",
-        "check.explain.unfinished_run",
-        "check.explain.damaged_records",
-        "check.explain.key_order",
-        "check.explain.missing_keys",
-        "check.explain.wrong_values",
-    ),
-    "Advice on a log": ("check.advice", "check.live"),
+    "The official verdict on a log": ("check.explain",),
+    "Advice on a log": ("check.advice",),
     "The official verdict on a submission": (
         "submission.result",
         "submission.systems",
@@ -33,7 +26,9 @@ def catalogue() -> dict[str, list[Rule]]:
     seen, by_heading = set(), dict[str, list[Rule]]()
     for heading, modules in _MODULES_BY_HEADING.items():
         for module in modules:
-            for rule in vars(importlib.import_module(f"mlptools.{module}")).values():
+            name = f"mlptools.{module}"
+            found = rules_in(name) if module.startswith("check") else vars(importlib.import_module(name)).values()
+            for rule in found:
                 if isinstance(rule, Rule) and rule not in seen:
                     seen.add(rule)
                     by_heading.setdefault(heading, []).append(rule)

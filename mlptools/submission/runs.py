@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from mlptools.check.advice import NO_REFERENCE
+from mlptools.check.advice.settings import no_reference
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Finding
 from mlptools.check.log import LogChecker, LogResult
@@ -165,7 +165,7 @@ def _read_run(options: SubmissionOptions, task: tuple[str, CheckOptions]) -> Log
         return LoggedRun(LogResult(path=path, verdict="fail", findings=[finding]), crashes=True)
 
     # The result's own RCP check says that, once for all its runs.
-    result.findings = [finding for finding in result.findings if finding.rule != NO_REFERENCE.name]
+    result.findings = [finding for finding in result.findings if finding.rule != no_reference.name]
     log, recorded = checker.examined, checker.records
     assert log
     run = LoggedRun(result, checker.crashes_official_checker, recorded.date_ms)

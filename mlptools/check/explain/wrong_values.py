@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from mlptools.check.advice import NOT_FINITE
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.explain.key_order import KEY_ORDER, broken_clause, depends_on, reading_of
 from mlptools.check.findings import Finding, Rule
@@ -63,6 +62,7 @@ TARGET_MISSED = Rule(
     why="No evaluation reached the benchmark's quality target.",
     fix="Train until the target is reached. A result may hold one such run (four for unet3d).",
 )
+_LOOK_FOR_DIVERGENCE = "Look for divergence, or for an empty evaluation set."
 _ONLY_A_RANGE = (
     "This rule file bounds the metric's range and sets no target. If the metric is a loss that cannot lie in "
     "that range, the rule is at fault: ask the working group."
@@ -134,7 +134,7 @@ def missed_targets(log: ExaminedLog) -> Iterator[Finding]:
             continue  # no value could be compared, which is the finding
         if diverged and diverged is records[0]:
             message = f"{target.key} is {show(diverged.value)} from the first evaluation on, target {target.words}"
-            yield TARGET_MISSED.found(log.path, message, line=diverged.line, key=target.key, help=NOT_FINITE.fix)
+            yield TARGET_MISSED.found(log.path, message, line=diverged.line, key=target.key, help=_LOOK_FOR_DIVERGENCE)
             continue
         best = best or (target.derived or records)[-1]
         found, help = target.metrics(best), None if target.is_real or not target.bounds else _ONLY_A_RANGE

@@ -1,0 +1,113 @@
+"""Advice on logged values."""
+
+import math
+from collections.abc import Iterator
+
+from mlptools.check.examined_log import ExaminedLog
+from mlptools.check.findings import Remark, advice, at
+from mlptools.records.record import Record
+from mlptools.spec.benchmarks import TENTH_OF_BASE_RATE, benchmark_named
+from mlptools.spec.upstream import rcp_entries
+from mlptools.text import clip, is_finite, is_number, is_size, listing, rounded, show
+
+_SIZES = ("global_batch_size", "gradient_accumulation_steps", "micro_batch_size", "train_samples", "eval_samples")
+_NEVER_NEGATIVE = ("learning_rate", "weight_decay", "warmup_steps", "clip_norm", "epsilon")
+
+
+@advice(
+    "not-finite",
+    "warning",
+    why="An accuracy or a setting is NaN or infinite, which the official checker lets through.",
+    fix="Look for divergence, or for an empty evaluation set.",
+)
+def not_finite(log: ExaminedLog) -> Iterator[Remark]:
+    """Find each key's first NaN or infinity. Infinity is how the rules spell "no clipping"."""
+    for key, records in _values_that_count(log):
+        odd = (each for each in records if not is_finite(each.value) and not (each.value == math.inf and "clip" in key))
+        if record := next(odd, None):
+            yield at(record, f"{clip(key)} is {show(record.value)}")
+
+
+@advice(
+    "impossible-value",
+    "warning",
+    why="A size is not a positive whole number, or a rate is negative. Some rules only ask that the key is there.",
+    fix="Log the value that the run used.",
+)
+def impossible_value(log: ExaminedLog) -> Iterator[Remark]:
+    """Find each key's first size that is not a positive whole number, or rate that is negative."""
+    for key, records in _values_that_count(log):
+        if key in _SIZES:
+            odd, expected = (each for each in records if not is_size(each.value)), "a positive whole number"
+        elif key == "eval_accuracy" or key.endswith(_NEVER_NEGATIVE):
+            odd, expected = (each for each in records if is_number(each.value) and each.value < 0), "0 or more"
+        else:
+            continue
+        if record := next((each for each in odd if is_finite(each.value)), None):
+            yield at(record, f"{clip(key)} is {show(record.value)}, expected {expected}")
+
+
+def _values_that_count(log: ExaminedLog) -> Iterator[tuple[str, list[Record]]]:
+    ruled = log.ruled_keys
+    for key, records in log.records.by_key.items():
+        if (key in ruled or key in _SIZES or key.startswith("opt_")) and not key.endswith(("_start", "_stop")):
+            yield key, records
+
+
+@advice(
+    "fixed-hyperparameter",
+    "warning",
+    why="The closed division fixes some values that the official checker only asks to see.",
+    fix="Use the reference's value, unless the committee has waived it.",
+    section="§9.1",
+)
+def fixed_hyperparameter(log: ExaminedLog) -> Iterator[Remark]:
+    """Find a value other than the one that the closed division fixes."""
+    if log.division != "closed" or log.is_own_benchmark:
+        return
+    base_rate = log.records.value("opt_base_learning_rate")
+    tenth = base_rate / 10 if is_number(base_rate) and base_rate > 0 else None
+    for key, fixed in benchmark_named(log.benchmark).fixed_values.items():
+        record, expected = log.records.first(key), tenth if fixed == TENTH_OF_BASE_RATE else fixed
+        if record is None or not is_number(expected):
+            continue
+        if not (is_number(record.value) and math.isclose(record.value, expected, rel_tol=1e-4)):
+            why = f", {fixed}" if isinstance(fixed, str) else ""
+            yield at(record, f"{key} is {show(record.value)}, expected {rounded(expected)}{why}")
+
+
+@advice(
+    "no-reference",
+    "warning",
+    why="The log passes, but a closed result fails the RCP check if its batch size is above every reference's.",
+    fix="Use a smaller batch, or ask the working group for references at this size.",
+    section="§13",
+)
+def no_reference(log: ExaminedLog) -> Iterator[Remark]:
+    """Find a batch size above that of every reference convergence point."""
+    if log.is_own_benchmark:
+        return
+    record = log.records.first("global_batch_size")
+    if log.division != "closed" or log.benchmark not in log.ruleset.benchmarks or record is None:
+        return
+    largest = max(
+        (entry.batch_size for entry in rcp_entries(log.ruleset.usage, log.ruleset.version, log.benchmark)),
+        default=math.inf,
+    )
+    if is_number(record.value) and record.value > largest:
+        message = f"global_batch_size is {show(record.value)}, but the largest reference is for {largest}"
+        yield at(record, message)
+
+
+@advice(
+    "placeholder",
+    "note",
+    why="The reference code's placeholder is logged as the organisation or platform. Many accepted logs do this.",
+    fix="Log your own names.",
+)
+def placeholder(log: ExaminedLog) -> Iterator[Remark]:
+    """Find the reference code's placeholders for the organisation and the platform."""
+    records = [log.records.first(key) for key in ("submission_org", "submission_platform")]
+    if found := [record for record in records if record and "placeholder" in str(record.value).lower()]:
+        message = listing([f"{record.key} is {show(record.value)}" for record in found])
+        yield at(found[0], f"{message}: a placeholder")
