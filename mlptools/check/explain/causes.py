@@ -5,9 +5,11 @@ from mlptools.check.explain import (
     damaged_records,
     key_order,
     merged_evaluations,
+    missed_target,
     missing_keys,
     repeated_runs,
     unfinished_run,
+    unknown_names,
     wrong_values,
 )
 from mlptools.check.findings import Finding, has_errors
@@ -21,14 +23,14 @@ def diagnose(log: ExaminedLog) -> list[Finding]:
     ending = list(unfinished_run.unfinished_run(log))
     leading += ending
     leading += damaged_records.lost_records(log, explained_line=ending[0].line if ending else None)
-    leading += wrong_values.wrong_names(log)
+    leading += unknown_names.wrong_names(log)
 
     rest = list(key_order.wrong_order(log))
     rest += wrong_values.unusable_inputs(log)
     rest += merged_evaluations.merged_records(log)
     rest += missing_keys.missing_keys(log)
     rest += missing_keys.wrong_counts(log)
-    rest += wrong_values.missed_targets(log)
+    rest += missed_target.missed_targets(log)
     rest += wrong_values.failed_snippets(log)
     findings = leading + sorted(rest, key=lambda finding: finding.line or float("inf"))
 

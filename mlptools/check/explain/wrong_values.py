@@ -1,7 +1,6 @@
 """Explain a failed snippet: what was found, and what the rule expected."""
 
 import ast
-import itertools
 import math
 import struct
 from collections import Counter
@@ -11,13 +10,10 @@ from typing import Any
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.explain.key_order import KEY_ORDER, broken_clause, depends_on, reading_of
 from mlptools.check.findings import Finding, Rule
-from mlptools.check.official.rule_phrases import UNKNOWN, Reading, field_of, first_field, parse, state_read
+from mlptools.check.official.rule_phrases import UNKNOWN, Reading, field_of, first_field, state_read
 from mlptools.check.official.rulepass import Failure
-from mlptools.check.official.target import target_of
-from mlptools.records.record import Record
 from mlptools.runlog.keys import CLOCK_KEYS
-from mlptools.spec import rounds
-from mlptools.text import clip, duration, is_finite, is_number, likewise, listing, nearest, rounded, show
+from mlptools.text import clip, duration, is_number, likewise, listing, nearest, show
 
 WRONG_VALUE = Rule(
     "wrong-value",
@@ -38,68 +34,12 @@ MISSING_FIELD = Rule(
     why="A record lacks a field that the rules read, most often samples_count or epoch_num in its metadata.",
     fix="Add the field to every such record.",
 )
-UNKNOWN_BENCHMARK = Rule(
-    "unknown-benchmark",
-    "error",
-    why="The round has no such benchmark, so its hyperparameters and target could not be checked.",
-    fix="Correct the name, or choose the round with --ruleset. For a benchmark of your own, pass --rules FILE.",
-)
-UNKNOWN_DIVISION = Rule(
-    "unknown-division",
-    "error",
-    why="The division selects the rules, and is closed or open, in lower case.",
-    fix="Correct it and check again: the division's and the benchmark's rules could not be checked.",
-)
 SLOW_INIT = Rule(
     "slow-init",
     "error",
     why="The time from the first init_start to init_stop is limited.",
     fix="Shorten initialisation, and check that no earlier attempt left an init_start in the file.",
 )
-TARGET_MISSED = Rule(
-    "target-missed",
-    "error",
-    why="No evaluation reached the benchmark's quality target.",
-    fix="Train until the target is reached. A result may hold one such run (four for unet3d).",
-)
-_LOOK_FOR_DIVERGENCE = "Look for divergence, or for an empty evaluation set."
-_ONLY_A_RANGE = (
-    "This rule file bounds the metric's range and sets no target. If the metric is a loss that cannot lie in "
-    "that range, the rule is at fault: ask the working group."
-)
-
-
-def wrong_names(log: ExaminedLog) -> Iterator[Finding]:
-    for key, explain in (("submission_division", _division), ("submission_benchmark", _benchmark)):
-        failures = [each for each in log.unexplained if each.key == key and each.kind in ("snippet", "no-file")]
-        if failures and failures[0].record and not (log.is_own_benchmark and explain is _benchmark):
-            log.claim(failures.__contains__)
-            rule, message = explain(log, failures[0].record.value)
-            yield rule.found(log.path, message, line=failures[0].line, key=key)
-
-
-def _division(log: ExaminedLog, value: Any) -> tuple[Rule, str]:
-    meant = nearest(value, ("closed", "open")) if isinstance(value, str) else None
-    if meant and meant != value:
-        return UNKNOWN_DIVISION, f"submission_division is {show(value)}; the division must be spelt {meant}"
-    return UNKNOWN_DIVISION, f"unknown division {show(value)}, expected closed or open"
-
-
-def _benchmark(log: ExaminedLog, value: Any) -> tuple[Rule, str]:
-    name = value if isinstance(value, str) else show(value)
-    having = rounds.rounds_with(name)
-    if log.ruleset in having:
-        return (UNKNOWN_BENCHMARK, f"the {log.division} division's rules of {log.ruleset} do not cover {name}")
-    if having:
-        versions = listing([ruleset.version for ruleset in having], most=20)
-        return (
-            UNKNOWN_BENCHMARK,
-            f"{name} is not a benchmark of {log.ruleset}; it is in {having[0].usage} {versions}",
-        )
-    everywhere = [benchmark for ruleset in rounds.installed() for benchmark in ruleset.benchmarks]
-    meant = nearest(name, log.ruleset.benchmarks) or nearest(name, everywhere)
-    hint = f"the nearest is {meant}" if meant else f"{log.ruleset} has {listing(log.ruleset.benchmarks, most=20)}"
-    return UNKNOWN_BENCHMARK, f"unknown benchmark {show(value)}; {hint}"
 
 
 def unusable_inputs(log: ExaminedLog) -> Iterator[Finding]:
@@ -121,47 +61,6 @@ def _number_help(found: Any) -> str | None:
     if isinstance(found, str):
         return "It is logged as text; log the number itself."
     return None if is_number(found) else "Log a number."
-
-
-def missed_targets(log: ExaminedLog) -> Iterator[Finding]:
-    for failure in log.claim(lambda failure: failure.kind == "target"):
-        assert failure.key and failure.snippet
-        rule_pass = next(each for each in log.outcome.passes if each.file is failure.file)
-        target = target_of(rule_pass, failure.key, failure.snippet)
-        records = log.records.all(target.key)
-        best, diverged = target.best(records), _divergence(records)
-        if best is None and any(other.snippet is failure.snippet for other in log.unexplained):
-            continue  # no value could be compared, which is the finding
-        if diverged and diverged is records[0]:
-            message = f"{target.key} is {show(diverged.value)} from the first evaluation on, target {target.words}"
-            yield TARGET_MISSED.found(log.path, message, line=diverged.line, key=target.key, help=_LOOK_FOR_DIVERGENCE)
-            continue
-        best = best or (target.derived or records)[-1]
-        found, help = target.metrics(best), None if target.is_real or not target.bounds else _ONLY_A_RANGE
-        looks_reached = any(rounded(found) == rounded(bound.limit) for bound in target.bounds)
-        message = f"best {target.key} {show(found) if looks_reached else rounded(found)}, target {target.words}"
-        gaps = [
-            (bound, bound.shortfall(metric))
-            for bound in target.bounds
-            if (metric := bound.metric(best.value)) is not None
-        ]
-        if missed := [f"{gap:.3g} in {bound.part}" if bound.part else f"{gap:.3g}" for bound, gap in gaps if gap > 0]:
-            message += f": missed by {listing(missed)}"
-        elif gaps:
-            help = "If it is a percentage, log the fraction."
-            reading = reading_of(Failure("snippet", failure.file, failure.key, best, state=failure.state))
-            message += (
-                f", but the rule also wants {reading.expectation(reading.broken_clause(parse(failure.snippet.source)))}"
-            )
-        if diverged:
-            message += f"; it is {show(diverged.value)} from line {diverged.line} on"
-        yield TARGET_MISSED.found(log.path, message, line=best.line, key=target.key, help=help)
-
-
-def _divergence(records: list[Record]) -> Record | None:
-    """The evaluation from which on none is finite."""
-    last_ones = itertools.takewhile(lambda each: not is_finite(each.value), reversed(records))
-    return min(last_ones, key=lambda record: record.line, default=None)
 
 
 def failed_snippets(log: ExaminedLog) -> Iterator[Finding]:
