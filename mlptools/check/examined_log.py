@@ -1,9 +1,8 @@
 """One log under examination: its records, its failures, and which of those are explained already."""
 
-from collections.abc import Callable
-
 from msgspec import Struct
 
+from mlptools.check.claims import Symptoms
 from mlptools.check.official.engine import Outcome
 from mlptools.check.official.rulepass import Failure
 from mlptools.check.official.target import Target
@@ -18,7 +17,7 @@ class ExaminedLog(Struct):
     ruleset: Round
     outcome: Outcome
     target: Target | None
-    unexplained: list[Failure]
+    unexplained: Symptoms[Failure]
     is_own_benchmark: bool
     is_complete: bool  # false while the log is still being written
     werror: bool
@@ -55,12 +54,6 @@ class ExaminedLog(Struct):
     def fails(self, failure: Failure) -> bool:
         """An identical repeat is only a warning to the official checker."""
         return failure.kind != "repeated" or self.werror
-
-    def claim(self, is_symptom: Callable[[Failure], bool]) -> list[Failure]:
-        """Take the failures that one cause explains, so that nothing else reports them."""
-        claimed = [failure for failure in self.unexplained if is_symptom(failure)]
-        self.unexplained = [failure for failure in self.unexplained if failure not in claimed]
-        return claimed
 
     def has_failed(self, key: str) -> bool:
         return any(failure.logged_key == key and failure.kind != "repeated" for failure in self.outcome.failures)

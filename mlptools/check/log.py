@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from mlptools.check.advice.erased_failures import erased_failure
+from mlptools.check.claims import Symptoms
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Finding, Verdict, advise, by_severity
 from mlptools.check.official.backlog import Backlog
@@ -190,7 +191,7 @@ class LogChecker:
             choice.ruleset,
             outcome,
             find_target(outcome.passes),
-            list(outcome.failures) if recorded.last else [],
+            Symptoms(outcome.failures if recorded.last else []),
             is_own_benchmark=self._own_rules is not None,
             is_complete=is_complete,
             werror=self._options.werror,

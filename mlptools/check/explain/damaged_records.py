@@ -116,4 +116,4 @@ def _claim_loss(log: ExaminedLog, flaw: Flaw) -> bool:
             return is_half_merged or (key in depends_on(failure) and (failure.record is None or not kept))
         return failure.kind == "target" and failure.logged_key == key and was_the_last
 
-    return bool(log.claim(is_symptom))
+    return bool(log.unexplained.claim(is_symptom))

@@ -61,12 +61,12 @@ def drop_knock_ons(log: ExaminedLog) -> None:
         for failure in failures
         if failure.key and failure.kind in ("snippet", "differing") and (failure.raised or not depends_on(failure))
     }
-    log.claim(lambda failure: not roots.isdisjoint(depends_on(failure)))
+    log.unexplained.claim(lambda failure: not roots.isdisjoint(depends_on(failure)))
 
 
 def wrong_order(log: ExaminedLog) -> Iterator[Finding]:
     by_first_key: dict[str, dict[str, Failure]] = {}
-    for failure in log.claim(lambda failure: misordered(failure) is not None):
+    for failure in log.unexplained.claim(lambda failure: misordered(failure) is not None):
         first, second = misordered(failure) or ("", "")
         by_first_key.setdefault(first, {}).setdefault(second, failure)
     for first, seconds in by_first_key.items():

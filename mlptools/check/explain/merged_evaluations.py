@@ -18,15 +18,16 @@ def merged_records(log: ExaminedLog) -> Iterator[Finding]:
         return
     key = merging[0].logged_key or ""
     logged = log.records.first(key)
-    if log.claim(lambda failure: failure in merging and failure.kind == "missing") and logged:
+    if log.unexplained.claim(lambda failure: failure in merging and failure.kind == "missing") and logged:
         yield MISSING_FIELD.found(log.path, f"{key} has no metric in its metadata", line=logged.line, key=key)
-    for failure in log.claim(lambda failure: failure in merging and failure.kind == "too-few"):
+    for failure in log.unexplained.claim(lambda failure: failure in merging and failure.kind == "too-few"):
         message = f"{key} is logged for {count(failure.count, 'checkpoint')}"
         expected = f"expected {failure.file.keys[failure.key or ''].fewest} or more"
         yield MISSING_KEY.found(log.path, f"{message}, {expected}", line=failure.line, key=key)
     for failure in merging:
         if metrics := _lacking_metrics(failure):
-            log.claim(lambda other: other in merging and other.kind == "snippet" and other.line == failure.line)  # noqa: B023
+            same = [each for each in merging if each.kind == "snippet" and each.line == failure.line]
+            log.unexplained.claim(same.__contains__)
             message = f"this checkpoint has no {key} with the metric {listing(metrics)}"
             others = likewise(failure.count - 1, "later checkpoint")
             yield MISSING_FIELD.found(log.path, message + others, line=failure.line, key=key, help="Log each metric.")

@@ -26,7 +26,7 @@ _ONLY_A_RANGE = (
 
 
 def missed_targets(log: ExaminedLog) -> Iterator[Finding]:
-    for failure in log.claim(lambda failure: failure.kind == "target"):
+    for failure in log.unexplained.claim(lambda failure: failure.kind == "target"):
         assert failure.key and failure.snippet
         rule_pass = next(each for each in log.outcome.passes if each.file is failure.file)
         target = target_of(rule_pass, failure.key, failure.snippet)

@@ -59,7 +59,7 @@ def stop_by_another_name(log: ExaminedLog) -> Record | None:
 
 
 def missing_keys(log: ExaminedLog) -> Iterator[Finding]:
-    failures = log.claim(lambda failure: failure.kind == "missing")
+    failures = log.unexplained.claim(lambda failure: failure.kind == "missing")
     alike = lookalikes(log) if failures else {}
     reported: set[str] = set()
     for failure in failures:
@@ -85,7 +85,7 @@ def _how_to_log(failure: Failure) -> str:
 
 
 def wrong_counts(log: ExaminedLog) -> Iterator[Finding]:
-    for failure in log.claim(lambda failure: failure.kind in ("too-few", "differing")):
+    for failure in log.unexplained.claim(lambda failure: failure.kind in ("too-few", "differing")):
         assert failure.key and failure.record
         key, first = failure.key, log.records.first(failure.key) or failure.record
         if failure.kind == "too-few":
@@ -94,7 +94,7 @@ def wrong_counts(log: ExaminedLog) -> Iterator[Finding]:
         else:
             message = f"{key} is {show(failure.record.value)} here but {show(first.value)} on line {first.line}"
             yield CONFLICTING_VALUES.found(log.path, message, line=failure.line, key=key)
-    for failure in log.claim(lambda failure: failure.kind == "repeated"):
+    for failure in log.unexplained.claim(lambda failure: failure.kind == "repeated"):
         message = f"{failure.key} is logged {times(failure.count)}, expected once"
         severity = "error" if log.werror else REPEATED_KEY.severity
         yield REPEATED_KEY.found(log.path, message, line=failure.line, key=failure.key, severity=severity)

@@ -42,7 +42,7 @@ def second_run(log: ExaminedLog) -> Iterator[Finding]:
             return failure.record is None or failure.record.line >= line
         return (failure.line or 0) >= line
 
-    severity = _severity(log, log.claim(is_symptom))
+    severity = _severity(log, log.unexplained.claim(is_symptom))
     starts, help = log.records.all("run_start"), None
     if len(starts) > 1 and abs(starts[-1].time_ms - starts[0].time_ms) < _PROCESS_START_MS:
         help = "It starts when the first does, so it is a copy, or another rank's log. Keep rank 0's alone."
@@ -115,7 +115,7 @@ def every_rank_logs(log: ExaminedLog) -> Iterator[Finding]:
         is_interleaved = order is not None and order[0] == failure.key
         return is_interleaved or _is_thrown_off_by_copies(failure)
 
-    claimed = log.claim(is_symptom)
+    claimed = log.unexplained.claim(is_symptom)
     if not claimed:
         return
     once_only = {key for each in log.outcome.passes for key, rule in each.file.keys.items() if rule.only_once}

@@ -51,9 +51,11 @@ def _has_started(log: ExaminedLog) -> bool:
 def _claim_what_comes_later(log: ExaminedLog) -> list[Failure]:
     """Any key may still have come, unless it did and was damaged or misspelt."""
     if not _has_started(log):
-        return log.claim(lambda failure: failure.record is None or failure.kind == "too-few")
+        return log.unexplained.claim(lambda failure: failure.record is None or failure.kind == "too-few")
     hidden = {key for key, flaw in log.records.last_flaws.items() if flaw.kind != "cut"} | lookalikes(log).keys()
-    return log.claim(lambda failure: failure.kind in ("missing", "too-few", "target") and failure.key not in hidden)
+    return log.unexplained.claim(
+        lambda failure: failure.kind in ("missing", "too-few", "target") and failure.key not in hidden
+    )
 
 
 def _not_logged(log: ExaminedLog, lacks: list[Failure]) -> str:

@@ -26,7 +26,7 @@ def wrong_names(log: ExaminedLog) -> Iterator[Finding]:
     for key, explain in (("submission_division", _division), ("submission_benchmark", _benchmark)):
         failures = [each for each in log.unexplained if each.key == key and each.kind in ("snippet", "no-file")]
         if failures and failures[0].record and not (log.is_own_benchmark and explain is _benchmark):
-            log.claim(failures.__contains__)
+            log.unexplained.claim(failures.__contains__)
             rule, message = explain(log, failures[0].record.value)
             yield rule.found(log.path, message, line=failures[0].line, key=key)
 

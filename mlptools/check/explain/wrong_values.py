@@ -50,7 +50,7 @@ def unusable_inputs(log: ExaminedLog) -> Iterator[Finding]:
             continue
         if record.value == 0 and not any(isinstance(each.raised, ZeroDivisionError) for each in log.unexplained):
             continue
-        users = log.claim(lambda failure: key in depends_on(failure) and key in failure.keys_before)  # noqa: B023
+        users = log.unexplained.claim(lambda failure: key in depends_on(failure) and key in failure.keys_before)  # noqa: B023
         if users:
             expected = "not a number" if not is_number(record.value) else f"which {users[0].key}'s rule cannot use"
             message, help = f"{key} is {show(record.value)}, {expected}", _number_help(record.value)
@@ -66,7 +66,7 @@ def _number_help(found: Any) -> str | None:
 def failed_snippets(log: ExaminedLog) -> Iterator[Finding]:
     """Whatever is left, one finding for each record that was the first to break something."""
     explained: set[tuple[str | None, int | None]] = set()
-    for failure in log.claim(lambda failure: True):
+    for failure in log.unexplained.claim(lambda failure: True):
         if failure.record is None or (failure.key, failure.line) not in explained:
             explained.add((failure.key, failure.line))
             yield explain(log, failure)
