@@ -10,14 +10,16 @@ from mlptools.check.advice.erased_failures import erased_failure
 from mlptools.check.claims import Symptoms
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Finding, Verdict, advise, by_severity
+from mlptools.check.official import rulefile
 from mlptools.check.official.backlog import Backlog
 from mlptools.check.official.engine import Engine, Outcome
 from mlptools.check.official.rulepass import Failure
 from mlptools.check.official.target import find_target
 from mlptools.check.options import CheckOptions, check_options
 from mlptools.errors import CheckError
+from mlptools.records.abridge import LONG_RECORD_BYTES, abridged
 from mlptools.records.reader import StrPath, read_blocks
-from mlptools.records.record import Batch
+from mlptools.records.record import Batch, Record
 from mlptools.records.scanner import Scanner
 from mlptools.runlog.index import RecordIndex
 from mlptools.runlog.model import RunLog
@@ -158,16 +160,23 @@ class LogChecker:
         self.records.add(batch)
         if self._on_batch:
             self._on_batch(batch)
+        records = [each if len(each.raw) <= LONG_RECORD_BYTES else self._for_the_rules(each) for each in batch.records]
         if self._started:
-            self._started[1].feed(batch.records)
+            self._started[1].feed(records)
             return
-        self._waiting.add(batch.records)
+        self._waiting.add(records)
         if self.records.first("loadgen_version") or (
             self.records.last and self.records.last.namespace == "mlperf::logging"
         ):
             raise CheckError("this is an MLPerf Inference (LoadGen) log; mlptools checks Training and HPC logs")
         if self.records.first("submission_benchmark") and (self.records.date_ms or self._options.ruleset):
             self._started, self._waiting = self._provisional(), Backlog()
+
+    def _for_the_rules(self, record: Record) -> Record:
+        """Abridge a long record that no rule can read, as it may have to wait for rule files still to come."""
+        is_ruled = self._options.config or upstream.is_named_by_a_rule(record.key)
+        own_keys = rulefile.load(self._options.rules).keys if self._options.rules else ()
+        return record if is_ruled or record.key in own_keys else abridged(record)
 
     def _chosen_rules(self) -> tuple[Choice, str | None]:
         """Return the rules that the records so far point to."""

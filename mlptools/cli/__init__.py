@@ -34,6 +34,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MlptoolsError as error:
         complain(str(error).partition("\n")[0] if isinstance(error, LaunchError) else str(error))
         return FAILED if isinstance(error, LaunchError) else NOT_CHECKED
+    except MemoryError:
+        complain("out of memory; give the command more, or fewer logs at once, or try --jobs 1")
+        return NOT_CHECKED
     except KeyboardInterrupt:
         return 130
     return status

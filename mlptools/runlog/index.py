@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from typing import Any
 
+from mlptools.records.abridge import LONG_RECORD_BYTES, abridged
 from mlptools.records.record import Batch, Flaw, Record, is_plausible
 from mlptools.runlog.keys import CLOCK_KEYS, EVALUATION_KEYS
 from mlptools.text import is_number
@@ -11,6 +12,7 @@ from mlptools.text import is_number
 _KEPT_AT_EACH_END = 2000
 _MOST_KEYS = 5000
 _MOST_FLAWS = 200
+_MOST_LONG_BYTES = 2**20  # of long records that are kept whole
 
 
 class RecordIndex:
@@ -26,12 +28,13 @@ class RecordIndex:
         self.has_crashing_flaw = False
         self.last: Record | None = None
         self.date_ms: float | None = None
+        self._long_bytes = 0
 
     def add(self, batch: Batch) -> None:
         by_key = self.by_key
         known_keys = len(by_key)
         for record in batch.records:
-            by_key[record.key].append(record)
+            by_key[record.key].append(record if len(record.raw) <= LONG_RECORD_BYTES else self._within_bounds(record))
         if batch.records:
             self.last = batch.records[-1]
             if self.date_ms is None:
@@ -57,6 +60,10 @@ class RecordIndex:
     def name(self, key: str) -> str | None:
         value = self.value(key)
         return value if isinstance(value, str) else None
+
+    def _within_bounds(self, record: Record) -> Record:
+        self._long_bytes += len(record.raw)
+        return record if self._long_bytes <= _MOST_LONG_BYTES else abridged(record)
 
     def _add_flaw(self, flaw: Flaw) -> None:
         self.has_unreadable |= flaw.fails

@@ -111,16 +111,20 @@ def system_fields() -> SystemFields:
     return SystemFields(*(_only_literal(found, "system checker") for found in lists.values()))
 
 
+def is_named_by_a_rule(key: str) -> bool:
+    """Return whether a rule of any round may read the records of a key."""
+    return key in _words_of_rules()
+
+
 @functools.cache
-def rule_texts() -> str:
-    """Return the text of every rule file of every round."""
+def _words_of_rules() -> frozenset[str]:
     texts = []
     for usage, version in installed_rounds():
         for entry in os.scandir(os.path.join(RULES_FOLDER, f"{usage}_{version}")):
             if entry.name.endswith((".yaml", ".yml")):
                 with open(entry.path, encoding="utf-8") as file:
                     texts.append(file.read())
-    return "\n".join(texts)
+    return frozenset(re.findall(r"[\w./-]+", "\n".join(texts)))
 
 
 def _source(tool: str, before: str | None = None) -> ast.Module:

@@ -8,21 +8,23 @@ from msgspec import structs
 
 from mlptools.records.record import Record
 
-_MOST_UNPACKED = 20_000
+_MOST_UNPACKED_BYTES = 2 * 2**20
 
 
 class Backlog:
-    """All but the latest are kept compressed, in a small fraction of the memory."""
+    """Holds records in their order. All but the latest are compressed, to a small fraction of their memory."""
 
     def __init__(self) -> None:
         self._packed: list[bytes] = []
         self._latest: list[Record] = []
+        self._latest_bytes = 0
 
     def add(self, records: list[Record]) -> None:
         self._latest += records
-        if len(self._latest) > _MOST_UNPACKED:
+        self._latest_bytes += sum(len(record.raw) for record in records)
+        if self._latest_bytes > _MOST_UNPACKED_BYTES:
             self._packed.append(zlib.compress(marshal.dumps(list(map(structs.astuple, self._latest))), 1))
-            self._latest = []
+            self._latest, self._latest_bytes = [], 0
 
     def batches(self) -> Iterator[list[Record]]:
         for packed in self._packed:
