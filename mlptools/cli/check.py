@@ -13,7 +13,8 @@ from mlptools.check.summary import CheckSummary, Unchecked, check_logs, is_silen
 from mlptools.cli import FAILED, NOT_CHECKED, PASSED, arguments, complain, write, write_all
 from mlptools.errors import CheckError, MlptoolsError
 from mlptools.records.reader import STANDARD_INPUT
-from mlptools.report import checks, terminal
+from mlptools.report import terminal
+from mlptools.report.text import checks
 from mlptools.text import nearest
 
 
@@ -82,7 +83,7 @@ def _check(args: argparse.Namespace, options: CheckOptions) -> CheckSummary:
 def _follow(args: argparse.Namespace, options: CheckOptions, ignored: Collection[str]) -> CheckSummary:
     from mlptools.check.live import Progress, follow
     from mlptools.records.follow import Pause
-    from mlptools.report.machine import github_annotation
+    from mlptools.report.github import github_annotation
 
     path = args.paths[0]
     if len(args.paths) > 1 or (path != STANDARD_INPUT and os.path.isdir(path)):
@@ -125,14 +126,14 @@ def _print(summary: CheckSummary, args: argparse.Namespace) -> None:
         write_all(f"{line}\n" for line in lines)
         return
 
-    from mlptools.report import machine
+    from mlptools.report import github, json, junit
 
     if args.quiet and not strict:
         summary.keep(lambda finding: finding.severity == "error")
     if args.format == "json":
-        write_all(machine.json_pieces(**{name: getattr(summary, name) for name in summary.__struct_fields__}))
+        write_all(json.json_pieces(**{name: getattr(summary, name) for name in summary.__struct_fields__}))
     elif args.format == "junit":
-        write(machine.junit(summary, strict))
+        write(junit.junit(summary, strict))
     else:
-        annotations = () if args.follow else map(machine.github_annotation, summary.findings())
+        annotations = () if args.follow else map(github.github_annotation, summary.findings())
         write_all(f"{line}\n" for line in (*annotations, *checks.closing_lines(summary, terminal.unpainted, strict)))

@@ -7,7 +7,8 @@ from mlptools.check.options import CheckOptions
 from mlptools.check.summary import check_logs
 from mlptools.cli import FAILED, PASSED, arguments, write_all
 from mlptools.errors import MlptoolsError, import_extra, os_reason
-from mlptools.report import checks, terminal
+from mlptools.report import terminal
+from mlptools.report.text import checks
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

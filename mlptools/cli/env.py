@@ -5,7 +5,7 @@ from typing import Any
 
 from mlptools.cli import NOT_CHECKED, PASSED, complain, write
 from mlptools.host.describe import describe
-from mlptools.report.machine import json_pieces
+from mlptools.report.json import json_pieces
 from mlptools.text import printable
 
 

@@ -9,7 +9,7 @@ from mlptools.cli import PASSED, arguments, write
 from mlptools.cli.folders import submission_options
 from mlptools.errors import MlptoolsError, import_extra, os_reason
 from mlptools.report import terminal
-from mlptools.report.page import render_page
+from mlptools.report.html.page import render_page
 from mlptools.submission.checking import judge, read_layout
 from mlptools.submission.scoring import by_benchmark, layouts_of, score_of
 from mlptools.text import printable

@@ -6,8 +6,9 @@ from mlptools.check.options import check_options
 from mlptools.cli import FAILED, NOT_CHECKED, PASSED, arguments, complain, write, write_all
 from mlptools.cli.folders import submission_options
 from mlptools.errors import CheckError, MlptoolsError
-from mlptools.report import machine, terminal
-from mlptools.report.scores import score_csv, score_lines
+from mlptools.report import json, terminal
+from mlptools.report.csv import score_csv
+from mlptools.report.text.scores import score_lines
 from mlptools.submission.scoring import score_paths, write_scaling
 
 
@@ -39,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
             is_refused = True
 
     if args.format == "json":
-        write_all(machine.json_pieces(results=scores))
+        write_all(json.json_pieces(results=scores))
     elif args.format == "csv":
         write(score_csv(scores))
     else:

@@ -8,7 +8,8 @@ from mlptools.check.options import CheckOptions
 from mlptools.check.summary import CheckSummary, FolderResult, check_logs
 from mlptools.cli import complain, write_all
 from mlptools.errors import MlptoolsError
-from mlptools.report import checks, scores, terminal
+from mlptools.report import terminal
+from mlptools.report.text import checks, scores
 from mlptools.submission.result import FAILED_RUNS
 from mlptools.submission.runs import SubmissionOptions
 from mlptools.submission.standing import Standing, standing_of

@@ -9,7 +9,8 @@ from mlptools.check.options import CheckOptions
 from mlptools.cli import complain, write_all
 from mlptools.errors import CheckError, DoomedRunError, MlptoolsError
 from mlptools.launch.tail import Tail
-from mlptools.report import checks, terminal
+from mlptools.report import terminal
+from mlptools.report.text import checks
 
 _PAUSE_SECONDS = 0.2
 _LINGER_SECONDS = 1.0  # a job that is just ending is left to end by itself

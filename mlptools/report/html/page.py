@@ -6,8 +6,8 @@ from typing import Any
 
 from mlptools.check.summary import CheckSummary, FolderResult
 from mlptools.errors import import_extra
-from mlptools.report.plots import figures
-from mlptools.report.scores import score_words
+from mlptools.report.html.plots import figures
+from mlptools.report.text.scores import score_words
 from mlptools.spec.upstream import release
 from mlptools.submission.runs import Result
 from mlptools.submission.score import Score

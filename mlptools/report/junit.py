@@ -1,58 +1,13 @@
-"""Output for programs: JSON, GitHub annotations and JUnit."""
+"""Verdicts as a JUnit XML test report."""
 
-import json
-import math
-from collections.abc import Iterator
-from typing import Any
+from xml.etree import ElementTree as xml
 
-from msgspec import Struct, structs
-
-from mlptools.check.findings import Finding
 from mlptools.check.summary import CheckSummary
-from mlptools.spec.upstream import release
 from mlptools.text import printable
-
-SCHEMA = 1
-_GITHUB_LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
-
-
-def json_pieces(**fields: Any) -> Iterator[str]:
-    """One document, in pieces: an item of a list at a time, so that thousands need little memory."""
-    yield f'{{"schema": {SCHEMA}, "mlperf_logging": {json.dumps(release())}'
-    for name, value in fields.items():
-        yield f",\n {json.dumps(name)}: "
-        if isinstance(value, list) and value:
-            for index, item in enumerate(value):
-                yield f"{',' if index else '['}\n  {json.dumps(_plain(item))}"
-            yield "]"
-        else:
-            yield json.dumps(_plain(value))
-    yield "}\n"
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Struct):
-        value = structs.asdict(value)
-    if isinstance(value, dict):
-        return {name: _plain(part) for name, part in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(part) for part in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def github_annotation(finding: Finding) -> str:
-    def escaped(text: str, characters: str = "%") -> str:
-        return "".join(f"%{ord(char):02X}" if char in characters else char for char in printable(text))
-
-    place = f"file={escaped(finding.path, '%:,')}" + (f",line={finding.line}" if finding.line else "")
-    help = f"%0A{escaped(finding.help)}" if finding.help else ""
-    return f"::{_GITHUB_LEVELS[finding.severity]} {place},title={finding.rule}::{escaped(finding.message)}{help}"
 
 
 def junit(summary: CheckSummary, strict: bool) -> str:
     """A test case for each log and folder. A failing log that its result tolerates is skipped, not failed."""
-    from xml.etree import ElementTree as xml
-
     tolerant = {folder.path.rstrip("/") for folder in summary.folders if folder.verdict == "pass"}
     suite = xml.Element("testsuite", name="mlptools")
     for kind, group in (("log", summary.logs), ("folder", summary.folders)):
