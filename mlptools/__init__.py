@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from mlptools.records.reader import read_log
     from mlptools.records.record import Record
     from mlptools.runlog.model import RunLog, read_run
-    from mlptools.submission.checking import check_submission
-    from mlptools.submission.scoring import score_results
+    from mlptools.submission.check_folders import check_submission
+    from mlptools.submission.score_folders import score_results
 
 __version__ = "0.1.0"
 
@@ -50,8 +50,8 @@ _NAMES_BY_MODULE = {
     "records.reader": "read_log",
     "records.record": "Record",
     "runlog.model": "RunLog read_run",
-    "submission.checking": "check_submission",
-    "submission.scoring": "score_results",
+    "submission.check_folders": "check_submission",
+    "submission.score_folders": "score_results",
 }
 
 __all__ = [

@@ -70,7 +70,7 @@ def _check(args: argparse.Namespace, options: CheckOptions) -> CheckSummary:
             for some in [[path] for path in paths] if is_folder or args.fail_fast else [paths]:
                 if is_folder:
                     from mlptools.cli.folders import submission_options
-                    from mlptools.submission.checking import check_folder
+                    from mlptools.submission.check_folders import check_folder
 
                     summary.extend(check_folder(some[0], submission_options(args, options), advance))
                 else:

@@ -3,7 +3,7 @@
 import argparse
 
 from mlptools.check.options import CheckOptions
-from mlptools.submission.runs import SubmissionOptions
+from mlptools.submission.load import SubmissionOptions
 
 
 def submission_options(args: argparse.Namespace, logs: CheckOptions, with_traces: bool = False) -> SubmissionOptions:

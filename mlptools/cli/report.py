@@ -10,8 +10,8 @@ from mlptools.cli.folders import submission_options
 from mlptools.errors import MlptoolsError, import_extra, os_reason
 from mlptools.report import terminal
 from mlptools.report.html.page import render_page
-from mlptools.submission.checking import judge, read_layout
-from mlptools.submission.scoring import by_benchmark, layouts_of, score_of
+from mlptools.submission.check_folders import judge, read_layout
+from mlptools.submission.score_folders import by_benchmark, layouts_of, score_of
 from mlptools.text import printable
 
 

@@ -9,7 +9,7 @@ from mlptools.errors import CheckError, MlptoolsError
 from mlptools.report import json, terminal
 from mlptools.report.csv import score_csv
 from mlptools.report.text.scores import score_lines
-from mlptools.submission.scoring import score_paths, write_scaling
+from mlptools.submission.score_folders import score_paths, write_scaling
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,8 +10,8 @@ from mlptools.cli import complain, write_all
 from mlptools.errors import MlptoolsError
 from mlptools.report import terminal
 from mlptools.report.text import checks, scores
-from mlptools.submission.result import FAILED_RUNS
-from mlptools.submission.runs import SubmissionOptions
+from mlptools.submission.checks.result import FAILED_RUNS
+from mlptools.submission.load import SubmissionOptions
 from mlptools.submission.standing import Standing, standing_of
 from mlptools.text import count, listing, printable
 

@@ -12,12 +12,12 @@ _MODULES_BY_HEADING = {
     "The official verdict on a log": ("check.explain",),
     "Advice on a log": ("check.advice",),
     "The official verdict on a submission": (
-        "submission.result",
-        "submission.systems",
-        "submission.power",
-        "submission.layout",
+        "submission.checks.result",
+        "submission.checks.system_file",
+        "submission.energy",
+        "submission.discover",
     ),
-    "Advice on a submission": ("submission.advice", "submission.waivers", "submission.repository"),
+    "Advice on a submission": ("submission.advice.result", "submission.checks.waivers", "submission.advice.repository"),
 }
 
 

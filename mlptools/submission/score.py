@@ -8,10 +8,10 @@ from msgspec import Struct
 
 from mlptools.spec import rounds, upstream
 from mlptools.spec.benchmarks import benchmark_named
-from mlptools.submission.layout import other_logs
-from mlptools.submission.rcp import Rcp
-from mlptools.submission.runs import LoggedRun, Result
-from mlptools.submission.systems import read_json_object
+from mlptools.submission.checks.system_file import read_json_object
+from mlptools.submission.discover import other_logs
+from mlptools.submission.load import LoggedRun, Result
+from mlptools.submission.rcp.check import Rcp
 from mlptools.text import count, is_number, show
 
 SCALING_FILE = "scaling.json"

@@ -9,16 +9,16 @@ from msgspec import Struct, structs
 from mlptools.check.findings import Finding, has_errors
 from mlptools.spec import references
 from mlptools.spec.benchmarks import benchmark_named
-from mlptools.submission.advice import advise
-from mlptools.submission.convergence import Convergence
-from mlptools.submission.layout import ResultFolder, discover
-from mlptools.submission.power import POWER_FILES
-from mlptools.submission.rcp import check_rcp
-from mlptools.submission.result import FAILED_RUNS, official_findings
-from mlptools.submission.runs import LoggedRun, Result, SubmissionOptions, read_results
+from mlptools.submission.advice.result import advise
+from mlptools.submission.checks.result import FAILED_RUNS, official_findings
+from mlptools.submission.checks.waivers import read_waivers
+from mlptools.submission.discover import ResultFolder, discover
+from mlptools.submission.energy import POWER_FILES
+from mlptools.submission.load import LoggedRun, Result, SubmissionOptions, read_results
+from mlptools.submission.rcp.check import check_rcp
+from mlptools.submission.rcp.substring_reader import Convergence
 from mlptools.submission.score import Score, Window
-from mlptools.submission.scoring import score_of
-from mlptools.submission.waivers import read_waivers
+from mlptools.submission.score_folders import score_of
 
 _VERY_LATE = 1e18  # samples or epochs; the RCP check objects only to early convergence
 

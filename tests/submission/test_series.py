@@ -10,7 +10,7 @@ import pytest
 from compliance import official
 from compliance.make_samples import START_MS, llama_run, write, write_result
 from mlptools.check.options import check_options
-from mlptools.submission.runs import SubmissionOptions
+from mlptools.submission.load import SubmissionOptions
 from mlptools.submission.standing import standing_of
 from tests.helpers import cli, without
 

@@ -9,7 +9,7 @@ from mlptools.errors import import_extra
 from mlptools.report.html.plots import figures
 from mlptools.report.text.scores import score_words
 from mlptools.spec.upstream import release
-from mlptools.submission.runs import Result
+from mlptools.submission.load import Result
 from mlptools.submission.score import Score
 from mlptools.text import clip, printable, rounded, show
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from mlptools.errors import import_extra
 from mlptools.spec import references, upstream
-from mlptools.submission.runs import LoggedRun, Result
+from mlptools.submission.load import LoggedRun, Result
 from mlptools.submission.score import Score
 from mlptools.text import printable
 

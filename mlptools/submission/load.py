@@ -24,9 +24,9 @@ from mlptools.runlog.keys import CLOCK_KEYS
 from mlptools.spec import rounds
 from mlptools.spec.benchmarks import official_name
 from mlptools.spec.rounds import Round
-from mlptools.submission.convergence import Convergence, ConvergenceReader
-from mlptools.submission.layout import UNREADABLE_PATH, ResultFolder
-from mlptools.submission.power import has_power_folder, measure_energy
+from mlptools.submission.discover import UNREADABLE_PATH, ResultFolder
+from mlptools.submission.energy import has_power_folder, measure_energy
+from mlptools.submission.rcp.substring_reader import Convergence, ConvergenceReader
 from mlptools.submission.trace import Trace, trace_of
 from mlptools.text import natural_order
 

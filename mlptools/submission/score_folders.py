@@ -10,12 +10,12 @@ from msgspec import structs
 from mlptools.check.options import check_options
 from mlptools.errors import CheckError, os_reason
 from mlptools.records.reader import StrPath
-from mlptools.submission.checking import read_layout
-from mlptools.submission.layout import Layout, ResultFolder, discover, other_logs
-from mlptools.submission.rcp import check_rcp
-from mlptools.submission.runs import OnProgress, Result, SubmissionOptions
+from mlptools.submission.check_folders import read_layout
+from mlptools.submission.checks.waivers import read_waivers
+from mlptools.submission.discover import Layout, ResultFolder, discover, other_logs
+from mlptools.submission.load import OnProgress, Result, SubmissionOptions
+from mlptools.submission.rcp.check import check_rcp
 from mlptools.submission.score import SCALING_FILE, Score, read_scaling, score_result
-from mlptools.submission.waivers import read_waivers
 
 
 def score_results(

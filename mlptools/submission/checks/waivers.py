@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from mlptools.check.findings import Finding, Rule
 from mlptools.errors import os_reason
-from mlptools.submission.layout import UNREADABLE_PATH, ResultFolder
-from mlptools.submission.runs import SubmissionOptions
+from mlptools.submission.discover import UNREADABLE_PATH, ResultFolder
+from mlptools.submission.load import SubmissionOptions
 
 WAIVED = Rule(
     "waived",

@@ -9,10 +9,10 @@ from collections.abc import Collection, Iterator
 from msgspec import structs
 
 from mlptools.check.findings import Finding, Rule
-from mlptools.submission.power import readings_folder
-from mlptools.submission.runs import LoggedRun, Result
+from mlptools.submission.checks.system_file import read_system
+from mlptools.submission.energy import readings_folder
+from mlptools.submission.load import LoggedRun, Result
 from mlptools.submission.score import SCALING_FILE, Score, read_scaling
-from mlptools.submission.systems import read_system
 from mlptools.text import clip, likewise, listing, show
 
 MIXED_SETTINGS = Rule(

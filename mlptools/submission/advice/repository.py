@@ -7,8 +7,8 @@ from collections.abc import Collection
 from msgspec import Struct
 
 from mlptools.check.findings import Finding, Rule
-from mlptools.submission.advice import SKIPPED_CHECK
-from mlptools.submission.layout import is_circular
+from mlptools.submission.advice.result import SKIPPED_CHECK
+from mlptools.submission.discover import is_circular
 from mlptools.text import count
 
 REPOSITORY = Rule(

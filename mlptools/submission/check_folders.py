@@ -11,15 +11,15 @@ from mlptools.errors import CheckError
 from mlptools.records.reader import StrPath
 from mlptools.spec import rounds
 from mlptools.spec.rounds import Round
-from mlptools.submission.advice import SKIPPED_CHECK, advise
-from mlptools.submission.layout import Layout, Organisation, ResultFolder, discover
-from mlptools.submission.rcp import check_rcp
-from mlptools.submission.repository import survey
-from mlptools.submission.result import misplaced, official_findings
-from mlptools.submission.runs import OnProgress, Result, SubmissionOptions, read_results
+from mlptools.submission.advice.repository import survey
+from mlptools.submission.advice.result import SKIPPED_CHECK, advise
+from mlptools.submission.checks.result import misplaced, official_findings
+from mlptools.submission.checks.system_file import check_system_file
+from mlptools.submission.checks.waivers import read_waivers
+from mlptools.submission.discover import Layout, Organisation, ResultFolder, discover
+from mlptools.submission.load import OnProgress, Result, SubmissionOptions, read_results
+from mlptools.submission.rcp.check import check_rcp
 from mlptools.submission.score import score_result
-from mlptools.submission.systems import check_system_file
-from mlptools.submission.waivers import read_waivers
 from mlptools.text import clip, listing, nearest
 
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from mlptools.check.findings import Finding, Rule, has_errors
 from mlptools.spec import upstream
 from mlptools.spec.benchmarks import benchmark_named
-from mlptools.submission.layout import SCALINGS, other_logs
-from mlptools.submission.power import POWER_FILES, check_power_folder
-from mlptools.submission.rcp import Rcp, is_closed
-from mlptools.submission.runs import Result
-from mlptools.submission.waivers import WAIVED, Waivers
+from mlptools.submission.checks.waivers import WAIVED, Waivers
+from mlptools.submission.discover import SCALINGS, other_logs
+from mlptools.submission.energy import POWER_FILES, check_power_folder
+from mlptools.submission.load import Result
+from mlptools.submission.rcp.check import Rcp, is_closed
 from mlptools.text import clip, count, likewise, listing, show
 
 RUN_COUNT = Rule(

@@ -1,0 +1,1 @@
+"""What reviewers look for in a submission and the official package checker does not, with a file for each topic."""
