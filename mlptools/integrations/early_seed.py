@@ -12,7 +12,7 @@ from mlptools.dist.ranks import has_other_ranks
 from mlptools.dist.seeds import draw_seed
 from mlptools.dist.torch_group import usable_distributed
 from mlptools.logger.seeding import agreed_seed
-from mlptools.records.files import SEED_VARIABLE
+from mlptools.runlog.files import SEED_VARIABLE
 
 _INHERITED_VARIABLE = "MLPTOOLS_CALLBACK_SEED"  # for the ranks that Lightning starts from this process
 _STEP_VARIABLES = ("SLURM_JOB_ID", "SLURM_RESTART_COUNT", "SLURM_STEP_ID")

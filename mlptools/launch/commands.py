@@ -17,7 +17,7 @@ from mlptools.launch.copier import Copier, Stream, copying
 from mlptools.launch.processes import Family, stopped_if_orphaned
 from mlptools.launch.signals import ending_signals_as_exit, only_ctrl_c
 from mlptools.launch.work import Command, Job, RankFailure, blame, exit_failure, grace_seconds, thread_defaults
-from mlptools.records.files import LOG_VARIABLE, default_log_path, keep_earlier_run
+from mlptools.runlog.files import LOG_VARIABLE, default_log_path, keep_earlier_run
 
 _POLL_SECONDS = 0.02
 LINGER_SECONDS = 1.0  # for a script's `tee` to empty its pipe

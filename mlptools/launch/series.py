@@ -12,11 +12,11 @@ from mlptools import messages
 from mlptools.dist.seeds import draw_seed
 from mlptools.errors import CheckError, DoomedRunError, LaunchError, MlptoolsError, os_reason
 from mlptools.launch.transcript import records_file, recover
-from mlptools.records.files import LOG_VARIABLE, SEED_VARIABLE, set_aside
 from mlptools.records.locks import is_live
 from mlptools.records.reader import BLOCK_BYTES, read_blocks
 from mlptools.records.record import Record
 from mlptools.records.scanner import Scanner
+from mlptools.runlog.files import LOG_VARIABLE, SEED_VARIABLE, set_aside
 from mlptools.runlog.keys import INTERRUPTED_BY
 
 _MOST_ATTEMPTS = 3

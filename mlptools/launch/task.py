@@ -19,7 +19,7 @@ from mlptools.launch.caches import clear_caches
 from mlptools.launch.commands import LINGER_SECONDS, lone_rank_variables
 from mlptools.launch.processes import Family
 from mlptools.launch.work import Command, Function, Reports, end_of_file, exit_failure, grace_seconds, thread_defaults
-from mlptools.records.files import default_log_path, keep_earlier_run
+from mlptools.runlog.files import default_log_path, keep_earlier_run
 
 _PR_SET_PDEATHSIG = 1
 _STALE_VARIABLES = (

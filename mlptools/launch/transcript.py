@@ -14,9 +14,9 @@ from typing import BinaryIO, NamedTuple
 from mlptools.launch.sieve import RecordLine, Sieve
 from mlptools.launch.tail import Tail
 from mlptools.records import locks
-from mlptools.records.files import AFTER_INIT_KEYS, readable_records, set_aside
 from mlptools.records.reader import BLOCK_BYTES
 from mlptools.records.record import TOKEN
+from mlptools.runlog.files import AFTER_INIT_KEYS, readable_records, set_aside
 
 _WAIT_FOR_PRINT_SECONDS = 0.5
 _MOST_WAITING = 10_000

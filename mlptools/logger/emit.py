@@ -16,7 +16,7 @@ from mlptools.logger.journal import journal
 from mlptools.logger.logfile import RUN_SEED_VARIABLE, log_file
 from mlptools.records.decode import MAX_RECORD_BYTES
 from mlptools.records.encode import format_record, plain
-from mlptools.records.files import JOB_SCRIPT_KEYS
+from mlptools.runlog.files import JOB_SCRIPT_KEYS
 
 shared_logger: Any = mllog.get_mllogger()
 

@@ -4,7 +4,7 @@ import collections
 import time
 from typing import Any, NamedTuple
 
-from mlptools.records.files import AFTER_INIT_KEYS
+from mlptools.runlog.files import AFTER_INIT_KEYS
 
 _FIRST_BYTES = 16 * 2**20
 _LAST_RECORDS = 10_000

@@ -11,7 +11,7 @@ from mlptools.dist.ranks import rank_for_logging
 from mlptools.errors import os_reason
 from mlptools.logger.journal import journal
 from mlptools.records import locks
-from mlptools.records.files import default_log_path, holds_a_run
+from mlptools.runlog.files import default_log_path, holds_a_run
 
 RUN_SEED_VARIABLE = "MLPTOOLS_RUN_SEED"  # set while a Run is open, for the processes that it starts
 

@@ -12,9 +12,9 @@ from mlptools.logger.emit import callers_place
 from mlptools.logger.journal import is_course_key, journal
 from mlptools.logger.logfile import log_file
 from mlptools.logger.waiting import waiting_in
-from mlptools.records import files
 from mlptools.records.reader import StrPath
 from mlptools.records.record import TOKEN
+from mlptools.runlog import files
 from mlptools.text import printable
 
 if TYPE_CHECKING:

@@ -31,9 +31,9 @@ from mlptools.logger.runfile import take_file
 from mlptools.logger.sigterm import SigtermGuard
 from mlptools.logger.waiting import waiting_in
 from mlptools.records.encode import plain
-from mlptools.records.files import LOG_VARIABLE
 from mlptools.records.reader import StrPath
 from mlptools.records.record import Record
+from mlptools.runlog.files import LOG_VARIABLE
 from mlptools.runlog.keys import INTERRUPTED_BY
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from mlptools.errors import os_reason
 from mlptools.logger import outputs
 from mlptools.logger.journal import Entry, journal
 from mlptools.logger.logfile import log_file
-from mlptools.records import files
 from mlptools.records.record import TOKEN, Record
+from mlptools.runlog import files
 
 
 def take_file(name: str | None) -> str:

@@ -9,7 +9,7 @@ from mlptools.dist.ranks import rank_for_logging
 from mlptools.dist.seeds import broadcast_seeds, seeds_in_use
 from mlptools.errors import MlptoolsError
 from mlptools.logger.logfile import RUN_SEED_VARIABLE
-from mlptools.records.files import SEED_VARIABLE
+from mlptools.runlog.files import SEED_VARIABLE
 
 
 def agreed_seed(asked: Any, among_settings: Any) -> int:
