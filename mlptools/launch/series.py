@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import itertools
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -10,14 +9,11 @@ from typing import NamedTuple
 
 from mlptools import messages
 from mlptools.dist.seeds import draw_seed
-from mlptools.errors import CheckError, DoomedRunError, LaunchError, MlptoolsError, os_reason
+from mlptools.errors import DoomedRunError, LaunchError, MlptoolsError, os_reason
 from mlptools.launch.transcript import records_file, recover
 from mlptools.records.locks import is_live
-from mlptools.records.reader import BLOCK_BYTES, read_blocks
-from mlptools.records.record import Record
-from mlptools.records.scanner import Scanner
 from mlptools.runlog.files import LOG_VARIABLE, SEED_VARIABLE, set_aside
-from mlptools.runlog.keys import INTERRUPTED_BY
+from mlptools.runlog.model import RunLog, read_what_is_there
 
 _MOST_ATTEMPTS = 3
 
@@ -37,23 +33,7 @@ def result_files(folder: str, runs: int) -> list[str]:
 
 def is_finished(log: str) -> bool:
     """Return whether a run ended by its own choice. A missed target counts: to repeat it would be picking results."""
-    return _ending(log) == "finished"
-
-
-def _ending(log: str) -> str | None:
-    stops = list(_stops(log))
-    return "interrupted" if any(stop.meta(INTERRUPTED_BY) for stop in stops) else "finished" if stops else None
-
-
-def _stops(log: str) -> Iterator[Record]:
-    """Yield the run_stop records. Only the blocks that name one are scanned, since a result file can be huge."""
-    unfinished = b""
-    with contextlib.suppress(CheckError):
-        for block in itertools.chain(read_blocks(log), [b"\n"]):
-            lines, _, unfinished = (unfinished[-BLOCK_BYTES:] + block).rpartition(b"\n")
-            if b"run_stop" in lines:
-                records = Scanner(encoding="utf-8").feed(lines + b"\n").records
-                yield from (record for record in records if record.key == "run_stop")
+    return read_what_is_there(log).is_finished
 
 
 def run_series(folder: str, runs: int, launch: Launch) -> Iterator[Step]:
@@ -68,8 +48,7 @@ def run_series(folder: str, runs: int, launch: Launch) -> Iterator[Step]:
             for _ in range(_MOST_ATTEMPTS):
                 seed = draw_seed()
                 yield Step(number, log, "starting", seed)
-                _run_once(log, seed, launch)
-                if _ending(log) != "interrupted":
+                if not _run_once(log, seed, launch).interrupted_by:
                     break
                 _move_unfinished(log)
             else:
@@ -77,7 +56,7 @@ def run_series(folder: str, runs: int, launch: Launch) -> Iterator[Step]:
             yield Step(number, log, "ended", seed)
 
 
-def _run_once(log: str, seed: int, launch: Launch) -> None:
+def _run_once(log: str, seed: int, launch: Launch) -> RunLog:
     variables = {LOG_VARIABLE: records_file(log), SEED_VARIABLE: str(seed)}
     if "PYTHONUNBUFFERED" not in os.environ:  # into a pipe, Python would hold records back, and lose them in a kill
         variables["PYTHONUNBUFFERED"] = "1"
@@ -90,15 +69,11 @@ def _run_once(log: str, seed: int, launch: Launch) -> None:
         if not is_finished(log):  # the job may have failed only after run_stop, in its clean-up
             _move_unfinished(log)
         raise
-    if not _holds_a_record(log):
+    run = read_what_is_there(log)
+    if run.records.last is None and not run.records.flaws:  # a damaged record is for the check to speak of
         _move_unfinished(log)
         raise LaunchError(f"the command logged no record; it must print MLLOG lines, or write them to ${LOG_VARIABLE}")
-
-
-def _holds_a_record(log: str) -> bool:
-    """Return whether the file holds a record, even a damaged one, for the check to speak of."""
-    scanner = Scanner()
-    return any(batch.records or batch.flaws for batch in map(scanner.feed, read_blocks(log, decompress=False)))
+    return run
 
 
 def _complete_earlier_run(log: str) -> None:

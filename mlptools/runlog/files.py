@@ -12,6 +12,7 @@ from mlptools.errors import CheckError, os_reason
 from mlptools.records.locks import is_live, lock
 from mlptools.records.reader import read_log
 from mlptools.records.record import TOKEN, Record
+from mlptools.runlog.model import read_what_is_there
 
 LOG_VARIABLE = "COMPLIANCE_FILE"
 SEED_VARIABLE = "MLPTOOLS_SEED"
@@ -35,9 +36,10 @@ def readable_records(path: str) -> Iterator[Record]:
 
 def holds_a_run(path: str, now_ms: float) -> bool:
     """Return whether a run that began before `now_ms` wrote here. Job scripts and other ranks may have, too."""
+    by_key = read_what_is_there(path).records.by_key
     return any(
-        record.key in AFTER_INIT_KEYS or (record.time_ms < now_ms and not record.key.startswith(JOB_SCRIPT_KEYS))
-        for record in readable_records(path)
+        key in AFTER_INIT_KEYS or (records[0].time_ms < now_ms and not key.startswith(JOB_SCRIPT_KEYS))
+        for key, records in by_key.items()
     )
 
 
