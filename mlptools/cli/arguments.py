@@ -3,6 +3,7 @@
 import argparse
 
 from mlptools import settings
+from mlptools.report.formats import formats_with
 
 
 def positive(text: str) -> int:
@@ -26,6 +27,11 @@ def add_folder_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--rcp-bert-train-samples", action="store_true", help="take BERT's convergence from train_samples"
     )
+
+
+def add_format(parser: argparse.ArgumentParser, output: str) -> None:
+    """Add --format, offering the formats that can print the command's output."""
+    parser.add_argument("--format", choices=formats_with(output), default="text")
 
 
 def add_colour(parser: argparse.ArgumentParser) -> None:

@@ -10,11 +10,11 @@ from mlptools.check.findings import Finding
 from mlptools.check.log import LogResult
 from mlptools.check.options import CheckOptions, check_options
 from mlptools.check.summary import CheckSummary, Unchecked, check_logs, is_silenced
-from mlptools.cli import FAILED, NOT_CHECKED, PASSED, arguments, complain, write, write_all
+from mlptools.cli import FAILED, NOT_CHECKED, PASSED, arguments, complain, write_all
 from mlptools.errors import CheckError, MlptoolsError
 from mlptools.records.reader import STANDARD_INPUT
 from mlptools.report import terminal
-from mlptools.report.text import checks
+from mlptools.report.formats import Style, formats_with, render
 from mlptools.text import nearest
 
 
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--ignore", action="append", default=[], metavar="RULE", help="silence a rule's advice")
     parser.add_argument("--follow", "-f", action="store_true", help="watch one growing log until run_stop")
     parser.add_argument("--fail-fast", action="store_true", help="exit 1 at the first error")
-    parser.add_argument("--format", choices=("text", "json", "github", "junit"), default="text")
+    arguments.add_format(parser, "check")
     arguments.add_colour(parser)
     arguments.add_folder_options(parser)
     parser.add_argument("--rcp-bypass", action="store_true", help="waive failed RCP checks")
@@ -40,11 +40,15 @@ def run(args: argparse.Namespace) -> int:
     arguments.apply_settings(args)
     options = check_options(args.ruleset, args.usage, args.config, args.rules, args.werror)
     ignored = _known_rules([name for names in args.ignore for name in names.split(",")])
-    summary = _follow(args, options, ignored) if args.follow else _check(args, options)
+    is_streamed = args.follow and args.format in formats_with("follow")
+    style = Style(terminal.painter(args.color), args.quiet, bool(args.strict), is_streamed)
+    summary = _follow(args, options, ignored, style) if args.follow else _check(args, options)
     summary.silence(ignored)
     if args.strict and any(finding.severity == "warning" for finding in summary.findings()):
         summary.ok = False
-    _print(summary, args)
+    if args.quiet and not args.strict and args.format != "text":  # text still counts what it leaves out
+        summary.keep(lambda finding: finding.severity == "error")
+    write_all(render(args.format, "check", summary, style))
     for unchecked in summary.unchecked:
         complain(f"{unchecked.path}: {unchecked.reason}")
     return NOT_CHECKED if summary.unchecked else PASSED if summary.ok else FAILED
@@ -80,15 +84,15 @@ def _check(args: argparse.Namespace, options: CheckOptions) -> CheckSummary:
     return summary
 
 
-def _follow(args: argparse.Namespace, options: CheckOptions, ignored: Collection[str]) -> CheckSummary:
+def _follow(args: argparse.Namespace, options: CheckOptions, ignored: Collection[str], style: Style) -> CheckSummary:
     from mlptools.check.live import Progress, follow
     from mlptools.records.follow import Pause
-    from mlptools.report.github import github_annotation
+    from mlptools.report.text.checks import progress_line
 
     path = args.paths[0]
     if len(args.paths) > 1 or (path != STANDARD_INPUT and os.path.isdir(path)):
         raise MlptoolsError("--follow watches one log")
-    summary, paint, is_waiting = CheckSummary(), terminal.painter(args.color), False
+    summary, is_waiting = CheckSummary(), False
 
     def stops(finding: Finding) -> bool:
         is_fatal = finding.severity == "error" or (bool(args.strict) and finding.severity == "warning")
@@ -100,40 +104,15 @@ def _follow(args: argparse.Namespace, options: CheckOptions, ignored: Collection
                 summary.add_log(event)
             elif isinstance(event, Progress):
                 if not args.quiet:
-                    print(checks.progress_line(event, terminal.is_terminal(sys.stderr)), file=sys.stderr, flush=True)
+                    print(progress_line(event, terminal.is_terminal(sys.stderr)), file=sys.stderr, flush=True)
             elif isinstance(event, Pause):
                 if event is Pause.REPLACED or not is_waiting:
                     complain(
                         f"{path} was replaced; starting again" if event is Pause.REPLACED else f"waiting for {path}"
                     )
                 is_waiting = event is Pause.ABSENT
-            elif not is_silenced(event, ignored) and not (args.quiet and event.severity != "error"):
-                if args.format == "text":
-                    write("".join(f"{line}\n" for line in checks.finding_lines(event, paint)))
-                elif args.format == "github":
-                    write(github_annotation(event) + "\n")
+            elif style.followed and not is_silenced(event, ignored) and not (args.quiet and event.severity != "error"):
+                write_all(render(args.format, "follow", event, style))
     except CheckError as error:
         summary.add_unchecked(Unchecked(path, str(error)))
     return summary
-
-
-def _print(summary: CheckSummary, args: argparse.Namespace) -> None:
-    paint, strict = terminal.painter(args.color), bool(args.strict)
-    if args.format == "text":
-        lines = checks.summary_lines(summary, paint, args.quiet, strict)
-        if args.follow:  # which has printed the findings as they came
-            lines = checks.closing_lines(summary, paint, strict)
-        write_all(f"{line}\n" for line in lines)
-        return
-
-    from mlptools.report import github, json, junit
-
-    if args.quiet and not strict:
-        summary.keep(lambda finding: finding.severity == "error")
-    if args.format == "json":
-        write_all(json.json_pieces(**{name: getattr(summary, name) for name in summary.__struct_fields__}))
-    elif args.format == "junit":
-        write(junit.junit(summary, strict))
-    else:
-        annotations = () if args.follow else map(github.github_annotation, summary.findings())
-        write_all(f"{line}\n" for line in (*annotations, *checks.closing_lines(summary, terminal.unpainted, strict)))

@@ -3,12 +3,11 @@
 import argparse
 
 from mlptools.check.options import check_options
-from mlptools.cli import FAILED, NOT_CHECKED, PASSED, arguments, complain, write, write_all
+from mlptools.cli import FAILED, NOT_CHECKED, PASSED, arguments, complain, write_all
 from mlptools.cli.folders import submission_options
 from mlptools.errors import CheckError, MlptoolsError
-from mlptools.report import json, terminal
-from mlptools.report.csv import score_csv
-from mlptools.report.text.scores import score_lines
+from mlptools.report import terminal
+from mlptools.report.formats import Style, render
 from mlptools.submission.score_folders import score_paths, write_scaling
 
 
@@ -16,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", metavar="PATH", help="logs, or a folder with any number of results")
     arguments.add_round(parser)
     arguments.add_own_rules(parser)
-    parser.add_argument("--format", choices=("text", "json", "csv"), default="text")
+    arguments.add_format(parser, "score")
     arguments.add_colour(parser)
     arguments.add_folder_options(parser)
     parser.add_argument("--write-scaling", action="store_true", help="write the RCP factor to scaling.json")
@@ -39,12 +38,6 @@ def run(args: argparse.Namespace) -> int:
             complain(str(error))
             is_refused = True
 
-    if args.format == "json":
-        write_all(json.json_pieces(results=scores))
-    elif args.format == "csv":
-        write(score_csv(scores))
-    else:
-        paint = terminal.painter(args.color)
-        write("\n\n".join("\n".join(score_lines(score, paint)) for score in scores) + "\n")
+    write_all(render(args.format, "score", scores, Style(terminal.painter(args.color))))
     is_good = all(score.minutes is not None and (score.rcp.verdict != "fail" or score.rcp.waived) for score in scores)
     return NOT_CHECKED if is_refused else PASSED if is_good else FAILED

@@ -3,8 +3,9 @@
 import csv
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from mlptools.report.formats import Style
 from mlptools.submission.score import Score
 from mlptools.text import printable
 
@@ -22,28 +23,36 @@ _RESULT_COLUMNS = (
 )
 
 
-def score_csv(scores: Sequence[Score]) -> str:
-    """A row for each result."""
+def score(scores: Sequence[Score], style: Style) -> Iterator[str]:
+    """Yield a header and a row for each result."""
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
     writer.writerow(
         [*_RESULT_COLUMNS, "rcp_verdict", "rcp_factor", "runs", "dropped_runs", "models", "instance_scale", "notes"]
     )
-    for score in scores:
-        dropped = " ".join(os.path.relpath(run.path, score.path) for run in score.runs if run.dropped)
-        rate = (score.throughput.models, score.throughput.instance_scale) if score.throughput else (None, None)
-        cells = [getattr(score, column) for column in _RESULT_COLUMNS]
+    for result in scores:
+        dropped = " ".join(os.path.relpath(run.path, result.path) for run in result.runs if run.dropped)
+        rate = (result.throughput.models, result.throughput.instance_scale) if result.throughput else (None, None)
+        cells = [getattr(result, column) for column in _RESULT_COLUMNS]
         writer.writerow(
             map(
-                _inert,
-                [*cells, score.rcp.verdict, score.rcp.factor, len(score.runs), dropped, *rate, "; ".join(score.notes)],
+                _literal,
+                [
+                    *cells,
+                    result.rcp.verdict,
+                    result.rcp.factor,
+                    len(result.runs),
+                    dropped,
+                    *rate,
+                    "; ".join(result.notes),
+                ],
             )
         )
-    return output.getvalue()
+    yield output.getvalue()
 
 
-def _inert(cell: object) -> object:
-    """Spreadsheets take text that starts with one of these for a formula; a leading quote stops that."""
+def _literal(cell: object) -> object:
+    """Return the cell, with a leading quote if a spreadsheet would otherwise take it for a formula."""
     if not isinstance(cell, str):
         return cell
     text = printable(cell)

@@ -2,18 +2,39 @@
 
 import json
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, structs
 
+from mlptools.report.formats import Style
 from mlptools.spec.upstream import release
+
+if TYPE_CHECKING:
+    from mlptools.check.summary import CheckSummary
+    from mlptools.submission.score import Score
 
 SCHEMA = 1
 
 
+def check(summary: "CheckSummary", style: Style) -> Iterator[str]:
+    """Yield a document with the overall verdict, and the findings of each log and folder."""
+    return json_pieces(
+        ok=summary.ok,
+        logs=summary.logs,
+        folders=summary.folders,
+        unchecked=summary.unchecked,
+        silenced=summary.silenced,
+    )
+
+
+def score(scores: "Sequence[Score]", style: Style) -> Iterator[str]:
+    """Yield a document with each result's runs and score."""
+    return json_pieces(results=list(scores))
+
+
 def json_pieces(**fields: Any) -> Iterator[str]:
-    """One document, in pieces: an item of a list at a time, so that thousands need little memory."""
+    """Yield one document with these fields, an item of a list at a time, so that long lists need little memory."""
     yield f'{{"schema": {SCHEMA}, "mlperf_logging": {json.dumps(release())}'
     for name, value in fields.items():
         yield f",\n {json.dumps(name)}: "

@@ -1,13 +1,15 @@
 """Verdicts as a JUnit XML test report."""
 
+from collections.abc import Iterator
 from xml.etree import ElementTree as xml
 
 from mlptools.check.summary import CheckSummary
+from mlptools.report.formats import Style
 from mlptools.text import printable
 
 
-def junit(summary: CheckSummary, strict: bool) -> str:
-    """A test case for each log and folder. A failing log that its result tolerates is skipped, not failed."""
+def check(summary: CheckSummary, style: Style) -> Iterator[str]:
+    """Yield a test case for each log and folder. A failing log that its result tolerates is skipped, not failed."""
     tolerant = {folder.path.rstrip("/") for folder in summary.folders if folder.verdict == "pass"}
     suite = xml.Element("testsuite", name="mlptools")
     for kind, group in (("log", summary.logs), ("folder", summary.folders)):
@@ -18,7 +20,7 @@ def junit(summary: CheckSummary, strict: bool) -> str:
                 printable(f"{each.place}: {each.severity}: {each.message} [{each.rule}]") for each in findings
             )
             is_tolerated = kind == "log" and checked.path.rpartition("/")[0] in tolerant
-            is_warned = strict and any(finding.severity == "warning" for finding in findings)
+            is_warned = style.strict and any(finding.severity == "warning" for finding in findings)
             if checked.verdict == "fail" or is_warned:
                 message = printable(findings[0].message) if findings else "one of its results fails"
                 tag = "skipped" if is_tolerated and not is_warned else "failure"
@@ -39,4 +41,4 @@ def junit(summary: CheckSummary, strict: bool) -> str:
     root.append(suite)
     xml.indent(root)
     body: bytes = xml.tostring(root, "us-ascii")
-    return f'<?xml version="1.0" encoding="UTF-8"?>\n{body.decode()}\n'
+    yield f'<?xml version="1.0" encoding="UTF-8"?>\n{body.decode()}\n'

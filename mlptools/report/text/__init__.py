@@ -1,1 +1,33 @@
 """Text for people to read in a terminal."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from mlptools.check.findings import Finding
+from mlptools.check.summary import CheckSummary
+from mlptools.report.formats import Style
+from mlptools.report.text.checks import closing_lines, finding_lines, summary_lines
+
+if TYPE_CHECKING:
+    from mlptools.submission.score import Score
+
+
+def check(summary: CheckSummary, style: Style) -> Iterator[str]:
+    """Yield the findings and the verdicts."""
+    if style.followed:
+        lines = closing_lines(summary, style.paint, style.strict)
+    else:
+        lines = summary_lines(summary, style.paint, style.quiet, style.strict)
+    return (f"{line}\n" for line in lines)
+
+
+def follow(finding: Finding, style: Style) -> Iterator[str]:
+    """Yield one finding with its help."""
+    return (f"{line}\n" for line in finding_lines(finding, style.paint))
+
+
+def score(scores: "Sequence[Score]", style: Style) -> Iterator[str]:
+    """Yield a paragraph for each result: its runs, its RCP check and its score."""
+    from mlptools.report.text.scores import score_lines  # checking a log does not pay for loading submission/
+
+    yield "\n\n".join("\n".join(score_lines(each, style.paint)) for each in scores) + "\n"

@@ -1,0 +1,44 @@
+"""The table of output formats. A format is a module of this package, imported only when it is asked for.
+
+For each output that the table gives it, the module has a function of that name. The function takes the output's
+subject and a `Style`, and returns or yields pieces of text, line ends included:
+
+- `check(summary, style)`, for a `CheckSummary`
+- `follow(finding, style)`, for a `Finding` of a growing log. A format without it prints only at the end.
+- `score(scores, style)`, for a sequence of `Score`
+"""
+
+import importlib
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from mlptools.report.terminal import Paint, unpainted
+
+OUTPUTS_BY_FORMAT = {
+    "text": ("check", "follow", "score"),
+    "json": ("check", "score"),
+    "csv": ("score",),
+    "github": ("check", "follow"),
+    "junit": ("check",),
+}
+
+
+class Style(Struct, frozen=True):
+    """What the command's flags ask of its output."""
+
+    paint: Paint = unpainted
+    quiet: bool = False
+    strict: bool = False
+    followed: bool = False  # the format's `follow` has already printed the findings
+
+
+def formats_with(output: str) -> list[str]:
+    """Return the names of the formats that can print an output, such as "score"."""
+    return [name for name, outputs in OUTPUTS_BY_FORMAT.items() if output in outputs]
+
+
+def render(format: str, output: str, subject: object, style: Style) -> Iterable[str]:
+    """Return the pieces of text that show an output's subject in a format."""
+    pieces: Iterable[str] = getattr(importlib.import_module(f"mlptools.report.{format}"), output)(subject, style)
+    return pieces
