@@ -38,10 +38,13 @@ class CheckSummary(Struct):
     folders: list[FolderResult] = []
     unchecked: list[Unchecked] = []
     silenced: dict[str, int] = {}
+    failed_alone: set[str] = set()  # the paths of failing logs that were judged by themselves, not as a result's runs
 
     def add_log(self, log: LogResult) -> None:
         self.logs.append(log)
         self.ok &= log.ok
+        if not log.ok:
+            self.failed_alone.add(log.path)
 
     def add_folder(self, folder: FolderResult, when: bool = True) -> None:
         if when:
@@ -57,6 +60,7 @@ class CheckSummary(Struct):
         self.logs += other.logs
         self.folders += other.folders
         self.unchecked += other.unchecked
+        self.failed_alone |= other.failed_alone
 
     def findings(self) -> Iterator[Finding]:
         for checked in self._everything():

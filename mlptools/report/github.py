@@ -13,9 +13,11 @@ _GITHUB_LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
 
 
 def check(summary: CheckSummary, style: Style) -> Iterator[str]:
-    """Yield an annotation for each finding, then the verdict as plain text."""
+    """Yield an annotation for each finding and each path that could not be checked, then the verdict as plain text."""
     if not style.followed:
         yield from map(_annotation, summary.findings())
+    for unchecked in summary.unchecked:
+        yield _annotation(Finding("not-checked", "error", unchecked.path, None, None, unchecked.reason, None))
     yield from (f"{line}\n" for line in closing_lines(summary, unpainted, style.strict))
 
 

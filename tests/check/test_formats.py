@@ -1,8 +1,11 @@
 """The table of output formats, and that each format agrees with the exit status."""
 
 import importlib
+import json
+import re
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -51,3 +54,61 @@ def test_only_the_format_in_use_is_loaded(format):
     closing_text = {"text"} if format == "github" else set()
     assert {name for name in OUTPUTS_BY_FORMAT if f"mlptools.report.{name}" in loaded} == {format} | closing_text
     assert "mlptools.submission" not in loaded
+
+
+def junit_status(output):
+    suite = ElementTree.fromstring(output)[0]
+    return 2 if int(suite.get("errors")) else 1 if int(suite.get("failures")) else 0
+
+
+def json_status(output):
+    document = json.loads(output)
+    return 2 if document["unchecked"] else 0 if document["ok"] else 1
+
+
+def text_status(output):
+    return ["PASS", "FAIL", "INCOMPLETE"].index(re.match(r"[A-Z]+", output.splitlines()[-1])[0])
+
+
+STATUS_READERS = {"text": text_status, "github": text_status, "json": json_status, "junit": junit_status}
+
+
+@pytest.fixture
+def folders():
+    write(Path("loose/bad.log"), llama_run(opt_adamw_beta_2=0.999))
+    Path("loose/circle").symlink_to("circle")
+    write(Path("warned.log"), llama_run(cache_clear=False))
+    for index in range(10):  # the result tolerates its one failing run
+        run = llama_run(index, 50 + index)
+        write(Path(f"result/result_{index}.txt"), run if index else run[:-3])
+
+
+@pytest.mark.parametrize("format", formats_with("check"))
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [
+        ("good.log", 0),
+        ("good.log bad.log", 1),
+        ("good.log absent.log", 2),
+        ("good.log warned.log --quiet", 0),
+        ("good.log warned.log --quiet --strict", 1),
+        ("bad.log --follow", 1),
+        ("loose", 1),
+        ("result", 0),
+        (".//result//", 0),
+        ("result result/result_0.txt", 1),
+    ],
+)
+def test_every_format_agrees_with_the_exit_status(folders, capsys, format, arguments, status):
+    assert main(["check", *arguments.split(), "--format", format]) == status
+    assert STATUS_READERS[format](capsys.readouterr().out) == status
+
+
+def test_a_folder_is_not_said_to_pass_beside_its_failing_log(folders, capsys):
+    main(["check", "loose"])
+    assert "PASS" not in capsys.readouterr().out
+
+
+def test_github_annotates_a_path_that_could_not_be_checked(capsys):
+    assert main(["check", "absent.log", "--format", "github"]) == 2
+    assert capsys.readouterr().out.startswith("::error file=absent.log,title=not-checked::")

@@ -41,7 +41,8 @@ def summary_lines(summary: CheckSummary, paint: Paint, quiet: bool, strict: bool
             yield verdict_line(log, paint)
     for folder in summary.folders:
         yield from lines(folder.findings)
-        if folder.verdict == "fail" or not (quiet or folder.kind == "skipped" or summary.unchecked):
+        speaks_for_its_logs = folder.kind in ("result", "organisation")
+        if folder.verdict == "fail" or (speaks_for_its_logs and not (quiet or summary.unchecked)):
             yield f"{paint(folder.verdict.upper(), folder.verdict)} {printable(folder.path)} ({folder.kind})"
     yield from closing_lines(summary, paint, strict)
 
