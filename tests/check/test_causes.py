@@ -9,7 +9,7 @@ import pytest
 import mlptools
 from compliance.make_samples import START_MS, event, llama_run, text, write
 from compliance.solve import passing_log
-from tests.helpers import changed, checked, findings, index_of, line_of, moved, without
+from tests.helpers import changed, checked, cli, findings, index_of, line_of, moved, without
 
 RUN = llama_run()
 HOUR_MS = 3_600_000
@@ -94,6 +94,14 @@ def test_misspelt_keys(key, typo):
     line = line_of(RUN, key)
     message = f"{key} is missing; {typo} on line {line} looks like it"
     assert only(replaced(key, RUN[line - 1] | {"key": typo})) == ("error", "misspelt-key", line, message)
+
+
+def test_the_help_for_a_misspelt_key_points_to_a_list_that_has_it():
+    """mllog_const has no lora_rank."""
+    events = [RUN[0] | {"key": "lora_rnk"}, *changed(RUN, "submission_benchmark", value="llama2_70b_lora")]
+    (finding,) = [each for each in checked(events).findings if each.key == "lora_rank"]
+    assert finding.help == "Rename the key. mlptools rules BENCHMARK lists the official spellings."
+    assert "  lora_rank " in cli("rules", "llama2_70b_lora").stdout
 
 
 @pytest.mark.parametrize(

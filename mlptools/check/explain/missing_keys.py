@@ -19,7 +19,7 @@ MISSPELT_KEY = Rule(
     "misspelt-key",
     "error",
     why="A required key is missing, and a key that no rule knows looks like it.",
-    fix="Rename the key; mllog_const holds the official spellings.",
+    fix="Rename the key. mlptools rules BENCHMARK lists the official spellings.",
 )
 CONFLICTING_VALUES = Rule(
     "conflicting-values",
