@@ -1,4 +1,4 @@
-"""Report each cause once: a cause claims the symptoms that it explains, and only what is left speaks for itself."""
+"""Report each cause once. A cause claims the failures that it explains, and the rest are reported one by one."""
 
 from collections.abc import Callable
 from typing import TypeVar

@@ -13,6 +13,8 @@ from mlptools.spec.rounds import Round
 
 
 class ExaminedLog(Struct):
+    """All that advice and the explanations of failures may ask about one log."""
+
     run: RunLog
     ruleset: Round
     outcome: Outcome
@@ -41,6 +43,7 @@ class ExaminedLog(Struct):
 
     @property
     def ruled_keys(self) -> set[str]:
+        """The keys that any rule file in use names."""
         return {key for rule_pass in self.outcome.passes for key in rule_pass.file.keys}
 
     @property
@@ -49,11 +52,13 @@ class ExaminedLog(Struct):
 
     @property
     def best(self) -> Record | None:
+        """The evaluation that is nearest the target, or furthest past it."""
         return self.target.best(self.records.all(self.target.key)) if self.target else None
 
     def fails(self, failure: Failure) -> bool:
-        """An identical repeat is only a warning to the official checker."""
+        """Return whether a failure fails the log. An identical repeat does so only under --werror."""
         return failure.kind != "repeated" or self.werror
 
     def has_failed(self, key: str) -> bool:
+        """Return whether a key breaks an official rule, other than by an identical repeat."""
         return any(failure.logged_key == key and failure.kind != "repeated" for failure in self.outcome.failures)

@@ -18,7 +18,10 @@ _SEVERITY_ORDER = {"error": 0, "warning": 1, "note": 2}
 
 
 class Finding(Struct, frozen=True, gc=False):
-    """An error fails the official check; a warning fails only `--strict`; a note is worth knowing."""
+    """One thing found in a log or folder, with its place and what to do about it.
+
+    An error fails the official check; a warning fails only `--strict`; a note is worth knowing.
+    """
 
     rule: str
     severity: Severity
@@ -72,6 +75,7 @@ class Rule(Struct, frozen=True):
         help: str | None = None,
         severity: Severity | None = None,
     ) -> Finding:
+        """Return a finding of this rule. Its help and severity are the rule's own unless they are given."""
         cited = f"{help or self.fix} (training rules {self.section})" if self.section else help or self.fix
         return Finding(self.name, severity or self.severity, path, line or None, key, message, cited)
 
@@ -105,6 +109,7 @@ def advise(package: str, subject: Any, path: str) -> list[Finding]:
 
 
 def by_severity(findings: list[Finding]) -> list[Finding]:
+    """Return the findings with errors first and notes last, and otherwise in their order."""
     return sorted(findings, key=lambda finding: _SEVERITY_ORDER[finding.severity])
 
 

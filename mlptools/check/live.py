@@ -19,6 +19,8 @@ _LINGER_SECONDS = 1.0  # for the records that close a run right after run_stop
 
 
 class Progress(Struct, frozen=True):
+    """How near a running job's evaluations have come to the target."""
+
     key: str
     latest: Any
     best: Any
@@ -28,13 +30,14 @@ class Progress(Struct, frozen=True):
 
 
 def check_before_start(path: str, contents: bytes, options: CheckOptions) -> list[Finding]:
-    """What already dooms the run, and which required settings are still missing."""
+    """Return the failures that no later record can undo, and the required settings that are still missing."""
     checker = LogChecker(path, options)
     checker.feed(contents)
     return checker.so_far() + _settings_to_come(checker, is_advisory=False)
 
 
 def has_reached_target(contents: bytes, options: CheckOptions) -> bool:
+    """Return whether an evaluation in the log reaches the benchmark's quality target."""
     checker = LogChecker("", options)
     checker.feed(contents)
     checker.finish()
@@ -50,7 +53,7 @@ def follow(
     reported: set[tuple[str, str | None, str]] = set()
     progress, last_record, stopped_at = None, None, None
 
-    def news(findings: list[Finding]) -> Iterator[Finding]:
+    def unreported(findings: list[Finding]) -> Iterator[Finding]:
         for finding in findings:
             if (identity := (finding.rule, finding.key, finding.severity)) not in reported:
                 reported.add(identity)
@@ -70,7 +73,7 @@ def follow(
         if (seen := (recorded.last, recorded.flaw_counts.total())) != last_record:
             last_record = seen
             findings = checker.so_far()
-            yield from news(findings)
+            yield from unreported(findings)
             if any(map(stops, findings)):
                 if recorded.first("run_stop"):
                     break
@@ -79,7 +82,7 @@ def follow(
             if _has_stopped(checker):
                 stopped_at = time.monotonic()
             elif recorded.first("run_start"):
-                yield from news(_settings_to_come(checker, is_advisory=True))
+                yield from unreported(_settings_to_come(checker, is_advisory=True))
             if (latest := _progress(checker)) and latest != progress:
                 yield (progress := latest)
         elif not stopped_at and event is Pause.IDLE and _will_have_no_more(checker):
@@ -87,7 +90,7 @@ def follow(
         elif stopped_at and time.monotonic() - stopped_at > _LINGER_SECONDS and _has_caught_up(event):
             break
     result = checker.finish()
-    yield from news(result.findings)
+    yield from unreported(result.findings)
     yield result
 
 
@@ -97,7 +100,7 @@ def _has_stopped(checker: LogChecker) -> bool:
 
 
 def _will_have_no_more(checker: LogChecker) -> bool:
-    """run_stop lacks only its newline, or the file is in an encoding in which no record can be found."""
+    """Return whether waiting is useless: run_stop lacks only its newline, or the file is UTF-16 or UTF-32."""
     if checker.records.last is None and wide_encoding(checker.scanner.head):
         return True
     return any(record.key == "run_stop" for record in checker.scanner.unfinished_records())

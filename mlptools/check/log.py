@@ -33,7 +33,10 @@ _DEMO_RULESET = "6.1.0"  # fixed, so that a later round's new keys do not fail s
 
 
 class LogResult(Struct, kw_only=True):
-    """`official` is false when rules other than the installed release's had a say in the verdict."""
+    """The verdict on one log, with its findings.
+
+    `official` is false when rules other than the installed release's had a say in the verdict.
+    """
 
     path: str
     usage: str | None = None
@@ -62,7 +65,7 @@ def check_log(
     rules: StrPath | None = None,
     werror: bool = False,
 ) -> LogResult:
-    """The official verdict on one log, with its causes. Raises CheckError if there can be no verdict.
+    """Return the official verdict on one log, with its causes. Raise CheckError if there can be no verdict.
 
     Without `ruleset` and `usage`, they are inferred from the benchmark and the run's date.
     """
@@ -87,7 +90,7 @@ def choose_rules(
 
 
 class LogChecker:
-    """Feed it bytes; ask `so_far` at any time, and `finish` once."""
+    """Checks a log that is fed to it in blocks. Call `so_far` at any time, and `finish` once at the end."""
 
     def __init__(self, path: str, options: CheckOptions, on_batch: Callable[[Batch], None] | None = None) -> None:
         self.path = path
@@ -111,11 +114,11 @@ class LogChecker:
 
     @property
     def ruleset(self) -> Round:
-        """As the records so far have it."""
+        """The round that the records so far point to."""
         return (self._started[0] if self._started else self._chosen_rules()[0]).ruleset
 
     def so_far(self) -> list[Finding]:
-        """The findings that nothing logged later can change."""
+        """Return the findings that nothing logged later can change."""
         choice, engine = self._started or self._provisional()
         outcome = engine.so_far()
         if self._started is None and self._options.ruleset is None:
@@ -123,9 +126,11 @@ class LogChecker:
         return self._findings(choice, outcome, is_complete=False)
 
     def still_missing(self) -> list[Failure]:
+        """Return a failure for each required key that has not been logged yet."""
         return (self._started or self._provisional())[1].still_missing()
 
     def finish(self) -> LogResult:
+        """Take the log as complete, and return its result."""
         self._take(self.scanner.close())
         choice, engine = self._started or self._provisional()
         recorded, outcome = self.records, engine.finish()
@@ -137,7 +142,7 @@ class LogChecker:
         return self.result(findings, fails)
 
     def result(self, findings: list[Finding], fails: bool) -> LogResult:
-        """As of the last `so_far` or `finish`."""
+        """Return a result with these findings, and the facts as of the last `so_far` or `finish`."""
         assert self.examined
         log, best = self.examined, self.examined.best
         config = self._options.config
@@ -186,7 +191,7 @@ class LogChecker:
         )
 
     def _provisional(self) -> tuple[Choice, Engine]:
-        """That ruleset, and an engine that has read the records so far."""
+        """Return the rules that the records so far point to, and a new engine that has read those records."""
         choice, self._own_rules = self._chosen_rules()
         engine = Engine(choice.ruleset, self._options.config, self._own_rules)
         for records in self._waiting.batches():
@@ -221,7 +226,7 @@ class LogChecker:
 
 
 def _advice(log: ExaminedLog, causes: list[Finding]) -> list[Finding]:
-    """Return the advice by line. A key with a failure draws none, and a file of several runs none at all."""
+    """Return the advice in line order. A key that fails gets none, and nor does a file of several runs."""
     if log.holds_several_runs:
         return []
     explained = {(cause.key, cause.line) for cause in causes if cause.severity == "error"}

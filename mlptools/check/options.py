@@ -26,7 +26,7 @@ def check_options(
     rules: StrPath | None = None,
     werror: bool = False,
 ) -> CheckOptions:
-    """Refuse a wrong option before any log is read."""
+    """Return the options for checking logs. A wrong one raises CheckError here, before any log is read."""
     rounds.matching(ruleset, usage)
     config_path = _config_path(os.fspath(config)) if config else None
     rules_path = os.path.abspath(rules) if rules else None
@@ -38,6 +38,6 @@ def check_options(
 
 
 def _config_path(config: str) -> str:
-    """The official checker looks in its own folder; the working directory is the next guess."""
+    """Find --config's file in the official checker's folder, as that checker does, else in the working directory."""
     official = os.path.normpath(os.path.join(upstream.RULES_FOLDER, config))
     return official if os.path.exists(official) else os.path.abspath(config)

@@ -14,7 +14,7 @@ _LARGEST_CHUNK = 32
 
 
 def map_in_order(work: Callable[[_Item], _Result], items: Sequence[_Item], jobs: int | None) -> Iterator[_Result]:
-    """`jobs=None` uses as many of the allowed cores as the number of items is worth."""
+    """Yield `work` of each item, in order, from `jobs` processes. With None, the cores and items decide how many."""
     if jobs is None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         jobs = min(cores, len(items) // _FEWEST_PER_WORKER)

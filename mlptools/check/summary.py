@@ -15,7 +15,10 @@ from mlptools.records.reader import STANDARD_INPUT
 
 
 class FolderResult(Struct):
-    """`kind` is "result", "skipped" (by the official checker), "organisation" (with its results) or "folder"."""
+    """The verdict on one folder, with the findings that belong to none of its logs.
+
+    `kind` is "result", "skipped" (by the official checker), "organisation" (with its results) or "folder".
+    """
 
     path: str
     verdict: Verdict
@@ -26,12 +29,17 @@ class FolderResult(Struct):
 
 
 class Unchecked(Struct):
+    """A path that has no verdict, and why."""
+
     path: str
     reason: str
 
 
 class CheckSummary(Struct):
-    """`ok` is the verdict on everything. A log in a result folder may fail without changing it."""
+    """The verdicts on all logs and folders that were checked.
+
+    `ok` is the verdict on everything. A log in a result folder may fail without changing it.
+    """
 
     ok: bool = True
     logs: list[LogResult] = []
@@ -67,10 +75,12 @@ class CheckSummary(Struct):
             yield from checked.findings
 
     def keep(self, is_wanted: Callable[[Finding], bool]) -> None:
+        """Drop the findings that are not wanted. No verdict changes."""
         for checked in self._everything():
             checked.findings = list(filter(is_wanted, checked.findings))
 
     def silence(self, rules: Collection[str]) -> None:
+        """Drop the warnings and notes of the named rules, and count them in `silenced`."""
         silenced = Counter(finding.rule for finding in self.findings() if is_silenced(finding, rules))
         self.silenced = dict(sorted(silenced.items()))
         self.keep(lambda finding: not is_silenced(finding, rules))
@@ -80,15 +90,17 @@ class CheckSummary(Struct):
 
 
 def is_silenced(finding: Finding, rules: Collection[str]) -> bool:
+    """Return whether ignoring `rules` hides a finding. An error is never hidden."""
     return finding.rule in rules and finding.severity != "error"
 
 
 def check_logs(
     paths: Sequence[str], options: CheckOptions, jobs: int | None, on_progress: Callable[[int], None]
 ) -> CheckSummary:
+    """Check each log by itself. `on_progress` is called after each, with the number of logs in all."""
     summary = CheckSummary()
-    is_ours_alone = any(path == STANDARD_INPUT or path.startswith("/dev/") for path in paths)
-    for outcome in map_in_order(functools.partial(_check, options), paths, 1 if is_ours_alone else jobs):
+    needs_this_process = any(path == STANDARD_INPUT or path.startswith("/dev/") for path in paths)
+    for outcome in map_in_order(functools.partial(_check, options), paths, 1 if needs_this_process else jobs):
         if isinstance(outcome, Unchecked):
             summary.add_unchecked(outcome)
         else:

@@ -1,4 +1,4 @@
-"""From a log's failures to one finding per cause."""
+"""Run the explanations over a log's failures, in an order that gives one finding for each cause."""
 
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.explain import (
@@ -16,9 +16,9 @@ from mlptools.check.findings import Finding, has_errors
 
 
 def diagnose(log: ExaminedLog) -> list[Finding]:
-    """The broadest causes go first, in the work and in the result; the rest follow by line."""
+    """Return a finding for each cause of failure: those that concern the whole run first, then the rest by line."""
     leading = list(repeated_runs.second_run(log))
-    key_order.drop_knock_ons(log)
+    key_order.drop_dependent_failures(log)
     leading += repeated_runs.every_rank_logs(log)
     ending = list(unfinished_run.unfinished_run(log))
     leading += ending

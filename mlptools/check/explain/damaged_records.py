@@ -41,6 +41,7 @@ _COMPRESSIONS = {
 
 
 def no_records(path: str, scanner: Scanner) -> Finding:
+    """Return the finding for a file without records, with the reason where its first bytes show one."""
     head = scanner.head
     compression = next((name for magic, name in _COMPRESSIONS.items() if head.startswith(magic)), None)
     cause, help = "", None
@@ -61,6 +62,7 @@ def no_records(path: str, scanner: Scanner) -> Finding:
 
 
 def wide_encoding(head: bytes) -> str | None:
+    """Return "UTF-16" or "UTF-32" if a file's first bytes look like either, else None."""
     if head.startswith((b"\xff\xfe\0\0", b"\0\0\xfe\xff")):
         return "UTF-32"
     every_other_is_zero = any(
@@ -70,7 +72,7 @@ def wide_encoding(head: bytes) -> str | None:
 
 
 def lost_records(log: ExaminedLog, explained_line: int | None) -> Iterator[Finding]:
-    """One finding for each kind of damage. A record cut short on `explained_line` has its finding already."""
+    """Yield a finding for each kind of damage, except for a record cut short on `explained_line`."""
     unreadable_lines = {flaw.line for flaw in log.records.flaws.values() if flaw.fails}
     by_kind: dict[str, list[Flaw]] = {}
     for flaw in log.records.flaws.values():
@@ -83,7 +85,7 @@ def lost_records(log: ExaminedLog, explained_line: int | None) -> Iterator[Findi
 
 
 def _finding(log: ExaminedLog, flaws: list[Flaw], costly: list[Flaw]) -> Finding:
-    """`costly` are the flaws that took a record which the rules need."""
+    """Return one finding for flaws of one kind. `costly` are those that lost a record which the rules need."""
     first = costly[0] if costly and not flaws[0].fails else flaws[0]
     key, detail = first.key and clip(first.key), first.detail
     if others := log.records.flaw_counts[first.kind] - 1:
@@ -103,6 +105,7 @@ def _finding(log: ExaminedLog, flaws: list[Flaw], costly: list[Flaw]) -> Finding
 
 
 def _claim_loss(log: ExaminedLog, flaw: Flaw) -> bool:
+    """Claim the failures that follow from losing the flaw's record, and return whether there were any."""
     if flaw.key is None:
         return False
     key, kept = flaw.key, log.records.all(flaw.key)

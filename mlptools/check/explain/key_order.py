@@ -18,18 +18,20 @@ KEY_ORDER = Rule(
 
 
 def reading_of(failure: Failure) -> Reading:
+    """Return a reader of rule expressions that sees the record and the state as they were at the failure."""
     names = record_names(failure.record, True, failure.ms_per_unit) if failure.record else {}
     return Reading(failure.key or "", failure.state, names)
 
 
 def broken_clause(failure: Failure) -> ast.expr | None:
+    """Return the part of a failed check that was false, or None for another kind of failure."""
     if failure.kind != "snippet" or failure.snippet is None or not failure.snippet.is_test:
         return None
     return reading_of(failure).broken_clause(parse(failure.snippet.source))
 
 
 def depends_on(failure: Failure) -> list[str]:
-    """The other keys whose records set the state that a failed snippet read."""
+    """Return the other keys whose records set the state that a failed snippet read."""
     if failure.kind != "snippet" or failure.snippet is None:
         return []
     clause = broken_clause(failure)
@@ -40,7 +42,7 @@ def depends_on(failure: Failure) -> list[str]:
 
 
 def misordered(failure: Failure) -> tuple[str, str] | None:
-    """(the key that has to come first, the key that came first), if that is why a snippet failed."""
+    """If the order of two keys failed a snippet, return the key that must come first, then the one that did."""
     if failure.key is None:
         return None
     for key in depends_on(failure):
@@ -52,7 +54,7 @@ def misordered(failure: Failure) -> tuple[str, str] | None:
     return None
 
 
-def drop_knock_ons(log: ExaminedLog) -> None:
+def drop_dependent_failures(log: ExaminedLog) -> None:
     """Forget failures that only follow from another key's being missing, wrong or misplaced."""
     failures = log.outcome.failures
     roots = {key for failure in failures if failure.kind == "missing" for key in failure.keys}
@@ -65,6 +67,7 @@ def drop_knock_ons(log: ExaminedLog) -> None:
 
 
 def wrong_order(log: ExaminedLog) -> Iterator[Finding]:
+    """Yield a finding for each key that was logged after the keys whose rules need it."""
     by_first_key: dict[str, dict[str, Failure]] = {}
     for failure in log.unexplained.claim(lambda failure: misordered(failure) is not None):
         first, second = misordered(failure) or ("", "")

@@ -1,4 +1,4 @@
-"""Stable Diffusion's rule file merges each checkpoint's evaluations into a record of a key that nobody logs."""
+"""Explain failures of records that a rule file makes by merging logged ones, as Stable Diffusion's does."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from mlptools.text import count, likewise, listing
 
 
 def merged_records(log: ExaminedLog) -> Iterator[Finding]:
-    """Speak of the records that were logged. A missed target is left to its own rule."""
+    """Yield findings that name the logged records, not the merged ones. A missed target is left unclaimed."""
     merging = [failure for failure in log.unexplained if failure.key != failure.logged_key]
     if not merging:
         return

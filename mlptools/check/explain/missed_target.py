@@ -26,6 +26,7 @@ _ONLY_A_RANGE = (
 
 
 def missed_targets(log: ExaminedLog) -> Iterator[Finding]:
+    """Yield a finding for each target that was missed, with the best value and how far short it fell."""
     for failure in log.unexplained.claim(lambda failure: failure.kind == "target"):
         assert failure.key and failure.snippet
         rule_pass = next(each for each in log.outcome.passes if each.file is failure.file)
@@ -61,6 +62,6 @@ def missed_targets(log: ExaminedLog) -> Iterator[Finding]:
 
 
 def _divergence(records: list[Record]) -> Record | None:
-    """The evaluation from which on none is finite."""
+    """Return the first evaluation of those at the end that are NaN or infinite, if there are any."""
     last_ones = itertools.takewhile(lambda each: not is_finite(each.value), reversed(records))
     return min(last_ones, key=lambda record: record.line, default=None)

@@ -37,28 +37,29 @@ REPEATED_KEY = Rule(
 
 
 def lookalikes(log: ExaminedLog, absent: Collection[str] | None = None) -> dict[str, Record]:
-    """For missing keys, the first record whose key no rule knows and is a misspelling of it."""
+    """Return, for each missing key that was probably misspelt, the first record under the wrong spelling."""
     if absent is None:
         absent = {key for failure in log.outcome.failures if failure.kind == "missing" for key in failure.keys}
     if not absent:
         return {}
     from mlptools.check.explain.misspellings import misspellings
 
-    strangers = log.records.by_key.keys() - log.ruled_keys
-    found = {key: log.records.all(stranger)[0] for key, stranger in misspellings(absent, strangers).items()}
+    unknown_keys = log.records.by_key.keys() - log.ruled_keys
+    found = {key: log.records.all(logged)[0] for key, logged in misspellings(absent, unknown_keys).items()}
     if "run_stop" in absent and (stop := stop_by_another_name(log)):
         found["run_stop"] = stop
     return found
 
 
 def stop_by_another_name(log: ExaminedLog) -> Record | None:
-    """Such as run_end: only run_stop carries a run's status."""
+    """Return the record that was probably meant as run_stop, such as run_end, judged by its status metadata."""
     records = (records[0] for key, records in log.records.by_key.items() if key.lower().startswith("run"))
     stops = (each for each in records if each.key != "run_stop" and each.meta("status") in ("success", "aborted"))
     return next(stops, None)
 
 
 def missing_keys(log: ExaminedLog) -> Iterator[Finding]:
+    """Yield a finding for each required key that is absent or misspelt."""
     failures = log.unexplained.claim(lambda failure: failure.kind == "missing")
     alike = lookalikes(log) if failures else {}
     reported: set[str] = set()
@@ -85,6 +86,7 @@ def _how_to_log(failure: Failure) -> str:
 
 
 def wrong_counts(log: ExaminedLog) -> Iterator[Finding]:
+    """Yield a finding for each key that is logged too few times, or more than once where once is required."""
     for failure in log.unexplained.claim(lambda failure: failure.kind in ("too-few", "differing")):
         assert failure.key and failure.record
         key, first = failure.key, log.records.first(failure.key) or failure.record

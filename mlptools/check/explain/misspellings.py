@@ -9,19 +9,22 @@ _ALIKE = 0.75
 _ALIKE_BUT_FOR_A_WORD = 0.8
 
 
-def misspellings(wanted: Collection[str], strangers: Collection[str]) -> dict[str, str]:
-    """For each wanted key that has one, the stranger that was meant to be it. No stranger serves twice."""
-    pairs = sorted((-_likeness(key, stranger), key, stranger) for key in wanted for stranger in strangers)
+def misspellings(wanted: Collection[str], unknown_keys: Collection[str]) -> dict[str, str]:
+    """Map each wanted key to the unknown key that is probably its misspelling. No unknown key is used twice."""
+    pairs = sorted((-_likeness(key, unknown), key, unknown) for key in wanted for unknown in unknown_keys)
     found: dict[str, str] = {}
-    for unlikeness, key, stranger in pairs:
-        if unlikeness and key not in found and stranger not in found.values():
-            found[key] = stranger
+    for unlikeness, key, unknown in pairs:
+        if unlikeness and key not in found and unknown not in found.values():
+            found[key] = unknown
     return found
 
 
-def _likeness(key: str, stranger: str) -> float:
-    """0 when a word is swapped for another: warmup_factor is no misspelling of warmup_steps."""
-    wanted, logged = _words(key), _words(stranger)
+def _likeness(key: str, unknown: str) -> float:
+    """Return how alike two keys are, from 0 to 1.
+
+    It is 0 when a word is swapped for another: warmup_factor is no misspelling of warmup_steps.
+    """
+    wanted, logged = _words(key), _words(unknown)
     letters = difflib.SequenceMatcher(a="_".join(wanted), b="_".join(logged))
     if letters.quick_ratio() < _ALIKE:
         return 0

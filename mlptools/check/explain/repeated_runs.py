@@ -32,6 +32,7 @@ _PROCESS_START_MS = 10_000
 
 
 def second_run(log: ExaminedLog) -> Iterator[Finding]:
+    """Yield a finding if a second run begins in the file, and claim the failures that it causes."""
     line = _restart_after_init(log) or _restart_during_init(log)
     if line is None:
         return
@@ -50,6 +51,7 @@ def second_run(log: ExaminedLog) -> Iterator[Finding]:
 
 
 def _restart_after_init(log: ExaminedLog) -> int | None:
+    """Return the line on which a second run begins after the first was initialised, if one does."""
     recorded = log.records
     if len(recorded.all("init_start")) < 2 and len(recorded.all("run_start")) < 2:
         return None
@@ -77,7 +79,7 @@ def _restart_after_init(log: ExaminedLog) -> int | None:
 
 
 def _opening_line(log: ExaminedLog, restart: Record, after: int) -> int:
-    """A run opens with settings, some of them ahead of its init_start."""
+    """Return the restarted run's first line, as some of its settings may come ahead of its init_start."""
     began = log.records.first("run_start") or restart
     opening_keys = [key for key, records in log.records.by_key.items() if records[0].line < began.line]
     lines = (record.line for record in log.records.in_order(*opening_keys) if after < record.line < restart.line)
@@ -85,7 +87,7 @@ def _opening_line(log: ExaminedLog, restart: Record, after: int) -> int:
 
 
 def _restart_during_init(log: ExaminedLog) -> int | None:
-    """An attempt that died before init_stop leaves its settings, and nothing else, ahead of the real run."""
+    """Return the line on which the real run begins, if an attempt before it died during initialisation."""
     recorded, again = log.records, {each.key for each in log.unexplained if each.kind in ("repeated", "differing")}
     if not again or len(recorded.all("init_stop")) > 1:
         return None
@@ -103,6 +105,7 @@ def _restart_during_init(log: ExaminedLog) -> int | None:
 
 
 def every_rank_logs(log: ExaminedLog) -> Iterator[Finding]:
+    """Yield a finding if several keys are repeated as when every rank logs, and claim those repeats."""
     repeats = [failure for failure in log.unexplained if failure.kind in ("repeated", "differing")]
     if len({failure.key for failure in repeats}) < 3:
         return
@@ -131,7 +134,7 @@ def every_rank_logs(log: ExaminedLog) -> Iterator[Finding]:
 
 
 def _is_thrown_off_by_copies(failure: Failure) -> bool:
-    """The rule's own key adds to a list or moves a counter, which each copy then does again."""
+    """Return whether a failed rule reads a list or counter that each copy of a record changes again."""
     read = state_read(failure.snippet.source) if failure.snippet else []
     keys = {key for variable in read for key in writers(failure.file, variable)}
     return bool(keys) and (failure.record is None or failure.key in keys)

@@ -21,6 +21,7 @@ _COURSE_KEYS = ("run_stop", *TRAINING_KEYS, *EVALUATION_KEYS, *DATA_SET_KEYS)
 
 
 def unfinished_run(log: ExaminedLog) -> Iterator[Finding]:
+    """Yield a finding if the run was cut short, and claim the failures for what it never came to log."""
     stop, last = log.records.first("run_stop"), log.records.last
     if last is None or not log.is_complete:
         return
@@ -38,7 +39,7 @@ def unfinished_run(log: ExaminedLog) -> Iterator[Finding]:
 
 
 def _was_cut_short(log: ExaminedLog, stop: Record) -> bool:
-    """A run that gives up at its last epoch is aborted too, but has only missed the target."""
+    """Tell an interrupted run from one that gave up at its last epoch, and so has only missed the target."""
     left_open = any(each.kind in ("missing", "too-few") and each.logged_key in _COURSE_KEYS for each in log.unexplained)
     is_unconverged = log.target is None or not log.target.reached
     return stop.meta(INTERRUPTED_BY) is not None or not log.has_evaluated or (left_open and is_unconverged)
@@ -49,7 +50,7 @@ def _has_started(log: ExaminedLog) -> bool:
 
 
 def _claim_what_comes_later(log: ExaminedLog) -> list[Failure]:
-    """Any key may still have come, unless it did and was damaged or misspelt."""
+    """Claim the failures that later records might have prevented. A damaged or misspelt key is not among them."""
     if not _has_started(log):
         return log.unexplained.claim(lambda failure: failure.record is None or failure.kind == "too-few")
     hidden = {key for key, flaw in log.records.last_flaws.items() if flaw.kind != "cut"} | lookalikes(log).keys()
@@ -59,7 +60,7 @@ def _claim_what_comes_later(log: ExaminedLog) -> list[Failure]:
 
 
 def _not_logged(log: ExaminedLog, lacks: list[Failure]) -> str:
-    """Most runs log their settings before the clock starts, so these may be a second fault."""
+    """Return words that list the missing settings, which most runs log before the clock starts, or ""."""
     expected_later = (*_COURSE_KEYS, log.target and log.target.key)
     keys = [each.key for each in lacks if each.kind == "missing" and each.key and each.logged_key not in expected_later]
     return f"; not logged by then: {listing(list(dict.fromkeys(keys)))}" if keys and _has_started(log) else ""
@@ -86,6 +87,6 @@ def _ends_early(log: ExaminedLog, last: Record, lacks: list[Failure]) -> Finding
 
 
 def _is_stop_hidden(log: ExaminedLog) -> bool:
-    """run_stop was logged, but damaged or under another name."""
+    """Return whether run_stop was logged, but damaged or under another name."""
     damaged = log.records.last_flaws.get("run_stop")
     return (damaged is not None and damaged.kind != "cut") or "run_stop" in lookalikes(log)

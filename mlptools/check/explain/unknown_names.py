@@ -23,6 +23,7 @@ UNKNOWN_DIVISION = Rule(
 
 
 def wrong_names(log: ExaminedLog) -> Iterator[Finding]:
+    """Yield a finding for a division, and one for a benchmark, that the round has no rules for."""
     for key, explain in (("submission_division", _division), ("submission_benchmark", _benchmark)):
         failures = [each for each in log.unexplained if each.key == key and each.kind in ("snippet", "no-file")]
         if failures and failures[0].record and not (log.is_own_benchmark and explain is _benchmark):

@@ -43,7 +43,7 @@ SLOW_INIT = Rule(
 
 
 def unusable_inputs(log: ExaminedLog) -> Iterator[Finding]:
-    """A value that its own rule lets through, and that other keys' formulas then cannot compute with."""
+    """Yield a finding for each value that passes its own rule, but that other keys' formulas cannot use."""
     for key in dict.fromkeys(key for each in log.outcome.failures if each.raised for key in depends_on(each)):
         record = log.records.first(key)
         if record is None or key in CLOCK_KEYS or (is_number(record.value) and 0 < record.value < math.inf):
@@ -64,7 +64,7 @@ def _number_help(found: Any) -> str | None:
 
 
 def failed_snippets(log: ExaminedLog) -> Iterator[Finding]:
-    """Whatever is left, one finding for each record that was the first to break something."""
+    """Claim all remaining failures, and yield one finding for each record that was the first to break a rule."""
     explained: set[tuple[str | None, int | None]] = set()
     for failure in log.unexplained.claim(lambda failure: True):
         if failure.record is None or (failure.key, failure.line) not in explained:
@@ -73,6 +73,7 @@ def failed_snippets(log: ExaminedLog) -> Iterator[Finding]:
 
 
 def explain(log: ExaminedLog, failure: Failure) -> Finding:
+    """Return the finding for one failure, with what was found and what was expected."""
     rule, message, help = _diagnosis(log, failure)
     if failure.kind == "snippet":
         message += likewise(failure.count - 1, "later record")
@@ -127,6 +128,7 @@ def _hint(failure: Failure, clause: ast.expr, reading: Reading, found: Any) -> s
 
 
 def _rounding(found: Any, expected: Any) -> str | None:
+    """Return how `expected` was rounded to give `found`, in words, or None if rounding does not explain it."""
     if not (is_number(found) and is_number(expected) and isinstance(found, float)) or not abs(expected) < 1e30:
         return None
     single = struct.pack("f", expected)
@@ -144,7 +146,10 @@ def _rounding(found: Any, expected: Any) -> str | None:
 
 
 def _passing_float(failure: Failure, clause: ast.expr, expected: float) -> str | None:
-    """Where a rule multiplies both sides, the float that passes may be a neighbour of the quotient."""
+    """Return help that names the exact float that passes.
+
+    Where a rule multiplies both sides, that may be a neighbour of the quotient.
+    """
     for value in (expected, math.nextafter(expected, math.inf), math.nextafter(expected, -math.inf)):
         if Reading("", failure.state, {"v": {"value": value}}).evaluate(clause) is True:
             return f"Log exactly {show(value)}, as a Python float."

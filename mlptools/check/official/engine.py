@@ -19,13 +19,18 @@ from mlptools.spec.upstream import RULES_FOLDER
 
 
 class Outcome(Struct):
+    """The result of running a round's rule files over a log."""
+
     passes: list[RulePass]  # in the official order
     failures: list[Failure]
     erased: list[tuple[Failure, RuleFile]]  # with the later file that erased each
 
 
 class Engine:
-    """`first_file` is the ruleset's common.yaml or `--config`. `own_file` stands in for a benchmark's."""
+    """Runs `first_file` over a log, and every rule file that it asks for.
+
+    `first_file` is the round's common.yaml or `--config`. `own_file` stands in for a benchmark's.
+    """
 
     def __init__(self, ruleset: Round, first_file: str | None = None, own_file: str | None = None) -> None:
         self._ruleset = ruleset
@@ -47,7 +52,7 @@ class Engine:
                 self._history = None
 
     def so_far(self) -> Outcome:
-        """The failures that are certain, whatever is logged next."""
+        """Return the failures that are certain, whatever is logged next."""
         passes, failures = self._in_order()
         failures += [failure for rule_pass in passes for failure in rule_pass.failures_so_far()]
         outcome = _after_erasure(passes, failures)
@@ -57,6 +62,7 @@ class Engine:
         return outcome
 
     def still_missing(self) -> list[Failure]:
+        """Return a failure for each required key that has not been logged yet."""
         passes = self._in_order()[0]
         reading = [rule_pass for rule_pass in passes if not rule_pass.file.needs_whole_log]
         lacking = [failure for rule_pass in reading for failure in rule_pass.shortfalls()]
@@ -68,6 +74,7 @@ class Engine:
         return [failure for failure in _after_erasure(passes, lacking).failures if failure.kind == "missing"]
 
     def finish(self) -> Outcome:
+        """Run each file's END block, and return the outcome for the complete log."""
         ended: list[RulePass] = []
         while rule_pass := next((each for each in self._in_order()[0] if each not in ended), None):
             if rule_pass.file.needs_whole_log:
@@ -125,7 +132,9 @@ def _may_need_history(rule_pass: RulePass) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def _requested_path(name: object, source: str) -> str | None:
-    """A logged value may pick a file, but only in a folder that the rule itself spells out.
+    """Return the path of the rule file that a snippet asks for, or None if it is absent or not allowed.
+
+    A logged value may pick a file, but only in a folder that the rule itself spells out.
 
     That is the ruleset's own folder, except that 4.0.0's ResNet rule names 3.1.0's.
     """
@@ -142,6 +151,7 @@ def _rule_files_in(folder: str) -> frozenset[str]:
 
 
 def _for_any_benchmark(file: RuleFile) -> RuleFile:
+    """Return the file without its rule on the benchmark's name, so that a user's own benchmark passes it."""
     key = "submission_benchmark"
     if key not in file.keys:
         return file
@@ -151,6 +161,7 @@ def _for_any_benchmark(file: RuleFile) -> RuleFile:
 
 
 def _after_erasure(passes: list[RulePass], failures: list[Failure]) -> Outcome:
+    """Set apart the failures that the official checker forgets because a later file names the same key."""
     outcome = Outcome(passes, [], [])
     files = [rule_pass.file for rule_pass in passes]
     for failure in failures:

@@ -19,12 +19,16 @@ from mlptools.text import listing, times
 
 
 class Requirement(Struct):
+    """What the rules ask of one key, in words."""
+
     key: str
     how_often: str
     constraints: list[str]
 
 
 class Requirements(Struct):
+    """All that one benchmark must log in one round and division."""
+
     ruleset: Round
     benchmark: str
     division: str
@@ -34,7 +38,7 @@ class Requirements(Struct):
 
 
 def requirements(benchmark: str, division: str, version: str | None, usage: str | None) -> Requirements:
-    """Under the newest round that has the benchmark, unless one is named."""
+    """Return what a benchmark must log in the named round, or else in the newest round that has it."""
     having = rounds.rounds_with(benchmark)
     allowed = [ruleset for ruleset in rounds.matching(version, usage) if ruleset in having]
     if not allowed:
@@ -94,7 +98,7 @@ def _requirement(rule_pass: RulePass, rule: KeyRule) -> Requirement:
 
 
 def _conditional(ruleset: Round, names: dict[str, str], usual: Outcome) -> Iterator[Requirement]:
-    """The keys of the files that a value selects, such as the optimiser's name."""
+    """Yield the requirements that apply only with a certain logged value, such as the optimiser's name."""
     files = [rule_pass.file for rule_pass in usual.passes]
     selectors = [file.keys[key] for file in files for key in file.queueing_keys if key not in names]
     for rule in selectors:
@@ -116,6 +120,7 @@ def _how_often(rule: KeyRule) -> str:
 
 
 def constraints(file: RuleFile, rule: KeyRule, state: dict[str, object] | None = None) -> list[str]:
+    """Return a phrase for each condition that a rule puts on its key's records."""
     constants = {name: value for name, value in (state or {}).items() if not writers(file, name)}
     reading = Reading(rule.key, constants)
     phrases = [phrase for check in rule.checks for phrase in _phrases(file, reading, check)]
@@ -150,7 +155,7 @@ def _phrases(file: RuleFile, reading: Reading, check: Snippet) -> list[str]:
 
 
 def _definition(file: RuleFile, variable: str) -> str | None:
-    """The formula behind a state variable, unless it is just a logged value or a flag."""
+    """Return the formula behind a state variable, or None if it is just a logged value or a flag."""
     for key in writers(file, variable)[:1]:
         for step in file.keys[key].steps:
             for node in ast.walk(ast.parse(step.source)):

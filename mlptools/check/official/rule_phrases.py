@@ -27,7 +27,10 @@ def parse(source: str) -> ast.expr:
 
 
 def field_of(node: ast.AST) -> tuple[Any, ...] | None:
-    """("metadata", "epoch_num") for `v['metadata']['epoch_num']`; None for anything but a part of `v`."""
+    """Return the path of a field of the record `v`, or None for any other expression.
+
+    `v['metadata']['epoch_num']` gives ("metadata", "epoch_num").
+    """
     match node:
         case ast.Name("v"):
             return ()
@@ -39,28 +42,31 @@ def field_of(node: ast.AST) -> tuple[Any, ...] | None:
 
 
 def first_field(node: ast.AST) -> ast.expr | None:
+    """Return the first part of an expression that reads a field of the record."""
     if isinstance(node, ast.expr) and field_of(node):
         return node.args[0] if isinstance(node, ast.Call) else node
     return next(filter(None, map(first_field, ast.iter_child_nodes(node))), None)
 
 
 def state_read(source: str) -> list[str]:
+    """Return the names of the variables of the rule file's state, `s`, that a snippet mentions."""
     return list(dict.fromkeys(re.findall(r"""\bs(?:\[|\.get\()['"](\w+)['"]""", source)))
 
 
 def state_written(source: str) -> list[str]:
+    """Return the names of the state variables that a snippet changes."""
     return re.findall(r"""\bs\[['"](\w+)['"]\]\s*(?:[-+*]?=(?!=)|\.append)""", source)
 
 
 def writers(file: RuleFile, variable: str) -> list[str]:
-    """The keys whose records set a state variable."""
+    """Return the keys whose records set a state variable."""
     return [
         key for key, rule in file.keys.items() if any(variable in state_written(step.source) for step in rule.steps)
     ]
 
 
 def comparison(node: ast.expr) -> tuple[ast.expr, type, ast.expr] | None:
-    """A single comparison as (side with the record's field, relation, other side)."""
+    """Split a single comparison into the side with the record's field, the relation and the other side."""
     match node:
         case ast.Compare(left, [relation], [right]) if type(relation) in RELATIONS:
             if first_field(left) and not first_field(right):
@@ -71,7 +77,7 @@ def comparison(node: ast.expr) -> tuple[ast.expr, type, ast.expr] | None:
 
 
 class Reading:
-    """Reads expressions about `key`. Without a state, formulas stay formulas."""
+    """Evaluates a rule's expressions about `key`, and puts them into words. Without a state, formulas are kept."""
 
     def __init__(self, key: str, state: dict[str, Any] | None = None, names: dict[str, Any] | None = None) -> None:
         self.key = key
@@ -79,13 +85,14 @@ class Reading:
         self._names = names or {}
 
     def evaluate(self, node: ast.expr) -> Any:
+        """Return an expression's value, or UNKNOWN if it cannot be worked out."""
         try:
             return eval(compile(ast.unparse(node), "<rule>", "eval"), self._globals, self._names)
         except Exception:
             return UNKNOWN
 
     def clauses(self, node: ast.expr) -> Iterator[ast.expr]:
-        """The parts that must all hold."""
+        """Yield the parts of a condition that must all hold."""
         match node:
             case ast.BoolOp(ast.And(), parts):
                 for part in parts:
@@ -99,20 +106,23 @@ class Reading:
                 yield node
 
     def broken_clause(self, node: ast.expr) -> ast.expr:
+        """Return the first clause that does not hold, or else the whole condition."""
         outcomes = ((clause, self.evaluate(clause)) for clause in self.clauses(node))
         return next((clause for clause, holds in outcomes if holds is UNKNOWN or not holds), node)
 
     def formula(self, node: ast.AST) -> str:
+        """Return an expression's source, with plain names for the record's fields and the state's variables."""
         text = ast.unparse(node).replace("v['value']", self.key).replace("math.", "")
         text = re.sub(r"\b(?:s|v\['metadata'\])\['(\w+)'\]|\bs\.get\('(\w+)'\)", lambda m: m[1] or m[2], text)
         return text.replace("ll.timestamp", "its time")
 
     def amount(self, node: ast.expr) -> str:
+        """Return an expression's value as text, or its formula if the value is not known."""
         value = self.evaluate(node)
         return self.formula(node) if value is UNKNOWN or value is None else show(value)
 
     def solution(self, node: ast.expr) -> ast.expr | None:
-        """The expression that the field must equal, exactly or nearly."""
+        """Return the expression that the field must equal, exactly or nearly, if the clause has one."""
         match comparison(node) or node:
             case (subject, ast.Eq, other) if field_of(subject):
                 return other
@@ -125,7 +135,7 @@ class Reading:
         return None
 
     def choices(self, node: ast.expr) -> list[Any]:
-        """The values that satisfy a clause, where they can be counted."""
+        """Return the values that satisfy a clause, or none if they cannot be listed."""
         match node:
             case ast.Compare(left, [ast.In()], [options]) if field_of(left):
                 found = self.evaluate(options)
@@ -137,7 +147,10 @@ class Reading:
         return [] if value is UNKNOWN else [value]
 
     def wanted_fields(self, node: ast.expr) -> tuple[list[str], str] | None:
-        """For `'a' in v['metadata']`, alone or with alternatives: (["a"], "metadata")."""
+        """Return the fields of which a clause wants one to be present, and where, if that is what it asks.
+
+        `'a' in v['metadata']` gives (["a"], "metadata").
+        """
         match node:
             case ast.Compare(ast.Constant(name), [ast.In()], [holder]) if (path := field_of(holder)) is not None:
                 return [str(name)], path[-1] if path else "record"
@@ -147,7 +160,7 @@ class Reading:
         return None
 
     def expectation(self, node: ast.expr) -> str:
-        """What one clause asks of its field, to follow the word "expected"."""
+        """Return what one clause asks of its field, in words that can follow "expected"."""
         if wanted := self.wanted_fields(node):
             return f"{listing(wanted[0], 'or')} in its {wanted[1]}"
         if solution := self.solution(node):
@@ -189,7 +202,7 @@ class Reading:
         return "a whole number" if field_of(node) else f"such that {self.formula(node)} is a whole number"
 
     def label(self, clause: ast.expr) -> str:
-        """The part of the record that a clause is about; empty for the value itself."""
+        """Return the name of the field that a clause is about, or "" for the record's value itself."""
         clause = clause.body if isinstance(clause, ast.IfExp) else clause
         field = None if self.wanted_fields(clause) else first_field(clause)
         path = field_of(field) if field else None

@@ -22,12 +22,16 @@ _MERGE = r"""\.key == ["'](\w+)["'].*?\.key = ["'](\w+)["']"""
 
 
 class Snippet(Struct, eq=False):
+    """One piece of Python in a rule file, compiled."""
+
     source: str
     code: CodeType
     is_test: bool  # an expression that must be true, not a statement
 
 
 class KeyRule(Struct):
+    """A rule file's KEY block: how often a key must be logged, and the snippets to run on its records."""
+
     key: str
     fewest: int
     only_once: bool
@@ -48,6 +52,8 @@ class KeyRule(Struct):
 
 
 class RuleFile(Struct, eq=False):
+    """One rule file, with its BEGIN, KEY and END blocks."""
+
     path: str
     begin: Snippet | None
     keys: dict[str, KeyRule]
@@ -69,6 +75,7 @@ class _UnknownSyntax(Exception):
 
 
 def load(path: str) -> RuleFile:
+    """Return the rule file at a path, from a cache. Raise CheckError if it cannot be read or understood."""
     try:
         # The installed files stay as they are while a process runs; a user's own may be edited.
         return _load(path, 0 if path.startswith(RULES_FOLDER) else os.stat(path).st_mtime_ns)
@@ -137,7 +144,10 @@ def _key_rule(fields: dict[str, Any]) -> KeyRule:
 
 
 def _as_one_function(steps: tuple[Snippet, ...]) -> CodeType | None:
-    """A call costs a third of an eval. Nested scopes are left out, as they would see `v` where an eval's do not."""
+    """Compile a key's checks into one function, or return None if they are not all simple tests.
+
+    A call costs a third of an eval. Nested scopes are left out, as they would see `v` where an eval's do not.
+    """
     if not all(step.is_test and not any(isinstance(part, CodeType) for part in step.code.co_consts) for step in steps):
         return None
     tests = " and ".join(f"({step.source}\n)" for step in steps) or "True"

@@ -37,6 +37,7 @@ class Failure(Struct, eq=False):
 
     @property
     def logged_key(self) -> str | None:
+        """The key as the log has it. It differs from `key` where the rule file merges records under a new one."""
         return self.file.merged_from.get(self.key or "", self.key)
 
     @property
@@ -72,11 +73,12 @@ class _Line(Struct, gc=False):
 
 
 def helpers(state: dict[str, Any]) -> dict[str, Any]:
-    """The names that a snippet can use, apart from `enqueue_config`."""
+    """Return the global names that a snippet can use, apart from `enqueue_config`."""
     return {"s": state, "math": math, "is_integer": _is_integer, "print": lambda *args, **kwargs: None}
 
 
 def record_names(record: Record, with_line: bool = True, ms_per_unit: int = 1) -> dict[str, Any]:
+    """Return the names by which a snippet sees a record: `v`, and `ll` if `with_line`."""
     value = {"value": record.value, "metadata": record.metadata}
     if not with_line:
         return {"v": value}
@@ -97,6 +99,8 @@ def _is_json(state: dict[str, Any]) -> bool:
 
 
 class RulePass:
+    """Runs one rule file over records, and keeps its state and failures."""
+
     def __init__(self, file: RuleFile, ms_per_unit: int) -> None:
         self.file = file
         self.state: dict[str, Any] = {}
@@ -125,7 +129,7 @@ class RulePass:
                         tally.count += 1
                         continue
                 except Exception:
-                    pass  # the long way finds out which check it was
+                    pass  # running the checks one by one, below, finds out which it was
             rule = rules[key]
             steps = rule.steps
             if tally is None:
@@ -186,6 +190,7 @@ class RulePass:
         return extended
 
     def run_end(self) -> None:
+        """Run the file's END block, once the last record has been fed."""
         for snippet in self.file.end:
             if not snippet.is_test:
                 self._run(snippet, None, self._globals, crashes=True)
@@ -197,7 +202,7 @@ class RulePass:
                 self._fail(snippet, None, error)
 
     def failures_so_far(self) -> list[Failure]:
-        """What no later record can mend."""
+        """Return the failures that no later record can undo."""
         failures = list(self._failures.values())
         for key, tally in self.tallies.items():
             if tally.differing:
@@ -207,7 +212,7 @@ class RulePass:
         return failures
 
     def shortfalls(self) -> list[Failure]:
-        """What the log still lacks."""
+        """Return the failures that later records could still undo: missing keys, and a target not yet reached."""
         tallies = self.tallies
         doubtful = (
             rule for key, rule in self.file.keys.items() if key not in tallies or rule.fewest > 1 or rule.target

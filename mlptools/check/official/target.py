@@ -16,6 +16,8 @@ from mlptools.text import is_number, rounded
 
 
 class Bound(Struct, frozen=True):
+    """One limit that the target puts on a metric."""
+
     part: str | None  # of a value that holds several metrics
     relation: type
     limit: float
@@ -26,15 +28,17 @@ class Bound(Struct, frozen=True):
 
     @property
     def is_sanity_check(self) -> bool:
-        """Rules pair a target with the edge of the metric's range; open divisions have only the edge."""
+        """Whether the limit is only the edge of the metric's range, which is all that open divisions have."""
         return self.limit == 0 if self.higher_is_better else self.limit in (1, 100)
 
     def metric(self, value: Any) -> float | None:
+        """Return the finite number in a logged value that this bound is about, or None."""
         if self.part is not None:
             value = value.get(self.part) if isinstance(value, dict) else None
         return value if is_number(value) and math.isfinite(value) else None
 
     def shortfall(self, metric: float) -> float:
+        """Return how far a metric is from the limit. It is negative once the limit is passed."""
         return self.limit - metric if self.higher_is_better else metric - self.limit
 
     def __str__(self) -> str:
@@ -42,6 +46,8 @@ class Bound(Struct, frozen=True):
 
 
 class Target(Struct):
+    """A benchmark's quality target, and the record that reached it, if any did."""
+
     key: str
     words: str
     bounds: tuple[Bound, ...]
@@ -50,10 +56,11 @@ class Target(Struct):
 
     @property
     def is_real(self) -> bool:
+        """Whether there is a quality to reach, and not just a range to stay within."""
         return not all(bound.is_sanity_check for bound in self.bounds)
 
     def best(self, logged: list[Record]) -> Record | None:
-        """The record nearest the target or furthest past it; without a real target, the last."""
+        """Return the record nearest the target or furthest past it; without a real target, the last."""
         records = self.derived or logged
         if not self.is_real:
             return next((record for record in reversed(records) if self._distance(record) < math.inf), None)
@@ -65,6 +72,7 @@ class Target(Struct):
         return nearest if nearest and self._distance(nearest) < math.inf else None
 
     def metrics(self, record: Record) -> Any:
+        """Return a record's value, or where the target has several metrics, those by name."""
         parts = {bound.part: bound.metric(record.value) for bound in self.bounds if bound.part}
         return parts or record.value
 
@@ -79,6 +87,7 @@ class Target(Struct):
 
 
 def find_target(passes: list[RulePass]) -> Target | None:
+    """Return the target of the last rule file that has one."""
     for rule_pass in reversed(passes):
         for key, rule in rule_pass.file.keys.items():
             if rule.target:
@@ -87,6 +96,7 @@ def find_target(passes: list[RulePass]) -> Target | None:
 
 
 def target_of(rule_pass: RulePass, key: str, snippet: Snippet) -> Target:
+    """Return the target that a key's ATLEAST_ONE_CHECK snippet sets."""
     state = rule_pass.state if "s[" in snippet.source else {}
     numbers = tuple((name, value) for name, value in state.items() if is_number(value))
     logged_key = rule_pass.file.merged_from.get(key, key)
