@@ -18,7 +18,10 @@ _LEGACY_RECORD = r" ([\d.]+) ([A-Za-z0-9_]+) ?:\s+(.+)$"
 
 
 def decode(body: bytes, line: int, following: bytes, encoding: str) -> Record | Flaw:
-    """The careful path, for whatever the fast decoder refuses. `following` is the output after the line."""
+    """Return the record in `body`, or its flaw. `following` is the output after the line.
+
+    This is the slow path, for whatever the scanner's fast decoder refuses.
+    """
     text = body.decode(encoding, "replace").rstrip()
     try:
         fields = json.loads(text)
@@ -44,7 +47,7 @@ def decode(body: bytes, line: int, following: bytes, encoding: str) -> Record | 
 
 
 def decode_legacy(body: bytes, line: int, encoding: str) -> Record | Flaw:
-    """Round 0.6: `:::MLL seconds key: {"value": ..., "metadata": ...}`."""
+    """Return the record, or its flaw, in round 0.6's format: `:::MLL seconds key: JSON`."""
     match = re.match(_LEGACY_RECORD, body.decode(encoding, "replace").rstrip())
     if match is None:
         return Flaw("syntax", line, "the record is not in round 0.6's format, ':::MLL seconds key: JSON'")
@@ -70,11 +73,13 @@ def without_long_tail(body: bytes, line: int) -> bytes:
 
 
 def guess_key(text: bytes) -> str | None:
+    """Return the key in the text of a record that cannot be decoded, if one can be seen."""
     match = re.search(_KEY, text)
     return match[1].decode("latin-1") if match else None
 
 
 def refuse_deep_nesting(body: bytes, line: int) -> None:
+    """Raise CheckError if a record is nested so deeply that decoding it could exhaust the stack."""
     if body.count(b"[") + body.count(b"{") <= MAX_NESTING:
         return
     outside_strings = b"".join(body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')[::2])

@@ -13,7 +13,7 @@ _DEEPEST = 100  # also ends a structure that contains itself
 
 
 def format_record(namespace: Any, time_ms: Any, event_type: str, key: Any, value: Any, metadata: Any) -> str:
-    """The line, without its newline. The arguments must be plain already."""
+    """Return a record's line, without its newline. The arguments must have been through `plain`."""
     fields = {
         "namespace": namespace,
         "time_ms": time_ms,
@@ -38,7 +38,7 @@ def _encodable(value: Any, key: Any) -> Any:
 
 
 def plain(value: Any, key: Any) -> Any:
-    """A value that JSON can hold. What has no such form becomes its text, with a warning naming `key`."""
+    """Convert a value to one that JSON can hold. What has no such form becomes text, with a warning naming `key`."""
     if type(value) in _PLAIN_TYPES:
         return value
     if type(value) is dict and _PLAIN_TYPES.issuperset(map(type, [*value, *value.values()])):
@@ -63,7 +63,7 @@ def _converted(value: Any, key: Any, parents: tuple[int, ...]) -> Any:
 
 
 def _from_array(array: Any) -> Any:
-    """torch, numpy, JAX and CuPy have `tolist`; the rest of their kind have `item` or `__array__`."""
+    """Convert a tensor or array to Python values. torch, numpy, JAX and CuPy have `tolist`; others may not."""
     if hasattr(array, "tolist"):
         items = array.tolist()
         return float(items) if type(items) is type(array) else items  # numpy's longdouble returns itself

@@ -16,6 +16,8 @@ _REMEMBERED_BYTES = 4096
 
 
 class Pause(Enum):
+    """Why a followed log has no new bytes."""
+
     ABSENT = "absent"
     IDLE = "idle"
     REPLACED = "replaced"
@@ -52,7 +54,7 @@ def _follow_pipe(descriptor: int) -> Iterator[bytes | Pause]:
 
 
 def _follow_file(file: io.BufferedReader, path: str) -> Iterator[bytes | Pause]:
-    """Ends when the name leads to another file, or when what was read is not there any more."""
+    """Yield a file's new bytes until the path leads to another file, or what was read has been overwritten."""
     descriptor, position, tail = file.fileno(), 0, b""
     while os.pread(descriptor, len(tail), position - len(tail)) == tail:
         if block := os.pread(descriptor, BLOCK_BYTES, position):

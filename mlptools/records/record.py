@@ -21,7 +21,7 @@ class Record(Struct, forbid_unknown_fields=True, gc=False):
     raw: Any = b""
 
     def meta(self, name: str) -> Any:
-        """A metadata field, or None. Real logs hold metadata that is not an object."""
+        """Return a metadata field, or None if it is absent or, as in some real logs, the metadata is no object."""
         return self.metadata.get(name) if isinstance(self.metadata, dict) else None
 
 
@@ -40,10 +40,13 @@ class Flaw(Struct):
 
     @property
     def fails(self) -> bool:
+        """Whether the flaw alone fails the log. The other kinds only lose a record."""
         return self.kind not in ("overwritten", "dropped")
 
 
 class Batch(Struct):
+    """The records and flaws in one block of a log."""
+
     records: list[Record]
     flaws: list[Flaw]
 

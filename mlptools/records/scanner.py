@@ -23,7 +23,7 @@ _decode_fast = msgspec.json.Decoder(Record).decode
 
 
 class Scanner:
-    """Feed it blocks of a log. An unfinished line waits for the next block, or for `close`.
+    """Finds the records in blocks of a log. An unfinished line waits for the next block, or for `close`.
 
     It sees what the official parser sees: a carriage return ends a record, and only the last token of
     a line counts. `legacy` chooses round 0.6's format; None lets the first records decide.
@@ -39,6 +39,7 @@ class Scanner:
         self._returns_end_lines: bool | None = None
 
     def feed(self, block: bytes) -> Batch:
+        """Return the records and flaws of the lines that this block completes."""
         if len(self.head) < _CONTEXT_BYTES:
             self.head += block[:_CONTEXT_BYTES]
         data = self._unfinished + block
@@ -49,12 +50,13 @@ class Scanner:
         return batch
 
     def unfinished_records(self) -> list[Record]:
-        """What `close` would give if nothing more came."""
+        """Return the records that `close` would give if nothing more came, and leave the scanner as it is."""
         scanner = Scanner(self.legacy, self._encoding)
         scanner._unfinished = self._unfinished
         return scanner.close().records
 
     def close(self) -> Batch:
+        """Return the records and flaws of a last line that has no newline."""
         last_line, self._unfinished = self._unfinished, b""
         return self._scan(last_line + b"\n")
 
@@ -110,7 +112,7 @@ class Scanner:
         return batch
 
     def _with_countable_lines(self, text: bytes) -> bytes:
-        """Lines are counted as grep counts them, unless the file has only carriage returns."""
+        """Turn carriage returns into newlines if the file has no other line ends. Otherwise lines are as for grep."""
         if self._returns_end_lines is None and text:
             self._returns_end_lines = b"\n" not in text and b"}\r:::MLL" in text
         return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if self._returns_end_lines else text
