@@ -44,9 +44,11 @@ class RecordIndex:
             self._add_flaw(flaw)
 
     def all(self, key: str) -> list[Record]:
+        """Return a key's records, in the log's order."""
         return self.by_key.get(key, [])
 
     def in_order(self, *keys: str) -> list[Record]:
+        """Return the records of several keys together, in the log's order."""
         return sorted((record for key in keys for record in self.all(key)), key=lambda record: record.line)
 
     def first(self, key: str) -> Record | None:
@@ -54,10 +56,12 @@ class RecordIndex:
         return records[0] if records else None
 
     def value(self, key: str) -> Any:
+        """Return the value of a key's first record, or None."""
         records = self.by_key.get(key)
         return records[0].value if records else None
 
     def name(self, key: str) -> str | None:
+        """Return the value of a key's first record if it is a string, else None."""
         value = self.value(key)
         return value if isinstance(value, str) else None
 
@@ -75,6 +79,7 @@ class RecordIndex:
         self.flaw_counts[flaw.kind] += 1
 
     def _bound(self, known_keys: int) -> None:
+        """Drop keys beyond the limit, and thin out the middle of each key's long list of records."""
         if len(self.by_key) > _MOST_KEYS:
             for key in list(self.by_key)[max(known_keys, _MOST_KEYS) :]:
                 if key not in CLOCK_KEYS and key not in EVALUATION_KEYS and key != "seed":
@@ -88,7 +93,7 @@ class RecordIndex:
 
 
 def _extremes(records: list[Record]) -> list[Record]:
-    """The lowest, the highest and the first value that is not finite, in the log's order."""
+    """Return the records with the lowest, the highest and the first non-finite value, in the log's order."""
     numbers = [record for record in records if is_number(record.value)]
     finite = [record for record in numbers if math.isfinite(record.value)]
     notable = [record for record in numbers if not math.isfinite(record.value)][:1]

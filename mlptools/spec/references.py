@@ -18,6 +18,8 @@ Basis = Literal["exact", "interpolated", "smallest"]
 
 
 class Point(Struct, frozen=True):
+    """How long the reference's runs took to converge at one batch size, in epochs or samples."""
+
     batch_size: float
     mean: float
     deviation: float
@@ -42,6 +44,7 @@ class Limit(Struct, frozen=True):
 
 
 def trimmed_mean(values: Sequence[float], benchmark: str) -> float | None:
+    """Return the mean without the lowest and highest values that the benchmark drops, or None if none are left."""
     dropped = benchmark_named(benchmark).runs_dropped
     kept = sorted(values)[dropped : len(values) - dropped]
     return sum(kept) / len(kept) if kept else None
@@ -49,7 +52,7 @@ def trimmed_mean(values: Sequence[float], benchmark: str) -> float | None:
 
 @functools.cache
 def reference_points(ruleset: Round, benchmark: str) -> tuple[Point, ...]:
-    """By batch size; empty where the round has none for the benchmark."""
+    """Return a benchmark's reference points in order of batch size. There are none in some rounds."""
     entries = upstream.rcp_entries(ruleset.usage, ruleset.version, benchmark)
     return tuple(sorted((_point(entry, benchmark) for entry in entries), key=lambda point: point.batch_size))
 
@@ -63,7 +66,11 @@ def _point(entry: upstream.RcpEntry, benchmark: str) -> Point:
 
 
 def pruned(points: Sequence[Point], to_envelope: bool = False) -> list[Point]:
-    """The official checker makes one forward pass; section 13's text asks for the whole lower envelope."""
+    """Return the points that remain after dropping those that converge more slowly than their neighbours imply.
+
+    The official checker makes one forward pass. With `to_envelope` it is the whole lower envelope, which the text of
+    section 13 asks for.
+    """
     fastest = min(points, key=lambda point: point.mean)
     kept = [point for point in points if point.batch_size >= fastest.batch_size]
     index = 1
@@ -79,7 +86,7 @@ def pruned(points: Sequence[Point], to_envelope: bool = False) -> list[Point]:
 
 
 def limit_for(ruleset: Round, benchmark: str, batch_size: float, to_envelope: bool = False) -> Limit | None:
-    """None above the largest reference, where no result can pass."""
+    """Return the RCP limit at a batch size, or None above the largest reference, where no result can pass."""
     runs = upstream.required_runs(ruleset.usage, benchmark) or 0
     points = pruned(reference_points(ruleset, benchmark), to_envelope)
     below = [point for point in points if point.batch_size < batch_size]
@@ -105,7 +112,7 @@ def _between(low: Point, high: Point, batch_size: float, sample_size: int) -> Po
 
 
 def _minimum(point: Point, runs: int) -> float:
-    """The lowest mean that a one-sided t-test still accepts."""
+    """Return the lowest mean that a one-sided t-test against the reference still accepts."""
     if point.deviation == 0:
         return point.mean
     sizes = point.sample_size, runs - 2
@@ -120,7 +127,7 @@ def _minimum(point: Point, runs: int) -> float:
 
 @functools.cache
 def t_quantile(freedom: int) -> float:
-    """Student's t at 95%. Importing scipy for it would take longer than checking a whole submission."""
+    """Return Student's t at 95%. Importing scipy for it would take longer than checking a whole submission."""
     low, high = 0.0, math.pi / 2  # t = sqrt(freedom) * tan(angle)
     while low < (angle := (low + high) / 2) < high:
         # P(|T| < t) is a finite series for whole degrees of freedom (Abramowitz and Stegun, 26.7.3 and 26.7.4).
