@@ -18,6 +18,7 @@ def is_terminal(stream: TextIO | None) -> bool:
 
 
 def painter(choice: str = "auto") -> Paint:
+    """Return a function that colours text by style if --color, the environment and stdout allow it."""
     wanted = not os.environ.get("NO_COLOR") and (bool(os.environ.get("FORCE_COLOR")) or is_terminal(sys.stdout))
     if choice == "always" or (choice == "auto" and wanted):
         return lambda text, style: f"\x1b[{_STYLES[style]}m{text}\x1b[0m"
@@ -25,12 +26,13 @@ def painter(choice: str = "auto") -> Paint:
 
 
 def unpainted(text: str, style: str) -> str:
+    """Return the text as it is, for output without colour."""
     return text
 
 
 @contextlib.contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[int], None]]:
-    """Yields a function to call after each item, with the number of items in all."""
+    """Show a bar on a terminal if the work is slow. Give a function to call after each item, with the total."""
     began, done, is_wanted = time.monotonic(), 0, is_terminal(sys.stderr)
     bar: Any = None
 

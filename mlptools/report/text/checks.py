@@ -19,7 +19,7 @@ _MOST_PASSES_LISTED = 50  # more would bury the failures
 
 
 def summary_lines(summary: CheckSummary, paint: Paint, quiet: bool, strict: bool) -> Iterator[str]:
-    """A finding's help is printed once. With many logs, so is advice that many of them share."""
+    """Yield all findings and verdicts. Each help is printed once, and so is advice that a folder's logs share."""
     is_single = len(summary.logs) == 1 and not summary.folders
     lists_passes = not (quiet or summary.folders) and len(summary.logs) <= _MOST_PASSES_LISTED
     helped: set[str | None] = set()
@@ -48,12 +48,13 @@ def summary_lines(summary: CheckSummary, paint: Paint, quiet: bool, strict: bool
 
 
 def _sameness(finding: Finding) -> tuple[str, str, str]:
-    """Advice about a log repeats across a result's runs; advice about a folder is its own."""
+    """Return a key that is equal for findings to print as one: the same advice on several logs of a folder."""
     is_about_log = finding.line is not None or finding.rule == "no-seed"
     return finding.rule, finding.message, finding.path.rpartition("/")[0] if is_about_log else finding.path
 
 
 def closing_lines(summary: CheckSummary, paint: Paint, strict: bool) -> Iterator[str]:
+    """Yield the rules that were used, then the overall verdict with counts of the findings."""
     reasons: dict[str, set[str]] = {}
     for log in summary.logs:
         if log.ruleset:
@@ -80,6 +81,7 @@ def closing_lines(summary: CheckSummary, paint: Paint, strict: bool) -> Iterator
 
 
 def finding_lines(finding: Finding, paint: Paint, with_help: bool = True, more: int = 0) -> Iterator[str]:
+    """Yield a finding's line and its help. `more` counts the other logs that have the same finding."""
     place = printable(finding.place)
     likewise = f" (and in {count(more, 'more log')} of this folder)" if more else ""
     severity, rule = paint(finding.severity, finding.severity), paint(f"[{finding.rule}]", "dim")
@@ -89,6 +91,7 @@ def finding_lines(finding: Finding, paint: Paint, with_help: bool = True, more: 
 
 
 def verdict_line(log: LogResult, paint: Paint) -> str:
+    """Return one log's verdict, with its benchmark, time to train and best accuracy."""
     facts = [f"{log.benchmark or 'unknown benchmark'}{f' ({log.division})' if log.division else ''}"]
     if log.minutes is not None:
         facts.append(f"time to train {minutes(log.minutes)}")
@@ -99,10 +102,12 @@ def verdict_line(log: LogResult, paint: Paint) -> str:
 
 
 def minutes(value: float) -> str:
+    """Return a number of minutes as text, with its unit."""
     return f"{value:.2f} min" if abs(value) >= 1 else f"{value:.3f} min"
 
 
 def progress_line(progress: "Progress", with_bar: bool) -> str:
+    """Return the latest and best evaluation of a running job, and how far it has come towards the target."""
     where = "" if progress.samples is None else f" at {rounded(progress.samples)} samples"
     line = f"{progress.key} {rounded(progress.latest)}{where}; best {rounded(progress.best)}, target {progress.target}"
     if progress.fraction is None:
