@@ -25,6 +25,7 @@ _COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command that the arguments name, and return its exit status."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # any name can be printed in any locale
@@ -66,7 +67,7 @@ def _dispatch(arguments: list[str]) -> int:
 
 
 def _formatter(prog: str) -> argparse.HelpFormatter:
-    """Without a width, argparse imports shutil on every run, to ask for the terminal's."""
+    """Return a help formatter of fixed width, as argparse would import shutil on every run to find the terminal's."""
     return argparse.HelpFormatter(prog, max_help_position=32, width=100)
 
 
@@ -75,7 +76,7 @@ def write(text: str) -> None:
 
 
 def write_all(texts: Iterable[str]) -> None:
-    """To stdout, flushed. When the reader has gone, as with `| head`, the work goes on to its exit status."""
+    """Write to stdout and flush. If the reader has gone, as with `| head`, the command still runs to its end."""
     if sys.stdout is None:
         return
     try:
@@ -88,5 +89,6 @@ def write_all(texts: Iterable[str]) -> None:
 
 
 def complain(message: str) -> None:
+    """Print one line about the command itself on stderr."""
     if sys.stderr is not None:
         print(f"mlptools: {printable(message)}", file=sys.stderr, flush=True)

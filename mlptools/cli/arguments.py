@@ -7,22 +7,26 @@ from mlptools.report.formats import formats_with
 
 
 def positive(text: str) -> int:
+    """Parse an argument that must be a whole number of 1 or more."""
     if not (text.isascii() and text.isdigit() and int(text) > 0):
         raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
     return int(text)
 
 
 def add_round(parser: "argparse._ActionsContainer") -> None:
+    """Add --ruleset and --usage."""
     parser.add_argument("--ruleset", metavar="5.1.0", help="the round's rules (default: inferred)")
     parser.add_argument("--usage", choices=("training", "hpc"), help="(default: inferred)")
 
 
 def add_own_rules(parser: "argparse._ActionsContainer") -> None:
+    """Add --rules."""
     help = "rules for a benchmark of your own, on top of the common official ones"
     parser.add_argument("--rules", metavar="FILE", help=help)
 
 
 def add_folder_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options of the commands that read result folders."""
     parser.add_argument("--jobs", "-j", type=positive, metavar="N", help="processes (default: by cores and logs)")
     parser.add_argument(
         "--rcp-bert-train-samples", action="store_true", help="take BERT's convergence from train_samples"

@@ -24,7 +24,7 @@ class Supervisor:
         self._tail, self._generation = Tail(log), 0
         self._checker = LogChecker(log, options)
         self._shown: set[tuple[str, str | None]] = set()
-        self._doom: tuple[float, Finding] | None = None
+        self._first_error: tuple[float, Finding] | None = None
         self._next_look = 0.0
 
     def __call__(self) -> None:
@@ -37,8 +37,8 @@ class Supervisor:
             complain(f"{self._log} cannot be checked as it goes: {error}")
             self._next_look = float("inf")
             return
-        if self._fails_fast and self._doom and not self._checker.records.first("run_stop"):
-            since, finding = self._doom
+        if self._fails_fast and self._first_error and not self._checker.records.first("run_stop"):
+            since, finding = self._first_error
             if time.monotonic() - since > _LINGER_SECONDS:
                 raise DoomedRunError(finding.message)
 
@@ -50,7 +50,7 @@ class Supervisor:
         while time.monotonic() < deadline and (block := self._tail.read()):
             if self._generation != self._tail.generation:
                 self._generation, self._checker = self._tail.generation, LogChecker(self._log, self._options)
-                self._shown, self._doom = set(), None
+                self._shown, self._first_error = set(), None
             self._checker.feed(block)
         self._next_look = deadline
         if self._state() != before and not self._checker.records.first("run_stop"):  # then the verdict follows
@@ -63,6 +63,6 @@ class Supervisor:
 
     def _show(self, finding: Finding) -> None:
         self._shown.add((finding.rule, finding.key))
-        self._doom = self._doom or (time.monotonic(), finding)
+        self._first_error = self._first_error or (time.monotonic(), finding)
         with contextlib.suppress(MlptoolsError):  # the run goes on without standard output
             write_all(f"{line}\n" for line in checks.finding_lines(finding, terminal.painter()))
