@@ -5,7 +5,7 @@ from types import ModuleType
 
 
 class MlptoolsError(Exception):
-    """Base of the errors below; on its own, a missing extra or an unusable setting."""
+    """The base of mlptools' errors. It is raised itself for a missing extra or an unusable setting."""
 
 
 class CheckError(MlptoolsError):
@@ -37,4 +37,5 @@ def import_extra(module: str, extra: str) -> ModuleType:
 
 
 def os_reason(error: OSError) -> str:
+    """Return the system's words for an error, without its number and path."""
     return error.strerror or str(error)

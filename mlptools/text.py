@@ -24,17 +24,18 @@ def readable(text: str) -> str:
 
 
 def clip(text: str) -> str:
+    """Return text from a log as it may be printed: decoded, shortened and without control characters."""
     text = readable(text)
     return printable(text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 3] + "...")
 
 
 def show(value: Any) -> str:
-    """A value as the log spells it, so that 1, 1.0, "1" and true stay apart."""
+    """Return a value as the log spells it, shortened, so that 1, 1.0, "1" and true stay apart."""
     return clip(json.dumps(value, ensure_ascii=False, default=str))
 
 
 def is_number(value: Any) -> TypeGuard[float]:
-    """Whether a value can be computed with: not a bool, nor an integer too large for a float."""
+    """Return whether a value can be computed with: not a bool, nor an integer too large for a float."""
     return isinstance(value, float) or (type(value) is int and abs(value) < 1e300)
 
 
@@ -44,13 +45,13 @@ def is_size(value: Any) -> bool:
 
 
 def is_finite(value: Any) -> bool:
-    """False for NaN and the infinities, also as one of a value's several metrics."""
+    """Return False if a value, or one of its several metrics, is NaN or infinite."""
     parts = value.values() if isinstance(value, dict) else (value,)
     return all(math.isfinite(part) for part in parts if isinstance(part, float))
 
 
 def rounded(value: Any) -> str:
-    """A measurement, to the digits worth reading."""
+    """Return a measurement as text, to the digits worth reading."""
     if isinstance(value, dict):
         return ", ".join(f"{clip(name)} {rounded(part)}" for name, part in list(value.items())[:4])
     if not is_number(value):
@@ -59,6 +60,7 @@ def rounded(value: Any) -> str:
 
 
 def duration(milliseconds: float) -> str:
+    """Return a length of time in seconds, minutes or hours, such as "2.5 min"."""
     seconds = milliseconds / 1000
     for unit, size in (("h", 3600), ("min", 60)):
         if abs(seconds) >= 2 * size:
@@ -67,25 +69,29 @@ def duration(milliseconds: float) -> str:
 
 
 def count(number: int, noun: str) -> str:
+    """Return a number with its noun, such as "1 log" or "2 logs"."""
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def likewise(others: int, noun: str) -> str:
-    """The end of a finding that stands for several."""
+    """Return the ending for a finding that stands for `others` more, or "" if there are none."""
     return f" (likewise {count(others, noun)})" if others else ""
 
 
 def times(number: int) -> str:
+    """Return "once", "twice", "3 times" and so on."""
     return {1: "once", 2: "twice"}.get(number, f"{number} times")
 
 
 def listing(items: Sequence[str], word: str = "and", most: int = 6) -> str:
+    """Join items as in "a, b and c". Those beyond the first `most` are only counted."""
     if len(items) > most:
         return f"{', '.join(items[:most])} {word} {len(items) - most} more"
     return f"{', '.join(items[:-1])} {word} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
 def nearest(name: str, choices: Iterable[str]) -> str | None:
+    """Return the choice that `name` is probably a misspelling of, or None."""
     import difflib
 
     by_lower_case = {choice.lower(): choice for choice in choices}
@@ -94,7 +100,7 @@ def nearest(name: str, choices: Iterable[str]) -> str | None:
 
 
 def natural_order(name: str) -> list[tuple[int, int | str]]:
-    """A sort key that puts result_2 before result_10."""
+    """Return a sort key that puts result_2 before result_10."""
     import re
 
     pieces = re.split(r"([0-9]+)", name)
