@@ -49,6 +49,7 @@ class Claim(NamedTuple):
     is_exact: bool = True
 
     def agrees_with(self, other: "Claim") -> bool:
+        """Tell whether two claims give the same rank, and the same world size where both give one."""
         sizes = self.world_size, other.world_size
         return self.rank == other.rank and (None in sizes or sizes[0] == sizes[1])
 

@@ -34,6 +34,8 @@ class Device(Protocol):
 
 
 class Cpu:
+    """The `Device` for a run without accelerators, where there is nothing to bind, wait for or seed."""
+
     type = "cpu"
     backend = "gloo"
     seed_bits = 64
@@ -52,6 +54,8 @@ class Cpu:
 
 
 class Hpu:
+    """The `Device` for Intel Gaudi, through Habana's PyTorch bridge."""
+
     type = "hpu"
     backend = "hccl"
     seed_bits = 31  # int64 is stored as int32 in lazy mode

@@ -12,6 +12,8 @@ GPU_BACKENDS = {"cuda": "nccl", "xpu": "xccl"}
 
 
 class Gpu:
+    """The `Device` for GPUs. With an `index` of None, it is whichever GPU this process uses."""
+
     seed_bits = 64
 
     def __init__(self, kind: str, index: int | None = None) -> None:
@@ -106,6 +108,7 @@ class Gpu:
 
 
 def _tell_choice(store: Any, has_chosen: bool, ranks: int) -> None:
+    """Record in the store whether this rank chose a GPU. The last rank to do so settles that none did."""
     if has_chosen:
         store.set("gpu/any-chosen", "yes")
     if store.add("gpu/told", 1) >= ranks and not store.check(["gpu/any-chosen"]):

@@ -39,6 +39,7 @@ class Placement(NamedTuple):
 
     @property
     def may_be_one_machine(self) -> bool:
+        """Whether nothing that is known rules out that all ranks are on this machine."""
         return self.local_size in (None, self.world_size) and self.local_rank in (None, self.rank)
 
     def as_torchrun_variables(self) -> dict[str, str]:

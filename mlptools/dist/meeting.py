@@ -79,11 +79,11 @@ def meet(store: Any, name: str, rank: int, ranks: Sequence[int], seconds: float,
         store.append(f"{place}/arrivals", f"{rank} ")
         # The list has the last word, as the count includes ranks that were killed here before a restart.
         if store.add(f"{place}/inside", 1) >= len(ranks) and not _absent(store, place, ranks):
-            _judge(store, place, ranks, fault)
+            _write_verdict(store, place, ranks, fault)
         if not _appears(store, f"{place}/judged", seconds):
             is_first = store.add(f"{place}/judges", 1) == 1
             if is_first or not _appears(store, f"{place}/judged", _GRACE_SECONDS):
-                _judge(store, place, ranks, fault)
+                _write_verdict(store, place, ranks, fault)
         verdict = _read(store, f"{place}/verdict") or f"this rank {fault}"
     except RuntimeError:
         raise _store_has_gone(fault) from None
@@ -100,7 +100,7 @@ def _place_without_failure(store: Any, name: str) -> str:
     return next(place for place in places if (_read(store, f"{place}/verdict") or _ALL_CAME).startswith(_ALL_CAME))
 
 
-def _judge(store: Any, place: str, ranks: Sequence[int], fault: str) -> None:
+def _write_verdict(store: Any, place: str, ranks: Sequence[int], fault: str) -> None:
     """Write who is absent, unless another rank has done so."""
     verdict = _ALL_CAME + secrets.token_hex(8)
     if absent := _absent(store, place, ranks):

@@ -15,6 +15,7 @@ _after_group: Placement | None = None  # where no launcher knows it, as under to
 
 
 def remember_placement(placement: Placement | None) -> None:
+    """Keep a placement that no launcher's variables give, so that it is still known after the group has ended."""
     global _after_group
     _after_group = placement
 
@@ -41,6 +42,7 @@ def get_rank() -> int:
 
 
 def is_main_process() -> bool:
+    """Tell whether this is rank 0."""
     return get_rank() == 0
 
 
@@ -109,6 +111,7 @@ def get_local_size() -> int:
 
 
 def current_placement() -> Placement:
+    """Return this process's place in the job, from the same source as `get_rank`."""
     distributed = live_distributed()
     if distributed:
         return placement_as(distributed.get_rank(), distributed.get_world_size())

@@ -49,23 +49,26 @@ class Deadline(NamedTuple):
 
 
 class Meeting(NamedTuple):
+    """A connection to the job's store, and where that store listens."""
+
     store: Any
     address: str
     port: int
 
     def as_variables(self) -> dict[str, str]:
+        """Return the environment variables that lead another process to this store."""
         variables = {"MASTER_ADDR": self.address, "MASTER_PORT": str(self.port)}
         return variables | (loopback_interfaces() if self.address == LOOPBACK else {})
 
 
 def loopback_interfaces() -> dict[str, str]:
-    """gloo and NCCL open listeners of their own, by default on the machine's public address."""
+    """Return the variables that keep gloo and NCCL on loopback. They listen on the public address by default."""
     name = "lo0" if sys.platform == "darwin" else "lo"
     return {variable: os.environ.get(variable) or name for variable in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")}
 
 
 def host_store(address: str, port: int, timeout: float) -> Meeting:
-    """TCPStore listens on every interface unless it is handed a bound socket."""
+    """Start a store on a socket that is bound here, as TCPStore itself would listen on every interface."""
     try:
         if address == LOOPBACK or not socket.has_dualstack_ipv6():
             listener = socket.create_server((LOOPBACK if address == LOOPBACK else "", port), backlog=4096)
@@ -88,7 +91,11 @@ def host_store(address: str, port: int, timeout: float) -> Meeting:
 
 
 def meet(placement: Placement, port: int | str | None, deadline: Deadline) -> Meeting:
-    """`port` wins over MASTER_PORT. With neither, rank 0 takes a free port and a beacon tells the others."""
+    """Start the job's store on rank 0, or connect to it, unless the launcher hosts one.
+
+    `port` wins over MASTER_PORT. With neither, rank 0 takes a free port and tells the others through a beacon: a small
+    server on a port that every rank can work out.
+    """
     address, given_port = _master_variables()
     if (
         os.environ.get(AGENT_STORE_VARIABLE) == "True"
@@ -204,7 +211,7 @@ def _attempts(deadline: Deadline, failure: str) -> Iterator[float]:
 
 
 def _job_token(placement: Placement) -> bytes:
-    """The same on all of a job's ranks and different between jobs, as far as the launcher lets us tell."""
+    """Return an ID that a job's ranks share and other jobs do not, as far as the launcher lets us tell."""
     parts: list[object] = [os.getuid(), placement.world_size, *map(os.environ.get, _JOB_VARIABLES)]
     has_own_id = placement.launcher is SRUN or any(map(os.environ.get, _JOB_VARIABLES[2:4]))
     is_one_machine = placement.local_size == placement.world_size or not os.environ.get("MASTER_ADDR")
@@ -214,7 +221,7 @@ def _job_token(placement: Placement) -> bytes:
 
 
 def _launcher_pid() -> int:
-    """Hydra's socket knows who made it, even when a shell script stands between that process and this one."""
+    """Return the launcher's process ID. Hydra's socket gives it even when a shell script stands in between."""
     with contextlib.suppress(KeyError, ValueError, OSError, AttributeError):
         with socket.socket(fileno=os.dup(int(os.environ["PMI_FD"]))) as pmi:
             pid: int = struct.unpack("3i", pmi.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
@@ -223,6 +230,7 @@ def _launcher_pid() -> int:
 
 
 def beacon_ports(token: bytes) -> list[int]:
+    """Return the ports on which the beacon of the job with this token may listen, in the order to try them."""
     first = int(token, 16)
     return [_BEACON_PORTS[(first + step) % len(_BEACON_PORTS)] for step in range(_BEACON_TRIES)]
 
@@ -258,6 +266,7 @@ def _start_beacon(meeting: Meeting, token: bytes, callers: int, timeout: float) 
 
 
 def _ask_beacon(address: str, token: bytes, deadline: Deadline) -> int:
+    """Return the port of this job's store, once rank 0's beacon answers with the job's token."""
     for _left in _attempts(deadline, f"this job has no port on {address}"):
         for port in beacon_ports(token):
             patience = min(deadline.left(), _GREETING_SECONDS)

@@ -24,12 +24,12 @@ _applied: dict[int, int] = {}  # the last seed given to seed_everything, by the 
 
 
 def draw_seed() -> int:
-    """From the system. 31 bits, which numpy.random.seed and Gaudi both take unchanged."""
+    """Return a new seed from the system. It has 31 bits, which numpy.random.seed and Gaudi both take unchanged."""
     return random.SystemRandom().getrandbits(31)
 
 
 def broadcast_seeds(seed: int | None, device: "torch.device | str | int | None" = None, use_hpu: bool = False) -> int:
-    """Rank 0's seed, on every rank. None draws one. On HPU it is reduced modulo 2**31.
+    """Return rank 0's seed on every rank. None draws a new one. On HPU it is reduced modulo 2**31.
 
     If any rank passes something else than None or a whole number from 0 to 2**64 - 1, every rank raises.
     """
@@ -104,7 +104,7 @@ def seeds_in_use() -> dict[str, int]:
 
 
 def _seed_python_and_numpy(entropy: int, place: tuple[int, ...]) -> int:
-    """Returns a seed for torch. All three are Mersenne Twisters, so they must not share one."""
+    """Seed random and numpy, and return a seed for torch. All three are Mersenne Twisters, so each needs its own."""
     import numpy
 
     for_python, for_numpy, for_torch = numpy.random.SeedSequence(entropy, spawn_key=place).spawn(3)

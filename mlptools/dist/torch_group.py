@@ -70,7 +70,7 @@ class TorchGroup:
 
 
 def usable_distributed() -> Any:
-    """Like `live_distributed`, but None in a forked child, where a collective would hang or corrupt its parent's."""
+    """Return `live_distributed()`, or None in a forked child, whose collectives would corrupt its parent's."""
     distributed = live_distributed()
     return None if _inherited_groups and distributed and distributed.group.WORLD in _inherited_groups else distributed
 
@@ -100,6 +100,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def current_device(device: Any, use_hpu: bool) -> Device:
+    """Return the device that is named, else the one that the group's backend or this process uses."""
     distributed = usable_distributed()
     return named_device(device, use_hpu) or device_in_use(
         _backend(distributed, distributed.group.WORLD) if distributed else ""
