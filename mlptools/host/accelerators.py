@@ -21,10 +21,12 @@ def accelerator_nodes(sysfs: Path) -> list[int | None]:
 
 
 def pci_node(sysfs: Path, address: str) -> int | None:
+    """Return the memory node of the device at a PCI address, or None if it is unknown."""
     return _node_of(sysfs / "bus/pci/devices" / address)
 
 
 def gaudi_nodes(sysfs: Path, visible_modules: str) -> list[int | None]:
+    """Return the memory node of each Gaudi module that is listed, or of every module if none is."""
     devices = {read_text(path): path.parent for path in sysfs.glob("class/accel/accel*/device/module_id")}
     modules = [name.strip() for name in visible_modules.split(",") if name.strip()]
     return [

@@ -84,6 +84,7 @@ def _likely_local_size(placement: Placement, local_rank: int, accelerators: int)
 
 
 def _undivided(nodes: list[topology.Node], sharers: int, reason: str) -> Binding:
+    """Warn, and return a binding that keeps all allowed cores, with this rank's share of the threads."""
     messages.warn_once(f"the cores are not divided among ranks: {reason}")
     cores = [core for node in nodes for core in node.cores]
     return Binding(tuple(sorted(cpu for core in cores for cpu in core)), None, max(1, len(cores) // sharers))
@@ -96,7 +97,10 @@ def _mask_before_binding() -> frozenset[int]:
 
 
 def _prefer_memory(node: int) -> bool:
-    """Preferred and not bound, so that a full node spills over. A policy from numactl is kept."""
+    """Ask Linux to prefer a memory node, and return whether that was set. A policy from numactl is kept.
+
+    The node is preferred and not bound, so that memory spills over when it is full.
+    """
     if platform.machine() not in _POLICY_CALLS:
         messages.warn(f"memory is not bound: mlptools does not know set_mempolicy on {platform.machine()}")
         return False

@@ -21,7 +21,7 @@ _PACKAGES = ("mlperf-logging", "torch", "numpy", "msgspec", "submitit", "habana-
 
 
 def describe() -> dict[str, Any]:
-    """A part that cannot be found out is None, with the reason under "problems". Nothing is changed."""
+    """Return the facts that `mlptools env` prints. One that is unknown is None, with the reason under "problems"."""
     problems: list[str] = []
 
     def attempt(find: Callable[[], Any]) -> Any:

@@ -14,6 +14,8 @@ _SYSTEM_FILE = Path("/etc/nccl.conf")
 
 
 class Port(NamedTuple):
+    """One active port of an InfiniBand or RoCE adapter."""
+
     name: str
     link_layer: str
     gigabits: float  # a second; 0 if unknown

@@ -7,13 +7,15 @@ from mlptools.host.topology import Core, Node
 
 
 class Binding(NamedTuple):
+    """The CPUs, memory node and number of threads that one rank gets."""
+
     cpus: tuple[int, ...]
     memory_node: int | None
     threads: int  # one for each physical core
 
 
 def plan_bindings(nodes: Sequence[Node], accelerator_nodes: Sequence[int | None]) -> list[Binding]:
-    """One binding for each entry of `accelerator_nodes`. No two share a core unless there are too few."""
+    """Return a binding for each rank, near its accelerator's node. No two share a core unless there are too few."""
     homes = _homes(nodes, accelerator_nodes)
     bindings = []
     for rank, home in enumerate(homes):
@@ -28,6 +30,7 @@ def plan_bindings(nodes: Sequence[Node], accelerator_nodes: Sequence[int | None]
 
 
 def _homes(nodes: Sequence[Node], accelerator_nodes: Sequence[int | None]) -> list[Node]:
+    """Return the node on which each rank runs: the nearest to its accelerator that has room."""
     usable, by_id = [node for node in nodes if node.cores], {node.id: node for node in nodes}
     load = {node.id: 0 for node in usable}
 
@@ -50,6 +53,7 @@ def _homes(nodes: Sequence[Node], accelerator_nodes: Sequence[int | None]) -> li
 
 
 def _share(cores: Sequence[Core], index: int, sharers: int) -> Sequence[Core]:
+    """Return one of `sharers` equal parts of the cores, or a single SMT thread if there are too few cores."""
     if sharers <= len(cores):
         return cores[index * len(cores) // sharers : (index + 1) * len(cores) // sharers]
     threads = [core[level] for level in range(max(map(len, cores))) for core in cores if level < len(core)]

@@ -17,6 +17,7 @@ def configure_omp(num_threads: int = 1) -> dict[str, str]:
 
 
 def set_threads(num_threads: int) -> dict[str, str]:
+    """Do what `configure_omp` does without announcing it, and return what changed."""
     if not isinstance(num_threads, int) or num_threads < 1:
         raise ValueError(f"num_threads is {num_threads!r}, expected a whole number of 1 or more")
     if user_set_threads():
@@ -55,7 +56,7 @@ def _raise_file_limit(wanted: int) -> dict[str, str]:
 
 
 def _quieten_opencv() -> dict[str, str]:
-    """Its threads compete with a DataLoader's workers, and OpenCL takes GPU memory."""
+    """Turn off OpenCV's threads, which compete with a DataLoader's workers, and OpenCL, which takes GPU memory."""
     if not (sys.modules["cv2"] if "cv2" in sys.modules else importlib.util.find_spec("cv2")):
         return {}
     changes = set_defaults({"OPENCV_OPENCL_RUNTIME": "disabled"})
@@ -73,7 +74,7 @@ def _quieten_opencv() -> dict[str, str]:
 
 
 def flush_page_cache(control_file: str = "/proc/sys/vm/drop_caches") -> bool:
-    """Returns whether it worked, and says why not."""
+    """Drop Linux's page cache, and return whether that worked. If not, a warning says why."""
     try:
         descriptor = os.open(control_file, os.O_WRONLY)
         with open(descriptor, "wb", buffering=0) as control:

@@ -9,18 +9,20 @@ DEFAULTED_THREADS_VARIABLE = "MLPTOOLS_DEFAULT_OMP_NUM_THREADS"  # the value tha
 
 
 def set_defaults(defaults: Mapping[str, object]) -> dict[str, str]:
+    """Set the environment variables that are not set yet, and return those."""
     changes = {name: str(value) for name, value in defaults.items() if value is not None and name not in os.environ}
     os.environ.update(changes)
     return changes
 
 
 def announce(changes: Mapping[str, object]) -> None:
+    """Tell the user what was changed, if anything was."""
     if changes:
         messages.info("set " + ", ".join(f"{name}={value}" for name, value in changes.items()))
 
 
 def user_set_threads() -> bool:
-    """OMP_NUM_THREADS is there, and is not just the default of torchrun or of mlptools."""
+    """Tell whether OMP_NUM_THREADS was set by the user, and not as a default by torchrun or mlptools."""
     value = os.environ.get("OMP_NUM_THREADS")
     if not value or value == os.environ.get(DEFAULTED_THREADS_VARIABLE):
         return False

@@ -14,6 +14,8 @@ _SETTLING_SECONDS = 2.0  # for ranks that their launcher or wrapper has yet to s
 
 
 class Neighbours(NamedTuple):
+    """The CPU masks of this rank's launcher and of the other ranks that it started on this machine."""
+
     launcher_mask: frozenset[int]
     masks: dict[int, frozenset[int]]  # by local rank, of the other ranks that can be seen
 

@@ -8,17 +8,20 @@ Core = tuple[int, ...]  # the logical CPUs of one physical core
 
 
 class Node(NamedTuple):
+    """One NUMA node."""
+
     id: int
     cores: tuple[Core, ...]  # only what this process may use
-    has_memory: bool  # likewise
+    has_memory: bool  # that this process may use
     distances: dict[int, int]
 
     def distance_to(self, other: "Node") -> tuple[int, int]:
+        """Return a sort key for how far another node is: sysfs's distance, then the difference of their numbers."""
         return self.distances.get(other.id, 10 if other.id == self.id else 20), abs(other.id - self.id)
 
 
 def read_text(path: Path) -> str:
-    """Empty if it is absent or unreadable; some sysfs files fail with EINVAL."""
+    """Return a file's text, or "" if it is absent or unreadable. Some sysfs files fail with EINVAL."""
     try:
         return path.read_text().strip()
     except (OSError, UnicodeError):
@@ -26,11 +29,13 @@ def read_text(path: Path) -> str:
 
 
 def parse_cpu_list(text: str) -> list[int]:
+    """Return the numbers in a list such as "0-3,8"."""
     spans = (part.partition("-") for part in text.split(",") if part.strip())
     return [cpu for first, _, last in spans for cpu in range(int(first), int(last or first) + 1)]
 
 
 def format_cpu_list(cpus: Iterable[int]) -> str:
+    """Return numbers as a list such as "0-3,8"."""
     spans: list[list[int]] = []
     for cpu in sorted(cpus):
         if spans and spans[-1][1] == cpu - 1:
@@ -41,6 +46,7 @@ def format_cpu_list(cpus: Iterable[int]) -> str:
 
 
 def read_nodes(sysfs: Path, allowed_cpus: Collection[int], allowed_memory: Collection[int] | None) -> list[Node]:
+    """Return the machine's NUMA nodes, with only the cores and memory that are allowed."""
     system = sysfs / "devices/system"
 
     def cores_of(cpus: Iterable[int]) -> tuple[Core, ...]:
@@ -66,5 +72,6 @@ def read_nodes(sysfs: Path, allowed_cpus: Collection[int], allowed_memory: Colle
 
 
 def allowed_memory_nodes() -> list[int] | None:
+    """Return the memory nodes that this process's cgroup allows, or None if Linux does not say."""
     lines = read_text(Path("/proc/self/status")).splitlines()
     return next((parse_cpu_list(line.split()[1]) for line in lines if line.startswith("Mems_allowed_list:")), None)
