@@ -11,7 +11,7 @@ from mlptools.records.encode import format_record
 
 
 def clear_caches(log: str) -> None:
-    """The record says false if the cache could not be flushed."""
+    """Flush the page cache, and add a cache_clear record to `log`. Its value is false if the flush failed."""
     was_flushed = flush_page_cache()
     metadata = {"file": "mlptools launch", "lineno": 0, "host": socket.gethostname()}
     line = format_record("", int(time.time() * 1e3), "POINT_IN_TIME", "cache_clear", was_flushed, metadata)

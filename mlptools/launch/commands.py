@@ -40,6 +40,7 @@ def rank_variables(num_proc: int) -> Iterator[dict[int, dict[str, str]]]:
 
 
 def run_command_locally(num_proc: int, command: Command, job: Job) -> None:
+    """Run a command once for each rank, and wait. If one fails, stop the others and raise LaunchError."""
     with contextlib.ExitStack() as stack:
         if num_proc > 1:
             places = stack.enter_context(rank_variables(num_proc))

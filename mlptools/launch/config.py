@@ -14,7 +14,10 @@ StartMethod = Literal["spawn", "fork"]
 
 @dataclass(frozen=True, kw_only=True)
 class LaunchConfig:
-    """The fields from `folder` to `retries` are for both of submitit's modes, and those after them for Slurm."""
+    """Where a job's ranks run, and what they ask of the scheduler.
+
+    The fields from `folder` to `retries` are for both of submitit's modes, and those after them for Slurm.
+    """
 
     mode: Mode = "local"
     start_method: StartMethod = "spawn"  # after a fork, CUDA fails and CPU threads can hang
@@ -61,7 +64,7 @@ class LaunchConfig:
                 raise MlptoolsError(f"{field} starts with {words[0]!r}, expected an option such as --exclusive")
 
     def shape(self, num_proc: int) -> tuple[int, int]:
-        """(nodes, ranks on each). Every rank is placed, or it raises."""
+        """Return the number of nodes and the ranks on each. Raise MlptoolsError if the ranks do not fit evenly."""
         if not isinstance(num_proc, int) or num_proc < 1:
             raise MlptoolsError(f"the number of ranks is {num_proc!r}, expected 1 or more")
         if self.mode != "slurm":

@@ -28,6 +28,8 @@ _PROGRAM = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import serv
 
 
 class Stream(NamedTuple):
+    """One rank's stdout or stderr."""
+
     channel: str  # "stdout" or "stderr"
     rank: int
 
@@ -43,10 +45,12 @@ class Copier:
         self.ask("follow", files, is_running)
 
     def end_of_stderr(self, rank: int) -> bytes:
+        """Return the last few kilobytes that a rank wrote to stderr."""
         tail: bytes = self.ask("end_of_stderr", rank)
         return tail
 
     def ask(self, *request: Any) -> Any:
+        """Send the copying process a request, and return its answer."""
         try:
             self._connection.send(request)
             return self._connection.recv()

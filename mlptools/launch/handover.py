@@ -14,6 +14,8 @@ _REMEDY = "define it at the top level of a module or script, or use start_method
 
 
 class SavedFunction(NamedTuple):
+    """A function and its arguments, pickled in a file."""
+
     path: Path
 
     def run(self) -> Any:
@@ -28,7 +30,7 @@ class SavedFunction(NamedTuple):
 
 
 def save_function(function: Function, path: Path) -> SavedFunction:
-    """Write a plain pickle. multiprocessing's own would move every tensor into memory that all processes share."""
+    """Save a function as a plain pickle. multiprocessing's own would move every tensor into shared memory."""
     main = sys.modules["__main__"]
     is_module, script = getattr(main, "__spec__", None) is not None, getattr(main, "__file__", None)
     if script and not is_module and not os.path.isfile(script):

@@ -47,6 +47,7 @@ def multi_proc_run(
 
 
 def run_command(num_proc: int, command: Command, config: LaunchConfig, job: Job) -> None:
+    """Run a command on `num_proc` ranks where `config` says, and wait. Raise LaunchError if a rank fails."""
     config.shape(num_proc)
     grace_seconds()  # a bad value is refused now, and not when the job is to be stopped
     if config.mode != "slurm" and not shutil.which(command[0]):

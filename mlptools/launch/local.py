@@ -24,12 +24,13 @@ _POLL_SECONDS = 0.02
 
 
 def run_locally(num_proc: int, work: Function, start_method: str) -> dict[int, Any]:
+    """Run a function in a new process for each rank, and return the results by rank."""
     elastic = import_extra("torch.distributed.elastic.multiprocessing", "torch")
     grace = grace_seconds()
     with (
         rank_variables(num_proc) as environments,
         tempfile.TemporaryDirectory(prefix="mlptools-") as folder,
-        _elastic_kept_in_check(elastic),
+        _without_elastic_side_effects(elastic),
     ):
         reports = Reports(Path(folder))
         function = save_function(work, Path(folder, "function")) if start_method == "spawn" else work
@@ -88,17 +89,20 @@ def _stopped_in_the_end(context: Any, grace: float) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _elastic_kept_in_check(elastic: Any) -> Iterator[None]:
-    """It installs signal handlers for good, raises its own exception for Ctrl-C, and narrates each kill."""
-    narrators = [logging.getLogger(f"{elastic.__name__}.{name}") for name in ("api", "tail_log")]
-    levels = [narrator.level for narrator in narrators]
-    for narrator in narrators:
-        narrator.setLevel(logging.CRITICAL)
+def _without_elastic_side_effects(elastic: Any) -> Iterator[None]:
+    """Undo the side effects of torch's elastic launcher.
+
+    It installs signal handlers for good, raises its own exception for Ctrl-C, and logs each kill.
+    """
+    loggers = [logging.getLogger(f"{elastic.__name__}.{name}") for name in ("api", "tail_log")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL)
     try:
         with handlers_restored():
             yield
     except elastic.SignalException as error:
         raise KeyboardInterrupt if error.sigval == signal.SIGINT else SystemExit(128 + error.sigval) from None
     finally:
-        for narrator, level in zip(narrators, levels, strict=True):
-            narrator.setLevel(level)
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)

@@ -36,12 +36,13 @@ def is_running(pid: int) -> bool:
 
 
 class Family:
-    """The sessions of some leaders, and those that their descendants start, as torchrun does for each rank."""
+    """The processes in some leaders' sessions, and in sessions that those start, as torchrun does for each rank."""
 
     def __init__(self, leaders: Collection[int]) -> None:
         self._leaders, self._sessions = leaders, set(leaders)
 
     def members(self) -> set[int]:
+        """Return the IDs of the processes that are still running."""
         processes = list(_running())
         while True:
             members = {each.pid for each in processes if each.session in self._sessions}

@@ -22,13 +22,15 @@ _validate = msgspec.json.Decoder(msgspec.Raw).decode
 
 
 class RecordLine(NamedTuple):
+    """One record of a job's output, still as text."""
+
     label: bytes  # the rank's, as in "3: "
     body: bytes  # what follows the token
     is_whole: bool = True
 
 
 class Sieve:
-    """Feed it blocks. Text comes out in whole lines, as many at once as lie between two records."""
+    """Splits the blocks that it is fed into records and other text. Text comes out in runs of whole lines."""
 
     def __init__(self) -> None:
         self._unfinished = b""
@@ -113,6 +115,7 @@ class Sieve:
         yield from self._line(label + TOKEN + whole[0] + b"\n")
 
     def _give_up(self, label: bytes) -> Iterator[bytes | RecordLine]:
+        """Yield a record that could not be put together as damaged, and the lines held after it as plain text."""
         first, *others = self._pieces.pop(label)
         yield RecordLine(label, first.rstrip(), is_whole=False)
         yield from (label + other + b"\n" for other in others)

@@ -23,6 +23,7 @@ _NO_LIMIT_MIN = 365 * 24 * 60  # submitit's local default is two minutes
 
 
 def slurm_parameters(num_proc: int, config: LaunchConfig, own_ranks: bool) -> dict[str, Any]:
+    """Return the parameters for submitit's Slurm executor that `config` asks for."""
     nodes, ranks_per_node = config.shape(num_proc)
     parameters = {
         "job_name": config.name,
@@ -56,7 +57,7 @@ def _directive(argument: str) -> str:
 
 
 def batch_script(num_proc: int, config: LaunchConfig, own_ranks: bool = False) -> str:
-    """What would be submitted, but for the command, which submitit passes in a pickle. It needs no Slurm."""
+    """Return the script that would be submitted, with a placeholder for the command. It needs no Slurm."""
     slurm = import_extra("submitit.slurm.slurm", "slurm")
     parameters = {"time": None} | slurm_parameters(num_proc, config, own_ranks)
     script: str = slurm._make_sbatch_string("python -u -m submitit.core._submit FOLDER", config.folder, **parameters)
@@ -64,6 +65,7 @@ def batch_script(num_proc: int, config: LaunchConfig, own_ranks: bool = False) -
 
 
 def run_submitted(num_proc: int, work: Function | Command, config: LaunchConfig, job: Job) -> dict[int, Any]:
+    """Submit the work through submitit, wait for it, and return the results by rank."""
     if config.mode == "slurm" and not (shutil.which("sbatch") and shutil.which("srun")):
         raise MlptoolsError("mode slurm needs sbatch and srun, which are not on PATH; use mode local on this machine")
     submitit = import_extra("submitit", "slurm")
@@ -99,7 +101,7 @@ def run_submitted(num_proc: int, work: Function | Command, config: LaunchConfig,
 
 @contextlib.contextmanager
 def _outside_any_job(submitit: Any) -> Iterator[None]:
-    """A job that is submitted from another would take that one's sizes for its own."""
+    """Hide the variables of an enclosing Slurm job, whose sizes a job submitted from it would take for its own."""
     kept = {name: os.environ[name] for name in ("SLURM_CONF", "SLURM_CONF_SERVER") if name in os.environ}
     with submitit.helpers.clean_env() if "SLURM_JOB_ID" in os.environ else contextlib.nullcontext():
         os.environ.update(kept)

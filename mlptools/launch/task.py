@@ -32,6 +32,8 @@ _STALE_VARIABLES = (
 
 @dataclass
 class RankTask:
+    """The callable that submitit runs for each rank. It meets the other ranks, does the work and reports."""
+
     work: Function | Command
     reports: Reports
     variables: Mapping[str, str | None]  # None unsets
@@ -46,7 +48,7 @@ class RankTask:
         self.reports.run_and_report(job.global_rank, lambda: self._run(job), dumps)
 
     def checkpoint(self) -> Any:
-        """Asks submitit to queue the job again, from its start, when time runs out or it is preempted."""
+        """Ask submitit to queue the job again, from its start, when time runs out or it is preempted."""
         self.reports.note_requeue(True)
         return import_extra("submitit.helpers", "slurm").DelayedSubmission(self)
 
@@ -101,7 +103,7 @@ class RankTask:
         self._run_command(command, job)
 
     def _run_command(self, command: Command, job: Any) -> None:
-        """The command gets a process group of its own, so that its children end with it."""
+        """Run the command in a process group of its own, so that its children end with it, and report a failure."""
         process = subprocess.Popen(command, start_new_session=True, preexec_fn=_prepare_command)
         signal.signal(signal.SIGTERM, lambda *_: _exit_after(process.pid))
         try:

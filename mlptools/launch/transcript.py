@@ -80,7 +80,9 @@ class _Waiting(NamedTuple):
 
 
 class Transcript:
-    """A record is written as often as the channel that brought it most often: stdout, stderr or COMPLIANCE_FILE.
+    """Merges a job's stdout, stderr and COMPLIANCE_FILE into the result file.
+
+    A record is written as often as the channel that brought it most often.
 
     One from the file waits a moment for its printed copy, which has its place among the other output.
     """
@@ -111,6 +113,7 @@ class Transcript:
         self._file.flush()
 
     def close(self) -> None:
+        """Write all that is still waiting, and remove the job's COMPLIANCE_FILE."""
         self._read_records_file()
         self._queue(self._records_sieve.close())
         for (channel, rank), sieve in self._sieves.items():
@@ -163,6 +166,7 @@ class Transcript:
                 self._write_in_order(channel, part)
 
     def _is_whole_in_file(self, channel: str, torn: bytes) -> bool:
+        """Return whether COMPLIANCE_FILE has an intact copy of a record that was damaged in the printed output."""
         start = torn.partition(b"\r")[0][:_BYTES_THROUGH_TIME]
         alike = (body for body in self._last_filed if body.startswith(start) and not self._counts.get(channel, body))
         return torn not in self._last_filed and any(alike)

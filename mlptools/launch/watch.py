@@ -30,6 +30,7 @@ class _Watcher(abc.ABC):
         self._job, self._reports, self._ranks = job, reports, set(range(num_proc))
 
     def wait(self, announcement: str, supervise: Callable[[], None]) -> None:
+        """Wait until every rank has finished. On a failure or an interruption, cancel the job and raise."""
         try:
             with ending_signals_as_exit((signal.SIGTERM,)):
                 messages.info(announcement)
@@ -42,6 +43,7 @@ class _Watcher(abc.ABC):
             raise
 
     def output_files(self) -> dict[Stream, str]:
+        """Return the file that submitit gives each rank's stdout and stderr."""
         streams = (Stream(channel, rank) for rank in sorted(self._ranks) for channel in ("stdout", "stderr"))
         return {stream: str(getattr(self._paths(stream.rank), stream.channel)) for stream in streams}
 
@@ -59,7 +61,7 @@ class _Watcher(abc.ABC):
         return self._ranks - self._reports.finished()
 
     def _failures(self) -> dict[int, RankFailure]:
-        """Ranks lose their peers as a job is taken down to start again, which is no failure."""
+        """Return the failures by rank. There are none while the job is requeued, as ranks then lose their peers."""
         return {} if self._reports.is_requeueing() else dict(self._reports.failures())
 
     def _paths(self, rank: int) -> Any:
@@ -79,6 +81,8 @@ class _Watcher(abc.ABC):
 
 
 class LocalWatcher(_Watcher):
+    """Watches a job of submitit's local executor."""
+
     def liveness_test(self) -> Callable[[], bool]:
         return functools.partial(is_running, int(self._job.job_id))
 
@@ -93,7 +97,7 @@ class LocalWatcher(_Watcher):
             self._raise_if_unfinished()
 
     def _cancel(self) -> None:
-        """SIGTERM first, so that a Run can log its end; submitit then sends SIGINT and SIGKILL."""
+        """End the job, with SIGTERM first so that a Run can log its end. submitit then sends SIGINT and SIGKILL."""
         unfinished = self._unfinished()
         for rank, pid in self._reports.pids().items():
             if rank in unfinished:
@@ -110,7 +114,7 @@ class LocalWatcher(_Watcher):
 
 
 class SlurmWatcher(_Watcher):
-    """srun ends the other ranks when one fails, so the blame can wait until the job has left the queue."""
+    """Watches a Slurm job. srun ends the other ranks when one fails, so a failure is raised once the job has ended."""
 
     _pause, _next_question, _ended_at = 1.0, 0.0, 0.0
 

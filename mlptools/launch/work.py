@@ -21,17 +21,24 @@ from mlptools.text import printable
 GRACE_VARIABLE = "MLPTOOLS_GRACE_SECONDS"
 
 _GRACE_SECONDS = 30  # as torchrun and Slurm give
-_ECHO_SECONDS = 3
+_WAIT_FOR_PEER_SECONDS = 3
 _TAIL_BYTES = 8192
-_ECHO = r"(?i)by peer|connection (was likely )?closed|broken pipe|its store has gone|rank 0 says why|ncclRemoteError"
+_LOST_PEER = (
+    r"(?i)by peer|connection (was likely )?closed|broken pipe|its store has gone|rank 0 says why|ncclRemoteError"
+)
 
 
 class Function(NamedTuple):
+    """A function to call on each rank, with its arguments, and the device for its process group."""
+
     call: "functools.partial[Any]"
     device: str | None
 
     def run(self) -> Any:
-        """The group is left standing on an error, so that this rank's report is older than its peers'."""
+        """Call the function inside a process group, and return its result.
+
+        The group is left standing on an error, so that this rank's report is older than its peers'.
+        """
         setup_dist(device=self.device)
         _wait_until_all_are_connected()
         try:
@@ -75,31 +82,34 @@ def grace_seconds() -> float:
 
 
 class RankFailure(NamedTuple):
+    """When and how one rank failed."""
+
     time: float
     rank: int
     summary: str
     details: str = ""
 
     @property
-    def is_echo(self) -> bool:
-        """It only lost a peer, which is the one to blame."""
-        return bool(re.search(_ECHO, self.summary))
+    def has_only_lost_a_peer(self) -> bool:
+        """Whether the rank failed only because it lost a peer, which is then the one to blame."""
+        return bool(re.search(_LOST_PEER, self.summary))
 
     @property
     def is_conclusive(self) -> bool:
-        """After an echo, the rank that caused it is given a moment to show itself."""
-        return not self.is_echo or time.time() - self.time > _ECHO_SECONDS
+        """Whether to stop waiting for other failures. After a lost peer, that peer has a moment to report its own."""
+        return not self.has_only_lost_a_peer or time.time() - self.time > _WAIT_FOR_PEER_SECONDS
 
 
 def blame(failures: Sequence[RankFailure]) -> LaunchError:
-    first = min(failures, key=lambda failure: (failure.is_echo, failure.time))
+    """Return the error for the earliest failure, preferring one that is more than the loss of a peer."""
+    first = min(failures, key=lambda failure: (failure.has_only_lost_a_peer, failure.time))
     return LaunchError(
         f"rank {first.rank} {first.summary}" + (f"\n\n{first.details}" if first.details else ""), first.rank
     )
 
 
 def exit_failure(rank: int, status: int, stderr: bytes = b"") -> RankFailure:
-    """`status` is negative for a signal, as in subprocess."""
+    """Return the failure of a rank that ended with `status`, which is negative for a signal, as in subprocess."""
     if status < 0:
         name = next((each.name for each in signal.Signals if each == -status), f"signal {-status}")
         return RankFailure(time.time(), rank, f"was killed by {name}")
@@ -108,6 +118,7 @@ def exit_failure(rank: int, status: int, stderr: bytes = b"") -> RankFailure:
 
 
 def end_of_file(path: Path) -> bytes:
+    """Return the last few kilobytes of a file, or nothing if it cannot be read."""
     try:
         with path.open("rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
@@ -129,13 +140,16 @@ def _described(error: BaseException) -> str:
 
 
 class Reports:
-    """Files in a folder that the launcher and all ranks can see."""
+    """The ranks' results, failures and process IDs, as files in a folder that they and the launcher can all see."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
     def run_and_report(self, rank: int, work: Callable[[], Any], dumps: Callable[[Any], bytes] = pickle.dumps) -> None:
-        """On an error the process ends at once: ending its group might wait for the other ranks."""
+        """Run `work`, and save its result or its failure.
+
+        On an error the process ends at once: ending its group might wait for the other ranks.
+        """
         what_happened = "raised"
         try:
             result = work()
@@ -154,12 +168,13 @@ class Reports:
         self._write(f"{failure.rank}.failure", pickle.dumps(failure))
 
     def begin(self, rank: int) -> None:
-        """A job that is queued again starts afresh."""
+        """Save this rank's process ID, and remove its reports from before the job was queued again."""
         self._write(f"{rank}.pid", pickle.dumps(os.getpid()))
         for name in (f"{rank}.failure", f"{rank}.result"):
             (self._folder / name).unlink(missing_ok=True)
 
     def note_requeue(self, is_under_way: bool) -> None:
+        """Record whether the job is being taken down to be queued again."""
         if is_under_way:
             self._write("requeue", b"")
         else:
@@ -175,6 +190,7 @@ class Reports:
         return self._read("failure")
 
     def finished(self) -> set[int]:
+        """Return the ranks that have saved a result."""
         return {int(path.stem) for path in self._folder.glob("*.result")}
 
     def results(self) -> dict[int, Any]:
@@ -198,6 +214,6 @@ class Reports:
 
 
 def thread_defaults(local_size: int) -> dict[str, str]:
-    """One thread a rank unless the user says otherwise, as under torchrun: each would start one for every core."""
+    """Return the variables that give each rank one thread, as torchrun does, unless the user has set a number."""
     is_needed = local_size > 1 and "OMP_NUM_THREADS" not in os.environ
     return {"OMP_NUM_THREADS": "1", DEFAULTED_THREADS_VARIABLE: "1"} if is_needed else {}
