@@ -18,12 +18,14 @@ _COURSE_KEYS = (
 
 
 class Entry(NamedTuple):
+    """One record that this process logged."""
+
     key: Any
     line: bytes  # with its newline
 
 
 def is_course_key(key: Any) -> bool:
-    """Return whether a key marks the course of a run that is past its initialisation."""
+    """Return whether a key is logged only once a run is past its initialisation, as run_start and eval_stop are."""
     return key in _COURSE_KEYS
 
 
@@ -51,7 +53,7 @@ class Journal:
         return [*self._first, *self._last]
 
     def begin_run(self) -> list[Entry]:
-        """Keep and return only the records that follow the course of any earlier run."""
+        """Forget the records up to the last that shows an earlier run training or ending, and return the rest."""
         entries = self.entries()
         first = max((index + 1 for index, entry in enumerate(entries) if is_course_key(entry.key)), default=0)
         since_ms = int(time.time() * 1000) if first else self.since_ms

@@ -106,7 +106,7 @@ def _complain_once(handler: "logging.StreamHandler[Any]", record: object = None)
 
 
 def _flush_or_discard(stream: Any) -> None:
-    """Python would turn a last failed flush into exit status 120."""
+    """Flush a stream at exit, or discard its output: Python would turn a last failed flush into exit status 120."""
     try:
         stream.flush()
     except (OSError, ValueError):

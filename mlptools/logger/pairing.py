@@ -22,6 +22,8 @@ _LEAVING_SECONDS = 1.0  # how long after one rank another may leave the same bar
 
 
 class Call(NamedTuple):
+    """One call of the logger that holds a barrier, with the number of the collectives before it."""
+
     name: str  # such as ssd_print(key='seed')
     place: str
     occurrence: int
@@ -29,9 +31,11 @@ class Call(NamedTuple):
     is_on_all_ranks: bool  # each rank logs, perhaps under a key of its own
 
     def is_same(self, other: "Call") -> bool:
+        """Tell whether two ranks' calls are the same occurrence of the same call."""
         return (self.name, self.occurrence) == (other.name, other.occurrence)
 
     def is_like(self, other: "Call") -> bool:
+        """Tell whether two calls may rightly meet at one barrier."""
         return self.name == other.name or (self.is_on_all_ranks and other.is_on_all_ranks)
 
 
@@ -52,6 +56,7 @@ class _Pairing:
         store.check([_CALLS_KEY])  # set does not wait for the store
 
     def compare(self, store: Any, own: Call) -> None:
+        """Warn if rank 1 was in a different call at the barrier that rank 0 has just passed."""
         theirs = _posted(store)
         if any(map(own.is_same, theirs)):
             return

@@ -23,10 +23,13 @@ if TYPE_CHECKING:
 
 
 class Rules(NamedTuple):
+    """The round and the user's own rule file that a script asked for, if any."""
+
     ruleset: str | None = None
     own_file: StrPath | None = None
 
     def options(self) -> "CheckOptions":
+        """Return the options for a check. The settings supply what the script left open."""
         from mlptools.check.options import check_options
 
         made = settings.read_in_job()
@@ -34,7 +37,7 @@ class Rules(NamedTuple):
 
 
 def check_so_far(*, strict: bool = False, ruleset: str | None = None, rules: StrPath | None = None) -> "list[Finding]":
-    """Report what already dooms the run, and the required settings that are still missing.
+    """Report the failures that no later record can undo, and the required settings that are still missing.
 
     Call it on every rank, before logging run_start. Rank 0 checks, warns and gets the findings; the others get
     an empty list. With `strict`, any error or warning raises DoomedRunError on every rank.

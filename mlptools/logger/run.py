@@ -326,7 +326,7 @@ class Run:
             emit(event_type, key, metadata=metadata, time_ms=time_ms, stack_offset=1)
 
     def _log_stop(self, status: str, metadata: dict[str, Any] | None = None, time_ms: float | None = None) -> None:
-        """Once only, whichever of stop, an exception and SIGTERM comes first, and never from a forked child."""
+        """Log run_stop once, for the first of `stop`, an exception and SIGTERM, and never in a forked child."""
         if os.getpid() == self._pid and self._stop_lock.acquire(blocking=False):
             self._phase = "stopped"
             self._mark(INTERVAL_END, "run_stop", {"status": status} | (metadata or {}), time_ms)
@@ -370,6 +370,7 @@ class Run:
                 os.environ[name] = value
 
     def _require(self, what: str, *phases: str) -> None:
+        """Raise MlptoolsError, naming the call `what`, unless the run is in one of these phases."""
         if self._phase not in phases:
             state = {
                 "new": "has not been entered",
@@ -390,7 +391,7 @@ def _close_at_exit() -> None:
 
 
 def _flattened(keywords: dict[str, Any]) -> dict[str, Any]:
-    """Takes mllog's `metadata={...}` as well as keywords."""
+    """Return keywords as one dict of metadata, merging in a `metadata={...}` as mllog takes it."""
     nested = keywords.get("metadata")
     if not isinstance(nested, Mapping):
         return keywords

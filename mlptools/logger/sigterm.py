@@ -33,6 +33,7 @@ class SigtermGuard:
         self._was_handled = threading.Event()
 
     def install(self) -> None:
+        """Start to listen for SIGTERM, unless it is ignored, handled in C, or this is not the main thread."""
         global _active
         if threading.current_thread() is not threading.main_thread():
             messages.warn("SIGTERM cannot be logged, as the run is entered outside the main thread")
@@ -55,6 +56,7 @@ class SigtermGuard:
         threading.Thread(target=self._watch, args=(reader,), daemon=True, name="mlptools-sigterm").start()
 
     def remove(self) -> None:
+        """Put back the earlier handler and wakeup pipe, unless others have replaced ours since."""
         global _active
         if _active is not self:
             return
