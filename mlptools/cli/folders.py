@@ -6,12 +6,12 @@ from mlptools.check.options import CheckOptions
 from mlptools.submission.load import SubmissionOptions
 
 
-def submission_options(args: argparse.Namespace, logs: CheckOptions, with_traces: bool = False) -> SubmissionOptions:
+def submission_options(args: argparse.Namespace, logs: CheckOptions, with_course: bool = False) -> SubmissionOptions:
     return SubmissionOptions(
         logs=logs,
         rcp_bypass=getattr(args, "rcp_bypass", False),
         seed_checker_bypass=getattr(args, "seed_checker_bypass", False),
         rcp_bert_train_samples=args.rcp_bert_train_samples,
         jobs=args.jobs,
-        with_traces=with_traces,
+        with_course=with_course,
     )

@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
     arguments.apply_settings(args)
     for module in ("jinja2", "matplotlib"):
         import_extra(module, "report")
-    options = submission_options(args, check_options(args.ruleset, args.usage, rules=args.rules), with_traces=True)
+    options = submission_options(args, check_options(args.ruleset, args.usage, rules=args.rules), with_course=True)
     (layout,) = layouts_of([args.path], options)
     with terminal.progress_bar("Reading") as advance:
         results = by_benchmark(read_layout(layout, options, advance))

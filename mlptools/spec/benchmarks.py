@@ -43,6 +43,7 @@ class Benchmark(Struct, frozen=True, kw_only=True):
     evaluates_offline: bool = False  # on checkpoints, after the clock has stopped
     starts_from_checkpoint: bool = False  # so its counts of progress need not begin at 0
     may_count_train_samples: bool = False  # as its convergence, under --rcp-bert-train-samples
+    fid_and_clip_target: tuple[float, float] | None = None  # it converges at the first checkpoint that meets both
 
     def schedule_in(self, ruleset: Round, division: str | None) -> Schedule | None:
         """Return the evaluation schedule, where one binds this round and division."""
@@ -86,7 +87,9 @@ KNOWN = {
     "rgat": _PLAIN,
     "rnnt": _PLAIN,
     "ssd": _PLAIN,
-    "stable_diffusion": Benchmark(evaluates_offline=True, starts_from_checkpoint=True),
+    "stable_diffusion": Benchmark(
+        fid_and_clip_target=(90.0, 0.15), evaluates_offline=True, starts_from_checkpoint=True
+    ),
     "transformer": _PLAIN,
     "unet3d": Benchmark(runs_dropped=4),
 }

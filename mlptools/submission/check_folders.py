@@ -101,7 +101,7 @@ def judge(path: str, layout: Layout, results: list[Result], options: SubmissionO
         summary.add_folder(whole)
     for result in map(by_folder.__getitem__, layout.results):
         system_file, organisation_path = result.folder.system_file, result.folder.organisation
-        has_configs = any("config_filename" in run.description for run in result.runs)
+        has_configs = any("config_filename" in run.log.settings for run in result.runs)
         names = survey(organisation_path, ()).file_names if organisation_path and has_configs else None
         add(result, names, check_system_file(system_file, result.ruleset) if system_file else [])
     summary.add_folder(_folder(path, "folder", layout.findings), when=bool(layout.findings))

@@ -15,32 +15,25 @@ from mlptools.check.advice.settings import no_reference
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Finding
 from mlptools.check.log import LogChecker, LogResult
+from mlptools.check.official.target import Target
 from mlptools.check.options import CheckOptions
 from mlptools.check.parallel import map_in_order
 from mlptools.errors import CheckError
 from mlptools.records.record import Batch, Record
 from mlptools.runlog.index import RecordIndex
-from mlptools.runlog.keys import CLOCK_KEYS
+from mlptools.runlog.model import RunLog, Span
 from mlptools.spec import rounds
 from mlptools.spec.benchmarks import official_name
 from mlptools.spec.rounds import Round
 from mlptools.submission.discover import UNREADABLE_PATH, ResultFolder
 from mlptools.submission.energy import has_power_folder, measure_energy
 from mlptools.submission.rcp.substring_reader import Convergence, ConvergenceReader
-from mlptools.submission.trace import Trace, trace_of
 from mlptools.text import natural_order
 
 OnProgress = Callable[[int], None]
 
 # BERT logs the samples that it used as train_samples, so that differs from run to run.
-_NOT_SETTINGS = (*CLOCK_KEYS, "seed", "train_samples", "config_filename", "staging_start", "staging_stop")
-_DESCRIBING_KEYS = (
-    "submission_org",
-    "submission_division",
-    "config_filename",
-    "number_of_nodes",
-    "accelerators_per_node",
-)
+_NOT_HYPERPARAMETERS = ("train_samples", "config_filename", "staging_start", "staging_stop")
 
 
 class SubmissionOptions(Struct, frozen=True, kw_only=True):
@@ -49,31 +42,28 @@ class SubmissionOptions(Struct, frozen=True, kw_only=True):
     seed_checker_bypass: bool = False
     rcp_bert_train_samples: bool = False
     jobs: int | None = 1
-    with_traces: bool = False
+    with_course: bool = False  # keep each run's blocks and evaluations
 
 
 class LoggedRun(Struct):
+    """One run of a result: its verdict, what its log says, and what the official tools read their own way."""
+
     result: LogResult
+    log: RunLog
     crashes: bool = False  # the official checker, and so the check of the whole submission
-    date_ms: float | None = None
-    start_ms: float | None = None
-    stop_ms: float | None = None
-    status: Any = None
     seeds: tuple[tuple[str, int], ...] = ()  # (where it was logged, seed)
     seed_fault: str | None = None
     convergence: Convergence | None = None
-    settings_json: str = "{}"  # one shared string, where thousands of dicts would add up
-    description: dict[str, Any] = {}
+    hyperparameter_keys: tuple[str, ...] = ()
     fingerprint: bytes | None = None
     joules: float | None = None
-    power_findings: list[Finding] = []
-    trace: Trace | None = None
+    power_findings: Sequence[Finding] = ()
+    target: Target | None = None  # only with the log's course
     name: str = ""  # within its result's folder
 
     @property
-    def settings(self) -> dict[str, Any]:
-        settings: dict[str, Any] = json.loads(self.settings_json)
-        return settings
+    def hyperparameters(self) -> dict[str, Any]:
+        return {key: self.log.settings[key] for key in self.hyperparameter_keys}
 
 
 class Result(Struct):
@@ -100,16 +90,23 @@ def commonest(values: Iterable[str | None]) -> str | None:
 def read_results(
     groups: Sequence[tuple[list[ResultFolder], str | None]], options: SubmissionOptions, on_progress: OnProgress
 ) -> list[Result]:
-    """Each group is some folders that share one ruleset, and their usage if it is known.
+    """Read and check every log. Each group is some folders that share one ruleset, and their usage if known.
 
     Without --ruleset, each log is first checked under its own round. Only a log from an earlier round than
     its group's is read again.
     """
 
+    known: dict[str, Any] = {}
+
+    def shared(value: Any) -> Any:
+        """Return one copy of equal values, where a copy for each of thousands of runs would add up."""
+        return known.setdefault(repr(value), value)
+
     def read(tasks: list[tuple[str, CheckOptions]], report: OnProgress) -> dict[str, LoggedRun]:
         runs = {}
         for run in map_in_order(functools.partial(_read_run, options), tasks, options.jobs):
-            run.settings_json = sys.intern(run.settings_json)
+            run.log.settings, run.log.submission = shared(run.log.settings), shared(run.log.submission)
+            run.hyperparameter_keys = shared(run.hyperparameter_keys)
             runs[run.result.path] = run
             report(len(tasks))
         return runs
@@ -139,7 +136,7 @@ def _shared_choice(
     if own := next((run.result for run in runs if not run.result.official), None):
         return rounds.Choice(rounds.matching(own.ruleset, own.usage)[0], own.ruleset_reason or "")
     benchmarks = {run.result.benchmark or "" for run in runs} | {folder.name for folder in folders}
-    latest = max((run.date_ms for run in runs if run.date_ms), default=None)
+    latest = max((run.log.date_ms for run in runs if run.log.date_ms), default=None)
     legacy = rounds.is_legacy_version(commonest(run.result.ruleset for run in runs))
     return rounds.choose(options.logs.ruleset, usage, benchmarks, latest, legacy)
 
@@ -162,24 +159,26 @@ def _read_run(options: SubmissionOptions, task: tuple[str, CheckOptions]) -> Log
         result = checker.finish()
     except CheckError as error:
         finding = UNREADABLE_PATH.found(path, f"the log cannot be checked: {error}")
-        return LoggedRun(LogResult(path=path, verdict="fail", findings=[finding]), crashes=True)
+        return LoggedRun(
+            LogResult(path=path, verdict="fail", findings=[finding]), RunLog(path, RecordIndex()), crashes=True
+        )
 
     # The result's own RCP check says that, once for all its runs.
     result.findings = [finding for finding in result.findings if finding.rule != no_reference.name]
-    log, recorded = checker.examined, checker.records
-    assert log
-    run = LoggedRun(result, checker.crashes_official_checker, recorded.date_ms)
-    run.convergence = convergence.read(log.ruleset)
-    run.seeds, run.seed_fault = _seeds(seeds, recorded)
-    run.settings_json = json.dumps(_settings(log), sort_keys=True)
-    run.description = {key: recorded.value(key) for key in _DESCRIBING_KEYS if recorded.first(key)}
-    if clock := log.run.clock_records:
-        run.start_ms, run.stop_ms, run.status = clock[0].time_ms, clock[1].time_ms, clock[1].meta("status")
-        run.fingerprint = _fingerprint(recorded, run.start_ms)
+    examined = checker.examined
+    assert examined
+    log = examined.run
+    run = LoggedRun(result, log, checker.crashes_official_checker)
+    run.convergence = convergence.read(examined.ruleset)
+    run.seeds, run.seed_fault = _seeds(seeds, log.records)
+    run.hyperparameter_keys = _hyperparameter_keys(examined)
+    if log.clock and log.clock.stop_ms is not None:
+        run.fingerprint = _fingerprint(log, log.clock)
         if result.ok and has_power_folder(path):
-            run.joules, run.power_findings = measure_energy(path, run.stop_ms - run.start_ms)
-    if options.with_traces:
-        run.trace = trace_of(log)
+            run.joules, run.power_findings = measure_energy(path, log.clock.stop_ms - log.clock.start_ms)
+    if options.with_course and examined.target:
+        run.target = structs.replace(examined.target, reached=None, derived=[])
+    log.detach(options.with_course)
     return run
 
 
@@ -189,24 +188,22 @@ def _seeds(records: list[Record], recorded: RecordIndex) -> tuple[tuple[tuple[st
     seeds = []
     for record in records:
         try:
-            seeds.append((json.dumps([record.metadata["file"], record.metadata["lineno"]]), int(record.value)))
+            seeds.append(
+                (sys.intern(json.dumps([record.metadata["file"], record.metadata["lineno"]])), int(record.value))
+            )
         except (LookupError, TypeError, ValueError, OverflowError):
             return (), "logs a seed that is not a whole number with file and lineno metadata"
     return tuple(seeds), None if seeds else "logs no seed"
 
 
-def _settings(log: ExaminedLog) -> dict[str, Any]:
+def _hyperparameter_keys(log: ExaminedLog) -> tuple[str, ...]:
+    """Return the settings that all the runs of a result must share."""
     once = {key for each in log.outcome.passes for key, rule in each.file.keys.items() if rule.only_once}
-    return {
-        key: records[0].value
-        for key, records in log.records.by_key.items()
-        if (key in once or key == "global_batch_size" or (key.startswith("opt_") and len(records) == 1))
-        and key not in _NOT_SETTINGS
-        and not key.startswith("submission_")
-    }
+    keys = (key for key in log.run.settings if key in once or key == "global_batch_size" or key.startswith("opt_"))
+    return tuple(sorted(key for key in keys if key not in _NOT_HYPERPARAMETERS))
 
 
-def _fingerprint(recorded: RecordIndex, start_ms: float) -> bytes | None:
-    """Independent runs never agree on every accuracy and on every time, to the millisecond."""
-    course = [(record.time_ms - start_ms, record.value) for record in recorded.in_order("eval_accuracy", "run_stop")]
-    return hashlib.blake2b(repr(course).encode(), digest_size=12).digest() if len(course) > 1 else None
+def _fingerprint(log: RunLog, clock: Span) -> bytes | None:
+    """Return a digest of a run's accuracies and times, on which independent runs never agree."""
+    course = [(each.time_ms - clock.start_ms, each.value) for each in log.evaluations]
+    return hashlib.blake2b(repr((course, clock.minutes)).encode(), digest_size=12).digest() if course else None

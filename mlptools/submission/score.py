@@ -182,7 +182,8 @@ def _score_weak_scaling(score: Score, timed: list[LoggedRun]) -> None:
     if not timed or len(timed) < (score.required_runs or 0):
         score.notes.append(f"no score: it takes {score.required_runs} logs that pass their check, not {len(timed)}")
         return
-    minutes = (max(run.stop_ms or 0 for run in timed) - min(run.start_ms or 0 for run in timed)) / 60 / 1000
+    clocks = [run.log.clock for run in timed if run.log.clock]
+    minutes = (max(clock.stop_ms or 0 for clock in clocks) - min(clock.start_ms for clock in clocks)) / 60 / 1000
     scales = {_instance_scale(run) for run in timed}
     if len(scales) > 1 or None in scales:
         score.notes.append("the logs do not all give one number_of_nodes and accelerators_per_node")
@@ -196,14 +197,14 @@ def _score_weak_scaling(score: Score, timed: list[LoggedRun]) -> None:
 
 def _instance_scale(run: LoggedRun) -> int | None:
     try:
-        return int(run.description["number_of_nodes"]) * max(int(run.description["accelerators_per_node"]), 1)
+        return int(run.log.settings["number_of_nodes"]) * max(int(run.log.settings["accelerators_per_node"]), 1)
     except (LookupError, TypeError, ValueError, OverflowError):
         return None
 
 
 def _median_window(runs: Sequence[LoggedRun], size: int, each_end: int) -> Window:
     """Windows slide over the runs in the order they started. Of two medians, the slower is taken."""
-    started = sorted(runs, key=lambda run: run.start_ms or run.date_ms or math.inf)
+    started = sorted(runs, key=lambda run: run.log.clock.start_ms if run.log.clock else run.log.date_ms or math.inf)
     scores = [
         _mean([run.result.minutes for run in _counted(started[first : first + size], each_end)])
         for first in range(len(started) - size + 1)

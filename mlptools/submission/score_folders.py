@@ -91,7 +91,7 @@ def by_benchmark(results: list[Result]) -> list[Result]:
         named: list[str | None] = list(dict.fromkeys(filter(None, (run.result.benchmark for run in result.runs))))
         named = named or [None]
         # A run that died before it named its benchmark belongs to the folder's only one.
-        unnamed = [run for run in result.runs if not run.result.benchmark and run.date_ms and len(named) == 1]
+        unnamed = [run for run in result.runs if not run.result.benchmark and run.log.date_ms and len(named) == 1]
         for name in named:
             runs = [run for run in result.runs if run.result.benchmark == name or run in unnamed]
             folder = structs.replace(result.folder, logs=[run.result.path for run in runs])

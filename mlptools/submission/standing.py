@@ -112,6 +112,7 @@ def _faultless_run(result: Result, name: str) -> LoggedRun:
     batch_size = next((size for size in sizes if size is not None), None)
     return LoggedRun(
         structs.replace(result.runs[-1].result, path=name, verdict="pass", benchmark=result.benchmark),
+        result.runs[-1].log,
         convergence=Convergence(_VERY_LATE, batch_size, result.benchmark),
         name=name,
     )

@@ -41,13 +41,13 @@ def render_page(path: str, summary: CheckSummary, scored: Sequence[tuple[Result,
                 "runs": list(zip(result.runs, score.runs, strict=True)),
                 "findings": own_findings + [finding for run in result.runs for finding in run.result.findings],
                 "figures": figures(result, score),
-                "differences": _differences({run.name: run.settings for run in result.runs}),
+                "differences": _differences({run.name: run.hyperparameters for run in result.runs}),
             }
         )
     by_benchmark: dict[str, dict[str, Any]] = {}
     for result, score in scored:
         for run in result.runs[:1]:
-            by_benchmark.setdefault(score.benchmark or "", {})[_relative(score.path, root)] = run.settings
+            by_benchmark.setdefault(score.benchmark or "", {})[_relative(score.path, root)] = run.hyperparameters
     page: str = environment.get_template("page.html.jinja").render(
         title=os.path.basename(os.path.abspath(path)),
         summary=summary,

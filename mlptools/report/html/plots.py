@@ -2,10 +2,13 @@
 
 import base64
 import io
+import math
 from collections.abc import Sequence
 from typing import Any
 
+from mlptools.check.official.target import Bound
 from mlptools.errors import import_extra
+from mlptools.runlog.model import RunLog, Span
 from mlptools.spec import references, upstream
 from mlptools.submission.load import LoggedRun, Result
 from mlptools.submission.score import Score
@@ -13,7 +16,6 @@ from mlptools.text import printable
 
 _MOST_RUNS = 40
 _BLUE, _ORANGE, _GREY, _RED = "#2f6fb2", "#e8912d", "#b9c0c9", "#c0392b"
-_AXIS_NAMES = {"samples_count": "samples", "epoch_num": "epochs", "step_num": "steps"}
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "mlptools",  # the same page every time
@@ -26,7 +28,7 @@ _STYLE = {
 
 def figures(result: Result, score: Score) -> list[tuple[str, str]]:
     """(caption, address) for each figure that the result has data for."""
-    runs = [run for run in result.runs if run.trace][:_MOST_RUNS]
+    runs = [run for run in result.runs if run.log.clock][:_MOST_RUNS]
     with import_extra("matplotlib", "report").rc_context(_STYLE):
         drawn = {
             "Accuracy against progress and time": _accuracy(runs),
@@ -46,24 +48,52 @@ def _address(figure: Any) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
 
 
+def _minutes(log: RunLog, time_ms: float) -> float:
+    """Return the minutes from run_start."""
+    return (time_ms - log.clock.start_ms) / 60_000 if log.clock else math.nan
+
+
+def _curve(log: RunLog, bound: Bound) -> list[tuple[float, float, float]]:
+    """Return the progress, minutes and value of each evaluation of the metric that `bound` is about."""
+    points = []
+    for each in log.evaluations:
+        value = bound.metric({each.metric: each.value} if bound.part and each.metric else each.value)
+        if each.progress is not None and value is not None and abs(minutes := _minutes(log, each.time_ms)) < 1e6:
+            points.append((each.progress, minutes, value))
+    return points
+
+
+def _bars(log: RunLog, spans: Sequence[Span | None]) -> list[tuple[float, float]]:
+    """Return the start and the length, in minutes, of each span that has a believable end."""
+    lengths = [(span.start_ms, span.minutes) for span in spans if span]
+    return [(_minutes(log, start), length) for start, length in lengths if length is not None and 0 <= length < 1e6]
+
+
 def _accuracy(runs: Sequence[LoggedRun]) -> Any:
-    curves = [(run, curve) for run in runs if run.trace for curve in run.trace.curves]
-    metrics = {curve.metric: curve for _, curve in curves}
+    curves = [
+        (run, bound.part or run.target.key, bound, points)
+        for run in runs
+        if run.target
+        for bound in run.target.bounds
+        if (points := _curve(run.log, bound))
+    ]
+    metrics = {metric: (bound, run.log.progress_unit) for run, metric, bound, _ in curves}
     if not metrics:
         return None
     figure = _figure(2.9 * len(metrics))
-    for (by_progress, by_time), (metric, example) in zip(
+    for (by_progress, by_time), (metric, (bound, unit)) in zip(
         figure.subplots(len(metrics), 2, sharey="row", squeeze=False), metrics.items(), strict=True
     ):
-        for run, curve in curves:
-            if curve.metric == metric:
+        for run, own_metric, _, points in curves:
+            if own_metric == metric:
+                progress, minutes, values = zip(*points, strict=True)
                 style = {"marker": ".", "markersize": 4, "linewidth": 1, "linestyle": "-" if run.result.ok else ":"}
-                by_progress.plot(curve.progress, curve.values, **style)
-                by_time.plot(curve.minutes, curve.values, label=_label(run), **style)
-        if example.target is not None:
-            by_progress.axhline(example.target, color=_RED, linestyle="--", linewidth=1)
-            by_time.axhline(example.target, color=_RED, linestyle="--", linewidth=1, label=f"target {example.target:g}")
-        by_progress.set(xlabel=_AXIS_NAMES[example.unit], ylabel=metric)
+                by_progress.plot(progress, values, **style)
+                by_time.plot(minutes, values, label=_label(run), **style)
+        if not bound.is_sanity_check:
+            by_progress.axhline(bound.limit, color=_RED, linestyle="--", linewidth=1)
+            by_time.axhline(bound.limit, color=_RED, linestyle="--", linewidth=1, label=f"target {bound.limit:g}")
+        by_progress.set(xlabel=unit, ylabel=metric)
         by_progress.locator_params(axis="x", nbins=5)
         by_time.set(xlabel="minutes from run_start")
     handles, labels = figure.axes[1].get_legend_handles_labels()
@@ -78,15 +108,15 @@ def _timeline(runs: Sequence[LoggedRun]) -> Any:
     figure = _figure(0.9 + 0.2 * len(runs))
     axes = figure.subplots()
     for row, run in enumerate(runs):
-        assert run.trace
+        log, clock = run.log, run.log.clock
+        assert clock
         phases = (
-            ("init", [run.trace.init], _GREY),
-            ("training", [run.trace.run], _BLUE),
-            ("evaluation", run.trace.evaluations, _ORANGE),
+            ("init", [log.init and Span(log.init.start_ms, clock.start_ms)], _GREY),
+            ("training", [Span(clock.start_ms, log.last_ms if clock.stop_ms is None else clock.stop_ms)], _BLUE),
+            ("evaluation", log.evaluation_spans, _ORANGE),
         )
         for name, spans, colour in phases:
-            bars = [(start, end - start) for start, end in filter(None, spans)]
-            axes.broken_barh(bars, (row - 0.35, 0.7), facecolors=colour, label=name if row == 0 else None)
+            axes.broken_barh(_bars(log, spans), (row - 0.35, 0.7), facecolors=colour, label=name if row == 0 else None)
     axes.set_yticks(range(len(runs)), [_label(run) for run in runs])
     axes.invert_yaxis()
     axes.set(xlabel="minutes from run_start")

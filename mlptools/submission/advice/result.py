@@ -91,9 +91,10 @@ def _names(runs: list[LoggedRun]) -> str:
 
 def _mixed_settings(result: Result) -> Iterator[Finding]:
     runs = [run for run in result.runs if run.result.benchmark == result.benchmark]
-    variants = {run.settings_json: run.settings for run in {run.settings_json: run for run in runs}.values()}
-    for key in sorted({key for settings in variants.values() for key in settings}) if len(variants) > 1 else ():
-        having = [(run, variants[run.settings_json][key]) for run in runs if key in variants[run.settings_json]]
+    for key in sorted({key for run in runs for key in run.hyperparameter_keys}):
+        having = [(run, run.log.settings[key]) for run in runs if key in run.hyperparameter_keys]
+        if all(value is having[0][1] for _, value in having):
+            continue
         spelling = Counter(show(value) for _, value in having).most_common(1)[0][0]
         usual = next(value for _, value in having if show(value) == spelling)
         if odd := [(run, value) for run, value in having if value != usual and repr(value) != repr(usual)]:
@@ -137,9 +138,10 @@ def _disagreements(result: Result) -> Iterator[Finding]:
         effect = "that turns the official seed and RCP checks off"
         message = f'the system file\'s division is {show(division)}, not "closed": {effect}'
         yield SKIPPED_CHECK.found(path, message, key="division")
-    for key, field in (("submission_division", "division"), ("submission_org", "submitter")):
-        if odd := [run for run in runs if _is_another(run.description.get(key), system.get(field))]:
-            in_logs = f"{key} is {show(odd[0].description[key])} in {_names(odd)}"
+    for name, field in (("division", "division"), ("org", "submitter")):
+        if odd := [run for run in runs if _is_another(run.log.submission.get(name), system.get(field))]:
+            key = f"submission_{name}"
+            in_logs = f"{key} is {show(odd[0].log.submission[name])} in {_names(odd)}"
             message = f"the logs and the system file disagree: {in_logs}, but {field} is {show(system[field])}"
             yield DISAGREEMENT.found(path, message, key=key)
 
@@ -153,7 +155,7 @@ def _is_another(logged: object, described: object) -> bool:
 
 
 def _missing_configs(result: Result, file_names: Collection[str]) -> Iterator[Finding]:
-    logged = (run.description.get("config_filename") for run in result.runs)
+    logged = (run.log.settings.get("config_filename") for run in result.runs)
     for name in sorted({name for name in logged if isinstance(name, str) and name}):
         if os.path.basename(name) not in file_names:
             message = f"config_filename is {show(name)}, but the submission has no such file"
@@ -164,12 +166,12 @@ def _aborted(result: Result, score: Score) -> Iterator[Finding]:
     aborted = [
         (run, scored.dropped)
         for run, scored in zip(result.runs, score.runs, strict=True)
-        if run.result.ok and str(run.status).lower() != "success" and scored.dropped != "slowest"
+        if run.result.ok and str(run.log.status).lower() != "success" and scored.dropped != "slowest"
     ]
     if aborted and score.raw_minutes is not None:
         run, dropped = aborted[0]
         how = "as the fastest run" if dropped else "like any other run"
-        message = f"{run.name} has the status {show(run.status)}, but is scored {how}"
+        message = f"{run.name} has the status {show(run.log.status or None)}, but is scored {how}"
         others = likewise(len(aborted) - 1, "more run")
         yield ABORTED_RUN_SCORED.found(result.folder.path, message + others, key="run_stop")
 

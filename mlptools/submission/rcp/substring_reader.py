@@ -14,7 +14,6 @@ from mlptools.spec.upstream import rcp_tables
 from mlptools.text import clip, is_number
 
 _WORDS = re.compile(rb"global_batch_size|submission_benchmark|eval_error|eval_accuracy|train_samples|run_stop")
-_STABLE_DIFFUSION_TARGET = {"FID": 90.0, "CLIP": 0.15}
 _MOST_WAITING = 10_000
 
 
@@ -44,7 +43,7 @@ class ConvergenceReader:
         self._lines += [(flaw.line, flaw.raw) for flaw in batch.flaws if mentions(flaw.raw)]
 
     def read(self, ruleset: Round) -> Convergence:
-        """Go on past a record that would crash the official check, so that there is still a result."""
+        """Return the convergence so far, going on past any record that would crash the official check."""
         found, lines, self._lines = self._found, self._lines, []
         for line, raw in sorted(lines, key=lambda pair: pair[0]):
             try:
@@ -67,7 +66,7 @@ class ConvergenceReader:
             found.benchmark = json.loads(text)["value"]
             self._by_train_samples &= benchmark_named(str(found.benchmark)).may_count_train_samples
 
-        if found.benchmark == "stable_diffusion" and is_evaluation:
+        if is_evaluation and benchmark_named(str(found.benchmark)).fid_and_clip_target:
             record = json.loads(text)
             step = record["metadata"][ruleset.checkpoint_field]
             self._scores_by_step[step][record["metadata"]["metric"]] = record["value"]
@@ -85,8 +84,8 @@ class ConvergenceReader:
 
     def _point(self, benchmark: Any) -> float:
         point = self._latest
-        if benchmark == "stable_diffusion":
-            most_fid, least_clip = _STABLE_DIFFUSION_TARGET.values()
+        if target := benchmark_named(str(benchmark)).fid_and_clip_target:
+            most_fid, least_clip = target
             scores = self._scores_by_step.items()
             point = min(
                 (step for step, each in scores if each["FID"] <= most_fid and each["CLIP"] >= least_clip), default=None
