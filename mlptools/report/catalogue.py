@@ -1,6 +1,5 @@
 """mlptools' own rules, and the official ones for a benchmark, as text."""
 
-import importlib
 import textwrap
 from collections.abc import Iterator
 
@@ -8,30 +7,20 @@ from mlptools.check.findings import Rule, rules_in
 from mlptools.check.official.requirements import Requirements
 from mlptools.spec import rounds, upstream
 
-_MODULES_BY_HEADING = {
-    "The official verdict on a log": ("check.explain",),
-    "Advice on a log": ("check.advice",),
-    "The official verdict on a submission": (
-        "submission.checks.result",
-        "submission.checks.system_file",
-        "submission.energy",
-        "submission.discover",
-    ),
-    "Advice on a submission": ("submission.advice.result", "submission.checks.waivers", "submission.advice.repository"),
+_PACKAGES = {
+    "The official verdict on a log": "mlptools.check.explain",
+    "Advice on a log": "mlptools.check.advice",
+    "The official verdict on a submission": "mlptools.submission.checks",
+    "Advice on a submission": "mlptools.submission.advice",
 }
 
 
 def catalogue() -> dict[str, list[Rule]]:
-    """Each rule once, under the heading of the first module that has it."""
-    seen, by_heading = set(), dict[str, list[Rule]]()
-    for heading, modules in _MODULES_BY_HEADING.items():
-        for module in modules:
-            name = f"mlptools.{module}"
-            found = rules_in(name) if module.startswith("check") else vars(importlib.import_module(name)).values()
-            for rule in found:
-                if isinstance(rule, Rule) and rule not in seen:
-                    seen.add(rule)
-                    by_heading.setdefault(heading, []).append(rule)
+    """Return each rule once, under the heading of the first package that has it."""
+    by_heading: dict[str, list[Rule]] = {}
+    for heading, package in _PACKAGES.items():
+        seen = {rule for rules in by_heading.values() for rule in rules}
+        by_heading[heading] = [rule for rule in rules_in(package) if rule not in seen]
     return by_heading
 
 

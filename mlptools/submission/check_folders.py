@@ -11,12 +11,12 @@ from mlptools.errors import CheckError
 from mlptools.records.reader import StrPath
 from mlptools.spec import rounds
 from mlptools.spec.rounds import Round
-from mlptools.submission.advice.repository import survey
-from mlptools.submission.advice.result import SKIPPED_CHECK, advise
+from mlptools.submission.advice import FolderTree, ScoredResult, advice_on
+from mlptools.submission.advice.skipped_checks import skipped_check
 from mlptools.submission.checks.result import misplaced, official_findings
 from mlptools.submission.checks.system_file import check_system_file
 from mlptools.submission.checks.waivers import read_waivers
-from mlptools.submission.discover import Layout, Organisation, ResultFolder, discover
+from mlptools.submission.discover import Layout, Organisation, ResultFolder, discover, walk
 from mlptools.submission.load import OnProgress, Result, SubmissionOptions, read_results
 from mlptools.submission.rcp.check import check_rcp
 from mlptools.submission.score import score_result
@@ -34,7 +34,7 @@ def check_submission(
     rcp_bert_train_samples: bool = False,
     jobs: int | None = 1,
 ) -> CheckSummary:
-    """The official package checker's verdict (`.ok`), with `.logs` and `.folders`. Nothing is written.
+    """Return the official package checker's verdict (`.ok`), with `.logs` and `.folders`. Nothing is written.
 
     Raises CheckError if there is nothing to check.
     """
@@ -62,7 +62,7 @@ def check_folder(path: str, options: SubmissionOptions, on_progress: OnProgress)
 
 
 def read_layout(layout: Layout, options: SubmissionOptions, on_progress: OnProgress) -> list[Result]:
-    """Organisations side by side are one round, and share its ruleset; so do one organisation's results."""
+    """Read every result. Organisations side by side share a ruleset, as do one organisation's results."""
     groups: dict[tuple[str, str | None], list[ResultFolder]] = {}
     for organisation in layout.organisations:
         parent = os.path.dirname(os.path.abspath(organisation.path))
@@ -73,6 +73,7 @@ def read_layout(layout: Layout, options: SubmissionOptions, on_progress: OnProgr
 
 
 def judge(path: str, layout: Layout, results: list[Result], options: SubmissionOptions) -> CheckSummary:
+    """Return the verdict and the advice on each result and organisation that has been read."""
     summary = CheckSummary()
     by_folder = {result.folder: result for result in results}
 
@@ -86,15 +87,17 @@ def judge(path: str, layout: Layout, results: list[Result], options: SubmissionO
 
     for organisation in layout.organisations:
         own = [by_folder[folder] for folder in organisation.results]
-        tree = survey(organisation.path, {folder.path for folder in organisation.results})
-        folders = [add(result, tree.file_names, []) for result in own]
+        walked = walk(organisation.path)
+        file_names = _file_names(walked)
+        folders = [add(result, file_names, []) for result in own]
         ruleset = (
             own[0].ruleset if own else rounds.choose(options.logs.ruleset, organisation.usage, [], None, False).ruleset
         )
-        reported = {finding.path for finding in organisation.findings}
-        reported |= {run.result.path for result in own for run in result.runs if run.result.ruleset is None}
         findings = organisation.findings + _system_findings(organisation, ruleset)
-        findings += [finding for finding in tree.findings if finding.path not in reported]
+        logs = [run.result for result in own for run in result.runs]
+        tree = FolderTree(organisation.path, True, walked, own, {log.path for log in logs})
+        unreadable = [finding for log in logs if log.ruleset is None for finding in log.findings]
+        findings += advice_on(tree, tree.path, findings + unreadable)
         whole = _folder(organisation.path, "organisation", findings, ruleset)
         if any(folder.verdict == "fail" for folder in folders):
             whole.verdict = "fail"
@@ -102,7 +105,7 @@ def judge(path: str, layout: Layout, results: list[Result], options: SubmissionO
     for result in map(by_folder.__getitem__, layout.results):
         system_file, organisation_path = result.folder.system_file, result.folder.organisation
         has_configs = any("config_filename" in run.log.settings for run in result.runs)
-        names = survey(organisation_path, ()).file_names if organisation_path and has_configs else None
+        names = _file_names(walk(organisation_path)) if organisation_path and has_configs else None
         add(result, names, check_system_file(system_file, result.ruleset) if system_file else [])
     summary.add_folder(_folder(path, "folder", layout.findings), when=bool(layout.findings))
 
@@ -119,12 +122,15 @@ def judge(path: str, layout: Layout, results: list[Result], options: SubmissionO
 
 def _check_result(result: Result, options: SubmissionOptions, file_names: Collection[str] | None) -> list[Finding]:
     if why := _why_skipped(result):
-        return [*misplaced(result), SKIPPED_CHECK.found(result.folder.path, f"the official checker skips it: {why}")]
+        return [*misplaced(result), skipped_check.found(result.folder.path, f"the official checker skips it: {why}")]
     waivers = read_waivers(result.folder, options)
     score = score_result(result, check_rcp(result, waivers.rcp))
     findings = official_findings(result, score.rcp, waivers)
-    seeds_failed = any(finding.key == "seed" for finding in findings)
-    return findings + advise(result, score, file_names, seeds_failed)
+    return findings + advice_on(ScoredResult(result, score, file_names), result.folder.path, findings)
+
+
+def _file_names(walked: list[tuple[str, list[str], list[str]]]) -> set[str]:
+    return {name for _, _, files in walked for name in files}
 
 
 def _why_skipped(result: Result) -> str | None:

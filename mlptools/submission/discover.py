@@ -3,7 +3,7 @@
 import fnmatch
 import glob
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from msgspec import Struct
 
@@ -19,7 +19,7 @@ UNREADABLE_PATH = Rule(
     "error",
     why="A file or folder of a submission cannot be read, which stops the official checker. It is a warning "
     "for a link that leads in a circle, which that checker passes over.",
-    fix="Restore it, or mend its permissions.",
+    fix="Restore it, or correct its permissions.",
 )
 
 SCALINGS = ("strong", "weak")
@@ -66,6 +66,7 @@ class Layout(Struct):
 
 
 def discover(path: str, usage: str | None) -> Layout:
+    """Return the organisations, results or loose logs under a folder."""
     layout = Layout()
     plain_folders = list(_explore(path, usage, layout, set()))
     if not layout.organisations and not layout.results:
@@ -76,7 +77,7 @@ def discover(path: str, usage: str | None) -> Layout:
 
 
 def other_logs(folder: str) -> list[str]:
-    """Those that are not named result_*.txt."""
+    """Return the logs in a folder that are not named result_*.txt."""
     names = _entries(folder, [])
     paths = {os.path.join(folder, name) for name in names} - set(_result_files(folder, names))
     return [path for path in sorted(paths, key=natural_order) if _is_log(path)]
@@ -124,7 +125,7 @@ def _organisation(path: str, usage: str | None) -> Organisation:
 
 
 def _surroundings(path: str) -> tuple[str | None, str | None]:
-    """The organisation's and the system's folder, if `path` lies where a result belongs."""
+    """Return the organisation's and the system's folder, if `path` lies where a result belongs."""
     above = os.path.abspath(path).split(os.sep)[:-1]
     depth = 2 if above[-1] in SCALINGS else 1
     system = os.path.normpath(os.path.join(path, *[os.pardir] * depth))
@@ -153,7 +154,7 @@ def _folders(path: str, names: list[str], findings: list[Finding]) -> list[str]:
 
 
 def is_circular(link: str) -> bool:
-    """It ends at itself, or at a folder that holds it."""
+    """Return whether a link ends at itself, or at a folder that holds it."""
     target = os.path.realpath(link)
     holder = os.path.realpath(os.path.dirname(link))
     return os.path.islink(target) or os.path.commonpath([target, holder]) == target
@@ -172,3 +173,12 @@ def _is_log(path: str) -> bool:
         return any(LEGACY_TOKEN in block for _, block in zip(range(_SNIFFED_BLOCKS), read_blocks(path), strict=False))
     except CheckError:
         return True  # to be reported when it is checked
+
+
+def walk(root: str, apart: Collection[str] = ()) -> list[tuple[str, list[str], list[str]]]:
+    """Return what os.walk gives, in order, without going into .git or the folders that are checked `apart`."""
+    found = []
+    for folder, folders, files in os.walk(root) if root not in apart else ():
+        found.append((folder, sorted(folders), files))
+        folders[:] = sorted(name for name in folders if name != ".git" and os.path.join(folder, name) not in apart)
+    return found

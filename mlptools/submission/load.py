@@ -13,7 +13,7 @@ from msgspec import Struct, structs
 
 from mlptools.check.advice.settings import no_reference
 from mlptools.check.examined_log import ExaminedLog
-from mlptools.check.findings import Finding
+from mlptools.check.findings import Remark
 from mlptools.check.log import LogChecker, LogResult
 from mlptools.check.official.target import Target
 from mlptools.check.options import CheckOptions
@@ -57,7 +57,7 @@ class LoggedRun(Struct):
     hyperparameter_keys: tuple[str, ...] = ()
     fingerprint: bytes | None = None
     joules: float | None = None
-    power_findings: Sequence[Finding] = ()
+    power_remarks: Sequence[Remark] = ()
     target: Target | None = None  # only with the log's course
     name: str = ""  # within its result's folder
 
@@ -175,7 +175,7 @@ def _read_run(options: SubmissionOptions, task: tuple[str, CheckOptions]) -> Log
     if log.clock and log.clock.stop_ms is not None:
         run.fingerprint = _fingerprint(log, log.clock)
         if result.ok and has_power_folder(path):
-            run.joules, run.power_findings = measure_energy(path, log.clock.stop_ms - log.clock.start_ms)
+            run.joules, run.power_remarks = measure_energy(path, log.clock.stop_ms - log.clock.start_ms)
     if options.with_course and examined.target:
         run.target = structs.replace(examined.target, reached=None, derived=[])
     log.detach(options.with_course)

@@ -121,7 +121,7 @@ def score_result(result: Result, rcp: Rcp) -> Score:
         score.notes.append(f"no score: it takes more than {2 * each_end} runs, as each end is dropped")
     _apply_scaling(score)
     score.notes += [
-        f"{finding.path}: {finding.message}" for run in counted if run.joules is None for finding in run.power_findings
+        f"{remark.path}: {remark.message}" for run in counted if run.joules is None for remark in run.power_remarks
     ]
     if required and len(runs) > required:
         score.median_window = _median_window(runs, required, each_end)

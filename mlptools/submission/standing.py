@@ -9,11 +9,11 @@ from msgspec import Struct, structs
 from mlptools.check.findings import Finding, has_errors
 from mlptools.spec import references
 from mlptools.spec.benchmarks import benchmark_named
-from mlptools.submission.advice.result import advise
+from mlptools.submission.advice import ScoredResult, advice_on
+from mlptools.submission.checks.power_files import POWER_FILES
 from mlptools.submission.checks.result import FAILED_RUNS, official_findings
 from mlptools.submission.checks.waivers import read_waivers
 from mlptools.submission.discover import ResultFolder, discover
-from mlptools.submission.energy import POWER_FILES
 from mlptools.submission.load import LoggedRun, Result, SubmissionOptions, read_results
 from mlptools.submission.rcp.check import check_rcp
 from mlptools.submission.rcp.substring_reader import Convergence
@@ -61,7 +61,7 @@ def standing_of(folder: str, logs: Sequence[str], planned: int, options: Submiss
         parts = [_part(result, result.runs[first : first + size]) for first in range(max(planned - size, 0) + 1)]
         outlooks = [_findings_at_best(part, size, options) for part in parts]
         findings = next((each for each in outlooks if not has_errors(each)), outlooks[-1])
-    findings += advise(result, score, None, seeds_failed=any(finding.key == "seed" for finding in findings))
+    findings += advice_on(ScoredResult(result, score, None), result.folder.path, findings)
     standing = Standing(
         score=score, is_whole=is_whole, findings=findings, minutes=score.minutes, margin=score.rcp.margin, window=window
     )

@@ -1,1 +1,56 @@
-"""What reviewers look for in a submission and the official package checker does not, with a file for each topic."""
+"""What reviewers look for in a submission and the official package checker does not, with a file for each topic.
+
+A function under `@advice(...)` and `@about(ScoredResult)` or `@about(FolderTree)` is run and catalogued.
+"""
+
+import functools
+from collections.abc import Callable, Collection
+
+from msgspec import Struct
+
+from mlptools.check.claims import Symptoms
+from mlptools.check.findings import Finder, Finding, advise
+from mlptools.submission.discover import UNREADABLE_PATH
+from mlptools.submission.load import LoggedRun, Result
+from mlptools.submission.score import Score
+from mlptools.text import listing
+
+
+class ScoredResult(Struct):
+    """One result, with the names of the files in its organisation's folder if it has one."""
+
+    result: Result
+    score: Score
+    file_names: Collection[str] | None
+
+
+class FolderTree(Struct):
+    """An organisation's folder, or what lies outside any organisation in the folder that was asked about."""
+
+    path: str
+    is_organisation: bool
+    folders: list[tuple[str, list[str], list[str]]]  # as os.walk gives them
+    results: list[Result]
+    checked_logs: Collection[str]
+
+
+def about(kind: type) -> Callable[[Finder], Finder]:
+    """Limit a piece of advice to one kind of subject."""
+    return lambda find: lambda subject: find(subject) if isinstance(subject, kind) else ()
+
+
+def advice_on(subject: ScoredResult | FolderTree, path: str, reported: Collection[Finding]) -> list[Finding]:
+    """Return the advice on a subject, without what a finding already `reported` on the same thing explains."""
+    found = Symptoms(advise(__name__, subject, path))
+    for cause in reported:
+        found.claim(functools.partial(_repeats, cause))
+    return found
+
+
+def _repeats(cause: Finding, symptom: Finding) -> bool:
+    is_same_thing = (cause.path, cause.key) == (symptom.path, symptom.key)
+    return is_same_thing and (cause.key is not None or cause.rule == UNREADABLE_PATH.name)
+
+
+def run_names(runs: list[LoggedRun]) -> str:
+    return listing([run.name for run in runs], most=4)

@@ -3,15 +3,17 @@
 import os
 from collections.abc import Iterator
 
+from mlptools.check.claims import Symptoms
 from mlptools.check.findings import Finding, Rule, has_errors
 from mlptools.spec import upstream
 from mlptools.spec.benchmarks import benchmark_named
+from mlptools.submission.checks.power_files import POWER_FILES, check_power_folder
+from mlptools.submission.checks.seeds import SEEDS, seed_findings
 from mlptools.submission.checks.waivers import WAIVED, Waivers
 from mlptools.submission.discover import SCALINGS, other_logs
-from mlptools.submission.energy import POWER_FILES, check_power_folder
 from mlptools.submission.load import Result
 from mlptools.submission.rcp.check import Rcp, is_closed
-from mlptools.text import clip, count, likewise, listing, show
+from mlptools.text import clip, count, listing
 
 RUN_COUNT = Rule(
     "run-count",
@@ -30,13 +32,7 @@ OFFICIAL_CRASH = Rule(
     "official-crash",
     "error",
     why="The official package checker stops with a traceback here, so the submission cannot pass it.",
-    fix="Mend the cause; a log that crashes the checker is not tolerated as a failed run.",
-)
-SEEDS = Rule(
-    "seeds",
-    "error",
-    why="Every closed run must log a seed, and no seed may be logged twice from one line of source.",
-    fix="Draw a new seed for each run, and log it once; mlptools launch --runs does.",
+    fix="Correct the cause; a log that crashes the checker is not tolerated as a failed run.",
 )
 RCP = Rule(
     "rcp",
@@ -50,35 +46,28 @@ RCP = Rule(
 
 
 def official_findings(result: Result, rcp: Rcp, waivers: Waivers) -> list[Finding]:
-    findings = [*misplaced(result), *_run_count(result), *_failed_runs(result)]
+    """Return what the official checker objects to in a result, with each cause once."""
+    findings = Symptoms([*misplaced(result), *_run_count(result), *_failed_runs(result)])
     if result.ruleset.checks_seeds and is_closed(result):
-        faults = list(_seed_faults(result))
-        if faults and waivers.seeds:
-            findings.append(WAIVED.found(result.folder.path, f"seed check waived: {faults[0]}", key="seed"))
-        else:
-            is_from_failed_runs = {run.result.ok for run in result.runs if run.seed_fault} == {False}
-            help = "A failed run is tolerated only if its seed can be read. Mend its log, or repeat it."
-            for index, fault in enumerate(faults):
-                own_help = help if is_from_failed_runs and index == 0 else None
-                findings.append(SEEDS.found(result.folder.path, fault, key="seed", help=own_help))
-    if not _only_repeats(result, rcp, findings):
-        findings += _rcp(result, rcp)
+        findings += seed_findings(result, waivers.seeds)
+    of_rcp = Symptoms(_rcp(result, rcp))
+    if rcp.verdict == "fail" and rcp.mean is None:
+        causes = {finding.rule for finding in findings if finding.severity == "error"}
+        of_rcp.claim(lambda _: not causes.isdisjoint(_causes_of_no_mean(result)))
+    findings += of_rcp
     if has_errors(findings):  # then it is no comfort that a failed run would have been tolerated
-        findings = [each for each in findings if (each.rule, each.severity) != (FAILED_RUNS.name, "warning")]
+        findings.claim(lambda each: (each.rule, each.severity) == (FAILED_RUNS.name, "warning"))
     return findings + waivers.findings
 
 
-def _only_repeats(result: Result, rcp: Rcp, findings: list[Finding]) -> bool:
-    """An RCP check that fails for want of runs, or of converged ones, adds nothing to the error about those."""
-    errors = {finding.rule for finding in findings if finding.severity == "error"}
-    unconverged = [run for run in result.runs if run.convergence is None or run.convergence.point is None]
-    are_failed_runs = len(unconverged) > benchmark_named(result.benchmark).runs_dropped and not any(
-        run.result.ok for run in unconverged
-    )
-    is_explained = RUN_COUNT.name in errors or (FAILED_RUNS.name in errors and are_failed_runs)
+def _causes_of_no_mean(result: Result) -> Iterator[str]:
+    """Yield the rules whose errors would explain why the RCP check has no mean to compare."""
+    yield RUN_COUNT.name
+    unconverged = [run.result.ok for run in result.runs if run.convergence is None or run.convergence.point is None]
+    if len(unconverged) > benchmark_named(result.benchmark).runs_dropped and not any(unconverged):
+        yield FAILED_RUNS.name
     if any(run.result.benchmark is None for run in result.runs):  # an empty or unreadable file
-        is_explained |= not errors.isdisjoint((SEEDS.name, OFFICIAL_CRASH.name))
-    return rcp.verdict == "fail" and rcp.mean is None and is_explained
+        yield from (SEEDS.name, OFFICIAL_CRASH.name)
 
 
 def misplaced(result: Result) -> Iterator[Finding]:
@@ -123,29 +112,10 @@ def _failed_runs(result: Result) -> Iterator[Finding]:
         yield FAILED_RUNS.found(path, message, severity="warning")
 
 
-def _seed_faults(result: Result) -> Iterator[str]:
-    by_fault: dict[str, list[str]] = {}
-    by_seed: dict[tuple[str, int], list[str]] = {}
-    for run in result.runs:
-        if run.seed_fault:
-            by_fault.setdefault(run.seed_fault, []).append(run.name)
-        for seed in run.seeds:
-            by_seed.setdefault(seed, []).append(run.name)
-    shared = {seed: list(dict.fromkeys(names)) for (_, seed), names in by_seed.items() if len(set(names)) > 1}
-    doubled = list(dict.fromkeys(names[0] for names in by_seed.values() if len(names) > 1 and len(set(names)) == 1))
-    for fault, names in by_fault.items():
-        yield f"each of {listing(names)} {fault}" if len(names) > 1 else f"{names[0]} {fault}"
-    for number, names in list(shared.items())[:1]:
-        others = likewise(len(shared) - 1, "more seed")
-        yield f"{len(names)} runs share seed {show(number)}: {listing(names)}{others}"
-    if doubled:
-        yield f"one seed is logged more than once in {listing(doubled)}; the official check counts that as sharing it"
-
-
 def _rcp(result: Result, rcp: Rcp) -> Iterator[Finding]:
     path = result.folder.path
     if rcp.official_crash:
-        help = "Mend the record if it is yours. mlptools score still gives the result."
+        help = "Correct the record if it is yours. mlptools score still gives the result."
         yield OFFICIAL_CRASH.found(path, f"the official RCP check would crash: {rcp.official_crash}", help=help)
     if rcp.waived:
         yield WAIVED.found(path, f"RCP failure waived: {rcp.explanation}")

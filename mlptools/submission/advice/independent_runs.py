@@ -1,0 +1,71 @@
+"""Advice on whether a result's runs are independent repeats of one configuration."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from mlptools.check.findings import Remark, advice
+from mlptools.submission.advice import ScoredResult, about, run_names
+from mlptools.submission.load import LoggedRun
+from mlptools.text import clip, listing, show
+
+
+@advice(
+    "mixed-settings",
+    "warning",
+    why="The runs of a result share their hyperparameters.",
+    fix="Repeat the odd run with the others' settings.",
+    section="§12.1",
+)
+@about(ScoredResult)
+def mixed_settings(subject: ScoredResult) -> Iterator[Remark]:
+    result = subject.result
+    runs = [run for run in result.runs if run.result.benchmark == result.benchmark]
+    for key in sorted({key for run in runs for key in run.hyperparameter_keys}):
+        having = [(run, run.log.settings[key]) for run in runs if key in run.hyperparameter_keys]
+        if all(value is having[0][1] for _, value in having):
+            continue
+        spelling = Counter(show(value) for _, value in having).most_common(1)[0][0]
+        usual = next(value for _, value in having if show(value) == spelling)
+        if odd := [(run, value) for run, value in having if value != usual and repr(value) != repr(usual)]:
+            values = listing(list(dict.fromkeys(show(value) for _, value in odd)), "or")
+            message = (
+                f"{clip(key)} is {values} in {run_names([run for run, _ in odd])}, but {spelling} in the other runs"
+            )
+            yield Remark(message, key=clip(key))
+
+
+@advice(
+    "copied-runs",
+    "warning",
+    why="Runs must be independent. These agree on every accuracy and every time, to the millisecond.",
+    fix="Replace the copies with real runs.",
+    section="§12.1",
+)
+@about(ScoredResult)
+def copied_runs(subject: ScoredResult) -> Iterator[Remark]:
+    result = subject.result
+    by_fingerprint: dict[bytes | None, list[LoggedRun]] = {}
+    for run in result.runs:
+        by_fingerprint.setdefault(run.fingerprint, []).append(run)
+    groups = [runs for fingerprint, runs in by_fingerprint.items() if fingerprint and len(runs) > 1]
+    for runs in groups[:5]:
+        yield Remark(f"{run_names(runs)} are copies of each other")
+
+
+@advice(
+    "shared-seed",
+    "warning",
+    why="The official check finds a shared seed only when it is logged from the same line, in a closed result.",
+    fix="Draw a new seed for each run.",
+    section="§5.1",
+)
+@about(ScoredResult)
+def shared_seed(subject: ScoredResult) -> Iterator[Remark]:
+    """Find runs with all their seeds in common: ranks that count up from nearby seeds overlap by chance."""
+    result = subject.result
+    by_seeds: dict[frozenset[int], list[LoggedRun]] = {}
+    for run in result.runs:
+        by_seeds.setdefault(frozenset(seed for _, seed in run.seeds), []).append(run)
+    for seeds, runs in [(seeds, runs) for seeds, runs in by_seeds.items() if seeds and len(runs) > 1][:5]:
+        how = ", logged from different lines" if len({run.seeds for run in runs}) > 1 else ""
+        yield Remark(f"{run_names(runs)} share seed {show(min(seeds))}{how}", key="seed")
