@@ -35,7 +35,7 @@ def _homes(nodes: Sequence[Node], accelerator_nodes: Sequence[int | None]) -> li
     load = {node.id: 0 for node in usable}
 
     def crowding(node: Node) -> int:
-        """0 while a whole core is free, 1 while an SMT thread is, and more with each round of sharing."""
+        """Return 0 while a whole core is free, 1 while an SMT thread is, and more with each round of sharing."""
         return 0 if load[node.id] < len(node.cores) else 1 + load[node.id] // sum(map(len, node.cores))
 
     homes: dict[int, Node] = {}

@@ -111,7 +111,7 @@ def _outside_any_job(submitit: Any) -> Iterator[None]:
 def _slurm_executor(submitit: Any, folder: Path, retries: int) -> Any:
     class Executor(submitit.SlurmExecutor):  # type: ignore[misc]
         def _make_submission_file_text(self, command: str, uid: str) -> str:
-            """Without a limit of its own, submitit would ask for five minutes."""
+            """Return the batch script, without the five-minute limit that submitit adds when none is given."""
             if not self.parameters.get("use_srun", True):
                 command = f"exec {command}"  # Slurm signals only the batch step's first process
             text: str = super()._make_submission_file_text(command, uid)
