@@ -30,6 +30,7 @@ class Round(Struct, frozen=True):
     checks_system_fields: bool = False
     checks_system_status: bool = False
     applies_rcp_factor: bool = False
+    has_weak_scaling: bool = False  # its results lie under strong/ or weak/
     requires_seed: bool = False  # in every division
     requires_cache_flush: bool = False  # HPC's rules have their own terms on where data starts
     requires_whole_output: bool = False  # a result file holds the framework's output too
@@ -76,7 +77,13 @@ KNOWN: dict[str, dict[str, dict[str, Any]]] = {
         "6.1.0": {"requires_whole_output": True},
     },
     "hpc": {
-        "1.0.0": {"last_day": "2021-11-03", "checks_seeds": True, "checks_rcp": True, "checks_system_fields": True},
+        "1.0.0": {
+            "last_day": "2021-11-03",
+            "has_weak_scaling": True,
+            "checks_seeds": True,
+            "checks_rcp": True,
+            "checks_system_fields": True,
+        },
         "2.0.0": {"last_day": "2022-09-13"},
         "3.0.0": {"last_day": "2023-10-13", "applies_rcp_factor": True},
     },

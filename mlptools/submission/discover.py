@@ -3,6 +3,7 @@
 import fnmatch
 import glob
 import os
+from collections import Counter
 from collections.abc import Collection, Iterator
 
 from msgspec import Struct
@@ -114,9 +115,7 @@ def _organisation(path: str, usage: str | None) -> Organisation:
         return _folders(folder, _entries(folder, findings), findings)
 
     by_system = {system: inside(system) for system in inside(os.path.join(path, "results"))}
-    names = {os.path.basename(folder) for folders in by_system.values() for folder in folders}
-    usages = {ruleset.usage for name in names for ruleset in rounds.rounds_with(name)}
-    usage = usage or ("hpc" if usages == {"hpc"} or not names.isdisjoint(SCALINGS) else "training")
+    usage = usage or _usage([folder for folders in by_system.values() for folder in folders])
     results = []
     for system, folders in by_system.items():
         for folder in [each for scaling in folders for each in inside(scaling)] if usage == "hpc" else folders:
@@ -124,14 +123,24 @@ def _organisation(path: str, usage: str | None) -> Organisation:
     return Organisation(path, usage, results, findings)
 
 
+def _usage(folders: list[str]) -> str:
+    """Return the usage that most of the benchmark folders have, given the folders directly in each system's."""
+    names = [os.path.basename(folder) for folder in folders]
+    scalings = [folder for folder, name in zip(folders, names, strict=True) if name in SCALINGS]
+    names += [name for folder in scalings for name in _entries(folder, [])]
+    votes = Counter(having[0].usage for name in names if (having := rounds.rounds_with(name)))
+    return "hpc" if votes["hpc"] > votes["training"] or (scalings and not votes) else "training"
+
+
 def _surroundings(path: str) -> tuple[str | None, str | None]:
     """Return the organisation's and the system's folder, if `path` lies where a result belongs."""
     above = os.path.abspath(path).split(os.sep)[:-1]
-    depth = 2 if above[-1] in SCALINGS else 1
-    system = os.path.normpath(os.path.join(path, *[os.pardir] * depth))
-    organisation = os.path.normpath(os.path.join(system, os.pardir, os.pardir))
-    is_in_place = above[-depth - 1 : -depth] == ["results"] and os.path.isdir(os.path.join(organisation, "systems"))
-    return (organisation, system) if is_in_place else (None, None)
+    for depth in (1, 2) if above[-1] in SCALINGS else (1,):
+        system = os.path.normpath(os.path.join(path, *[os.pardir] * depth))
+        organisation = os.path.normpath(os.path.join(system, os.pardir, os.pardir))
+        if above[-depth - 1 : -depth] == ["results"] and os.path.isdir(os.path.join(organisation, "systems")):
+            return organisation, system
+    return None, None
 
 
 def _entries(path: str, findings: list[Finding]) -> list[str]:

@@ -79,6 +79,10 @@ class Result(Struct):
         return name if name in self.ruleset.benchmarks else commonest(run.result.benchmark for run in self.runs)
 
     @property
+    def is_weak_scaling(self) -> bool:
+        return self.ruleset.has_weak_scaling and self.folder.scaling == "weak"
+
+    @property
     def is_official(self) -> bool:
         return all(run.result.official for run in self.runs)
 

@@ -84,7 +84,7 @@ def read_scaling(folder: str) -> float | None:
 
 
 def score_result(result: Result, rcp: Rcp) -> Score:
-    benchmark, runs, is_weak = result.benchmark, result.runs, result.folder.scaling == "weak"
+    benchmark, runs, is_weak = result.benchmark, result.runs, result.is_weak_scaling
     required = upstream.required_runs(result.ruleset.usage, benchmark or "") if result.is_official else None
     each_end = benchmark_named(benchmark).runs_dropped
     dropped = {} if is_weak else _olympic_drops(runs, each_end)

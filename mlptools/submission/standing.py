@@ -49,7 +49,7 @@ def standing_of(folder: str, logs: Sequence[str], planned: int, options: Submiss
     score = score_of(result, options)
     if score.required_runs is None:
         return None
-    size = max(planned, score.required_runs) if result.folder.scaling == "weak" else score.required_runs
+    size = max(planned, score.required_runs) if result.is_weak_scaling else score.required_runs
     is_whole, window = len(logs) >= max(planned, size), None
     if is_whole:
         if window := score.median_window:

@@ -72,14 +72,14 @@ def _causes_of_no_mean(result: Result) -> Iterator[str]:
 
 def misplaced(result: Result) -> Iterator[Finding]:
     parent = os.path.basename(os.path.dirname(os.path.abspath(result.folder.path)))
-    if result.ruleset.usage == "hpc" and result.folder.organisation and parent not in SCALINGS:
+    if result.ruleset.has_weak_scaling and result.folder.organisation and parent not in SCALINGS:
         message = f"an HPC result must lie under strong/ or weak/, not {clip(parent)}/"
         yield OFFICIAL_CRASH.found(result.folder.path, message, help="Move the folder.")
 
 
 def _run_count(result: Result) -> Iterator[Finding]:
     required = upstream.required_runs(result.ruleset.usage, result.benchmark or "")
-    found, is_weak = len(result.runs), result.folder.scaling == "weak"
+    found, is_weak = len(result.runs), result.is_weak_scaling
     if required and result.is_official and (found < required or (found > required and not is_weak)):
         message = f"{found} of {required} runs" if found < required else f"{found} runs, expected exactly {required}"
         others = [clip(os.path.basename(log)) for log in other_logs(result.folder.path)] if found < required else []
