@@ -1,5 +1,6 @@
 """The official package checker's verdict on one result folder."""
 
+import glob
 import os
 from collections.abc import Iterator
 
@@ -47,7 +48,7 @@ RCP = Rule(
 
 def official_findings(result: Result, rcp: Rcp, waivers: Waivers) -> list[Finding]:
     """Return what the official checker objects to in a result, with each cause once."""
-    findings = Symptoms([*misplaced(result), *_run_count(result), *_failed_runs(result)])
+    findings = Symptoms([*misplaced(result), *_read_as_pattern(result), *_run_count(result), *_failed_runs(result)])
     if result.ruleset.checks_seeds and is_closed(result):
         findings += seed_findings(result, waivers.seeds)
     of_rcp = Symptoms(_rcp(result, rcp))
@@ -75,6 +76,21 @@ def misplaced(result: Result) -> Iterator[Finding]:
     if result.ruleset.has_weak_scaling and result.folder.organisation and parent not in SCALINGS:
         message = f"an HPC result must lie under strong/ or weak/, not {clip(parent)}/"
         yield OFFICIAL_CRASH.found(result.folder.path, message, help="Move the folder.")
+
+
+def _read_as_pattern(result: Result) -> Iterator[Finding]:
+    """The official checker globs a result's path without escaping it, so some names make it miss the logs."""
+    folder = result.folder
+    if folder.organisation is None:
+        return
+    above = os.path.dirname(os.path.abspath(folder.organisation))
+    path = os.path.relpath(folder.path, above)
+    found = len(glob.glob(os.path.join(glob.escape(above), path, "result_*.txt"), recursive=True))
+    names = [clip(name) for name in path.split(os.sep) if glob.escape(name) != name]
+    if names and found != len(glob.glob(os.path.join(glob.escape(folder.path), "result_*.txt"))):
+        message = f"the official checker reads the brackets or wildcards in {listing(names)} as a pattern"
+        help = "Rename it without [, ], * and ?. A system's file takes the name of its folder."
+        yield OFFICIAL_CRASH.found(folder.path, f"{message}, and so finds {count(found, 'log')}", help=help)
 
 
 def _run_count(result: Result) -> Iterator[Finding]:

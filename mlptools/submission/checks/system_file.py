@@ -29,7 +29,7 @@ _JOINED_AS_TEXT = (
 
 
 def read_json_object(path: str) -> dict[str, Any]:
-    """As strict as the official tools, which crash on anything else. Raises ValueError with the cause."""
+    """Read a file as strictly as the official tools do. Raise ValueError with the cause where they would crash."""
     try:
         if os.path.exists(path) and not os.path.isfile(path):
             raise ValueError("it is not a regular file")
@@ -61,7 +61,7 @@ def read_system(path: str | None) -> dict[str, Any] | None:
 
 
 def check_system_file(path: str, ruleset: Round) -> list[Finding]:
-    """Before round 1.0, the official checker reads only the division."""
+    """Return a system file's faults. Before round 1.0, the official checker reads only the division."""
     try:
         system = read_json_object(path)
     except ValueError as error:
@@ -70,7 +70,9 @@ def check_system_file(path: str, ruleset: Round) -> list[Finding]:
     required, statuses = system_fields().required, system_fields().statuses
     findings = []
     if missing := [field for field in (required if is_checked else ["division"]) if field not in system]:
-        findings.append(SYSTEM_FILE.found(path, f"the system file has no {listing(missing, 'or', 12)}", key=missing[0]))
+        findings.append(
+            SYSTEM_FILE.found(path, f"the system file has no {listing(missing, 'or', len(missing))}", key=missing[0])
+        )
     for field in _JOINED_AS_TEXT if is_checked else ():
         if not isinstance(value := system.get(field, ""), str):
             message = f"{field} is {show(value)}; the official checker needs it as a string, and crashes otherwise"
