@@ -14,7 +14,12 @@ StrPath = str | os.PathLike[str]
 STANDARD_INPUT = "-"
 BLOCK_BYTES = 2**20
 GZIP_MAGIC = b"\x1f\x8b"
+ARCHIVE_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2", ".tbz2", ".tar.zst", ".zip", ".7z")
 MAX_DECOMPRESSED_BYTES = 4 * 2**30
+
+
+class ArchiveError(CheckError):
+    """A file of several files was given as a log."""
 
 
 def read_log(path: StrPath) -> Iterator[Record]:
@@ -31,12 +36,29 @@ def read_log(path: StrPath) -> Iterator[Record]:
 def read_blocks(path: StrPath, *, decompress: bool = True) -> Iterator[bytes]:
     try:
         with open_log(path) as file:
-            if decompress and file.peek(2).startswith(GZIP_MAGIC):
-                yield from _decompressed(file)
-            else:
-                yield from iter(lambda: file.read(BLOCK_BYTES), b"")
+            is_gzip = decompress and file.peek(2).startswith(GZIP_MAGIC)
+            blocks = _decompressed(file) if is_gzip else iter(lambda: file.read(BLOCK_BYTES), b"")
+            if first := next(blocks, b""):
+                if decompress and _is_archive(os.fspath(path), first):
+                    raise ArchiveError("it is an archive, not a log; unpack it, and give the folder")
+                yield first
+                yield from blocks
     except OSError as error:
         raise CheckError(os_reason(error)) from None
+
+
+def refuse_archive(path: str) -> None:
+    """Raise CheckError if the path is that of an archive. Any other fault is left for whoever reads the file."""
+    try:
+        if os.path.isfile(path):
+            next(read_blocks(path), None)
+    except CheckError as error:
+        if isinstance(error, ArchiveError):
+            raise CheckError(f"{path}: {error}") from None
+
+
+def _is_archive(path: str, head: bytes) -> bool:
+    return head[257:263] in (b"ustar\0", b"ustar ") or head.startswith(b"PK\x03\x04") or path.endswith(ARCHIVE_SUFFIXES)
 
 
 def open_log(path: StrPath) -> io.BufferedReader:

@@ -8,7 +8,7 @@ from mlptools.check.findings import Finding, Verdict, by_severity, has_errors
 from mlptools.check.options import check_options
 from mlptools.check.summary import CheckSummary, FolderResult, Unchecked, check_logs
 from mlptools.errors import CheckError
-from mlptools.records.reader import StrPath
+from mlptools.records.reader import StrPath, refuse_archive
 from mlptools.spec import rounds
 from mlptools.spec.rounds import Round
 from mlptools.submission.advice import FolderTree, ScoredResult, advice_on
@@ -52,11 +52,12 @@ def check_submission(
 
 
 def check_folder(path: str, options: SubmissionOptions, on_progress: OnProgress) -> CheckSummary:
+    refuse_archive(path)
     layout = discover(path, options.logs.usage)
     if layout.loose:
         logs = [log for folder in layout.loose for log in folder.logs]
         summary = check_logs(logs, options.logs, options.jobs, on_progress)
-        summary.add_folder(_folder(path, "folder", layout.findings), when=bool(layout.findings))
+        _add_the_rest(summary, path, layout, logs)
         return summary
     return judge(path, layout, read_layout(layout, options, on_progress), options)
 
@@ -107,7 +108,7 @@ def judge(path: str, layout: Layout, results: list[Result], options: SubmissionO
         has_configs = any("config_filename" in run.log.settings for run in result.runs)
         names = _file_names(walk(organisation_path)) if organisation_path and has_configs else None
         add(result, names, check_system_file(system_file, result.ruleset) if system_file else [])
-    summary.add_folder(_folder(path, "folder", layout.findings), when=bool(layout.findings))
+    _add_the_rest(summary, path, layout, [log for folder in layout.results for log in folder.logs])
 
     if all(_why_skipped(result) for result in results):
         why = (
@@ -118,6 +119,13 @@ def judge(path: str, layout: Layout, results: list[Result], options: SubmissionO
             why = f"nothing to check: there is no results/<system>/{scaling}<benchmark> folder"
         summary.add_unchecked(Unchecked(path, why if os.path.isdir(path) else "there is no such folder"))
     return summary
+
+
+def _add_the_rest(summary: CheckSummary, path: str, layout: Layout, logs: list[str]) -> None:
+    """Add the findings on what lies outside any organisation and is none of the `logs`."""
+    tree = FolderTree(path, False, walk(path, apart={each.path for each in layout.organisations}), [], set(logs))
+    findings = layout.findings + advice_on(tree, path, layout.findings)
+    summary.add_folder(_folder(path, "folder", findings), when=bool(findings))
 
 
 def _check_result(result: Result, options: SubmissionOptions, file_names: Collection[str] | None) -> list[Finding]:

@@ -3,6 +3,7 @@
 import fnmatch
 import glob
 import os
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 
@@ -10,7 +11,7 @@ from msgspec import Struct
 
 from mlptools.check.findings import Finding, Rule
 from mlptools.errors import CheckError, os_reason
-from mlptools.records.reader import read_blocks
+from mlptools.records.reader import ArchiveError, read_blocks
 from mlptools.records.record import LEGACY_TOKEN
 from mlptools.spec import rounds
 from mlptools.text import natural_order
@@ -92,7 +93,7 @@ def _explore(path: str, usage: str | None, layout: Layout, seen: set[str]) -> It
     names = _entries(path, layout.findings)
     if _is_organisation(path, names):
         layout.organisations.append(_organisation(path, usage))
-    elif logs := _result_files(path, names):
+    elif (logs := _result_files(path, names)) and (any(map(_is_a_run, logs)) or _surroundings(path)[0]):
         layout.results.append(ResultFolder(path, logs, *_surroundings(path)))
     else:
         yield path
@@ -105,7 +106,9 @@ def _is_organisation(path: str, names: list[str]) -> bool:
     results = os.path.join(path, "results")
     if not os.path.isdir(results):
         return False
-    return "systems" in names or any(glob.iglob(os.path.join(glob.escape(results), "*", "*", "result_*.txt")))
+    return "systems" in names or any(
+        map(_is_a_run, glob.iglob(os.path.join(glob.escape(results), "*", "*", "result_*.txt")))
+    )
 
 
 def _organisation(path: str, usage: str | None) -> Organisation:
@@ -174,14 +177,33 @@ def _result_files(path: str, names: list[str]) -> list[str]:
 
 
 def _is_log(path: str) -> bool:
+    is_named_so = path.endswith((".log", ".log.gz")) and not os.path.basename(path).startswith(".")
+    return (is_named_so and os.path.isfile(path)) or holds_records(path)
+
+
+def holds_records(path: str) -> bool:
+    """Return whether a file is a log by its contents, or may be one and cannot be read."""
     if not os.path.isfile(path) or path.endswith(_NOT_LOGS) or os.path.basename(path).startswith("."):
         return False
-    if path.endswith((".log", ".log.gz")):
-        return True
     try:
         return any(LEGACY_TOKEN in block for _, block in zip(range(_SNIFFED_BLOCKS), read_blocks(path), strict=False))
-    except CheckError:
-        return True  # to be reported when it is checked
+    except CheckError as error:
+        return not isinstance(error, ArchiveError)
+
+
+def is_leftover(path: str) -> bool:
+    """Return whether mlptools set this file aside: an earlier or a parallel run, or a launch's copy of the records."""
+    return re.search(r"\.(\d+|parallel-\d+|records)$", path) is not None
+
+
+def _is_a_run(path: str) -> bool:
+    """Return whether a result_*.txt is a run, and not something like result_summary.txt."""
+    return re.fullmatch(r"result_\d+\.txt", os.path.basename(path)) is not None or holds_records(path)
+
+
+def results_of(organisation: str, usage: str | None) -> list[ResultFolder]:
+    """Return all the result folders of an organisation."""
+    return _organisation(organisation, usage).results
 
 
 def walk(root: str, apart: Collection[str] = ()) -> list[tuple[str, list[str], list[str]]]:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from mlptools.spec import rounds, upstream
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.submission.checks.system_file import read_json_object
-from mlptools.submission.discover import other_logs
+from mlptools.submission.discover import is_leftover, other_logs
 from mlptools.submission.load import LoggedRun, Result
 from mlptools.submission.rcp.check import Rcp
 from mlptools.text import count, is_number, show
@@ -105,7 +105,9 @@ def score_result(result: Result, rcp: Rcp) -> Score:
     )
     if score.provisional:
         score.notes.append(f"provisional: {count(len(runs), 'run')}, where a result has {required}")
-        if result.folder.is_named_officially and (others := other_logs(result.folder.path)):
+        if result.folder.is_named_officially and (
+            others := [log for log in other_logs(result.folder.path) if not is_leftover(log)]
+        ):
             score.notes.append(
                 f"{count(len(others), 'log')} not named result_*.txt left out; pass the files to score all"
             )

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from mlptools.check.options import check_options
 from mlptools.errors import CheckError, os_reason
-from mlptools.records.reader import StrPath
+from mlptools.records.reader import StrPath, refuse_archive
 from mlptools.submission.check_folders import read_layout
 from mlptools.submission.checks.waivers import read_waivers
 from mlptools.submission.discover import Layout, ResultFolder, discover, other_logs
@@ -65,6 +65,7 @@ def layouts_of(paths: Sequence[str], options: SubmissionOptions, takes_any_names
                 raise CheckError(f"{path}: {layout.findings[0].message if layout.findings else 'it holds no logs'}")
             layouts.append(layout)
         elif os.path.exists(path):
+            refuse_archive(path)
             files_by_folder.setdefault(os.path.dirname(path) or os.curdir, []).append(path)
         else:
             raise CheckError(f"{path}: No such file or directory")

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 
 from mlptools.check.claims import Symptoms
 from mlptools.check.findings import Finding, Rule, has_errors
+from mlptools.runlog.model import read_what_is_there
 from mlptools.spec import upstream
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.submission.checks.power_files import POWER_FILES, check_power_folder
 from mlptools.submission.checks.seeds import SEEDS, seed_findings
 from mlptools.submission.checks.waivers import WAIVED, Waivers
-from mlptools.submission.discover import SCALINGS, other_logs
+from mlptools.submission.discover import SCALINGS, is_leftover, other_logs
 from mlptools.submission.load import Result
 from mlptools.submission.rcp.check import Rcp, is_closed
 from mlptools.text import clip, count, listing
@@ -98,9 +99,15 @@ def _run_count(result: Result) -> Iterator[Finding]:
     found, is_weak = len(result.runs), result.is_weak_scaling
     if required and result.is_official and (found < required or (found > required and not is_weak)):
         message = f"{found} of {required} runs" if found < required else f"{found} runs, expected exactly {required}"
-        others = [clip(os.path.basename(log)) for log in other_logs(result.folder.path)] if found < required else []
+        others = [clip(os.path.basename(log)) for log in _finished_runs(result.folder.path)] if found < required else []
         help = f"If {listing(others, most=3)} are runs, rename them." if others else None
         yield RUN_COUNT.found(result.folder.path, f"{message} (files named result_*.txt)", help=help)
+
+
+def _finished_runs(folder: str) -> list[str]:
+    """Return the logs under other names that renaming could make runs of a result."""
+    logs = [log for log in other_logs(folder) if not is_leftover(log) and not log.endswith(".gz")]
+    return [log for log in logs if read_what_is_there(log).is_finished]
 
 
 def _failed_runs(result: Result) -> Iterator[Finding]:
