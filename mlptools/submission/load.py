@@ -1,5 +1,6 @@
 """Read each log of a submission once, for its verdict and for all that its result needs from it."""
 
+import contextlib
 import functools
 import hashlib
 import json
@@ -19,13 +20,14 @@ from mlptools.check.official.target import Target
 from mlptools.check.options import CheckOptions
 from mlptools.check.parallel import map_in_order
 from mlptools.errors import CheckError
-from mlptools.records.record import Batch, Record
+from mlptools.records.reader import read_log
+from mlptools.records.record import Batch, Record, is_plausible
 from mlptools.runlog.index import RecordIndex
 from mlptools.runlog.model import RunLog, Span
 from mlptools.spec import rounds
 from mlptools.spec.benchmarks import official_name
 from mlptools.spec.rounds import Round
-from mlptools.submission.discover import UNREADABLE_PATH, ResultFolder
+from mlptools.submission.discover import UNREADABLE_PATH, ResultFolder, results_of
 from mlptools.submission.energy import has_power_folder, measure_energy
 from mlptools.submission.rcp.substring_reader import Convergence, ConvergenceReader
 from mlptools.text import natural_order
@@ -140,9 +142,27 @@ def _shared_choice(
     if own := next((run.result for run in runs if not run.result.official), None):
         return rounds.Choice(rounds.matching(own.ruleset, own.usage)[0], own.ruleset_reason or "")
     benchmarks = {run.result.benchmark or "" for run in runs} | {folder.name for folder in folders}
-    latest = max((run.log.date_ms for run in runs if run.log.date_ms), default=None)
+    dates = [run.log.date_ms for run in runs]
+    for other in _other_results(folders, usage) if options.logs.ruleset is None else ():
+        benchmarks.add(other.name)
+        dates.append(_date_of(max(other.logs, key=natural_order)) if other.logs else None)
+    latest = max(filter(None, dates), default=None)
     legacy = rounds.is_legacy_version(commonest(run.result.ruleset for run in runs))
     return rounds.choose(options.logs.ruleset, usage, benchmarks, latest, legacy)
+
+
+def _other_results(folders: list[ResultFolder], usage: str | None) -> list[ResultFolder]:
+    """Return the rest of these folders' organisations, which settles the round of a resubmitted result."""
+    own = {os.path.abspath(folder.path) for folder in folders}
+    organisations = {folder.organisation for folder in folders if folder.organisation}
+    return [each for path in organisations for each in results_of(path, usage) if os.path.abspath(each.path) not in own]
+
+
+def _date_of(log: str) -> float | None:
+    with contextlib.suppress(CheckError):
+        records = read_log(log) if os.path.isfile(log) else ()
+        return next((record.time_ms for record in records if is_plausible(record.time_ms)), None)
+    return None
 
 
 def _read_run(options: SubmissionOptions, task: tuple[str, CheckOptions]) -> LoggedRun:

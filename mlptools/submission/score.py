@@ -64,6 +64,15 @@ class Score(Struct, kw_only=True):
         applies = self.rcp.verdict == "pass" and rounds.matching(self.ruleset, self.usage)[0].applies_rcp_factor
         return (self.rcp.factor or 1.0) if applies else 1.0
 
+    @property
+    def why_no_factor(self) -> str | None:
+        """Why the logs settle no factor to write to scaling.json, or None if they do."""
+        if not rounds.matching(self.ruleset, self.usage)[0].applies_rcp_factor:
+            return f"the official tools write no factor in {self.usage} {self.ruleset}"
+        if self.provisional or self.rcp.verdict != "pass" or self.throughput:
+            return "only a complete result that passes the RCP check is scaled"
+        return None
+
     def scale(self, factor: float, source: str | None) -> None:
         self.scaling_factor, self.scaling_source = factor, source
         if self.raw_minutes is not None:
@@ -73,7 +82,7 @@ class Score(Struct, kw_only=True):
 
 
 def read_scaling(folder: str) -> float | None:
-    """None without a scaling.json. Raises ValueError if it is there and cannot be used."""
+    """Return the factor in a folder's scaling.json, if any. Raise ValueError if it cannot be used."""
     path = os.path.join(folder, SCALING_FILE)
     if not os.path.lexists(path):
         return None
@@ -139,7 +148,7 @@ def _by_time(runs: Sequence[LoggedRun]) -> list[LoggedRun]:
 
 
 def _counted(runs: Sequence[LoggedRun], each_end: int) -> list[LoggedRun]:
-    """A log that fails its check takes one of the places at the slow end."""
+    """Return the runs in the olympic mean. A log that fails its check takes a place at the slow end."""
     timed = _by_time(runs)
     return timed[each_end : max(0, len(runs) - each_end)] if len(runs) - len(timed) <= each_end else []
 
@@ -180,7 +189,7 @@ def _apply_scaling(score: Score) -> None:
 
 
 def _score_weak_scaling(score: Score, timed: list[LoggedRun]) -> None:
-    """The time until all the models are trained. The official summarizer scales nothing here."""
+    """Score the time until all the models are trained. The official summarizer scales nothing here."""
     if not timed or len(timed) < (score.required_runs or 0):
         score.notes.append(f"no score: it takes {score.required_runs} logs that pass their check, not {len(timed)}")
         return
@@ -205,7 +214,7 @@ def _instance_scale(run: LoggedRun) -> int | None:
 
 
 def _median_window(runs: Sequence[LoggedRun], size: int, each_end: int) -> Window:
-    """Windows slide over the runs in the order they started. Of two medians, the slower is taken."""
+    """Return the consecutive runs, in order of starting, with the median score. Of two medians, take the slower."""
     started = sorted(runs, key=lambda run: run.log.clock.start_ms if run.log.clock else run.log.date_ms or math.inf)
     scores = [
         _mean([run.result.minutes for run in _counted(started[first : first + size], each_end)])

@@ -26,7 +26,7 @@ def score_results(
     rcp_bert_train_samples: bool = False,
     jobs: int | None = 1,
 ) -> list[Score]:
-    """A score for each result under `path`, with the fields of `mlptools score --format json`.
+    """Return a score for each result under `path`, with the fields of `mlptools score --format json`.
 
     Nothing is written. Raises CheckError if there are no logs.
     """
@@ -49,7 +49,7 @@ def score_of(result: Result, options: SubmissionOptions) -> Score:
 
 
 def layouts_of(paths: Sequence[str], options: SubmissionOptions, takes_any_names: bool = False) -> list[Layout]:
-    """Logs that are named one by one make a result together with those from the same folder."""
+    """Return what each path holds. Logs that are named one by one make a result with those from the same folder."""
     layouts, files_by_folder = [], dict[str, list[str]]()
     for path in dict.fromkeys(paths):
         if os.path.isdir(path):
@@ -74,7 +74,7 @@ def layouts_of(paths: Sequence[str], options: SubmissionOptions, takes_any_names
 
 
 def _runs_together(folders: list[ResultFolder]) -> list[ResultFolder]:
-    """Folders of one log each, such as run_3/train.log, are one result's runs."""
+    """Join folders of one log each, such as run_3/train.log, into one result."""
     if len(folders) < 2 or any(len(folder.logs) > 1 for folder in folders):
         return folders
     common = os.path.commonpath([os.path.abspath(folder.path) for folder in folders])
@@ -83,7 +83,7 @@ def _runs_together(folders: list[ResultFolder]) -> list[ResultFolder]:
 
 
 def by_benchmark(results: list[Result]) -> list[Result]:
-    """A folder of logs under any names may hold several benchmarks, and files that are not logs at all."""
+    """Split each folder of logs under any names into a result for each benchmark."""
     split = []
     for result in results:
         if result.folder.is_named_officially:
@@ -103,8 +103,8 @@ def by_benchmark(results: list[Result]) -> list[Result]:
 def write_scaling(score: Score, force: bool) -> str:
     """Make scaling.json, and the score, hold the factor that the logs give. Returns what was done."""
     path, factor = os.path.join(score.path, SCALING_FILE), score.factor_from_logs
-    if score.provisional or score.rcp.verdict != "pass" or score.throughput:
-        return f"no {SCALING_FILE} written: only a complete result that passes the RCP check is scaled"
+    if why := score.why_no_factor:
+        return f"no {SCALING_FILE} written: {why}"
     try:
         stored = read_scaling(score.path)
     except ValueError:

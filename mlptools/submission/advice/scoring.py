@@ -54,4 +54,9 @@ def scaling_differs(subject: ScoredResult) -> Iterator[Remark]:
         return  # the logs give no factor yet
     from_logs = (score.rcp.factor or 1.0) if score.rcp.verdict == "pass" else 1.0
     if stored is not None and not math.isclose(stored, from_logs, rel_tol=1e-6):
-        yield Remark(f"{SCALING_FILE} says {stored:.7g}, the logs give {from_logs:.7g}", path=path)
+        if why := score.why_no_factor:
+            help = f"Keep it if the committee set it. mlptools does not replace it: {why}."
+        else:
+            command = f"mlptools score --ruleset {score.ruleset} --write-scaling --force"
+            help = f"Keep it if the committee set it. Otherwise, with this check's other options: {command}."
+        yield Remark(f"{SCALING_FILE} says {stored:.7g}, the logs give {from_logs:.7g}", path=path, help=help)
