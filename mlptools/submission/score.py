@@ -128,6 +128,8 @@ def score_result(result: Result, rcp: Rcp) -> Score:
     score.raw_minutes = _mean([run.result.minutes for run in counted])
     if (failing := sum(not _is_timed(run) for run in runs)) > each_end:
         score.notes.append(f"no score: {failing} logs fail their check; the limit is {each_end}")
+    elif not runs:
+        score.notes.append("no score: the folder holds no result_*.txt")
     elif score.raw_minutes is None:
         score.notes.append(f"no score: it takes more than {2 * each_end} runs, as each end is dropped")
     _apply_scaling(score)
@@ -135,7 +137,11 @@ def score_result(result: Result, rcp: Rcp) -> Score:
         f"{remark.path}: {remark.message}" for run in counted if run.joules is None for remark in run.power_remarks
     ]
     if required and len(runs) > required:
-        score.median_window = _median_window(runs, required, each_end)
+        window = median_window(runs, required, each_end)
+        if window.raw_minutes is None:
+            score.notes.append(f"no median window: too many of the windows of {required} runs have no score")
+        else:
+            score.median_window = window
     return score
 
 
@@ -213,7 +219,7 @@ def _instance_scale(run: LoggedRun) -> int | None:
         return None
 
 
-def _median_window(runs: Sequence[LoggedRun], size: int, each_end: int) -> Window:
+def median_window(runs: Sequence[LoggedRun], size: int, each_end: int) -> Window:
     """Return the consecutive runs, in order of starting, with the median score. Of two medians, take the slower."""
     started = sorted(runs, key=lambda run: run.log.clock.start_ms if run.log.clock else run.log.date_ms or math.inf)
     scores = [

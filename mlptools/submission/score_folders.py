@@ -10,6 +10,7 @@ from msgspec import structs
 from mlptools.check.options import check_options
 from mlptools.errors import CheckError, os_reason
 from mlptools.records.reader import StrPath, refuse_archive
+from mlptools.spec.benchmarks import official_name
 from mlptools.submission.check_folders import read_layout
 from mlptools.submission.checks.waivers import read_waivers
 from mlptools.submission.discover import Layout, ResultFolder, discover, other_logs
@@ -40,7 +41,7 @@ def score_paths(paths: Sequence[str], options: SubmissionOptions, on_progress: O
         score_of(result, options)
         for layout in layouts_of(paths, options, takes_any_names=True)
         for result in by_benchmark(read_layout(layout, options, on_progress))
-        if result.runs
+        if result.runs or official_name(result.folder.name) in result.ruleset.benchmarks
     ]
 
 

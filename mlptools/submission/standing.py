@@ -17,7 +17,7 @@ from mlptools.submission.discover import ResultFolder, discover
 from mlptools.submission.load import LoggedRun, Result, SubmissionOptions, read_results
 from mlptools.submission.rcp.check import check_rcp
 from mlptools.submission.rcp.substring_reader import Convergence
-from mlptools.submission.score import Score, Window
+from mlptools.submission.score import Score, Window, median_window
 from mlptools.submission.score_folders import score_of
 
 _VERY_LATE = 1e18  # samples or epochs; the RCP check objects only to early convergence
@@ -52,7 +52,8 @@ def standing_of(folder: str, logs: Sequence[str], planned: int, options: Submiss
     size = max(planned, score.required_runs) if result.is_weak_scaling else score.required_runs
     is_whole, window = len(logs) >= max(planned, size), None
     if is_whole:
-        if window := score.median_window:
+        if len(result.runs) > size and not result.is_weak_scaling:
+            window = median_window(result.runs, size, benchmark_named(result.benchmark).runs_dropped)
             result = _part(result, [run for run in result.runs if run.result.path in window.runs])
             score = score_of(result, options)
         findings = official_findings(result, score.rcp, read_waivers(result.folder, options))

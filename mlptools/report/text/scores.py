@@ -37,7 +37,8 @@ def score_lines(score: Score, paint: Paint) -> Iterator[str]:
     rcp = score.rcp
     factor = f", factor {rcp.factor:.6g}" if rcp.verdict == "pass" else ", waived" if rcp.waived else ""
     verdict = paint(rcp.verdict, "dim" if rcp.verdict == "skipped" else rcp.verdict)
-    yield f"  RCP{' so far' if score.provisional else ''}: {verdict}{factor}: {printable(rcp.explanation)}"
+    outcome = "" if rcp.verdict == "skipped" and rcp.margin is not None else f"{verdict}{factor}: "
+    yield f"  RCP{' so far' if score.provisional else ''}: {outcome}{printable(rcp.explanation)}"
     crash = [f"the official RCP check would crash: {rcp.official_crash}"] if rcp.official_crash else []
     for note in (*rcp.notes, *crash, *score.notes):
         yield f"  {paint('note', 'note')}: {printable(note)}"

@@ -1,6 +1,7 @@
 """The RCP check of one result: did its runs converge faster than the reference allows?"""
 
 import math
+import statistics
 from typing import Literal
 
 from msgspec import Struct
@@ -16,7 +17,10 @@ _NOT_CONVERGED = 1e9
 
 
 class Rcp(Struct, kw_only=True):
-    """`mean` is the runs' trimmed mean; `margin` is how far above `minimum` it lies, as a fraction."""
+    """`mean` is the runs' trimmed mean; `margin` is how far above `minimum` it lies, as a fraction.
+
+    With too few runs to trim, the check is skipped, and `margin` is that of their plain mean.
+    """
 
     verdict: Literal["pass", "fail", "skipped"]
     factor: float | None = None
@@ -33,10 +37,18 @@ class Rcp(Struct, kw_only=True):
 
 
 def is_closed(result: Result) -> bool:
-    """The official tools go by the system file, and by its exact spelling."""
-    system = read_system(result.folder.system_file)
-    division = system.get("division") if system else commonest(run.result.division for run in result.runs)
-    return division == "closed"
+    return _why_not_closed(result) is None
+
+
+def _why_not_closed(result: Result) -> str | None:
+    """Say why a result does not count as closed. The official tools go by the system file's exact spelling."""
+    if system := read_system(result.folder.system_file):
+        source, division = "the system file's", system.get("division")
+    else:
+        source, division = "the logs'", commonest(run.result.division for run in result.runs)
+    if division is None:
+        return "the system file gives no division" if system else "no log gives a readable submission_division"
+    return None if division == "closed" else f'{source} division is {show(division)}, not "closed"'
 
 
 def check_rcp(result: Result, has_waiver: bool) -> Rcp:
@@ -61,8 +73,8 @@ def _why_skipped(result: Result) -> str | None:
         return "the benchmark has its own rules"
     if not result.ruleset.checks_rcp:
         return "RCPs apply from round 1.0 on"
-    if not is_closed(result):
-        return "the division is not closed"
+    if why := _why_not_closed(result):
+        return why
     return None if benchmark_named(result.benchmark).has_rcps else f"{result.benchmark} has no RCPs"
 
 
@@ -109,8 +121,10 @@ def _compare(result: Result, runs: dict[str, Convergence]) -> Rcp:
     mean = references.trimmed_mean(
         [_NOT_CONVERGED if run.point is None else run.point for run in runs.values()], benchmark
     )
-    if mean is None or not mean > 0:
-        why = "too few runs for a mean" if mean is None else f"the runs converge at {rounded(mean)}"
+    if mean is None:
+        return _without_verdict([run.point for run in runs.values() if run.point is not None], limit, batch_size, crash)
+    if not mean > 0:
+        why = f"the runs converge at {rounded(mean)}"
         return Rcp(verdict="fail", explanation=why, batch_size=batch_size, official_crash=crash)
 
     margin, factor = mean / limit.minimum - 1, max(1.0, limit.mean / mean)
@@ -131,5 +145,20 @@ def _compare(result: Result, runs: dict[str, Convergence]) -> Rcp:
     if by_text and not math.isclose(other := max(1.0, by_text.mean / mean), factor):
         rcp.notes.append(
             f"pruning the references to their lower envelope, as §13 words it, would give the factor {other:.6g}"
+        )
+    return rcp
+
+
+def _without_verdict(points: list[float], limit: references.Limit, batch_size: float, crash: str | None) -> Rcp:
+    """Return the margin of runs that are too few for the official mean, which drops each end."""
+    rcp = Rcp(verdict="skipped", explanation="too few runs for a verdict", batch_size=batch_size, official_crash=crash)
+    rcp.reference, rcp.reference_mean, rcp.minimum = str(limit), limit.mean, limit.minimum
+    if points:
+        mean = statistics.fmean(points)
+        rcp.margin = mean / limit.minimum - 1
+        subject = "the run converges at" if len(points) == 1 else "the runs converge at a mean of"
+        rcp.explanation = (
+            f"{subject} {rounded(mean)}, a margin of {rcp.margin:+.1%} on the minimum of {rounded(limit.minimum)} "
+            f"({limit}); {rcp.explanation}"
         )
     return rcp
