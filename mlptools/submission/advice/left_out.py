@@ -17,7 +17,7 @@ _PACKED = (*ARCHIVE_SUFFIXES, ".xz", ".bz2", ".zst")  # which are not opened
     "left-out",
     "warning",
     why="A result is its result_*.txt files, so the verdict says nothing of other logs or of archives. It is a note "
-    "for earlier runs and copies that mlptools set aside.",
+    "for earlier runs and copies that mlptools set aside, and for HPC's pruned_results.",
     fix="Unpack what is packed and check the logs by name, or move them out of the folder.",
 )
 @about(FolderTree)
@@ -30,7 +30,8 @@ def left_out(tree: FolderTree) -> Iterator[Remark]:
         names = [name for name in sorted(files, key=natural_order) if _is_left_out(tree, folder, name)]
         if names:
             message = f"{count(len(names), 'file')} left out of the check: {listing([clip(name) for name in names])}"
-            yield Remark(message, path=folder, severity="note" if all(map(is_leftover, names)) else None)
+            is_meant = all(map(is_leftover, names)) or parts[-1] == "pruned_results"
+            yield Remark(message, path=folder, severity="note" if is_meant else None)
 
 
 def _is_left_out(tree: FolderTree, folder: str, name: str) -> bool:
