@@ -1,0 +1,64 @@
+"""Each private name of torch, JAX and Lightning that mlptools uses. A test here fails when one goes."""
+
+import importlib.util
+import os
+
+import pytest
+import torch
+import torch.distributed as dist
+from torch.distributed.elastic import multiprocessing as elastic
+
+import mlptools
+from tests.helpers import python, succeeded, wait_until
+
+
+def test_the_default_store():
+    mlptools.setup_dist(device="cpu")
+    try:
+        assert isinstance(dist.distributed_c10d._get_default_store(), dist.Store)
+    finally:
+        mlptools.cleanup_dist()
+
+
+def test_the_question_whether_a_gpu_has_a_context():
+    if torch.backends.cuda.is_built():
+        assert callable(torch._C._cuda_hasPrimaryContext)
+    else:  # a build for CPUs lacks the function, but lists it among torch's bindings
+        from torch._dynamo.trace_rules import torch_c_binding_in_graph_functions
+
+        assert "torch._C._cuda_hasPrimaryContext" in torch_c_binding_in_graph_functions
+
+
+def test_the_processes_of_the_elastic_launcher(monkeypatch):
+    monkeypatch.setattr("signal.signal", lambda *_: None)  # it would keep pytest's signals for good
+    logs = elastic.DefaultLogsSpecs(log_dir="logs")
+    context = elastic.start_processes("rank", os._exit, {0: (3,)}, {0: {}}, logs, start_method="fork")
+    assert wait_until(lambda: context._pc.processes[0].exitcode) == 3
+    context.close()
+
+
+def test_the_default_timeout():
+    assert dist.distributed_c10d._get_default_timeout("gloo").total_seconds() > 0
+
+
+def test_jaxs_distributed_state_and_backends():
+    source = """
+        import sys, jax
+        state = sys.modules["jax._src.distributed"].global_state
+        assert (state.client, state.process_id, state.num_processes) == (None, 0, 1)
+        assert sys.modules["jax._src.xla_bridge"].backends_are_initialized() is False
+    """
+    pytest.importorskip("jaxlib")
+    succeeded(python(source))
+
+
+def test_lightnings_data_sources_and_batch_size():
+    source = """
+        import torch, lightning.pytorch as lightning
+        loop = lightning.Trainer(accelerator="cpu", logger=False).fit_loop
+        assert loop._data_source.instance is None and loop.epoch_loop.val_loop._data_source.instance is None
+        assert list(lightning.utilities.data._extract_batch_size({"x": torch.zeros(3, 2)})) == [3]
+    """
+    if not importlib.util.find_spec("lightning"):
+        pytest.skip("needs Lightning")
+    succeeded(python(source))
