@@ -32,6 +32,15 @@ def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail any test that skips, unless it needs a GPU")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "published: reads published logs in ../shared")
+
+
+def pytest_itemcollected(item):
+    if "published" in item.fixturenames:
+        item.add_marker("published")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield
@@ -77,8 +86,3 @@ def _unpacked(archive, factory):
 @pytest.fixture(scope="session")
 def published(tmp_path_factory):
     return _unpacked(SHARED / "published/results.tar.xz", tmp_path_factory)
-
-
-@pytest.fixture(scope="session")
-def case_submissions(tmp_path_factory):
-    return _unpacked(SHARED / "cases/submissions.tar.xz", tmp_path_factory) / "submissions"
