@@ -341,8 +341,17 @@ def test_a_series_reports_runs_that_fail_their_check_or_write_no_log():
 def test_clearing_caches_logs_what_happened(mode):
     os.environ["RUN_OPTIONS"] = json.dumps({"cache_cleared": None})
     succeeded(run(*LLAMA[1:]))
+    control = Path("/proc/sys/vm/drop_caches")
+    if os.environ.get("CI") != "true":  # the machine's own cache is left alone
+        (control := Path("drop_caches").absolute()).touch()
+        redirect = f"from mlptools.host.process import flush_page_cache as f; f.__defaults__ = ({str(control)!r},)"
+        Path("sitecustomize.py").write_text(redirect)
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getcwd(), os.environ.get("PYTHONPATH")]))
+        probe = "from mlptools.host.process import flush_page_cache as f; print(*f.__defaults__)"
+        assert run(sys.executable, "-c", probe).stdout.strip() == str(control)
     done = succeeded(cli("launch", "--mode", mode, "--clear-caches", *LLAMA))
-    can_flush = os.access("/proc/sys/vm/drop_caches", os.W_OK)
+    can_flush = os.access(control, os.W_OK)
+    assert control.is_relative_to("/proc") or control.read_text().strip() == "3"
     assert [record.value for record in records() if record.key == "cache_clear"] == [can_flush]
     assert can_flush or mode != "local" or "was not flushed" in done.stderr
     assert mlptools.check_log("mlperf_compliance.log", "6.1.0").ok
