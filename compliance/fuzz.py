@@ -28,7 +28,7 @@ from compliance.solve import passing_log
 
 BASES = [
     (ruleset, passing_log(ruleset, benchmark, division))
-    for ruleset in ("5.1.0", "6.1.0")
+    for ruleset in official.recent_rounds()
     for benchmark in get_allowed_benchmarks("training", ruleset)
     for division in ("closed", "open")
 ]

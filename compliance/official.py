@@ -4,6 +4,7 @@ import contextlib
 import io
 import logging
 import os
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,6 +12,13 @@ from typing import Any
 from mlperf_logging.compliance_checker import mlp_compliance
 
 CRASH = "crash"
+
+
+def recent_rounds() -> list[str]:
+    """Return the installed Training rounds from 5.1 on, for which `solve` can make passing logs."""
+    folders = os.listdir(os.path.dirname(mlp_compliance.__file__))
+    versions = [name.removeprefix("training_") for name in sorted(folders) if re.fullmatch(r"training_[\d.]+", name)]
+    return [version for version in versions if [int(part) for part in version.split(".")] >= [5, 1]]
 
 
 @contextlib.contextmanager

@@ -23,7 +23,7 @@ from tests.helpers import ROOT, changed, checked, cli, findings, python, succeed
 
 RECENT = [
     (ruleset, benchmark, division)
-    for ruleset in ("5.1.0", "6.0.0", "6.1.0")
+    for ruleset in official.recent_rounds()
     for benchmark in get_allowed_benchmarks("training", ruleset)
     for division in ("closed", "open")
 ]
@@ -148,7 +148,7 @@ def test_a_round_that_would_pass_is_not_sought():
 
 
 def test_a_new_round_arrives_with_the_package(tmp_path):
-    package = Path(shutil.copytree(upstream.PACKAGE_FOLDER, tmp_path / "new/mlperf_logging"))
+    package = Path(shutil.copytree(Path(upstream.RULES_FOLDER).parent, tmp_path / "new/mlperf_logging"))
     folder = Path(
         shutil.copytree(package / "compliance_checker/training_6.1.0", package / "compliance_checker/training_9.0.0")
     )
