@@ -117,7 +117,7 @@ def test_few_accepted_logs_of_recent_rounds_draw_a_warning(published):
     ]
     accepted = [result for result in results if result.ok]
     warned = [result for result in accepted if any(each.severity == "warning" for each in result.findings)]
-    assert len(accepted) > 400 and len(warned) < len(accepted) / 4
+    assert len(accepted) > 400 and len(warned) < len(accepted) / 100
 
 
 @pytest.mark.parametrize(("unit", "factor"), [("seconds", 1e-3), ("microseconds", 1e3)])
