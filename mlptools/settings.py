@@ -2,13 +2,18 @@
 
 import math
 import os
-import re
 import sys
+from pathlib import Path
 from typing import Any
 
 from mlptools import messages
 from mlptools.errors import MlptoolsError, os_reason
 from mlptools.text import listing, nearest
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 MODE_VARIABLE = "MLPTOOLS_CHECK"
 RULESET_VARIABLE = "MLPTOOLS_RULESET"
@@ -73,18 +78,11 @@ def _from_nearest_file() -> dict[str, Any]:
 
 def _settings_in(path: str) -> dict[str, Any] | None:
     try:
-        with open(path, "rb") as file:
-            data = file.read()
-        text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace")
-        if not re.search(r"""tool["\']?\s*\.\s*["\']?mlptools|\[tool\]""", text):  # spares the parser's import
-            return None
-        if sys.version_info >= (3, 11):
-            import tomllib
-        else:
-            import tomli as tomllib
-        tools = tomllib.loads(text).get("tool")
+        tools = tomllib.loads(Path(path).read_text(encoding="utf-8-sig")).get("tool")
     except OSError as error:
         raise MlptoolsError(f"cannot read {path}: {os_reason(error)}") from None
+    except UnicodeDecodeError:
+        raise MlptoolsError(f"{path} is not UTF-8, as TOML must be; save it as UTF-8") from None
     except ValueError as error:
         raise MlptoolsError(f"{path} is not valid TOML: {error}") from None
     settings = tools.get("mlptools") if isinstance(tools, dict) else None

@@ -110,6 +110,13 @@ def test_bad_settings(setting, words):
     assert done.returncode == 2 and words in done.stderr
 
 
+@pytest.mark.parametrize(("encoding", "status"), [("utf-8", 0), ("utf-8-sig", 0), ("utf-16", 2), ("cp1252", 2)])
+def test_settings_are_utf_8(encoding, status):
+    Path("pyproject.toml").write_text('# é\r\ntool = {mlptools = {ignore = ["cache-not-cleared"]}}\r\n', encoding)
+    done = cli("check", "warned.log")
+    assert done.returncode == status and ("is not UTF-8" in done.stderr if status else "1 silenced" in done.stdout)
+
+
 def test_colour_is_for_terminals():
     def on_terminal(**env):
         controller, terminal = pty.openpty()
@@ -172,7 +179,7 @@ def test_rules_for_a_benchmark():
 
 
 @pytest.mark.parametrize(
-    "ruleset", [each for each in rounds.installed() if each.round >= (5, 0) or each.usage == "hpc"], ids=str
+    "ruleset", [each for each in rounds.installed() if each.is_at_least("5.0.0") or each.usage == "hpc"], ids=str
 )
 def test_rules_are_put_in_words_for_every_benchmark(ruleset, capsys):
     for benchmark in ruleset.benchmarks:
