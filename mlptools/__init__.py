@@ -5,8 +5,8 @@ the package costs nothing and checking a log never loads torch.
 """
 
 import importlib
+from typing import TYPE_CHECKING
 
-TYPE_CHECKING = False  # type checkers take this as true; importing typing would double the import time
 if TYPE_CHECKING:
     from mlptools.check.findings import Finding
     from mlptools.check.log import LogResult, check_log

@@ -47,9 +47,7 @@ def _dispatch(arguments: list[str]) -> int:
     if arguments and arguments[0] in _COMMANDS:
         name = arguments[0]
         command = importlib.import_module(f"mlptools.cli.{name}")
-        parser = argparse.ArgumentParser(
-            f"mlptools {name}", description=command.__doc__, allow_abbrev=False, formatter_class=_formatter
-        )
+        parser = argparse.ArgumentParser(f"mlptools {name}", description=command.__doc__, allow_abbrev=False)
         command.add_arguments(parser)
         parse = parser.parse_args if name == "launch" or "--" in arguments else parser.parse_intermixed_args
         status: int = command.run(parse(arguments[1:]))
@@ -64,11 +62,6 @@ def _dispatch(arguments: list[str]) -> int:
     parser.parse_args(arguments)
     parser.print_help(sys.stderr)
     return NOT_CHECKED
-
-
-def _formatter(prog: str) -> argparse.HelpFormatter:
-    """Return a help formatter of fixed width, as argparse would import shutil on every run to find the terminal's."""
-    return argparse.HelpFormatter(prog, max_help_position=32, width=100)
 
 
 def write(text: str) -> None:
