@@ -1,5 +1,6 @@
 """Every round and benchmark of the installed mlperf-logging is known, and a shape that is not expected is an error."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -45,7 +46,7 @@ def test_a_shape_that_is_not_expected_is_an_error(monkeypatch, read, file, old, 
     arguments = ("training", "5.1.0", "llama31_8b") if file.endswith(".json") else ()
     Path(file).parent.mkdir(parents=True)
     shutil.copy(Path(upstream._PACKAGE_FOLDER, file), file)
-    monkeypatch.setattr(upstream, "_PACKAGE_FOLDER", ".")
+    monkeypatch.setattr(upstream, "_PACKAGE_FOLDER", os.getcwd())
     assert read.__wrapped__(*arguments)
     Path(file).write_text(Path(file).read_text("utf-8").replace(old, new), "utf-8")
     with pytest.raises(CheckError, match="has a form that mlptools does not know"):
