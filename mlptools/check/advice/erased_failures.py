@@ -11,7 +11,7 @@ from mlptools.check.findings import Remark, Severity, advice
     "warning",
     why="The official checker forgets a key's failures when a later rule file names that key. It is a note "
     "when the later file has checks of its own for the key.",
-    fix="Mend it anyway: a later mlperf-logging release may fail it.",
+    fix="Correct it anyway: a later mlperf-logging release may fail it.",
 )
 def erased_failure(log: ExaminedLog) -> Iterator[Remark]:
     """Find each key whose failure is erased by a later rule file that names the key."""
