@@ -18,7 +18,7 @@ from mlptools.text import is_number
 
 _NOT_SETTINGS = {*COURSE_KEYS, *ACCURACY_KEYS, "seed", "cache_clear", "status", "tracked_stats"}
 _SUMMARY = ("submission", "settings", "seeds", "date_ms", "last_ms", "init", "clock", "status", "interrupted_by")
-_COURSE = ("blocks", "evaluation_spans", "progress_unit", "evaluations")
+_COURSE = ("blocks", "evaluation_spans", "progress_unit", "evaluations", "step_seconds")
 
 
 class Span(Struct, frozen=True, gc=False):
@@ -159,6 +159,13 @@ class RunLog:
             Evaluation(each.value, _number(each.meta(self._progress_field)), each.time_ms, each.line, _metric(each))
             for each in self._accuracy_records
         ]
+
+    @cached_property
+    def step_seconds(self) -> list[float]:
+        """The training step times that tracked_stats records hold."""
+        values = (record.value for record in self.records.all("tracked_stats"))
+        times = (_number(value.get("train_step_time")) for value in values if isinstance(value, dict))
+        return [seconds for seconds in times if seconds and seconds > 0]
 
     def detach(self, with_course: bool) -> None:
         """Work out the attributes and let go of the records, so that thousands of runs take little memory.

@@ -8,6 +8,8 @@ from mlptools.spec.rounds import Round
 
 TENTH_OF_BASE_RATE = "a tenth of opt_base_learning_rate"
 
+_MOST_EPOCHS = 10_000
+
 
 class Schedule(Struct, frozen=True):
     """When the closed division evaluates (training rules §9.4)."""
@@ -44,6 +46,11 @@ class Benchmark(Struct, frozen=True, kw_only=True):
     starts_from_checkpoint: bool = False  # so its counts of progress need not begin at 0
     may_count_train_samples: bool = False  # as its convergence, under --rcp-bert-train-samples
     fid_and_clip_target: tuple[float, float] | None = None  # it converges at the first checkpoint that meets both
+    epoch_num_counts: str = "epochs"  # in some rounds, which shows in numbers too large to be epochs
+
+    def unit_of(self, progress: float, logged_unit: str) -> str:
+        """Return what an amount of progress really counts, whatever the field in which it is logged."""
+        return self.epoch_num_counts if logged_unit == "epochs" and progress > _MOST_EPOCHS else logged_unit
 
     def schedule_in(self, ruleset: Round, division: str | None) -> Schedule | None:
         """Return the evaluation schedule, where one binds this round and division."""
@@ -54,7 +61,7 @@ class Benchmark(Struct, frozen=True, kw_only=True):
 _PLAIN = Benchmark()
 
 KNOWN = {
-    "bert": Benchmark(starts_from_checkpoint=True, may_count_train_samples=True),
+    "bert": Benchmark(epoch_num_counts="samples", starts_from_checkpoint=True, may_count_train_samples=True),
     "cosmoflow": _PLAIN,
     "deepcam": _PLAIN,
     "deepseekv3_671b": Benchmark(schedule=Schedule("6.0.0", 1, has_fixed_start=False), starts_from_checkpoint=True),
@@ -64,7 +71,7 @@ KNOWN = {
     "flux1": Benchmark(schedule=Schedule("5.1.0", 262144)),
     "gnmt": _PLAIN,
     "gnn": _PLAIN,
-    "gpt3": Benchmark(starts_from_checkpoint=True),
+    "gpt3": Benchmark(epoch_num_counts="tokens", starts_from_checkpoint=True),
     "gpt_oss_20b": Benchmark(schedule=Schedule("6.0.0", 12288)),
     "llama2_70b_lora": Benchmark(
         schedule=Schedule("4.1.0", 384, (0.125, 2)),
@@ -91,7 +98,7 @@ KNOWN = {
         fid_and_clip_target=(90.0, 0.15), evaluates_offline=True, starts_from_checkpoint=True
     ),
     "transformer": _PLAIN,
-    "unet3d": Benchmark(runs_dropped=4),
+    "unet3d": Benchmark(epoch_num_counts="samples", runs_dropped=4),
 }
 
 
