@@ -8,6 +8,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from mlptools.analysis.compare import compare_runs
     from mlptools.check.findings import Finding
     from mlptools.check.log import LogResult, check_log
     from mlptools.dist.group import cleanup_dist, setup_dist
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _NAMES_BY_MODULE = {
+    "analysis.compare": "compare_runs",
     "check.findings": "Finding",
     "check.log": "LogResult check_log",
     "dist.group": "cleanup_dist setup_dist",
@@ -73,6 +75,7 @@ __all__ = [
     "check_so_far",
     "check_submission",
     "cleanup_dist",
+    "compare_runs",
     "configure_module",
     "configure_nccl",
     "configure_omp",

@@ -1,0 +1,1 @@
+"""What logs say beyond a verdict: why one run is slower than another."""

@@ -1,0 +1,113 @@
+"""Split a run's time on the clock into training, evaluation and the rest, as far as its log shows them."""
+
+import bisect
+import itertools
+import statistics
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+
+from mlptools.runlog.model import RunLog
+from mlptools.spec.benchmarks import benchmark_named
+
+Interval = tuple[float, float]
+
+_LEAST_COVER = 0.01  # of the time between two evaluations, for a block to count as logged there
+_NEIGHBOURS = 3  # on each side
+_SLOW_FACTOR = 1.3
+_LEAST_LOSS = 0.005  # of the run's time
+
+
+class TimeSplit(Struct, frozen=True):
+    """Minutes that add up to the time to train. `evaluation` is None if the log does not show when it evaluates."""
+
+    training: float
+    evaluation: float | None
+    other: float
+    evaluates_in_blocks: bool  # so an evaluation that is not shown is a part of `training`, and not of `other`
+
+
+class SlowBlock(Struct, frozen=True):
+    """The training up to the evaluation on `line` took `factor` times as long as its neighbours, for its size."""
+
+    path: str
+    line: int
+    progress: float
+    factor: float
+    minutes_lost: float
+
+
+def split_time(run: RunLog) -> TimeSplit:
+    """Split the time of a run whose clock has stopped."""
+    clock = _clock(run)
+    blocks, evaluations = _blocks(run, clock), _evaluations(run)
+    busy, evaluating = _minutes([*blocks, *evaluations], clock), _minutes(evaluations, clock)
+    is_shown = bool(evaluations) or benchmark_named(run.benchmark).evaluates_offline
+    first_ms = run.evaluations[0].time_ms if run.evaluations else clock[0]
+    return TimeSplit(
+        training=busy - evaluating,
+        evaluation=evaluating if is_shown else None,
+        other=_minutes([clock], clock) - busy,
+        evaluates_in_blocks=not run.blocks or any(start < first_ms < stop for start, stop in blocks),
+    )
+
+
+def slow_blocks(run: RunLog) -> Iterator[SlowBlock]:
+    """Yield each stretch between two evaluations that trained much more slowly than those around it."""
+    benchmark, clock, evaluations = benchmark_named(run.benchmark), _clock(run), _evaluations(run)
+    marks = [] if benchmark.starts_from_checkpoint else [(0.0, clock[0], 0)]
+    for each in () if benchmark.evaluates_offline else run.evaluations:
+        if each.progress is not None and (not marks or each.progress > marks[-1][0]):
+            marks.append((each.progress, each.time_ms, each.line))
+    sizes, paces = [], []
+    for before, after in itertools.pairwise(marks):
+        stretch = before[1], after[1]
+        sizes.append(after[0] - before[0])
+        paces.append((_minutes([stretch], stretch) - _minutes(evaluations, stretch)) / sizes[-1])
+    for index, pace in enumerate(paces):
+        neighbours = paces[max(0, index - _NEIGHBOURS) : index] + paces[index + 1 : index + 1 + _NEIGHBOURS]
+        if len(neighbours) < 2 or (usual := statistics.median(neighbours)) <= 0:
+            continue
+        lost = (pace - usual) * sizes[index]
+        if pace > _SLOW_FACTOR * usual and lost > _LEAST_LOSS * _minutes([clock], clock):
+            progress, _, line = marks[index + 1]
+            yield SlowBlock(run.path, line, progress, pace / usual, lost)
+
+
+def _clock(run: RunLog) -> Interval:
+    assert run.clock and run.clock.stop_ms is not None
+    return run.clock.start_ms, run.clock.stop_ms
+
+
+def _evaluations(run: RunLog) -> list[Interval]:
+    """Return the time that each evaluation holds up training. An asynchronous one ends as the next block starts."""
+    restarts = sorted(block.start_ms for block in run.blocks)
+    intervals = []
+    for span in run.evaluation_spans:
+        if span.stop_ms is not None:
+            following = bisect.bisect_right(restarts, span.start_ms)
+            intervals.append((span.start_ms, min([span.stop_ms, *restarts[following : following + 1]])))
+    return intervals
+
+
+def _blocks(run: RunLog, clock: Interval) -> list[Interval]:
+    """Return the logged blocks, and each stretch between evaluations for which the log has none."""
+    next_starts = [*(block.start_ms for block in run.blocks[1:]), clock[1]]
+    logged = [
+        (block.start_ms, next_start if block.stop_ms is None else block.stop_ms)
+        for block, next_start in zip(run.blocks, next_starts, strict=False)
+    ]
+    if not logged:
+        return [clock]
+    stretches = itertools.pairwise([clock[0], *(evaluation.time_ms for evaluation in run.evaluations)])
+    return logged + [each for each in stretches if _minutes(logged, each) < _LEAST_COVER * _minutes([each], each)]
+
+
+def _minutes(intervals: Iterable[Interval], within: Interval) -> float:
+    """Return the time inside `within` that any of the intervals covers."""
+    covered_until, total = within[0], 0.0
+    for start, stop in sorted(each for each in intervals if each[0] < within[1] and each[1] > within[0]):
+        start, stop = max(start, covered_until), min(stop, within[1])
+        if stop > start:
+            covered_until, total = stop, total + stop - start
+    return total / 60 / 1000
