@@ -16,6 +16,7 @@ PASSED, FAILED, NOT_CHECKED = 0, 1, 2
 _COMMANDS = {
     "check": "give the official verdict on logs or submissions, with its causes",
     "score": "compute the scores of results",
+    "compare": "say why one run or result is slower than another",
     "report": "write one HTML page about a log, a result or an organisation",
     "rules": "print what a benchmark must log, or explain a rule",
     "launch": "run a command on several ranks, here or through Slurm",

@@ -6,6 +6,7 @@ subject and a `Style`, and returns or yields pieces of text, line ends included:
 - `check(summary, style)`, for a `CheckSummary`
 - `follow(finding, style)`, for a `Finding` of a growing log. A format without it prints only at the end.
 - `score(scores, style)`, for a sequence of `Score`
+- `compare(comparison, style)`, for a `Comparison`
 """
 
 import importlib
@@ -16,8 +17,8 @@ from msgspec import Struct
 from mlptools.report.terminal import Paint, unpainted
 
 OUTPUTS_BY_FORMAT = {
-    "text": ("check", "follow", "score"),
-    "json": ("check", "score"),
+    "text": ("check", "follow", "score", "compare"),
+    "json": ("check", "score", "compare"),
     "csv": ("score",),
     "github": ("check", "follow"),
     "junit": ("check",),

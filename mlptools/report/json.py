@@ -11,6 +11,7 @@ from mlptools.report.formats import Style
 from mlptools.spec.upstream import release
 
 if TYPE_CHECKING:
+    from mlptools.analysis.compare import Comparison
     from mlptools.check.summary import CheckSummary
     from mlptools.submission.score import Score
 
@@ -31,6 +32,11 @@ def check(summary: "CheckSummary", style: Style) -> Iterator[str]:
 def score(scores: "Sequence[Score]", style: Style) -> Iterator[str]:
     """Yield a document with each result's runs and score."""
     return json_pieces(results=list(scores))
+
+
+def compare(comparison: "Comparison", style: Style) -> Iterator[str]:
+    """Yield a document with the sides, the gaps and the settings that differ."""
+    return json_pieces(**structs.asdict(comparison))
 
 
 def json_pieces(**fields: Any) -> Iterator[str]:

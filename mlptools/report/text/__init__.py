@@ -9,6 +9,7 @@ from mlptools.report.formats import Style
 from mlptools.report.text.checks import closing_lines, finding_lines, summary_lines
 
 if TYPE_CHECKING:
+    from mlptools.analysis.compare import Comparison
     from mlptools.submission.score import Score
 
 
@@ -31,3 +32,10 @@ def score(scores: "Sequence[Score]", style: Style) -> Iterator[str]:
     from mlptools.report.text.scores import score_lines  # checking a log does not pay for loading submission/
 
     yield "\n\n".join("\n".join(score_lines(each, style.paint)) for each in scores) + "\n"
+
+
+def compare(comparison: "Comparison", style: Style) -> Iterator[str]:
+    """Yield which side is faster and why, with the figures behind that."""
+    from mlptools.report.text.comparisons import comparison_lines
+
+    return (f"{line}\n" for line in comparison_lines(comparison, style.paint))
