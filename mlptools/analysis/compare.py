@@ -105,7 +105,7 @@ def _gap(first: Source, second: Source) -> Gap:
 
 
 def _times(side: Side, blind: Sequence[Source]) -> tuple[float, float, float]:
-    """Return the minutes of training, evaluation and the rest. Beside a side that hides its evaluation, it is hidden."""
+    """Return the minutes of training, evaluation and the rest. Evaluation goes where a `blind` side hides it."""
     evaluation = side.eval_minutes or 0.0
     if not blind:
         return side.train_minutes, evaluation, side.other_minutes

@@ -121,7 +121,8 @@ def _detail(part: str, faster: Side, slower: Side) -> str:
     if part == "convergence":
         return f": it needs {rounded(faster.progress)} {unit} against {rounded(slower.progress)}"
     if part == "throughput" and faster.throughput and slower.throughput and faster.throughput > slower.throughput:
-        return f": it trains on {_four_digits(faster.throughput)} {unit} a second against {_four_digits(slower.throughput)}"
+        rates = _four_digits(faster.throughput), _four_digits(slower.throughput)
+        return f": it trains on {rates[0]} {unit} a second against {rates[1]}"
     return ""
 
 

@@ -1,0 +1,157 @@
+"""Comparisons of made-up runs whose gaps are known, and of published results."""
+
+import itertools
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import mlptools
+from compliance.make_samples import event, llama_run, write, write_result
+from mlptools.analysis.compare import PARTS
+from tests.helpers import changed, cli, cli_json, index_of, succeeded, without
+
+
+def compared(*runs):
+    return mlptools.compare_runs(*(write(Path(f"{index}.log"), events) for index, events in enumerate(runs)))
+
+
+def parts(gap):
+    return {part: round(getattr(gap, part), 3) for part in PARTS if abs(getattr(gap, part)) > 1e-3}
+
+
+def delayed(events, key, occurrence, minutes):
+    """Everything from that record on comes later."""
+    start = index_of(events, key, occurrence)
+    return events[:start] + [each | {"time_ms": each["time_ms"] + minutes * 60_000} for each in events[start:]]
+
+
+def result(system, minutes, **fields):
+    runs = [llama_run(seed, minutes + seed / 10) for seed in range(10)]
+    return write_result(Path("Org"), runs, system, **fields)
+
+
+@pytest.mark.parametrize(
+    ("other", "expected"),
+    [
+        (llama_run(minutes=72, evaluations=18), {"convergence": 11, "evaluation": 1}),
+        (llama_run(minutes=72), {"throughput": 11, "evaluation": 1}),
+        (delayed(llama_run(), "eval_accuracy", 3, 5), {"evaluation": 5}),
+        (delayed(llama_run(), "block_start", 3, 5), {"other": 5}),
+        (delayed(llama_run(), "init_stop", 0, 5), {}),
+    ],
+)
+def test_each_cause_lands_in_its_own_part(other, expected):
+    assert parts(compared(llama_run(), other).gaps[0]) == expected
+
+
+RUNS = st.tuples(st.integers(1, 500), st.integers(1, 30), st.sampled_from([(), ("eval_start",), ("block_start",)]))
+
+
+@settings(derandomize=True, max_examples=25, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@given(RUNS, RUNS)
+def test_the_parts_add_up_and_swapping_changes_only_their_signs(one, other):
+    runs = [without(llama_run(1, minutes, evaluations), *lost) for minutes, evaluations, lost in (one, other)]
+    (gap,), (swapped,) = compared(*runs).gaps, compared(*reversed(runs)).gaps
+    assert sum(getattr(gap, part) for part in PARTS) == pytest.approx(gap.minutes, abs=1e-9)
+    assert gap.minutes == pytest.approx(other[0] - one[0])
+    assert [getattr(swapped, part) for part in PARTS] == [-getattr(gap, part) for part in PARTS]
+
+
+@pytest.mark.parametrize("lost", [("eval_start",), ("eval_start", "block_start", "block_stop")])
+def test_an_evaluation_that_a_log_does_not_show_is_not_invented(lost):
+    comparison = compared(llama_run(), without(llama_run(), *lost))
+    assert [side.eval_minutes for side in comparison.sides] == [pytest.approx(5), None]
+    assert parts(comparison.gaps[0]) == {} and "does not show when it evaluates" in comparison.gaps[0].notes[0]
+
+
+def test_a_blocks_own_count_and_evaluation_off_the_clock_change_nothing():
+    events = llama_run()
+    sized = [each | {"metadata": {"samples_count": 12288}} if "block" in each["key"] else each for each in events]
+    end = events[-1]["time_ms"]
+    late = [*events, event("eval_start", None, end + 1), event("eval_stop", None, end + 600_000)]
+    assert [parts(gap) for gap in compared(events, sized, late).gaps] == [{}, {}]
+
+
+def test_results_with_a_factor_a_spread_and_system_files():
+    one, near, larger = result("one", 60), result("near", 60.1), result("larger", 40, number_of_nodes="2")
+    (near / "scaling.json").write_text('{"scaling_factor": 1.001}')
+    document = cli_json("compare", one, near, larger)
+    first, close, far = document["sides"][0], *document["gaps"]
+    assert (document["schema"], first["minutes"], first["progress"]) == (1, pytest.approx(60.45), 15 * 12288)
+    assert close["scaling"] == pytest.approx(0.06055) and close["is_within_spread"] and not far["is_within_spread"]
+    assert first["throughput_per_accelerator"] == pytest.approx(15 * 12288 / (60.45 * 55) / 8, rel=1e-4)
+    assert (close["scaling_efficiency"], far["scaling_efficiency"]) == (
+        None,
+        pytest.approx(60.45 / 40.45 / 2, rel=1e-4),
+    )
+    text = succeeded(cli("compare", one, near, larger)).stdout
+    assert "C is 20.00 min (33.1%) faster than A, mostly by training throughput" in text
+    assert text.count("within the spread between runs") == 1
+
+
+def test_settings_the_reference_step_times_and_a_slow_block():
+    steps = [event("tracked_stats", {"train_step_time": seconds}) for seconds in (0.5, 0.6, 9)]
+    other = (
+        delayed(llama_run(opt_base_learning_rate=0.001, note="\x1b[2J", max_steps=1.2e6), "block_stop", 4, 3) + steps
+    )
+    comparison = compared(llama_run(), other)
+    assert [(each.key, each.values) for each in comparison.settings] == [
+        ("note", [None, "\x1b[2J"]),
+        ("opt_base_learning_rate", [0.0008, 0.001]),
+    ]
+    first, second = comparison.sides
+    assert (first.differences_from_reference, first.slow_blocks, first.step_seconds) == ([], [], None)
+    assert [(each.key, each.reference) for each in second.differences_from_reference] == [
+        ("opt_base_learning_rate", 8e-4)
+    ]
+    (block,) = second.slow_blocks
+    assert (block.progress, block.minutes_lost, second.step_seconds) == (5 * 12288, pytest.approx(3), 0.6)
+    text = cli("compare", "0.log", "1.log").stdout
+    assert "1.8 times as slow as its neighbours" in text and "\x1b" not in text
+
+
+def in_epochs(events):
+    return [each | {"metadata": {"epoch_num": 1}} if each["key"] == "eval_accuracy" else each for each in events]
+
+
+@pytest.mark.parametrize(
+    ("other", "words"),
+    [
+        (changed(llama_run(), "submission_benchmark", value="flux1"), "different benchmarks"),
+        (in_epochs(llama_run()), "different units, so their times cannot be compared: samples in a.log and epochs"),
+        (llama_run()[:-1], "b.log has no time to train: the log ends before run_stop"),
+        (without(llama_run(), "eval_accuracy"), "does not show how far it trained"),
+        ([], "the file is empty"),
+    ],
+)
+def test_what_cannot_be_compared_is_refused(other, words):
+    done = cli("compare", write(Path("a.log"), llama_run()), write(Path("b.log"), other))
+    assert done.returncode == 2 and words in done.stderr and done.stdout == ""
+
+
+def test_a_folder_without_one_score_is_refused():
+    one, short = result("one", 60), write_result(Path("Other"), [llama_run(1), llama_run(2)])
+    result("two", 60)
+    assert "holds 2 results; name the folder of one" in cli("compare", one, "Org").stderr
+    assert "has no score: it takes more than 2 runs" in cli("compare", one, short).stderr
+
+
+def test_every_published_result_from_round_4_on(published):
+    sides = {}
+    for folder in sorted(published.glob("training_[4-9]*/*/results/*/*")):
+        if folder.is_dir() and mlptools.score_results(folder)[0].minutes is not None:
+            sides.setdefault(folder.name, []).append(folder)
+    pairs = [pair for folders in sides.values() for pair in itertools.pairwise([*folders, folders[0]])]
+    refusals = []
+    for pair in pairs:
+        try:
+            comparison = mlptools.compare_runs(*pair)
+        except mlptools.CheckError as error:
+            refusals.append(str(error))
+            continue
+        side, (gap,) = comparison.sides[0], comparison.gaps
+        assert sum(getattr(gap, part) for part in PARTS) == pytest.approx(gap.minutes, abs=1e-9)
+        assert side.train_minutes > 0.5 * side.raw_minutes and side.other_minutes > -1e-9, side
+    assert len(pairs) > 60 and refusals == []
