@@ -43,7 +43,7 @@ class Benchmark(Struct, frozen=True, kw_only=True):
     schedule: Schedule | None = None
     fixed_values: dict[str, float | str] = {}  # in the closed division (§9.1), which the checker only asks to see
     evaluates_offline: bool = False  # on checkpoints, after the clock has stopped
-    starts_from_checkpoint: bool = False  # so its counts of progress need not begin at 0
+    starts_from_checkpoint: bool = False  # and may go on with its counts; most that load one count from 0
     may_count_train_samples: bool = False  # as its convergence, under --rcp-bert-train-samples
     fid_and_clip_target: tuple[float, float] | None = None  # it converges at the first checkpoint that meets both
     epoch_num_counts: str = "epochs"  # in some rounds, which shows in numbers too large to be epochs
@@ -61,7 +61,7 @@ class Benchmark(Struct, frozen=True, kw_only=True):
 _PLAIN = Benchmark()
 
 KNOWN = {
-    "bert": Benchmark(epoch_num_counts="samples", starts_from_checkpoint=True, may_count_train_samples=True),
+    "bert": Benchmark(epoch_num_counts="samples", may_count_train_samples=True),
     "cosmoflow": _PLAIN,
     "deepcam": _PLAIN,
     "deepseekv3_671b": Benchmark(schedule=Schedule("6.0.0", 1, has_fixed_start=False), starts_from_checkpoint=True),
@@ -71,15 +71,13 @@ KNOWN = {
     "flux1": Benchmark(schedule=Schedule("5.1.0", 262144)),
     "gnmt": _PLAIN,
     "gnn": _PLAIN,
-    "gpt3": Benchmark(epoch_num_counts="tokens", starts_from_checkpoint=True),
+    "gpt3": Benchmark(epoch_num_counts="tokens"),
     "gpt_oss_20b": Benchmark(schedule=Schedule("6.0.0", 12288)),
     "llama2_70b_lora": Benchmark(
         schedule=Schedule("4.1.0", 384, (0.125, 2)),
         fixed_values={"lora_alpha": 32, "opt_gradient_clip_norm": 0.3, "opt_adamw_weight_decay": 1e-4},
     ),
-    "llama31_405b": Benchmark(
-        schedule=Schedule("5.1.0", 18432, (0.0026, 12)), rcp_allowance=46080, starts_from_checkpoint=True
-    ),
+    "llama31_405b": Benchmark(schedule=Schedule("5.1.0", 18432, (0.0026, 12)), rcp_allowance=46080),
     "llama31_8b": Benchmark(
         schedule=Schedule("5.1.0", 12288), fixed_values={"opt_end_learning_rate": TENTH_OF_BASE_RATE}
     ),
@@ -87,16 +85,14 @@ KNOWN = {
     "minigo": Benchmark(has_rcps=False, evaluates_offline=True, starts_from_checkpoint=True),
     "ncf": _PLAIN,
     "oc20": _PLAIN,
-    "openfold": Benchmark(starts_from_checkpoint=True),
+    "openfold": _PLAIN,
     "qwen35_397b_grpo": Benchmark(starts_from_checkpoint=True),
     "resnet": _PLAIN,
     "retinanet": _PLAIN,
     "rgat": _PLAIN,
     "rnnt": _PLAIN,
     "ssd": _PLAIN,
-    "stable_diffusion": Benchmark(
-        fid_and_clip_target=(90.0, 0.15), evaluates_offline=True, starts_from_checkpoint=True
-    ),
+    "stable_diffusion": Benchmark(fid_and_clip_target=(90.0, 0.15), evaluates_offline=True),
     "transformer": _PLAIN,
     "unet3d": Benchmark(epoch_num_counts="samples", runs_dropped=4),
 }
