@@ -42,7 +42,10 @@ def evaluated_twice_as_often():
     def halved(metadata):
         return metadata | {name: metadata[name] // 2 for name in metadata.keys() & {"samples_count"}}
 
-    return [each | {"metadata": halved(each["metadata"])} for each in llama_run(evaluations=30)]
+    events = [each | {"metadata": halved(each["metadata"])} for each in llama_run(evaluations=30)]
+    for occurrence in (-3, -2):  # which would reach the target early
+        events = changed(events, "eval_accuracy", occurrence, value=3.31)
+    return events
 
 
 # By name: the log, the official verdict, and the line and words of our only finding.

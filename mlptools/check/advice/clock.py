@@ -9,6 +9,9 @@ from mlptools.spec.benchmarks import benchmark_named
 from mlptools.text import duration, is_number
 
 _OTHER_UNITS = {"seconds": 1e3, "microseconds": 1e-3, "nanoseconds": 1e-6}
+_LEAST_DELAY_MS = 10_000
+_LEAST_DELAY_SHARE = 0.01  # of the time to train
+_SERIOUS_DELAY_SHARE = 0.05  # asynchronous evaluation, which lets a last block finish, stays below it
 
 
 @advice(
@@ -104,3 +107,26 @@ def _trains_towards(start: Record, evaluation: Record) -> bool:
         if is_number(began) and is_number(evaluated):
             return began < evaluated and start.line < evaluation.line
     return False
+
+
+@advice(
+    "late-stop",
+    "warning",
+    why="The clock may stop as soon as the target is reached, and whatever follows only adds to the score. A delay "
+    "under 5% of the run is a note. One under 1% or 10 seconds is left alone, and so is offline evaluation.",
+    fix="Log run_stop right after the first evaluation that reaches the target, before saving or cleaning up.",
+    section="§11",
+)
+def late_stop(log: ExaminedLog) -> Iterator[Remark]:
+    """Find a clock that runs on after the target is reached."""
+    clock, reached = log.run.clock_records, log.target and log.target.is_real and log.target.reached
+    if not clock or not reached or log.holds_several_runs or benchmark_named(log.benchmark).evaluates_offline:
+        return
+    start, stop = clock
+    if not all(is_plausible(each.time_ms) for each in (start, reached, stop)) or reached.time_ms <= start.time_ms:
+        return
+    delay, whole = stop.time_ms - reached.time_ms, stop.time_ms - start.time_ms
+    if delay > max(_LEAST_DELAY_MS, _LEAST_DELAY_SHARE * whole):
+        message = f"the target was reached {duration(delay)} before run_stop, on line {reached.line}"
+        message += f"; that is {delay / whole:.0%} of the time to train"
+        yield Remark(message, stop.line, stop.key, severity=None if delay >= _SERIOUS_DELAY_SHARE * whole else "note")

@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
+from mlptools.check.advice.resumed import head_start
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Remark, Severity, advice, at
 from mlptools.records.record import Record
@@ -49,6 +50,8 @@ def eval_schedule(log: ExaminedLog) -> Iterator[Remark]:
             message = f"this evaluation comes {rounded(gap)} samples after the last, not {rounded(interval)}"
         yield at(where, message)
     elif points and schedule.has_fixed_start and abs(points[0] - due) > batch * due / interval:
+        if points[0] > due and head_start(log.run):
+            return  # which has a finding of its own
         message = f"the first evaluation is at {rounded(points[0])} samples, not {rounded(due)}"
         only_unskipped = points[0] < due and points[0] >= interval - batch and schedule.skipped
         first = by_samples[points[0]]
