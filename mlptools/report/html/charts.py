@@ -1,0 +1,48 @@
+"""The charts that charts.js draws. Every string in them is plain text, and every number is finite."""
+
+from msgspec import Struct
+
+
+class Line(Struct, frozen=True):
+    """A curve. `colour` counts into the style sheet's palette."""
+
+    name: str
+    colour: int
+    x: list[float]
+    y: list[float]
+    is_faint: bool = False
+
+
+class Level(Struct, frozen=True):
+    """A labelled horizontal line, such as a target."""
+
+    label: str
+    y: float
+
+
+class LineChart(Struct, frozen=True, tag="lines"):
+    """Curves laid over each other."""
+
+    caption: str
+    x_title: str
+    y_title: str
+    lines: list[Line]
+    levels: list[Level] = []
+
+
+class Bars(Struct, frozen=True):
+    """A value for each of a chart's categories, with the text that is shown for it."""
+
+    name: str
+    colour: int
+    values: list[float]
+    labels: list[str]
+
+
+class BarChart(Struct, frozen=True, tag="bars"):
+    """Horizontal bars from zero, grouped by category."""
+
+    caption: str
+    x_title: str
+    categories: list[str]
+    series: list[Bars]
