@@ -1,0 +1,63 @@
+"""The evaluations of several groups of runs, as curves laid over each other."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from mlptools.report.html.charts import Level, Line, LineChart
+from mlptools.runlog.model import Evaluation
+from mlptools.submission.load import LoggedRun
+from mlptools.text import clip, is_number, rounded
+
+_MOST_METRICS = 4
+
+
+class Curve(Struct, frozen=True):
+    """A run, and how it is to be drawn."""
+
+    run: LoggedRun
+    name: str
+    colour: int
+    is_faint: bool
+
+
+def curve_charts(curves: Sequence[Curve], progress_unit: str, *, against_time: bool) -> list[LineChart]:
+    """Return a chart against progress for each metric, and one against the time on the clock."""
+    by_progress: defaultdict[str | None, list[Line]] = defaultdict(list)
+    by_time: defaultdict[str | None, list[Line]] = defaultdict(list)
+    for curve in curves:
+        log = curve.run.log
+        for metric, points in _by_metric(log.evaluations).items():
+            by_progress[metric] += _line(curve, [(each.progress, value) for each, value in points])
+            if against_time and log.clock:
+                timed = [((each.time_ms - log.clock.start_ms) / 60_000, value) for each, value in points]
+                by_time[metric] += _line(curve, timed)
+    targets = [curve.run.target for curve in curves if curve.run.target]
+    bounds = dict.fromkeys(bound for target in targets for bound in target.bounds if not bound.is_sanity_check)
+    charts = []
+    for metric in list(by_progress)[:_MOST_METRICS]:
+        name = clip(metric or (targets[0].key if targets else "eval_accuracy"))
+        own = [each for each in bounds if each.part == metric or (each.part is None and len(by_progress) == 1)]
+        levels = [Level(f"target {rounded(each.limit)}", each.limit) for each in own]
+        charts += [
+            LineChart(f"{name} against progress", progress_unit, name, by_progress[metric], levels),
+            LineChart(f"{name} against time", "minutes on the clock", name, by_time[metric], levels),
+        ]
+    return [chart for chart in charts if chart.lines]
+
+
+def _by_metric(evaluations: Sequence[Evaluation]) -> dict[str | None, list[tuple[Evaluation, float]]]:
+    """Return the finite values of each metric. Several come as one record each, or as one record's dictionary."""
+    points = defaultdict(list)
+    for each in evaluations:
+        for metric, value in each.value.items() if isinstance(each.value, dict) else [(each.metric, each.value)]:
+            if is_number(value) and math.isfinite(value):
+                points[metric].append((each, value))
+    return points
+
+
+def _line(curve: Curve, points: Sequence[tuple[float | None, float]]) -> Iterator[Line]:
+    if placed := sorted((x, y) for x, y in points if x is not None and math.isfinite(x)):
+        yield Line(curve.name, curve.colour, [x for x, _ in placed], [y for _, y in placed], curve.is_faint)
