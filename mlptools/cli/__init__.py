@@ -17,7 +17,7 @@ _COMMANDS = {
     "check": "give the official verdict on logs or submissions, with its causes",
     "score": "compute the scores of results",
     "compare": "say why one run or result is slower than another",
-    "report": "write one HTML page about a log, a result or an organisation",
+    "report": "write one HTML page about a log, a result or an organisation, or one that compares several",
     "rules": "print what a benchmark must log, or explain a rule",
     "launch": "run a command on several ranks, here or through Slurm",
     "env": "print the launcher, ranks, devices, topology and versions",

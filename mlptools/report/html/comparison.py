@@ -1,0 +1,62 @@
+"""A comparison as a page."""
+
+from collections.abc import Sequence
+
+from mlptools.analysis.compare import PARTS, Comparison, compare_sources
+from mlptools.analysis.sides import Side, Source
+from mlptools.report.html.charts import BarChart, Bars
+from mlptools.report.html.curves import Curve, curve_charts
+from mlptools.report.html.document import render_document
+from mlptools.report.text.comparisons import (
+    PART_NAMES,
+    comparison_notes,
+    figure_rows,
+    gap_sentence,
+    letter,
+    setting_text,
+)
+from mlptools.spec.benchmarks import benchmark_named
+from mlptools.text import clip, count, printable
+
+
+def render_comparison(sources: Sequence[Source]) -> str:
+    """Return the page that compares the sides with the first. Raise CheckError if they cannot be compared."""
+    comparison = compare_sources(sources)
+    first = comparison.sides[0]
+    evaluates_offline = benchmark_named(first.benchmark).evaluates_offline
+    curves = [
+        Curve(run, f"{letter(index)}: {printable(run.name)}", index, not any(run is each for each in source.counted))
+        for index, source in enumerate(sources)
+        for run in source.result.runs
+    ]
+    return render_document(
+        "comparison.html.jinja",
+        title=f"Comparison of {clip(first.benchmark or 'runs')}",
+        letters=[letter(index) for index in range(len(sources))],
+        sides=[(side.path, _summary(side)) for side in comparison.sides],
+        sentences=[gap_sentence(comparison, index) for index in range(1, len(sources))],
+        gap_chart=_gap_chart(comparison),
+        figures=figure_rows(comparison),
+        curve_charts=curve_charts(curves, first.progress_unit, against_time=not evaluates_offline),
+        has_dropped_runs=any(curve.is_faint for curve in curves),
+        evaluates_offline=evaluates_offline,
+        settings=[[clip(each.key), *map(setting_text, each.values)] for each in comparison.settings],
+        notes=list(comparison_notes(comparison)),
+    )
+
+
+def _summary(side: Side) -> str:
+    runs = count(side.runs, "run")
+    return (
+        f"{runs} on {side.accelerators} x {clip(side.accelerator)}" if side.accelerators and side.accelerator else runs
+    )
+
+
+def _gap_chart(comparison: Comparison) -> BarChart:
+    series = []
+    for index, gap in enumerate(comparison.gaps, 1):
+        minutes = [*(getattr(gap, part) for part in PARTS), gap.minutes]
+        labels = [f"{each:+.2f}" if abs(each) >= 0.005 else "0.00" for each in minutes]
+        series.append(Bars(f"{letter(index)} - A, in minutes", index, minutes, labels))
+    categories = [*(PART_NAMES[part].removeprefix("the ") for part in PARTS), "in all"]
+    return BarChart("Minutes more than A, by cause", "minutes", categories, series)
