@@ -1,0 +1,110 @@
+"""The comparison as a page, in a real browser."""
+
+from pathlib import Path
+
+import pytest
+
+from compliance.make_samples import llama_run, write, write_result
+from tests.browser import chromium, open_page  # noqa: F401
+from tests.helpers import changed, cli, python, succeeded
+
+# ruff: noqa: F811
+
+MARKUP = '</script><b id="x">&amp;%{y}</b><a href="#x">$$a$$</a>'
+
+
+def report(*runs):
+    logs = [write(Path(f"{index}.log"), events) for index, events in enumerate(runs)]
+    succeeded(cli("report", *logs))
+    return "report.html"
+
+
+def curves(page):
+    return page.locator("#curves .chart").evaluate_all(
+        "charts => charts.map(chart => chart.data.map(each => [each.x, each.y]))"
+    )
+
+
+def tooltip(page, point):
+    point.scroll_into_view_if_needed()
+    point.hover(force=True)
+    lines = page.locator(".hovertext tspan.line")
+    lines.first.wait_for()
+    return lines.all_text_contents()
+
+
+def test_the_page_says_what_compare_says_and_draws_it(open_page):
+    page = open_page(report(llama_run(), llama_run(2, 72, 18, opt_base_learning_rate=0.002)))
+    printed = succeeded(cli("compare", "0.log", "1.log")).stdout
+    lines = [line.split() for line in printed.splitlines()]
+    assert page.inner_text(".headline") in printed
+    rows = [row.split() for row in page.locator("tbody tr").all_inner_texts()]
+    assert ["minutes", "60.00", "72.00"] in rows and any(row[0] == "opt_base_learning_rate" for row in rows)
+    assert [row for row in rows if row not in lines] == []
+    assert page.locator("#notes li").all_inner_texts() == [
+        line[6:] for line in printed.splitlines() if line.startswith("note: ")
+    ]
+    assert page.locator("#gap .bartext").all_text_contents() == ["+11.00", "0.00", "+1.00", "0.00", "0.00", "+12.00"]
+
+    by_progress, by_time = curves(page)
+    assert [(x[-1], y[-1]) for x, y in by_progress] == [(184320, 3.28), (221184, 3.28)]
+    assert [x[-1] for x, _ in by_time] == [60, 72]
+    assert page.locator("#curves .scatterlayer .point").count() == 2 * (15 + 18)
+    assert page.locator("#curves .shape-label-text").all_text_contents() == ["target 3.3"] * 2
+    last = page.locator("#curves .chart").first.locator(".point").last
+    assert tooltip(page, last) == ["B: 1.log", "eval_accuracy: 3.28", "samples: 221,184"]
+
+
+@pytest.mark.parametrize("width", [400, 1300])
+def test_results_show_each_run_and_fit_the_window(open_page, width):
+    folders = [
+        write_result(
+            Path("Org"), [llama_run(seed, minutes + seed) for seed in range(10)], f"{'long_name' * 9}_{minutes}"
+        )
+        for minutes in (60, 40, 90)
+    ]
+    succeeded(cli("report", *folders))
+    page = open_page("report.html", width)
+    dashes = page.locator("#curves .chart").first.evaluate("chart => chart.data.map(each => each.line.dash)")
+    assert dashes == ["dot", *["solid"] * 8, "dot"] * 3
+    assert page.locator("#gap .bartext").all_text_contents()[5::6] == ["-20.00", "+30.00"]
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+def test_log_text_stays_text_in_tables_axes_and_tooltips(open_page):
+    def run(seed, **settings):
+        events = llama_run(seed, 50 + seed, **settings)
+        for index in range(15):
+            events = changed(events, "eval_accuracy", index, meta={"metric": MARKUP})
+        return events
+
+    write(Path("<i>&lt;.log"), run(2, **{MARKUP: MARKUP}))
+    succeeded(cli("report", write(Path("a.log"), run(1)), "<i>&lt;.log"))
+    page = open_page("report.html")
+    assert page.locator("#curves .ytitle").all_text_contents() == [MARKUP] * 2
+    assert page.locator("#settings tbody th").all_inner_texts() == [MARKUP]
+    last = page.locator("#curves .chart").last.locator(".point").last
+    assert tooltip(page, last)[:2] == ["B: <i>&lt;.log", f"{MARKUP}: 3.28"]
+    assert page.locator("b, i, a, #x").count() == 0
+
+
+def test_a_value_that_is_no_finite_number_is_left_out_of_its_curve(open_page):
+    odd = changed(changed(llama_run(2), "eval_accuracy", 3, value=float("nan")), "eval_accuracy", 4, value="none")
+    assert [[len(x) for x, _ in chart] for chart in curves(open_page(report(llama_run(), odd)))] == [[15, 13]] * 2
+
+
+def test_a_refusal_writes_no_page_and_no_log_is_overwritten():
+    write(Path("a.log"), llama_run())
+    before = write(Path("b.log"), changed(llama_run(), "submission_benchmark", value="flux1")).read_bytes()
+    done = cli("report", "a.log", "b.log")
+    assert done.returncode == 2 and "different benchmarks" in done.stderr and not Path("report.html").exists()
+    assert "is one of the logs" in cli("report", "a.log", "b.log", "-o", "b.log").stderr
+    assert Path("b.log").read_bytes() == before
+
+
+def test_a_missing_chart_library_gives_the_install_command():
+    write(Path("a.log"), llama_run())
+    done = python(
+        "import sys; sys.modules['plotly'] = None; from mlptools.cli import main; sys.exit(main(['report', 'a.log', 'a.log']))"
+    )
+    assert (done.returncode, done.stderr) == (2, "mlptools: plotly is not installed: pip install 'mlptools[report]'\n")
