@@ -93,6 +93,13 @@ def test_a_value_that_is_no_finite_number_is_left_out_of_its_curve(open_page):
     assert [[len(x) for x, _ in chart] for chart in curves(open_page(report(llama_run(), odd)))] == [[15, 13]] * 2
 
 
+def test_a_part_that_a_log_does_not_show_is_not_drawn_as_zero(open_page):
+    blind = [event for event in llama_run(2, 72) if event["key"] not in ("eval_start", "eval_stop")]
+    page = open_page(report(llama_run(), blind, llama_run(3)))
+    assert page.locator("#gap .bartext").all_text_contents()[2::6] == ["unknown", "0.00"]
+    assert "1.log does not show when it evaluates" in page.inner_text("#notes")
+
+
 def test_a_refusal_writes_no_page_and_no_log_is_overwritten():
     write(Path("a.log"), llama_run())
     before = write(Path("b.log"), changed(llama_run(), "submission_benchmark", value="flux1")).read_bytes()

@@ -22,6 +22,16 @@ const axis = (text) => ({
   zerolinecolor: themed("dim"),
 });
 
+const across = (y, dash) => ({
+  type: "line",
+  xref: "paper",
+  x0: 0,
+  x1: 1,
+  y0: y,
+  y1: y,
+  line: { color: themed("dim"), width: 1, dash },
+});
+
 const kinds = {
   lines: (chart) => ({
     data: chart.lines.map((line) => ({
@@ -43,13 +53,7 @@ const kinds = {
       xaxis: { ...axis(chart.x_title), zeroline: false },
       yaxis: { ...axis(chart.y_title), zeroline: false },
       shapes: chart.levels.map((level) => ({
-        type: "line",
-        xref: "paper",
-        x0: 0,
-        x1: 1,
-        y0: level.y,
-        y1: level.y,
-        line: { color: themed("dim"), width: 1, dash: "dash" },
+        ...across(level.y, "dash"),
         label: { text: level.label, textposition: "start", yanchor: "bottom", font: { color: themed("dim") } },
       })),
     },
@@ -58,7 +62,8 @@ const kinds = {
   bars: (chart) => {
     const values = [0, ...chart.series.flatMap((bars) => bars.values)];
     const [least, most] = [Math.min(...values), Math.max(...values)];
-    const room = (most - least || 1) * 0.35; // for the labels beside the bars
+    const room = (most - least || 1) * 0.45; // for the labels beside the bars
+    const aboveLast = chart.categories.length - 1.5;
     return {
       data: chart.series.map((bars) => ({
         type: "bar",
@@ -77,6 +82,8 @@ const kinds = {
         height: 70 + chart.categories.length * (14 + 18 * chart.series.length),
         xaxis: { ...axis(chart.x_title), range: [least - (least < 0 ? room : room / 20), most + room], fixedrange: true },
         yaxis: { type: "category", autorange: "reversed", automargin: true, fixedrange: true, ticksuffix: " " },
+        bargap: 0.3,
+        shapes: chart.ends_with_total ? [across(aboveLast, "solid")] : [],
       },
     };
   },

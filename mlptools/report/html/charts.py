@@ -46,3 +46,4 @@ class BarChart(Struct, frozen=True, tag="bars"):
     x_title: str
     categories: list[str]
     series: list[Bars]
+    ends_with_total: bool = False  # the last category is then ruled off

@@ -55,8 +55,10 @@ def _summary(side: Side) -> str:
 def _gap_chart(comparison: Comparison) -> BarChart:
     series = []
     for index, gap in enumerate(comparison.gaps, 1):
-        minutes = [*(getattr(gap, part) for part in PARTS), gap.minutes]
-        labels = [f"{each:+.2f}" if abs(each) >= 0.005 else "0.00" for each in minutes]
+        minutes = [round(getattr(gap, part), 2) for part in (*PARTS, "minutes")]
+        labels = [f"{each:+.2f}" if each else "0.00" for each in minutes]
+        if None in (comparison.sides[0].eval_minutes, comparison.sides[index].eval_minutes):
+            labels[PARTS.index("evaluation")] = "unknown"
         series.append(Bars(f"{letter(index)} - A, in minutes", index, minutes, labels))
     categories = [*(PART_NAMES[part].removeprefix("the ") for part in PARTS), "in all"]
-    return BarChart("Minutes more than A, by cause", "minutes", categories, series)
+    return BarChart("Minutes more than A, by cause", "minutes", categories, series, ends_with_total=True)
