@@ -72,16 +72,12 @@ def test_results_show_each_run_and_fit_the_window(open_page, width):
 
 
 def test_log_text_stays_text_in_tables_axes_and_tooltips(open_page):
-    def run(seed, **settings):
-        events = llama_run(seed, 50 + seed, **settings)
-        for index in range(15):
-            events = changed(events, "eval_accuracy", index, meta={"metric": MARKUP})
-        return events
-
-    write(Path("<i>&lt;.log"), run(2, **{MARKUP: MARKUP}))
-    succeeded(cli("report", write(Path("a.log"), run(1)), "<i>&lt;.log"))
+    events = llama_run(2, 72, **{MARKUP: MARKUP})
+    for index in range(15):
+        events = changed(events, "eval_accuracy", index, meta={"metric": MARKUP})
+    succeeded(cli("report", write(Path("a.log"), llama_run()), write(Path("<i>&lt;.log"), events)))
     page = open_page("report.html")
-    assert page.locator("#curves .ytitle").all_text_contents() == [MARKUP] * 2
+    assert page.locator("#curves .ytitle").all_text_contents() == [MARKUP] * 2  # A's unnamed metric shares these
     assert page.locator("#settings tbody th").all_inner_texts() == [MARKUP]
     last = page.locator("#curves .chart").last.locator(".point").last
     assert tooltip(page, last)[:2] == ["B: <i>&lt;.log", f"{MARKUP}: 3.28"]

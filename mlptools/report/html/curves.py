@@ -27,9 +27,11 @@ def curve_charts(curves: Sequence[Curve], progress_unit: str, *, against_time: b
     """Return a chart against progress for each metric, and one against the time on the clock."""
     by_progress: defaultdict[str | None, list[Line]] = defaultdict(list)
     by_time: defaultdict[str | None, list[Line]] = defaultdict(list)
+    names = {each.metric for curve in curves for each in curve.run.log.evaluations if each.metric}
+    only_name = names.pop() if len(names) == 1 else None  # one side may name the metric that another leaves unnamed
     for curve in curves:
         log = curve.run.log
-        for metric, points in _by_metric(log.evaluations).items():
+        for metric, points in _by_metric(log.evaluations, only_name).items():
             by_progress[metric] += _line(curve, [(each.progress, value) for each, value in points])
             if against_time and log.clock:
                 timed = [((each.time_ms - log.clock.start_ms) / 60_000, value) for each, value in points]
@@ -48,13 +50,15 @@ def curve_charts(curves: Sequence[Curve], progress_unit: str, *, against_time: b
     return [chart for chart in charts if chart.lines]
 
 
-def _by_metric(evaluations: Sequence[Evaluation]) -> dict[str | None, list[tuple[Evaluation, float]]]:
+def _by_metric(
+    evaluations: Sequence[Evaluation], default: str | None
+) -> dict[str | None, list[tuple[Evaluation, float]]]:
     """Return the finite values of each metric. Several come as one record each, or as one record's dictionary."""
     points = defaultdict(list)
     for each in evaluations:
         for metric, value in each.value.items() if isinstance(each.value, dict) else [(each.metric, each.value)]:
             if is_number(value) and math.isfinite(value):
-                points[metric].append((each, value))
+                points[metric or default].append((each, value))
     return points
 
 
