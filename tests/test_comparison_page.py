@@ -68,6 +68,9 @@ def test_results_show_each_run_and_fit_the_window(open_page, width):
     dashes = page.locator("#curves .chart").first.evaluate("chart => chart.data.map(each => each.line.dash)")
     assert dashes == ["dot", *["solid"] * 8, "dot"] * 3
     assert page.locator("#gap .bartext").all_text_contents()[5::6] == ["-20.00", "+30.00"]
+    assert page.locator("#curves .legend li > :last-child").all_inner_texts() == [
+        folder.parent.name for folder in folders
+    ]
     assert page.evaluate("document.documentElement.scrollWidth") == width
 
 

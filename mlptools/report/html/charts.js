@@ -50,7 +50,7 @@ const kinds = {
     })),
     layout: {
       height: 360,
-      xaxis: { ...axis(chart.x_title), zeroline: false },
+      xaxis: { ...axis(chart.x_title), zeroline: false, rangemode: "tozero" },
       yaxis: { ...axis(chart.y_title), zeroline: false },
       shapes: chart.levels.map((level) => ({
         ...across(level.y, "dash"),

@@ -1,6 +1,7 @@
 """A comparison as a page."""
 
 from collections.abc import Sequence
+from pathlib import PurePath
 
 from mlptools.analysis.compare import PARTS, Comparison, compare_sources
 from mlptools.analysis.sides import Side, Source
@@ -34,6 +35,7 @@ def render_comparison(sources: Sequence[Source]) -> str:
         title=f"Comparison of {clip(first.benchmark or 'runs')}",
         letters=[letter(index) for index in range(len(sources))],
         sides=[(side.path, _summary(side)) for side in comparison.sides],
+        short_names=_short_names([side.path for side in comparison.sides]),
         sentences=[gap_sentence(comparison, index) for index in range(1, len(sources))],
         gap_chart=_gap_chart(comparison),
         figures=figure_rows(comparison),
@@ -43,6 +45,13 @@ def render_comparison(sources: Sequence[Source]) -> str:
         settings=[[clip(each.key), *map(setting_text, each.values)] for each in comparison.settings],
         notes=list(comparison_notes(comparison)),
     )
+
+
+def _short_names(paths: Sequence[str]) -> list[str]:
+    """Return each path without the folders and names that all of them have."""
+    parts = [PurePath(path).parts for path in paths]
+    shared = {"/"} | set(parts[0]).intersection(*parts)
+    return ["/".join(part for part in each if part not in shared) for each in parts]
 
 
 def _summary(side: Side) -> str:
