@@ -37,9 +37,8 @@ def open_page(chromium):
         page, address = context.new_page(), Path(path).resolve().as_uri()
         page.set_viewport_size({"width": width, "height": 900})
         page.on("request", lambda request: request.url == address or trouble.append(request.url))
-        page.on(
-            "console", lambda message: message.type == "error" and trouble.append(message.text)
-        )  # as a blocked request is
+        # A request that the page's policy blocks shows only as an error on the console.
+        page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
         page.on("pageerror", trouble.append)
         page.goto(address)
         page.wait_for_selector("body.drawn")

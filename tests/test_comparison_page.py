@@ -28,7 +28,7 @@ def curves(page):
 def tooltip(page, point):
     point.scroll_into_view_if_needed()
     point.hover(force=True)
-    lines = page.locator(".hovertext tspan.line")
+    lines = page.locator(".chart", has=page.locator(":hover")).locator(".hovertext tspan.line")
     lines.first.wait_for()
     return lines.all_text_contents()
 
@@ -45,6 +45,7 @@ def test_the_page_says_what_compare_says_and_draws_it(open_page):
         line[6:] for line in printed.splitlines() if line.startswith("note: ")
     ]
     assert page.locator("#gap .bartext").all_text_contents() == ["+11.00", "0.00", "+1.00", "0.00", "0.00", "+12.00"]
+    assert tooltip(page, page.locator("#gap .point path").first) == ["B - A, in minutes", "convergence: +11.00"]
 
     by_progress, by_time = curves(page)
     assert [(x[-1], y[-1]) for x, y in by_progress] == [(184320, 3.28), (221184, 3.28)]
