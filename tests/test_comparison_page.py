@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import pytest
-
 from compliance.make_samples import llama_run, write, write_result
 from tests.browser import chromium, open_page  # noqa: F401
 from tests.helpers import changed, cli, python, succeeded
@@ -56,23 +54,24 @@ def test_the_page_says_what_compare_says_and_draws_it(open_page):
     assert tooltip(page, last) == ["B: 1.log", "eval_accuracy: 3.28", "samples: 221,184"]
 
 
-@pytest.mark.parametrize("width", [400, 1300])
-def test_results_show_each_run_and_fit_the_window(open_page, width):
+def test_results_show_each_run_and_fit_a_narrow_window(open_page):
     folders = [
         write_result(
-            Path("Org"), [llama_run(seed, minutes + seed) for seed in range(10)], f"{'long_name' * 9}_{minutes}"
+            Path("Org"), [llama_run(seed, minutes + seed, **own) for seed in range(10)], f"{'long_name' * 9}_{minutes}"
         )
-        for minutes in (60, 40, 90)
+        for minutes, own in ((60, {}), (40, {"data_file": "a_long_value" * 5}), (90, {}))
     ]
     succeeded(cli("report", *folders))
-    page = open_page("report.html", width)
+    page = open_page("report.html", width=400)
     dashes = page.locator("#curves .chart").first.evaluate("chart => chart.data.map(each => each.line.dash)")
     assert dashes == ["dot", *["solid"] * 8, "dot"] * 3
     assert page.locator("#gap .bartext").all_text_contents()[5::6] == ["-20.00", "+30.00"]
     assert page.locator("#curves .legend li > :last-child").all_inner_texts() == [
         folder.parent.name for folder in folders
     ]
-    assert page.evaluate("document.documentElement.scrollWidth") == width
+    assert page.evaluate("document.documentElement.scrollWidth") == 400
+    assert "a_long_value" in page.inner_text("#settings")
+    assert page.locator("#settings .scrolls").evaluate("table => table.scrollWidth - table.clientWidth") == 0
 
 
 def test_log_text_stays_text_in_tables_axes_and_tooltips(open_page):
