@@ -1,0 +1,52 @@
+"""Where the reference's runs converge at a batch size, as a guide to where another run will."""
+
+import itertools
+import statistics
+
+from msgspec import Struct
+
+from mlptools.spec import upstream
+from mlptools.spec.benchmarks import benchmark_named
+from mlptools.spec.references import limit_for
+from mlptools.spec.rounds import Round
+
+
+class ReferenceRuns(Struct, frozen=True):
+    """The samples or epochs that the reference's runs need at one batch size."""
+
+    median: float
+    deviation: float
+    fastest: float
+    slowest: float
+    interval: float | None  # between their evaluations; None if all converge at the same one
+    minimum: float  # the RCP limit
+
+
+def progress_field(ruleset: Round, benchmark: str) -> str:
+    """Return the field of an evaluation's metadata that a benchmark's references count."""
+    if benchmark_named(benchmark).fid_and_clip_target:
+        return ruleset.checkpoint_field
+    return "samples_count" if benchmark in upstream.rcp_tables().counted_in_samples else "epoch_num"
+
+
+def reference_runs(ruleset: Round, benchmark: str, batch_size: float) -> ReferenceRuns | None:
+    """Return the reference's runs, interpolated between the nearest batch sizes, or None where there is no limit.
+
+    References that the RCP check prunes count here, as they still show how runs at their batch size converge.
+    """
+    entries = upstream.rcp_entries(ruleset.usage, ruleset.version, benchmark)
+    limit = limit_for(ruleset, benchmark, batch_size) if entries else None
+    if limit is None:
+        return None
+    above = min((each for each in entries if each.batch_size >= batch_size), key=lambda each: each.batch_size)
+    smaller = [each for each in entries if each.batch_size <= batch_size]
+    below = max(smaller, key=lambda each: each.batch_size, default=above)
+    span = above.batch_size - below.batch_size
+    share = (batch_size - below.batch_size) / span if span else 0.0
+    median, deviation, fastest, slowest = (
+        (1 - share) * measure(below.runs) + share * measure(above.runs)
+        for measure in (statistics.median, statistics.pstdev, min, max)
+    )
+    points = sorted(set((below if share < 0.5 else above).runs))
+    interval = min((later - earlier for earlier, later in itertools.pairwise(points)), default=None)
+    return ReferenceRuns(median, deviation, fastest, slowest, interval, limit.minimum)
