@@ -1,0 +1,1 @@
+"""When an unfinished run will end."""
