@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from mlptools.check.advice.erased_failures import erased_failure
+from mlptools.check.advice.unfinished_runs import outlook_of
 from mlptools.check.claims import Symptoms
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Finding, Verdict, advise, by_severity
@@ -16,6 +17,7 @@ from mlptools.check.official.engine import Engine, Outcome
 from mlptools.check.official.rulepass import Failure
 from mlptools.check.official.target import find_target
 from mlptools.check.options import CheckOptions, check_options
+from mlptools.check.outlook import Forecast, Pace
 from mlptools.errors import CheckError
 from mlptools.records.abridge import LONG_RECORD_BYTES, abridged
 from mlptools.records.reader import StrPath, read_blocks
@@ -50,6 +52,8 @@ class LogResult(Struct, kw_only=True):
     minutes: float | None = None
     best_accuracy: Any = None  # a number, or a number by name where a benchmark has several metrics
     target: str | None = None
+    pace: Pace | None = None  # of an unfinished run
+    forecast: Forecast | None = None  # likewise, where there is a reference for its batch size
 
     @property
     def ok(self) -> bool:
@@ -146,6 +150,7 @@ class LogChecker:
         assert self.examined
         log, best = self.examined, self.examined.best
         config = self._options.config
+        pace, forecast = outlook_of(log)
         return LogResult(
             path=self.path,
             usage=log.ruleset.usage,
@@ -159,6 +164,8 @@ class LogChecker:
             minutes=log.run.minutes,
             best_accuracy=log.target.metrics(best) if log.target and best else None,
             target=log.target.words if log.target else None,
+            pace=pace,
+            forecast=forecast,
         )
 
     def _take(self, batch: Batch) -> None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from mlptools.check.findings import Finding
 from mlptools.check.log import LogResult
+from mlptools.check.outlook import Forecast, Pace
 from mlptools.check.summary import CheckSummary
 from mlptools.report.terminal import Paint
 from mlptools.spec.upstream import release
@@ -37,6 +38,8 @@ def summary_lines(summary: CheckSummary, paint: Paint, quiet: bool, strict: bool
 
     for log in summary.logs:
         yield from lines(log.findings)
+        if log.pace and not quiet:
+            yield f"{paint(printable(log.path), 'bold')}: {outlook_line(log.pace, log.forecast)}"
         if not is_single and (lists_passes or not log.ok):
             yield verdict_line(log, paint)
     for folder in summary.folders:
@@ -104,6 +107,22 @@ def verdict_line(log: LogResult, paint: Paint) -> str:
 def minutes(value: float) -> str:
     """Return a number of minutes as text, with its unit."""
     return f"{value:.2f} min" if abs(value) >= 1 else f"{value:.3f} min"
+
+
+def outlook_line(pace: Pace, forecast: Forecast | None) -> str:
+    """Return an unfinished run's expected time to train, its pace, and the RCP limit for its batch size."""
+    so_far = (
+        f"{rounded(pace.progress)} {pace.unit} after {minutes(pace.elapsed_minutes)}, "
+        f"at a pace of {rounded(float(f'{pace.per_minute:.4g}'))} a minute"
+    )
+    if forecast is None:
+        return f"{so_far}; no reference applies, so there is no forecast"
+    limit = f"RCP minimum {rounded(forecast.rcp_minimum)} for batch size {rounded(forecast.batch_size)}"
+    if forecast.has_reached_target:
+        return f"forecast: time to train {minutes(forecast.minutes)} if it stops now, on target; {so_far}; {limit}"
+    interval = f"80% interval {minutes(forecast.low).removesuffix(' min')} to {minutes(forecast.high)}"
+    end = f"converging at {rounded(forecast.progress)} {pace.unit}"
+    return f"forecast: time to train {minutes(forecast.minutes)} ({interval}), {end}; {so_far}; {limit}"
 
 
 def progress_line(progress: "Progress", with_bar: bool) -> str:
