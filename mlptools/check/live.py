@@ -7,11 +7,14 @@ from typing import Any
 from msgspec import Struct
 
 from mlptools.check.advice.settings_to_come import settings_to_come
+from mlptools.check.advice.unfinished_runs import outlook_of
 from mlptools.check.explain.damaged_records import wide_encoding
 from mlptools.check.explain.missing_keys import stop_by_another_name
 from mlptools.check.findings import Finding
+from mlptools.check.forecast.silence import SilenceWatch
 from mlptools.check.log import LogChecker, LogResult
 from mlptools.check.options import CheckOptions
+from mlptools.check.outlook import Forecast, Pace
 from mlptools.records.follow import Pause, follow_blocks
 from mlptools.records.reader import BLOCK_BYTES
 
@@ -27,6 +30,19 @@ class Progress(Struct, frozen=True):
     target: str
     samples: Any
     fraction: float | None  # of the way from the first evaluation to the target
+
+
+class Outlook(Struct, frozen=True):
+    """A running job's pace and forecast, once it has made further progress."""
+
+    pace: Pace
+    forecast: Forecast | None
+
+
+def newer_outlook(checker: LogChecker, shown: Outlook | None) -> Outlook | None:
+    """Return the outlook as of the last `so_far`, unless it is for the same progress as the one that was shown."""
+    pace, forecast = outlook_of(checker.examined) if checker.examined else (None, None)
+    return Outlook(pace, forecast) if pace and not (shown and shown.pace.progress == pace.progress) else None
 
 
 def check_before_start(path: str, contents: bytes, options: CheckOptions) -> list[Finding]:
@@ -47,11 +63,12 @@ def has_reached_target(contents: bytes, options: CheckOptions) -> bool:
 
 def follow(
     path: str, options: CheckOptions, stops: Callable[[Finding], bool]
-) -> Iterator[Finding | Progress | Pause | LogResult]:
+) -> Iterator[Finding | Progress | Outlook | Pause | LogResult]:
     """Yield each finding once, as it becomes certain, and the result last. A finding that `stops` ends it early."""
     checker = LogChecker(path, options)
     reported: set[tuple[str, str | None, str]] = set()
     progress, last_record, stopped_at = None, None, None
+    outlook, silence = None, SilenceWatch(path)
 
     def unreported(findings: list[Finding]) -> Iterator[Finding]:
         for finding in findings:
@@ -63,7 +80,7 @@ def follow(
         if isinstance(event, bytes):
             checker.feed(event)
         elif event is Pause.REPLACED:
-            checker, progress, stopped_at = LogChecker(path, options), None, None
+            checker, progress, outlook, stopped_at = LogChecker(path, options), None, None, None
             reported.clear()
             yield event
         elif event is Pause.ABSENT:
@@ -85,10 +102,17 @@ def follow(
                 yield from unreported(_settings_to_come(checker, is_advisory=True))
             if (latest := _progress(checker)) and latest != progress:
                 yield (progress := latest)
+            if not stopped_at and (newer := newer_outlook(checker, outlook)):
+                yield (outlook := newer)
         elif not stopped_at and event is Pause.IDLE and _will_have_no_more(checker):
             stopped_at = time.monotonic()
         elif stopped_at and time.monotonic() - stopped_at > _LINGER_SECONDS and _has_caught_up(event):
             break
+        if not stopped_at and (hang := silence.warning(recorded)):
+            yield hang
+            if stops(hang):
+                yield checker.result([*checker.so_far(), hang], fails=True)
+                return
     result = checker.finish()
     yield from unreported(result.findings)
     yield result

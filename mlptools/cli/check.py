@@ -85,9 +85,10 @@ def _check(args: argparse.Namespace, options: CheckOptions) -> CheckSummary:
 
 
 def _follow(args: argparse.Namespace, options: CheckOptions, ignored: Collection[str], style: Style) -> CheckSummary:
-    from mlptools.check.live import Progress, follow
+    from mlptools.check.advice.unfinished_runs import MAY_HANG
+    from mlptools.check.live import Outlook, Progress, follow
     from mlptools.records.follow import Pause
-    from mlptools.report.text.checks import progress_line
+    from mlptools.report.text.checks import outlook_line, progress_line
 
     path = args.paths[0]
     if len(args.paths) > 1 or (path != STANDARD_INPUT and os.path.isdir(path)):
@@ -105,6 +106,9 @@ def _follow(args: argparse.Namespace, options: CheckOptions, ignored: Collection
             elif isinstance(event, Progress):
                 if not args.quiet:
                     print(progress_line(event, terminal.is_terminal(sys.stderr)), file=sys.stderr, flush=True)
+            elif isinstance(event, Outlook):
+                if not args.quiet:
+                    print(outlook_line(event.pace, event.forecast), file=sys.stderr, flush=True)
             elif isinstance(event, Pause):
                 if event is Pause.REPLACED or not is_waiting:
                     complain(
@@ -113,6 +117,8 @@ def _follow(args: argparse.Namespace, options: CheckOptions, ignored: Collection
                 is_waiting = event is Pause.ABSENT
             elif style.followed and not is_silenced(event, ignored) and not (args.quiet and event.severity != "error"):
                 write_all(render(args.format, "follow", event, style))
+            elif event.rule == MAY_HANG.name and not is_silenced(event, ignored) and not args.quiet:
+                complain(f"{event.place}: warning: {event.message}")  # a document at the end would come too late
     except CheckError as error:
         summary.add_unchecked(Unchecked(path, str(error)))
     return summary
