@@ -3,7 +3,10 @@
 import contextlib
 import time
 
+from mlptools.check.advice.unfinished_runs import converging_too_fast, past_slowest_reference
 from mlptools.check.findings import Finding
+from mlptools.check.forecast.silence import SilenceWatch
+from mlptools.check.live import Outlook, newer_outlook
 from mlptools.check.log import LogChecker
 from mlptools.check.options import CheckOptions
 from mlptools.cli import complain, write_all
@@ -14,10 +17,12 @@ from mlptools.report.text import checks
 
 _PAUSE_SECONDS = 0.2
 _LINGER_SECONDS = 1.0  # a job that is just ending is left to end by itself
+_FORECAST_SECONDS = 10.0  # between forecasts, which share the terminal with the job
+_LIVE_WARNINGS = (converging_too_fast.name, past_slowest_reference.name)
 
 
 class Supervisor:
-    """Called again and again while a job runs, it shows each error in the log as soon as that is certain."""
+    """Called again and again while a job runs, it shows its forecast, and each error as soon as that is certain."""
 
     def __init__(self, log: str, options: CheckOptions, fails_fast: bool) -> None:
         self._log, self._options, self._fails_fast = log, options, fails_fast
@@ -25,7 +30,9 @@ class Supervisor:
         self._checker = LogChecker(log, options)
         self._shown: set[tuple[str, str | None]] = set()
         self._first_error: tuple[float, Finding] | None = None
-        self._next_look = 0.0
+        self._next_look = self._next_forecast = 0.0
+        self._outlook: Outlook | None = None
+        self._silence = SilenceWatch(log)
 
     def __call__(self) -> None:
         """Raise DoomedRunError to stop the job. One that has logged run_stop is left to save its work."""
@@ -50,19 +57,31 @@ class Supervisor:
         while time.monotonic() < deadline and (block := self._tail.read()):
             if self._generation != self._tail.generation:
                 self._generation, self._checker = self._tail.generation, LogChecker(self._log, self._options)
-                self._shown, self._first_error = set(), None
+                self._shown, self._first_error, self._outlook = set(), None, None
             self._checker.feed(block)
         self._next_look = deadline
-        if self._state() != before and not self._checker.records.first("run_stop"):  # then the verdict follows
+        if self._checker.records.first("run_stop"):  # then the verdict follows
+            return
+        if self._state() != before:
             for finding in self._checker.so_far():
-                if finding.severity == "error" and (finding.rule, finding.key) not in self._shown:
+                is_urgent = finding.severity == "error" or finding.rule in _LIVE_WARNINGS
+                if is_urgent and (finding.rule, finding.key) not in self._shown:
                     self._show(finding)
+            self._show_forecast()
+        if hang := self._silence.warning(self._checker.records):
+            self._show(hang)
+
+    def _show_forecast(self) -> None:
+        if time.monotonic() >= self._next_forecast and (outlook := newer_outlook(self._checker, self._outlook)):
+            self._outlook, self._next_forecast = outlook, time.monotonic() + _FORECAST_SECONDS
+            complain(checks.outlook_line(outlook.pace, outlook.forecast))
 
     def _state(self) -> object:
         return self._checker.records.last, self._checker.records.flaw_counts.total()
 
     def _show(self, finding: Finding) -> None:
         self._shown.add((finding.rule, finding.key))
-        self._first_error = self._first_error or (time.monotonic(), finding)
+        if finding.severity == "error":
+            self._first_error = self._first_error or (time.monotonic(), finding)
         with contextlib.suppress(MlptoolsError):  # the run goes on without standard output
             write_all(f"{line}\n" for line in checks.finding_lines(finding, terminal.painter()))
