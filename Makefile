@@ -5,7 +5,7 @@ TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: setup demo test test-cuda lint docs compare bench scale fuzz
+.PHONY: setup demo test test-cuda lint docs compare bench forecast scale fuzz
 
 setup: $(READY)
 
@@ -41,6 +41,9 @@ compare: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.speed $(RESULTS)
+
+forecast: $(READY)
+	$(BIN)/python -m benchmarks.forecast $(or $(RESULTS),compliance/samples)
 
 scale: $(READY)
 	$(BIN)/python -m benchmarks.scale
