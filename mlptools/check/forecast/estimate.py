@@ -14,7 +14,7 @@ from mlptools.spec.curves import CURVES
 _OWN_SPREAD = 0.03  # of the reference's median: how much a submitter's code differs from the reference's
 _CURVE_SPREAD = 0.05  # likewise, of the distance from the target
 _CURVE_SHIFT = 0.04  # and of the share of its way at which a run comes to that distance
-_ODD_RUNS, _ODD_SPREAD = 0.05, 0.4  # the share of runs that are unlike the reference's, and their spread
+_ODD_RUNS, _ODD_SPREAD = 0.1, 0.4  # the share of runs that are unlike the reference's, and their spread
 _MEASURED_PACE_SPREAD, _FIRST_PACE_SPREAD = 0.005, 0.015  # of the time that is left
 _MOST_CANDIDATES = 300
 
@@ -61,7 +61,7 @@ def outlook(log: ExaminedLog) -> tuple[Pace | None, Forecast | None]:
     )
 
 
-def distance_from_target(log: ExaminedLog) -> tuple[float, float] | None:
+def _distance_from_target(log: ExaminedLog) -> tuple[float, float] | None:
     """Return the target's one limit, and how far short of it the best evaluation is. It is None unless it is short."""
     target, best = log.target, log.best
     if target is None or best is None or not target.is_real or len(target.bounds) != 1:
@@ -96,7 +96,7 @@ def _chances(log: ExaminedLog, course: Course, reference: ReferenceRuns) -> dict
 
 def _fit_to_curve(log: ExaminedLog, course: Course) -> Callable[[float], float]:
     """Return a function that gives the likelihood of the run's distance from the target, if it ends at a progress."""
-    curve, short = CURVES.get(log.benchmark or ""), distance_from_target(log)
+    curve, short = CURVES.get(log.benchmark or ""), _distance_from_target(log)
     if curve is None or short is None or short[0] != curve.target:
         return lambda end: 1.0
 
@@ -104,7 +104,9 @@ def _fit_to_curve(log: ExaminedLog, course: Course) -> Callable[[float], float]:
         share = course.latest.progress / end
         mean, deviation = curve.at(share)
         spread = math.hypot(deviation, _CURVE_SPREAD, curve.at(share * (1 - _CURVE_SHIFT))[0] - mean)
-        return _student_density((math.log(short[1]) - mean) / spread) / spread
+        deviations = (math.log(short[1]) - mean) / spread
+        # Student's t with 10 degrees of freedom: tails lighter than the reference's let a run's own curve overrule it.
+        return math.pow(1 + deviations**2 / 10, -5.5) / spread
 
     return likelihood
 
@@ -131,7 +133,3 @@ def _student_below(value: float) -> float:
     """Return the distribution function of Student's t with 4 degrees of freedom, which has heavy tails."""
     sine = value / math.hypot(2, value)
     return 0.5 + sine * (3 - sine**2) / 4
-
-
-def _student_density(value: float) -> float:
-    return 12 / math.hypot(2, value) ** 5
