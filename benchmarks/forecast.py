@@ -163,7 +163,7 @@ def fit(runs: Iterator[Run]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", nargs="+", type=Path, metavar="RESULTS")
-    parser.add_argument("--since", default="4.0", help="the first round to use")
+    parser.add_argument("--since", default="4.0", help="the first round to use; the curves were fitted from 3.0 on")
     parser.add_argument("--half", choices=_HALVES, help="measure only this half")
     parser.add_argument("--fit", action="store_true", help="print the learning curves of the tuning half")
     args = parser.parse_args()
