@@ -15,7 +15,7 @@ MAY_HANG = Rule(
     "warning",
     why="A followed or launched run has logged nothing for five times its longest block or evaluation, and for at "
     "least ten seconds.",
-    fix="see whether every rank is alive and busy; one that has died or waits on storage stalls the others",
+    fix="See whether every rank is alive and busy; one that has died or waits on storage stalls the others.",
 )
 
 
@@ -33,7 +33,7 @@ def outlook_of(log: ExaminedLog) -> tuple[Pace | None, Forecast | None]:
     "warning",
     why="An unfinished run of the closed division is nine in ten sure to converge below the RCP minimum, and 5% sooner "
     "than any of the reference's runs. A result of such runs fails the RCP check.",
-    fix="compare the hyperparameters, the data and the logged batch size and counts with the reference's",
+    fix="Compare the hyperparameters, the data and the logged batch size and counts with the reference's.",
 )
 def converging_too_fast(log: ExaminedLog) -> Iterator[Remark]:
     pace, forecast = outlook_of(log) if log.division == "closed" else (None, None)
@@ -52,7 +52,7 @@ def converging_too_fast(log: ExaminedLog) -> Iterator[Remark]:
     "warning",
     why="An unfinished run of the closed division has trained a quarter more than the slowest of the reference's "
     "runs, and has not reached the target.",
-    fix="see whether the accuracy still improves, and compare the hyperparameters with the reference's",
+    fix="See whether the accuracy still improves, and compare the hyperparameters with the reference's.",
 )
 def past_slowest_reference(log: ExaminedLog) -> Iterator[Remark]:
     pace, forecast = outlook_of(log) if log.division == "closed" and log.has_evaluated else (None, None)
