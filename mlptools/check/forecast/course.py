@@ -86,7 +86,10 @@ def course_of(log: ExaminedLog, start_ms: float, reference: ReferenceRuns | None
         pace = training / latest.progress + pause / interval
     else:
         pace = latest.minutes / latest.progress
-    following = latest.progress + interval if has_evaluated else math.ceil(latest.progress / interval) * interval
+    if benchmark.evaluates_offline:  # any checkpoint so far may turn out to have reached the target
+        following = interval
+    else:
+        following = latest.progress + interval if has_evaluated else math.ceil(latest.progress / interval) * interval
     return Course(latest, unit, is_comparable, following, interval, pace, bool(pairs) and has_evaluated)
 
 

@@ -44,8 +44,10 @@ def outlook(log: ExaminedLog) -> tuple[Pace | None, Forecast | None]:
     else:
         chances = _chances(log, course, reference)
         progress, progress_high = _quantile(chances, 0.5), _quantile(chances, 0.9)
-        minutes = max(elapsed, course.minutes_at(progress))
-        low = min(minutes, max(elapsed, _minutes_quantile(chances, course, 0.1)))
+        # With offline evaluation, the clock is stopped afterwards at the time of a checkpoint.
+        least = 0.0 if benchmark_named(log.benchmark).evaluates_offline else elapsed
+        minutes = max(least, course.minutes_at(progress))
+        low = min(minutes, max(least, _minutes_quantile(chances, course, 0.1)))
         high = max(minutes, _minutes_quantile(chances, course, 0.9))
     return pace, Forecast(
         minutes=minutes,
@@ -120,13 +122,14 @@ def _quantile(chances: dict[float, float], level: float) -> float:
 def _minutes_quantile(chances: dict[float, float], course: Course, level: float) -> float:
     """Return a quantile of the time to train, with each evaluation's time blurred by the doubt about the pace."""
     spread = _MEASURED_PACE_SPREAD if course.is_pace_measured else _FIRST_PACE_SPREAD
-    left = [((end - course.latest.progress) * course.minutes_per_unit, chance) for end, chance in chances.items()]
-    low, high = 0.0, 2 * left[-1][0]
+    ends = [(course.minutes_at(end), chance) for end, chance in chances.items()]
+    blurred = [(end, spread * abs(end - course.latest.minutes) or 1e-9, chance) for end, chance in ends]
+    low, high = 0.0, 2 * ends[-1][0]
     for _ in range(20):
         middle = (low + high) / 2
-        below = sum(chance * (_student_below((middle / each - 1) / spread) if each > 0 else 1) for each, chance in left)
+        below = sum(chance * _student_below((middle - end) / blur) for end, blur, chance in blurred)
         low, high = (middle, high) if below < level else (low, middle)
-    return course.latest.minutes + high
+    return high
 
 
 def _student_below(value: float) -> float:
