@@ -112,6 +112,15 @@ def test_blocks_give_the_pace_before_the_first_evaluation(counts):
     assert (result.pace.progress, result.forecast.minutes) == (1152, pytest.approx(32))
 
 
+def test_a_block_whose_stop_repeats_its_starts_count_is_counted_by_the_next_start():
+    course = [
+        (key, 4 * done + minutes, None, {"samples_count": 384 * done})
+        for done in range(3)
+        for key, minutes in (("block_start", 0), ("block_stop", 4))
+    ]
+    assert result_of(begun("llama2_70b_lora", 8, *course)).forecast.minutes == pytest.approx(32)
+
+
 def test_with_offline_evaluation_the_run_may_have_converged_already():
     course = [("block_stop", done, None, {"samples_count": 512_000 * done}) for done in range(1, 9)]
     write(Path("run.log"), begun("stable_diffusion", 512, *course))

@@ -113,7 +113,10 @@ def _rising(points: list[tuple[Any, float]], start_ms: float) -> list[Mark]:
 
 def _samples_after_blocks(run: RunLog) -> list[tuple[Any, float]]:
     """Return the running count at the end of each block. Counts that do not rise are the blocks' sizes."""
-    stops = [each for each in run.records.all("block_stop") if amount(each.meta("samples_count"))]
+    first = run.records.first("block_stop")
+    # Where a block's stop repeats the count at its start, the next start is the first to give the new count.
+    key = "block_start" if first and first.meta("samples_count") == 0 else "block_stop"
+    stops = [each for each in run.records.all(key) if amount(each.meta("samples_count"))]
     counts = [each.meta("samples_count") for each in stops]
     if any(later <= earlier for earlier, later in itertools.pairwise(counts)):
         counts = list(itertools.accumulate(counts))
