@@ -155,3 +155,8 @@ def test_every_published_result_from_round_4_on(published):
         assert sum(getattr(gap, part) for part in PARTS) == pytest.approx(gap.minutes, abs=1e-9)
         assert side.train_minutes > 0.5 * side.raw_minutes and side.other_minutes > -1e-9, side
     assert len(pairs) > 60 and refusals == []
+
+
+def test_evaluation_that_a_log_does_not_show_is_unknown_and_not_zero():
+    logs = write(Path("a.log"), llama_run()), write(Path("b.log"), without(llama_run(), "eval_start"))
+    assert ["evaluation", "unknown"] in [line.split() for line in succeeded(cli("compare", *logs)).stdout.splitlines()]

@@ -9,9 +9,10 @@ from mlptools.report.html.charts import BarChart, Bars
 from mlptools.report.html.curves import Curve, curve_charts
 from mlptools.report.html.document import render_document
 from mlptools.report.text.comparisons import (
-    PART_NAMES,
+    GAP_LABELS,
     comparison_notes,
     figure_rows,
+    gap_figures,
     gap_sentence,
     letter,
     setting_text,
@@ -65,9 +66,5 @@ def _gap_chart(comparison: Comparison) -> BarChart:
     series = []
     for index, gap in enumerate(comparison.gaps, 1):
         minutes = [round(getattr(gap, part), 2) for part in (*PARTS, "minutes")]
-        labels = [f"{each:+.2f}" if each else "0.00" for each in minutes]
-        if None in (comparison.sides[0].eval_minutes, comparison.sides[index].eval_minutes):
-            labels[PARTS.index("evaluation")] = "unknown"
-        series.append(Bars(f"{letter(index)} - A, in minutes", index, minutes, labels))
-    categories = [*(PART_NAMES[part].removeprefix("the ") for part in PARTS), "in all"]
-    return BarChart("Minutes more than A, by cause", "minutes", categories, series, ends_with_total=True)
+        series.append(Bars(f"{letter(index)} - A, in minutes", index, minutes, gap_figures(comparison, index)))
+    return BarChart("Minutes more than A, by cause", "minutes", GAP_LABELS, series, ends_with_total=True)

@@ -16,6 +16,7 @@ PART_NAMES = {
     "other": "other time on the clock",
     "scaling": "the scaling factor",
 }
+GAP_LABELS = [*(PART_NAMES[part].removeprefix("the ") for part in PARTS), "in all"]
 _MOST_SLOW_BLOCKS = 3
 
 
@@ -32,12 +33,8 @@ def comparison_lines(comparison: Comparison, paint: Paint) -> Iterator[str]:
     yield ""
     yield from (paint(gap_sentence(comparison, index), "bold") for index in range(1, len(sides)))
     yield ""
-    gaps = [
-        [PART_NAMES[part].removeprefix("the "), *(_signed(getattr(gap, part)) for gap in comparison.gaps)]
-        for part in PARTS
-    ]
-    total = ["in all", *(_signed(gap.minutes) for gap in comparison.gaps)]
-    yield from _table([["Gap in minutes", *(f"{name} - A" for name in letters[1:])], *gaps, total], paint)
+    columns = [[f"{letter(index)} - A", *gap_figures(comparison, index)] for index in range(1, len(sides))]
+    yield from _table([list(row) for row in zip(["Gap in minutes", *GAP_LABELS], *columns, strict=True)], paint)
     yield ""
     yield from _table([["Means of the runs that count", *letters], *figure_rows(comparison)], paint)
     if comparison.settings:
@@ -47,6 +44,15 @@ def comparison_lines(comparison: Comparison, paint: Paint) -> Iterator[str]:
     if notes := list(comparison_notes(comparison)):
         yield ""
         yield from (f"{paint('note', 'note')}: {printable(note)}" for note in notes)
+
+
+def gap_figures(comparison: Comparison, index: int) -> list[str]:
+    """Return each part of a side's gap to the first, and then their sum, as text."""
+    gap = comparison.gaps[index - 1]
+    figures = {part: _signed(getattr(gap, part)) for part in (*PARTS, "minutes")}
+    if None in (comparison.sides[0].eval_minutes, comparison.sides[index].eval_minutes):
+        figures["evaluation"] = "unknown"
+    return list(figures.values())
 
 
 def gap_sentence(comparison: Comparison, index: int) -> str:
