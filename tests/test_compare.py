@@ -160,3 +160,9 @@ def test_every_published_result_from_round_4_on(published):
 def test_evaluation_that_a_log_does_not_show_is_unknown_and_not_zero():
     logs = write(Path("a.log"), llama_run()), write(Path("b.log"), without(llama_run(), "eval_start"))
     assert ["evaluation", "unknown"] in [line.split() for line in succeeded(cli("compare", *logs)).stdout.splitlines()]
+
+
+def test_a_reference_rate_for_one_sample_is_compared_for_the_whole_batch(published):
+    folder = published / "training_4.0/Quanta_Cloud_Technology/results/D74H-7U/stable_diffusion"
+    (difference,) = mlptools.compare_runs(folder, folder).sides[0].differences_from_reference
+    assert (difference.value, difference.reference) == pytest.approx((1e-7 * 512, 1.25e-7 * 512))

@@ -167,6 +167,8 @@ def _differences_from_reference(result: Result, settings: dict[str, Any]) -> lis
     batch_size = settings.get("global_batch_size")
     entries = upstream.rcp_entries(result.ruleset.usage, result.ruleset.version, result.benchmark or "")
     reference = next((entry.hyperparameters for entry in entries if entry.batch_size == batch_size), {})
+    per_sample = benchmark_named(result.benchmark).per_sample_in_rcps
+    reference = {key: value * batch_size if key in per_sample else value for key, value in reference.items()}
     warmup_steps = settings.get("opt_learning_rate_warmup_steps")
     if is_number(warmup_steps) and is_number(batch_size):  # some references count the warm-up in samples
         settings = {"opt_learning_rate_warmup_samples": warmup_steps * batch_size} | settings

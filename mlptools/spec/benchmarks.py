@@ -46,6 +46,7 @@ class Benchmark(Struct, frozen=True, kw_only=True):
     starts_from_checkpoint: bool = False  # and may go on with its counts; most that load one count from 0
     may_count_train_samples: bool = False  # as its convergence, under --rcp-bert-train-samples
     fid_and_clip_target: tuple[float, float] | None = None  # it converges at the first checkpoint that meets both
+    per_sample_in_rcps: tuple[str, ...] = ()  # settings that logs give for a batch, and the references for a sample
     epoch_num_counts: str = "epochs"  # in some rounds, which shows in numbers too large to be epochs
 
     def unit_of(self, progress: float, logged_unit: str) -> str:
@@ -92,7 +93,9 @@ KNOWN = {
     "rgat": _PLAIN,
     "rnnt": _PLAIN,
     "ssd": _PLAIN,
-    "stable_diffusion": Benchmark(fid_and_clip_target=(90.0, 0.15), evaluates_offline=True),
+    "stable_diffusion": Benchmark(
+        fid_and_clip_target=(90.0, 0.15), evaluates_offline=True, per_sample_in_rcps=("opt_base_learning_rate",)
+    ),
     "transformer": _PLAIN,
     "unet3d": Benchmark(epoch_num_counts="samples", runs_dropped=4),
 }
