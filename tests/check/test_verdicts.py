@@ -179,7 +179,7 @@ def test_checks_share_no_state():
 
 
 def test_own_rules_come_on_top_of_the_common_ones():
-    events = llama_run(submission_benchmark="mine", global_batch_size=512, opt_base_learning_rate=0.002)
+    events = llama_run(evaluations=1, submission_benchmark="mine", global_batch_size=512, opt_base_learning_rate=0.002)
     result = mlptools.check_log(write(Path("run.log"), events), rules=OWN_RULES)
     assert (result.verdict, result.official, result.findings) == ("pass", False, [])
     assert "PASS (not official" in cli("check", "run.log", "--rules", OWN_RULES).stdout
