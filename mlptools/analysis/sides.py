@@ -13,7 +13,7 @@ from mlptools.errors import CheckError
 from mlptools.spec import upstream
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.submission.check_folders import read_layout
-from mlptools.submission.checks.system_file import read_system
+from mlptools.submission.checks.system_file import accelerators_of, read_system
 from mlptools.submission.load import LoggedRun, Result, SubmissionOptions
 from mlptools.submission.score import Score
 from mlptools.submission.score_folders import by_benchmark, layouts_of, score_of
@@ -82,7 +82,8 @@ def read_side(path: str, options: SubmissionOptions) -> Source:
     evaluation = statistics.fmean(split.evaluation or 0 for split in splits)
     throughput = progress / training / 60 if training else None
     step_times = [seconds for run in counted for seconds in run.log.step_seconds]
-    settings, (model, accelerators) = _usual_settings(counted), _accelerators(result)
+    settings = _usual_settings(counted)
+    model, accelerators = accelerators_of(read_system(result.folder.system_file) or {})
     side = Side(
         path=path,
         benchmark=result.benchmark if os.path.isdir(path) else counted[0].result.benchmark,
@@ -153,14 +154,6 @@ def _usual_settings(runs: Sequence[LoggedRun]) -> dict[str, Any]:
         if 2 * sharers > len(runs):
             settings[key] = next(value for value in values if repr(value) == spelling)
     return settings
-
-
-def _accelerators(result: Result) -> tuple[str | None, int | None]:
-    """Return the model and the number of accelerators, as the result's system file gives them."""
-    system = read_system(result.folder.system_file) or {}
-    counts = [str(system.get(field)).strip() for field in ("number_of_nodes", "accelerators_per_node")]
-    total = int(counts[0]) * int(counts[1]) if all(each.isdecimal() and len(each) < 9 for each in counts) else 0
-    return str(system.get("accelerator_model_name") or "").strip() or None, total or None
 
 
 def _differences_from_reference(result: Result, settings: dict[str, Any]) -> list[ReferenceDifference]:

@@ -60,6 +60,18 @@ def read_system(path: str | None) -> dict[str, Any] | None:
         return None
 
 
+def count_in(system: dict[str, Any], field: str) -> int | None:
+    """Return a field's value as a whole number, whether or not it is in quotes, or None if it is none."""
+    text = str(system.get(field)).strip()
+    return int(text) if text.isdecimal() and len(text) < 9 else None
+
+
+def accelerators_of(system: dict[str, Any]) -> tuple[str | None, int | None]:
+    """Return the model of a system's accelerators and their number on all nodes, where its file gives them."""
+    total = (count_in(system, "number_of_nodes") or 0) * (count_in(system, "accelerators_per_node") or 0)
+    return str(system.get("accelerator_model_name") or "").strip() or None, total or None
+
+
 def check_system_file(path: str, ruleset: Round) -> list[Finding]:
     """Return a system file's faults. Before round 1.0, the official checker reads only the division."""
     try:
