@@ -1,0 +1,39 @@
+"""The fields of a system file that the submission rules want answered. The official checker only asks to see them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+_NEED_AN_ANSWER = (
+    "submitter",
+    "division",
+    "status",
+    "system_name",
+    "number_of_nodes",
+    "host_processors_per_node",
+    "host_processor_model_name",
+    "host_processor_core_count",
+    "host_memory_capacity",
+    "host_memory_configuration",
+    "host_storage_type",
+    "host_storage_capacity",
+    "host_networking",
+    "host_networking_topology",
+    "accelerators_per_node",
+    "accelerator_model_name",
+    "accelerator_host_interconnect",
+    "accelerator_memory_configuration",
+    "accelerator_memory_capacity",
+    "accelerator_interconnect",
+    "cooling",
+    "framework",
+    "other_software_stack",
+    "operating_system",
+)
+_ANSWERED_BY = {"host_processor_core_count": "host_processor_vcpu_count"}
+
+
+def unanswered(system: Mapping[str, Any]) -> list[str]:
+    """Return the fields of a system file that need an answer and are blank."""
+    blank = {field for field, value in system.items() if value is None or not str(value).strip()}
+    answered = system.keys() - blank
+    return [field for field in _NEED_AN_ANSWER if field in blank and _ANSWERED_BY.get(field) not in answered]
