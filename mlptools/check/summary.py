@@ -1,6 +1,7 @@
 """The outcome of checking any number of logs and folders."""
 
 import functools
+import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 
@@ -73,6 +74,12 @@ class CheckSummary(Struct):
     def findings(self) -> Iterator[Finding]:
         for checked in self._everything():
             yield from checked.findings
+
+    def tolerated_logs(self) -> set[str]:
+        """Return the paths of the failing logs that their results pass with."""
+        failed = {os.path.abspath(folder.path) for folder in self.folders if folder.verdict == "fail"}
+        runs = (log.path for log in self.logs if not log.ok and log.path not in self.failed_alone)
+        return {path for path in runs if os.path.dirname(os.path.abspath(path)) not in failed}
 
     def keep(self, is_wanted: Callable[[Finding], bool]) -> None:
         """Drop the findings that are not wanted. No verdict changes."""

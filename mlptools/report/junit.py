@@ -1,6 +1,5 @@
 """Verdicts as a JUnit XML test report."""
 
-import os
 from collections.abc import Iterator
 from xml.etree import ElementTree as xml
 
@@ -11,7 +10,7 @@ from mlptools.text import printable
 
 def check(summary: CheckSummary, style: Style) -> Iterator[str]:
     """Yield a test case for each log and folder. A failing log that its result tolerates is skipped, not failed."""
-    failed_folders = {os.path.abspath(folder.path) for folder in summary.folders if folder.verdict == "fail"}
+    tolerated = summary.tolerated_logs()
     suite = xml.Element("testsuite", name="mlptools")
     for kind, group in (("log", summary.logs), ("folder", summary.folders)):
         for checked in group:
@@ -20,12 +19,10 @@ def check(summary: CheckSummary, style: Style) -> Iterator[str]:
             details = "\n".join(
                 printable(f"{each.place}: {each.severity}: {each.message} [{each.rule}]") for each in findings
             )
-            is_in_failed_folder = os.path.dirname(os.path.abspath(checked.path)) in failed_folders
-            is_tolerated = kind == "log" and checked.path not in summary.failed_alone and not is_in_failed_folder
             is_warned = style.strict and any(finding.severity == "warning" for finding in findings)
             if checked.verdict == "fail" or is_warned:
                 message = printable(findings[0].message) if findings else "one of its results fails"
-                tag = "skipped" if is_tolerated and not is_warned else "failure"
+                tag = "skipped" if checked.path in tolerated and not is_warned else "failure"
                 xml.SubElement(case, tag, message=message).text = details
             elif details:
                 xml.SubElement(case, "system-out").text = details
