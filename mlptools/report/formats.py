@@ -32,6 +32,8 @@ class Style(Struct, frozen=True):
     quiet: bool = False
     strict: bool = False
     followed: bool = False  # the format's `follow` has already printed the findings
+    verbose: bool = False
+    statistics: bool = False
 
 
 def formats_with(output: str) -> list[str]:
