@@ -24,7 +24,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", metavar="FILE", help="start from this rule file, not the round's common.yaml")
     arguments.add_own_rules(parser)
     parser.add_argument("--werror", action="store_true", help="fail on the official checker's own warnings")
-    parser.add_argument("--quiet", "-q", action="store_true", help="leave warnings and notes out of the output")
+    amount = parser.add_mutually_exclusive_group()
+    amount.add_argument("--quiet", "-q", action="store_true", help="leave warnings and notes out of the output")
+    amount.add_argument("--verbose", "-v", action="store_true", help="also list what passes, and routine notes")
+    parser.add_argument("--statistics", action="store_true", help="print a tally by rule in place of the findings")
     parser.add_argument("--strict", action=argparse.BooleanOptionalAction, help="exit 1 on any warning")
     parser.add_argument("--ignore", action="append", default=[], metavar="RULE", help="silence a rule's advice")
     parser.add_argument("--follow", "-f", action="store_true", help="watch one growing log until run_stop")
@@ -38,10 +41,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     arguments.apply_settings(args)
+    if args.statistics and args.format != "text":
+        raise MlptoolsError(f"--statistics prints text; leave out --format {args.format}, which lists every finding")
     options = check_options(args.ruleset, args.usage, args.config, args.rules, args.werror)
     ignored = _known_rules([name for names in args.ignore for name in names.split(",")])
-    is_streamed = args.follow and args.format in formats_with("follow")
-    style = Style(terminal.painter(args.color), args.quiet, bool(args.strict), is_streamed)
+    is_streamed = args.follow and args.format in formats_with("follow") and not args.statistics
+    style = Style(
+        terminal.painter(args.color), args.quiet, bool(args.strict), is_streamed, args.verbose, args.statistics
+    )
     summary = _follow(args, options, ignored, style) if args.follow else _check(args, options)
     summary.silence(ignored)
     if args.strict and any(finding.severity == "warning" for finding in summary.findings()):

@@ -8,7 +8,7 @@ from mlptools.check.summary import check_logs
 from mlptools.cli import FAILED, PASSED, arguments, write_all
 from mlptools.errors import MlptoolsError, import_extra, os_reason
 from mlptools.report import terminal
-from mlptools.report.text import checks
+from mlptools.report.formats import Style, render
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,5 +35,5 @@ def run(args: argparse.Namespace) -> int:
     summary = check_logs([log], CheckOptions(), 1, lambda _: None)
     for unchecked in summary.unchecked:
         raise MlptoolsError(f"{unchecked.path}: {unchecked.reason}")
-    write_all(f"{line}\n" for line in checks.summary_lines(summary, terminal.painter(), quiet=False, strict=False))
+    write_all(render("text", "check", summary, Style(terminal.painter())))
     return PASSED if summary.ok else FAILED

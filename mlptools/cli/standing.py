@@ -9,6 +9,7 @@ from mlptools.check.summary import CheckSummary, FolderResult, check_logs
 from mlptools.cli import complain, write_all
 from mlptools.errors import MlptoolsError
 from mlptools.report import terminal
+from mlptools.report.selection import everything
 from mlptools.report.text import checks, scores
 from mlptools.submission.checks.result import FAILED_RUNS
 from mlptools.submission.load import SubmissionOptions
@@ -59,6 +60,7 @@ class SeriesJudge:
             findings = by_severity(standing.findings)
             if standing.drops_runs and len(self._logs) == self._runs:
                 summary.ok = not summary.unchecked  # the findings say whether a failed run is tolerated
+                summary.failed_alone.clear()
             else:
                 findings = [each for each in findings if each.severity == "error" or each.rule != FAILED_RUNS.name]
             lines += [*self._score_lines(standing), *self._finding_lines(findings)]
@@ -66,7 +68,7 @@ class SeriesJudge:
             verdict: Verdict = "pass" if standing.can_pass else "fail"
             folder = FolderResult(score.path, verdict, findings, kind, score.usage, score.ruleset)
             summary.add_folder(folder, when=standing.is_whole or bool(findings))
-        lines += checks.closing_lines(summary, self._paint, strict=False)
+        lines += checks.closing_lines(summary, everything(summary), self._paint, strict=False)
         write_all(f"{line}\n" for line in lines)
         return summary.ok
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from mlptools.check.findings import Finding
 from mlptools.check.summary import CheckSummary
 from mlptools.report.formats import Style
+from mlptools.report.selection import everything
 from mlptools.report.terminal import unpainted
 from mlptools.report.text.checks import closing_lines
 from mlptools.text import printable
@@ -18,7 +19,7 @@ def check(summary: CheckSummary, style: Style) -> Iterator[str]:
         yield from map(_annotation, summary.findings())
     for unchecked in summary.unchecked:
         yield _annotation(Finding("not-checked", "error", unchecked.path, None, None, unchecked.reason, None))
-    yield from (f"{line}\n" for line in closing_lines(summary, unpainted, style.strict))
+    yield from (f"{line}\n" for line in closing_lines(summary, everything(summary), unpainted, style.strict))
 
 
 def follow(finding: Finding, style: Style) -> Iterator[str]:

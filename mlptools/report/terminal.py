@@ -7,7 +7,16 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, TextIO
 
-_STYLES = {"error": "1;31", "fail": "1;31", "warning": "1;33", "note": "36", "pass": "1;32", "bold": "1", "dim": "2"}
+_STYLES = {
+    "error": "1;31",
+    "fail": "1;31",
+    "warning": "1;33",
+    "tolerated error": "33",
+    "note": "36",
+    "pass": "1;32",
+    "bold": "1",
+    "dim": "2",
+}
 _PATIENCE_SECONDS = 0.3  # quicker work shows no bar, and never imports rich
 
 Paint = Callable[[str, str], str]

@@ -111,7 +111,7 @@ CASES = {
 def test_a_submission_gets_the_official_verdict_and_score(changes, verdict, status, minutes, phrases):
     folder = submit(**{"runs": ten_runs()} | changes)
     before = {path: path.read_bytes() for path in ORG.rglob("*") if path.is_file()}
-    done = cli("check", ORG)
+    done = cli("check", ORG, "--verbose")
     output = done.stdout + done.stderr
     assert done.returncode == status and all(phrase in output for phrase in phrases), output
     assert phrases or "warning" not in output
@@ -164,7 +164,7 @@ def test_weak_scaling_takes_any_number_of_models_from_the_least_and_times_them_a
     folder = submit(map(oc20_run, range(models)), f"{scaling}/oc20", number_of_nodes="32")
     copy = copy_of(folder)
     assert official.package_verdict("copy" / ORG, "3.0.0", "hpc") == verdict
-    done = cli("check", ORG)
+    done = cli("check", ORG, "--verbose")
     assert done.returncode == (verdict == "fail") and "hpc 3.0.0" in done.stdout, done.stdout
     if scaling == "weak":
         (ours,), theirs = mlptools.score_results(ORG), official.score(copy, "oc20", "3.0.0", "hpc", weak=True)

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 from mlptools.check.findings import Finding
 from mlptools.check.summary import CheckSummary
 from mlptools.report.formats import Style
-from mlptools.report.text.checks import closing_lines, finding_lines, summary_lines
+from mlptools.report.selection import is_review, select
+from mlptools.report.text.checks import closing_lines, finding_lines, listing_lines
+from mlptools.report.text.review import review_lines, tally_lines
 
 if TYPE_CHECKING:
     from mlptools.analysis.compare import Comparison
@@ -15,11 +17,20 @@ if TYPE_CHECKING:
 
 def check(summary: CheckSummary, style: Style) -> Iterator[str]:
     """Yield the findings and the verdicts."""
-    if style.followed:
-        lines = closing_lines(summary, style.paint, style.strict)
-    else:
-        lines = summary_lines(summary, style.paint, style.quiet, style.strict)
-    return (f"{line}\n" for line in lines)
+    return (f"{line}\n" for line in _check_lines(summary, style))
+
+
+def _check_lines(summary: CheckSummary, style: Style) -> Iterator[str]:
+    selection = select(summary, style)
+    if style.statistics:
+        yield from tally_lines(selection, style.paint)
+    elif is_review(summary):
+        yield from review_lines(selection, style)
+        if tally := list(tally_lines(selection, style.paint)):
+            yield from ("", *tally, "")
+    elif not style.followed:
+        yield from listing_lines(summary, selection, style)
+    yield from closing_lines(summary, selection, style.paint, style.strict)
 
 
 def follow(finding: Finding, style: Style) -> Iterator[str]:

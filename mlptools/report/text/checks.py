@@ -8,6 +8,8 @@ from mlptools.check.findings import Finding
 from mlptools.check.log import LogResult
 from mlptools.check.outlook import Forecast, Pace
 from mlptools.check.summary import CheckSummary
+from mlptools.report.formats import Style
+from mlptools.report.selection import GRADES, ROUTINE, Entry, Selection
 from mlptools.report.terminal import Paint
 from mlptools.spec.upstream import release
 from mlptools.text import count, listing, printable, rounded
@@ -19,45 +21,26 @@ _BAR_WIDTH = 20
 _MOST_PASSES_LISTED = 50  # more would bury the failures
 
 
-def summary_lines(summary: CheckSummary, paint: Paint, quiet: bool, strict: bool) -> Iterator[str]:
-    """Yield all findings and verdicts. Each help is printed once, and so is advice that a folder's logs share."""
-    is_single = len(summary.logs) == 1 and not summary.folders
-    lists_passes = not (quiet or summary.folders) and len(summary.logs) <= _MOST_PASSES_LISTED
+def listing_lines(summary: CheckSummary, selection: Selection, style: Style) -> Iterator[str]:
+    """Yield the findings and verdict of each log, and then of each folder. Each help is printed once."""
+    paint, is_single = style.paint, len(summary.logs) == 1 and not summary.folders
+    lists_passes = style.verbose or (not (style.quiet or summary.folders) and len(summary.logs) <= _MOST_PASSES_LISTED)
     helped: set[str | None] = set()
-    sharers = Counter(_sameness(finding) for finding in summary.findings() if finding.severity != "error")
-
-    def lines(findings: list[Finding]) -> Iterator[str]:
-        for finding in findings:
-            more = 0
-            if finding.severity != "error":
-                more = sharers.pop(_sameness(finding), 0) - 1
-                if quiet or more < 0:
-                    continue
-            yield from finding_lines(finding, paint, with_help=finding.help not in helped, more=more)
-            helped.add(finding.help)
-
-    for log in summary.logs:
-        yield from lines(log.findings)
-        if log.pace and not quiet:
-            yield f"{paint(printable(log.path), 'bold')}: {outlook_line(log.pace, log.forecast)}"
-        if not is_single and (lists_passes or not log.ok):
-            yield verdict_line(log, paint)
-    for folder in summary.folders:
-        yield from lines(folder.findings)
-        speaks_for_its_logs = folder.kind in ("result", "organisation")
-        if folder.verdict == "fail" or (speaks_for_its_logs and not (quiet or summary.unchecked)):
-            yield f"{paint(folder.verdict.upper(), folder.verdict)} {printable(folder.path)} ({folder.kind})"
-    yield from closing_lines(summary, paint, strict)
+    for checked, entries in selection.shown:
+        for entry in entries:
+            yield from entry_lines(entry, entry.finding.place, paint, with_help=entry.finding.help not in helped)
+            helped.add(entry.finding.help)
+        if isinstance(checked, LogResult):
+            if checked.pace and not style.quiet:
+                yield f"{paint(printable(checked.path), 'bold')}: {outlook_line(checked.pace, checked.forecast)}"
+            if not is_single and (lists_passes or not checked.ok):
+                yield verdict_line(checked, paint)
+        elif checked.verdict == "fail" or (checked.kind == "result" and not (style.quiet or summary.unchecked)):
+            yield f"{paint(checked.verdict.upper(), checked.verdict)} {printable(checked.path)} ({checked.kind})"
 
 
-def _sameness(finding: Finding) -> tuple[str, str, str]:
-    """Return a key that is equal for findings to print as one: the same advice on several logs of a folder."""
-    is_about_log = finding.line is not None or finding.rule == "no-seed"
-    return finding.rule, finding.message, finding.path.rpartition("/")[0] if is_about_log else finding.path
-
-
-def closing_lines(summary: CheckSummary, paint: Paint, strict: bool) -> Iterator[str]:
-    """Yield the rules that were used, then the overall verdict with counts of the findings."""
+def closing_lines(summary: CheckSummary, selection: Selection, paint: Paint, strict: bool) -> Iterator[str]:
+    """Yield the rules that were used, then the overall verdict with counts of the findings that were shown."""
     reasons: dict[str, set[str]] = {}
     for log in summary.logs:
         if log.ruleset:
@@ -66,11 +49,14 @@ def closing_lines(summary: CheckSummary, paint: Paint, strict: bool) -> Iterator
         reason = why.pop() if len(why) == 1 else "by each log's benchmark and date"
         yield paint(f"Rules: {ruleset} of mlperf-logging {release()} ({reason})", "dim")
 
-    severities = Counter(finding.severity for finding in summary.findings())
-    remarks = [count(severities[each], each) for each in ("error", "warning", "note") if severities[each]]
+    grades, left_out = Counter(entry.grade for entry in selection.entries), selection.left_out
+    remarks = [count(grades[each], each) for each in reversed(GRADES) if grades[each]]
+    if left_out:
+        hint = " (--verbose shows them)" if ROUTINE in left_out else ""
+        remarks.append(f"{listing([count(number, each) for each, number in left_out.items()])} left out{hint}")
     if summary.silenced:
         remarks.append(f"{sum(summary.silenced.values())} silenced ({listing(list(summary.silenced))})")
-    if strict and severities["warning"]:
+    if strict and (grades["warning"] or left_out["warning"]):
         remarks.append("warnings fail under --strict")
     if len(summary.logs) == 1 and not summary.folders and not summary.unchecked:
         yield verdict_line(summary.logs[0], paint) + "".join(f"; {remark}" for remark in remarks)
@@ -83,12 +69,17 @@ def closing_lines(summary: CheckSummary, paint: Paint, strict: bool) -> Iterator
         yield f"{paint(word, 'pass' if summary.ok else 'fail')}{label}: {'; '.join(parts + remarks)}"
 
 
-def finding_lines(finding: Finding, paint: Paint, with_help: bool = True, more: int = 0) -> Iterator[str]:
-    """Yield a finding's line and its help. `more` counts the other logs that have the same finding."""
-    place = printable(finding.place)
-    likewise = f" (and in {count(more, 'more log')} of this folder)" if more else ""
-    severity, rule = paint(finding.severity, finding.severity), paint(f"[{finding.rule}]", "dim")
-    yield f"{paint(place, 'bold')}: {severity}: {printable(finding.message)}{likewise} {rule}"
+def finding_lines(finding: Finding, paint: Paint) -> Iterator[str]:
+    """Yield a finding's line and its help."""
+    return entry_lines(Entry(finding, finding.severity), finding.place, paint, with_help=True)
+
+
+def entry_lines(entry: Entry, place: str, paint: Paint, with_help: bool) -> Iterator[str]:
+    """Yield an entry's line, which begins with its place unless that is empty, and then its help."""
+    finding, where = entry.finding, f"{paint(printable(place), 'bold')}: " if place else ""
+    others = f" (and in {count(entry.more, 'more log')} of this folder)" if entry.more else ""
+    grade, rule = paint(entry.grade, entry.grade), paint(f"[{finding.rule}]", "dim")
+    yield f"{where}{grade}: {printable(finding.message)}{others} {rule}"
     if with_help and finding.help:
         yield f"  {paint('help:', 'dim')} {printable(finding.help)}"
 
