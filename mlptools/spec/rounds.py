@@ -34,6 +34,7 @@ class Round(Struct, frozen=True):
     requires_seed: bool = False  # in every division
     requires_cache_flush: bool = False  # HPC's rules have their own terms on where data starts
     requires_whole_output: bool = False  # a result file holds the framework's output too
+    logs_precision: bool = False  # and parallelism
     closed_init_minutes: int | None = None  # from init_start to run_start
     open_init_minutes: int | None = None
     checkpoint_field: str = "samples_count"  # which names the checkpoint of an evaluation with several metrics
@@ -74,7 +75,7 @@ KNOWN: dict[str, dict[str, dict[str, Any]]] = {
         "5.0.0": {"last_day": "2025-05-15"},
         "5.1.0": {"last_day": "2025-10-19"},
         "6.0.0": {"last_day": "2026-06-16"},
-        "6.1.0": {"requires_whole_output": True},
+        "6.1.0": {"logs_precision": True, "requires_whole_output": True},
     },
     "hpc": {
         "1.0.0": {
