@@ -11,7 +11,7 @@ setup: $(READY)
 
 $(READY): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet $(TORCH) --editable '.[slurm,report,dev]'
+	$(BIN)/python -m pip install --quiet $(TORCH) --editable '.[slurm,report,xlsx,dev]'
 	$(BIN)/python -m compileall -q mlptools
 	touch $@
 
