@@ -1,12 +1,14 @@
-"""Scores as CSV."""
+"""Scores and tables as CSV."""
 
 import csv
 import io
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
+from mlptools.report.cells import cell_text
 from mlptools.report.formats import Style
 from mlptools.submission.score import Score
+from mlptools.submission.table import Tables
 from mlptools.text import printable
 
 _RESULT_COLUMNS = (
@@ -51,9 +53,19 @@ def score(scores: Sequence[Score], style: Style) -> Iterator[str]:
     yield output.getvalue()
 
 
-def _literal(cell: object) -> object:
+def table(tables: Tables, style: Style) -> Iterator[str]:
+    """Yield each table under its own header, as the summarizer puts weak scaling after strong in one file."""
+    output = io.StringIO()
+    writer = csv.writer(output, lineterminator="\n")
+    for each in tables.tables:
+        writer.writerow(column.name for column in each.columns)
+        writer.writerows([_literal(cell, cell_text) for cell in row.cells(each.columns)] for row in each.rows)
+    yield output.getvalue()
+
+
+def _literal(cell: object, harmless: Callable[[str], str] = printable) -> object:
     """Return the cell, with a leading quote if a spreadsheet would otherwise take it for a formula."""
     if not isinstance(cell, str):
         return cell
-    text = printable(cell)
+    text = harmless(cell)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

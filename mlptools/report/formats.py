@@ -7,6 +7,7 @@ subject and a `Style`, and returns or yields pieces of text, line ends included:
 - `follow(finding, style)`, for a `Finding` of a growing log. A format without it prints only at the end.
 - `score(scores, style)`, for a sequence of `Score`
 - `compare(comparison, style)`, for a `Comparison`
+- `table(tables, style)`, for `Tables`. A format that only a file can hold gives pieces of bytes.
 """
 
 import importlib
@@ -17,9 +18,10 @@ from msgspec import Struct
 from mlptools.report.terminal import Paint, unpainted
 
 OUTPUTS_BY_FORMAT = {
-    "text": ("check", "follow", "score", "compare"),
-    "json": ("check", "score", "compare"),
-    "csv": ("score",),
+    "text": ("check", "follow", "score", "compare", "table"),
+    "json": ("check", "score", "compare", "table"),
+    "csv": ("score", "table"),
+    "xlsx": ("table",),
     "github": ("check", "follow"),
     "junit": ("check",),
 }
@@ -45,3 +47,9 @@ def render(format: str, output: str, subject: object, style: Style) -> Iterable[
     """Return the pieces of text that show an output's subject in a format."""
     pieces: Iterable[str] = getattr(importlib.import_module(f"mlptools.report.{format}"), output)(subject, style)
     return pieces
+
+
+def render_file(format: str, output: str, subject: object) -> bytes:
+    """Return the contents of a file that shows an output's subject in a format."""
+    pieces: Iterable[str | bytes] = render(format, output, subject, Style())
+    return b"".join(piece.encode() if isinstance(piece, str) else piece for piece in pieces)

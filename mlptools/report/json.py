@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mlptools.analysis.compare import Comparison
     from mlptools.check.summary import CheckSummary
     from mlptools.submission.score import Score
+    from mlptools.submission.table import Tables
 
 SCHEMA = 1
 
@@ -37,6 +38,17 @@ def score(scores: "Sequence[Score]", style: Style) -> Iterator[str]:
 def compare(comparison: "Comparison", style: Style) -> Iterator[str]:
     """Yield a document with the sides, the gaps and the settings that differ."""
     return json_pieces(**structs.asdict(comparison))
+
+
+def table(tables: "Tables", style: Style) -> Iterator[str]:
+    """Yield a document with each table's rows, by the names of their columns, and the notes."""
+    documents = []
+    for each in tables.tables:
+        names = [column.name for column in each.columns]
+        rows = [dict(zip(names, row.cells(each.columns), strict=True)) for row in each.rows]
+        kind = {"usage": each.ruleset.usage, "ruleset": each.ruleset.version, "scaling": each.scaling}
+        documents.append(kind | {"columns": names, "rows": rows})
+    return json_pieces(tables=documents, notes=tables.notes)
 
 
 def json_pieces(**fields: Any) -> Iterator[str]:

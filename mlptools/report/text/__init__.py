@@ -13,6 +13,7 @@ from mlptools.report.text.review import review_lines, tally_lines
 if TYPE_CHECKING:
     from mlptools.analysis.compare import Comparison
     from mlptools.submission.score import Score
+    from mlptools.submission.table import Tables
 
 
 def check(summary: CheckSummary, style: Style) -> Iterator[str]:
@@ -50,3 +51,10 @@ def compare(comparison: "Comparison", style: Style) -> Iterator[str]:
     from mlptools.report.text.comparisons import comparison_lines
 
     return (f"{line}\n" for line in comparison_lines(comparison, style.paint))
+
+
+def table(tables: "Tables", style: Style) -> Iterator[str]:
+    """Yield a ranking for each benchmark."""
+    from mlptools.report.text.tables import table_paragraphs
+
+    yield "\n".join(paragraph for each in tables.tables for paragraph in table_paragraphs(each, style.paint))

@@ -1,0 +1,90 @@
+"""A round's table as text. A column for each benchmark fits no terminal, so each benchmark gets a ranking."""
+
+import itertools
+import math
+import shutil
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from mlptools.report.terminal import Paint
+from mlptools.submission.table import Row, Table
+from mlptools.submission.table_cells import PARALLELISMS, PRECISIONS, Cell, Cells
+from mlptools.text import printable
+
+_FIGURES = {  # each metric's heading and format
+    "time_to_train": ("minutes", ".3f"),
+    "time_to_train_all": ("minutes", ".3f"),
+    "number_of_models": ("models", ".0f"),
+    "instance_scale": ("devices each", ".0f"),
+    "Energy": ("joules", ",.0f"),
+    "GBS": ("batch", ".0f"),
+    "samples_to_converge": ("converged at", ".9g"),
+    "RCP": ("RCP", ""),
+    "rcp_scaling_factor": ("factor", ".4f"),
+}
+_WORDS = ("submitter", "system", "accelerator")  # the columns that wrap
+_NARROWEST_WORDS = 14
+_GAP = "  "
+
+
+def table_paragraphs(table: Table, paint: Paint) -> Iterator[str]:
+    """Yield a paragraph for each division and benchmark that has results, the fastest first."""
+    keys = {column.key for column in table.columns}
+    scaling = f", {table.scaling} scaling" if table.ruleset.has_weak_scaling else ""
+    for division, group in itertools.groupby(table.rows, lambda row: row.system["division"]):
+        rows = list(group)
+        for benchmark in table.ruleset.benchmarks:
+            entries = [(row, row.results[benchmark]) for row in rows if benchmark in row.results]
+            if entries:
+                entries.sort(key=lambda entry: _minutes(entry[1]))
+                header, *lines = _aligned([_texts(row, result, keys) for row, result in entries])
+                title = f"{benchmark}: {table.ruleset}, {printable(str(division or 'no division'))}{scaling}"
+                yield "\n".join([paint(title, "bold"), paint(header, "dim"), *lines]) + "\n"
+
+
+def _minutes(result: Cells) -> float:
+    minutes = result.get("time_to_train", result.get("time_to_train_all"))
+    return math.inf if minutes is None else float(minutes)
+
+
+def _texts(row: Row, result: Cells, keys: set[str]) -> dict[str, str]:
+    """Return a result's text under each heading."""
+    system = row.system
+    texts = {
+        "submitter": _text(system["submitter"]),
+        "system": _text(system["system"]),
+        "accelerator": _text(system["accelerator_model_name"]),
+        "count": _text(system["accelerators_count"] or None),
+    }
+    texts |= {heading: _text(result[key], spec) for key, (heading, spec) in _FIGURES.items() if key in keys}
+    texts["minutes"] = texts["minutes"] or "no score"
+    for heading, parts in (("linear/attn/comm", PRECISIONS), ("TP/PP/CP/EP", PARALLELISMS)):
+        if keys.issuperset(parts):
+            values = [_text(result[key]) for key in parts]
+            texts[heading] = "/".join(value or "-" for value in values) if any(values) else ""
+    return texts
+
+
+def _text(cell: Cell, spec: str = "") -> str:
+    return "" if cell is None else printable(" ".join(format(cell, spec).split()))
+
+
+def _aligned(entries: Sequence[dict[str, str]]) -> Iterator[str]:
+    """Yield a header and the entries' lines, without empty columns, and with names wrapped to fit the terminal."""
+    headings = [heading for heading in entries[0] if any(entry[heading] for entry in entries)]
+    rows = [{heading: heading for heading in headings}, *entries]
+    room = shutil.get_terminal_size((120, 24)).columns - len(_GAP) * len(headings)
+    widths = {heading: max(len(row[heading]) for row in rows) for heading in headings}
+    wrapping = sorted((heading for heading in headings if heading in _WORDS), key=widths.__getitem__)
+    room -= sum(width for heading, width in widths.items() if heading not in wrapping)
+    for done, heading in enumerate(wrapping):
+        widths[heading] = min(widths[heading], max(_NARROWEST_WORDS, room // (len(wrapping) - done)))
+        room -= widths[heading]
+    for row in rows:
+        wrapped = (textwrap.wrap(row[heading], widths[heading]) for heading in headings)
+        for pieces in itertools.zip_longest(*wrapped, fillvalue=""):
+            cells = (
+                piece.ljust(widths[heading]) if heading in _WORDS else piece.rjust(widths[heading])
+                for heading, piece in zip(headings, pieces, strict=True)
+            )
+            yield (_GAP + _GAP.join(cells)).rstrip()
