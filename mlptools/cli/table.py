@@ -1,0 +1,94 @@
+"""Make a round's table, with the columns and values of the official summarizer.
+
+Exits 0 once it is written. What is left out, has no score or fails the RCP check is named on standard error.
+"""
+
+import argparse
+import contextlib
+import os
+import shutil
+from collections.abc import Sequence
+
+from mlptools.check.options import check_options
+from mlptools.cli import PASSED, arguments, complain, write, write_all
+from mlptools.cli.folders import submission_options
+from mlptools.errors import MlptoolsError, import_extra, os_reason
+from mlptools.report import terminal
+from mlptools.report.formats import Style, formats_with, render, render_file
+from mlptools.submission.table import read_tables
+from mlptools.text import count, printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="a round's folder, an organisation's or a result's")
+    help = "add energy, batch size, samples to converge, and the RCP result and factor"
+    parser.add_argument("--detailed", action="store_true", help=help)
+    parser.add_argument("--format", choices=formats_with("table"), help="(default: by FILE's ending, else text)")
+    parser.add_argument("--output", "-o", metavar="FILE", help="(default: standard output)")
+    arguments.add_round(parser)
+    arguments.add_colour(parser)
+    arguments.add_folder_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    format = _format(args.format, args.output)
+    arguments.apply_settings(args)
+    options = submission_options(args, check_options(args.ruleset, args.usage))
+    with terminal.progress_bar("Reading") as advance:
+        found = read_tables(args.paths, options, args.detailed, advance)
+
+    remarks = [f"{note.path}: {note.message}" for note in found.notes]
+    if args.detailed and format == "csv":
+        if weak := sum(len(table.rows) for table in found.tables if table.scaling == "weak"):
+            remarks.append(f"the detailed CSV has no weak scaling; the plain one has {count(weak, 'row')} of it")
+        found.tables = [table for table in found.tables if table.scaling != "weak"]
+    if args.output is None:
+        write_all(render(format, "table", found, Style(terminal.painter(args.color))))
+    else:
+        _refuse_to_overwrite(args.output, found.inputs)
+        _save(render_file(format, "table", found), args.output)
+        if os.path.isfile(args.output):
+            write(f"wrote {printable(args.output)}\n")
+    for remark in remarks:
+        complain(remark)
+    return PASSED
+
+
+def _format(asked: str | None, output: str | None) -> str:
+    ending = os.path.splitext(output or "")[1].removeprefix(".").lower()
+    format = asked or (ending if ending in formats_with("table") else "text")
+    if format == "xlsx":
+        if output is None:
+            raise MlptoolsError("a workbook needs a file: add -o FILE.xlsx")
+        import_extra("xlsxwriter", "xlsx")
+    return format
+
+
+def _refuse_to_overwrite(output: str, inputs: Sequence[str]) -> None:
+    if os.path.realpath(output) in map(os.path.realpath, inputs):
+        raise MlptoolsError(f"{output} is a file that the table is read from; choose another name")
+
+
+def _save(contents: bytes, output: str) -> None:
+    try:
+        if os.path.exists(output) and not os.path.isfile(output):  # a pipe or a device must not be replaced
+            with open(output, "wb") as file:
+                file.write(contents)
+        else:
+            _replace(os.path.realpath(output), contents)
+    except OSError as error:
+        raise MlptoolsError(f"cannot write {output}: {os_reason(error)}") from None
+
+
+def _replace(path: str, contents: bytes) -> None:
+    """Write through a draft, so that a failure leaves the file as it was."""
+    draft = f"{path}.{os.getpid()}.tmp"
+    try:
+        with open(draft, "xb") as file:
+            file.write(contents)
+        if os.path.exists(path):
+            shutil.copymode(path, draft)
+        os.replace(draft, path)
+    finally:
+        with contextlib.suppress(OSError):
+            os.remove(draft)
