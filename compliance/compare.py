@@ -5,6 +5,8 @@ training_results_v5.1. It is only read. Exits 1 on any difference.
 """
 
 import argparse
+import contextlib
+import io
 import math
 import re
 import shutil
@@ -20,6 +22,7 @@ from mlperf_logging.benchmark_meta import get_allowed_benchmarks
 
 import mlptools
 from compliance import official
+from mlptools import cli
 
 
 class Organisation(NamedTuple):
@@ -69,7 +72,7 @@ def compare_package(kind: str, label: Path, copy: Path, organisation: Organisati
     return Comparison(kind, label, ours, theirs, (ours == "pass") == (theirs == "pass"))
 
 
-def compare_result(folder: Path, organisation: Organisation) -> Iterator[Comparison]:
+def compare_result(folder: Path, organisation: Organisation, kept: official.Kept | None = None) -> Iterator[Comparison]:
     _, usage, ruleset = organisation
     with tempfile.TemporaryDirectory() as scratch:
         alone, relative = Path(scratch, "organisation"), folder.relative_to(organisation.path)
@@ -91,9 +94,8 @@ def compare_result(folder: Path, organisation: Organisation) -> Iterator[Compari
                 (copy / "scaling.json").write_bytes(stored)
             elif ruleset < "2.1":  # scores were not scaled yet
                 (copy / "scaling.json").unlink(missing_ok=True)
-        yield _compare_score(
-            folder, ours, official.score(copy, ours.benchmark or "", ruleset, usage, "weak" in relative.parts)
-        )
+        theirs = official.score(copy, ours.benchmark or "", ruleset, usage, "weak" in relative.parts, kept)
+        yield _compare_score(folder, ours, theirs)
         yield compare_package("result", folder, alone, organisation)
 
 
@@ -121,18 +123,72 @@ def _compare_score(folder: Path, ours: Any, theirs: Any) -> Comparison:
     return Comparison("score and energy" if theirs.get("energy_joules") else "score", folder, values, theirs, agrees)
 
 
+def compare_tables(organisation: Organisation, copy: Path, kept: official.Kept) -> Iterator[Comparison]:
+    """Ours are read from the original, as the official tools have changed the copy's scaling.json files."""
+    path, usage, ruleset = organisation
+    theirs = official.tables(copy, ruleset, usage, kept)
+    for kind, flags in (("plain", []), ("detailed", ["--detailed"])):
+        output, complaints = io.StringIO(), io.StringIO()
+        with contextlib.redirect_stdout(output), contextlib.redirect_stderr(complaints):
+            cli.main(["table", str(path), "--format=csv", "--ruleset", ruleset, "--usage", usage, "--jobs=1", *flags])
+        ours, label = official.csv_rows(output.getvalue()), f"{kind} table"
+        if kind in theirs:
+            differences = list(table_differences(ours, theirs[kind], ruleset))
+            sides = ([each[side] for each in differences] for side in (0, 1))
+            yield Comparison(label, path, *sides, not differences)
+        elif not theirs:
+            yield Comparison(label, path, ours, official.CRASH, bool(ours or complaints.getvalue()))
+
+
+def table_differences(ours: list[list[str]], theirs: list[list[str]], ruleset: str) -> Iterator[tuple[Any, Any]]:
+    """Yield ours and theirs for each cell that differs, other than in the ways that docs/table.md lists."""
+    if len(ours) != len(theirs):
+        yield f"{len(ours)} lines", f"{len(theirs)} lines"
+    for our_row, their_row in zip(ours, theirs, strict=False):
+        if their_row[0] == "division":
+            header = their_row
+        if len(our_row) < len(their_row):
+            yield our_row, their_row
+        by_column = dict(zip(header, their_row, strict=True))
+        for column, our, their in zip(header, our_row, their_row, strict=False):
+            if not _is_same_cell(our, their) and not _is_a_known_fault(column, our, by_column, ruleset):
+                yield (by_column["system"], column, our), their
+
+
+def _is_same_cell(ours: str, theirs: str, factor: float = 1) -> bool:
+    try:
+        return ours == theirs or math.isclose(float(ours), float(theirs) * factor, rel_tol=1e-9)
+    except ValueError:
+        return ours == f"'{theirs}" and theirs.lstrip().startswith(("=", "+", "-", "@"))
+
+
+def _is_a_known_fault(column: str, ours: str, row: dict[str, str], ruleset: str) -> bool:
+    """Return whether the summarizer's row is plainly wrong in this column."""
+    benchmark, _, metric = column.partition(":")
+    theirs = row[column]
+    if metric in ("GBS", "samples_to_converge", "RCP") and not row[f"{benchmark}:RCP"]:
+        return row["division"] == "closed" and ruleset >= "1.0"  # its RCP check crashed
+    if metric == "samples_to_converge":
+        return float(theirs or 0) > 1e9 / 40  # it averaged in 1e9 for one of at most 40 runs
+    if metric == "GBS":
+        return (ours, theirs) == ("", "-1.0")
+    return ruleset == "0.6.0" and _is_same_cell(ours, theirs, 1000)
+
+
 def compare(organisation: Organisation, logs_only: bool = False) -> list[Comparison]:
     comparisons = list(compare_logs(organisation))
     if logs_only:
         return comparisons
+    kept: official.Kept = {}
     for folder in sorted({log.parent for log in organisation.path.glob("results/**/result_*.txt")}):
-        comparisons += compare_result(folder, organisation)
+        comparisons += compare_result(folder, organisation, kept)
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(scratch, "organisation")
         for part in ("results", "systems"):
             if (organisation.path / part).is_dir():
                 shutil.copytree(organisation.path / part, copy / part, copy_function=shutil.copyfile)
         comparisons.append(compare_package("organisation", organisation.path, copy, organisation))
+        comparisons += compare_tables(organisation, copy, kept)
     return comparisons
 
 

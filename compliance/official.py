@@ -1,17 +1,23 @@
 """The official tools as an oracle. Those that take a folder write to it, so give them a copy."""
 
 import contextlib
+import csv
 import io
 import logging
 import os
 import re
+import tempfile
 import warnings
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from mlperf_logging.compliance_checker import mlp_compliance
 
 CRASH = "crash"
+
+Kept = dict[str, Any]  # the summarizer's answers, by a result's place under results/
 
 
 def recent_rounds() -> list[str]:
@@ -88,17 +94,55 @@ def rcp(copy: Any, ruleset: str, usage: str = "training", bert: bool = False) ->
     return CRASH if found == CRASH else (bool(found[0]), float(found[2]))
 
 
-def score(folder: Any, benchmark: str, ruleset: str, usage: str = "training", weak: bool = False) -> Any:
-    """A dict of minutes and energy_joules, or for weak scaling of minutes, models and instance_scale; or CRASH."""
+def score(
+    folder: Any, benchmark: str, ruleset: str, usage: str = "training", weak: bool = False, kept: Kept | None = None
+) -> Any:
+    """A dict of minutes and energy_joules, or for weak scaling of minutes, models and instance_scale; or CRASH.
+
+    The summarizer's own answer goes into `kept`, for `tables`.
+    """
     from mlperf_logging.result_summarizer import result_summarizer as summarizer
 
     def compute() -> dict[str, Any]:
         arguments = benchmark, "", summarizer._has_power(os.fspath(folder)), os.fspath(folder), usage, ruleset
+        answer = getattr(summarizer, f"_compute_{'weak' if weak else 'strong'}_score_standalone")(*arguments)
+        if kept is not None:
+            kept[_place(folder)] = answer
         if not weak:
-            minutes, joules, _ = summarizer._compute_strong_score_standalone(*arguments)
-            return {"minutes": minutes, "energy_joules": joules}
-        scores, _ = summarizer._compute_weak_score_standalone(*arguments)
+            return {"minutes": answer[0], "energy_joules": answer[1]}
+        scores, _ = answer
         names = {"minutes": "time_to_train_all", "models": "number_of_models", "instance_scale": "instance_scale"}
         return {ours: scores.get(f"{benchmark}:{theirs}") for ours, theirs in names.items()}
 
     return _attempt(compute)
+
+
+def _place(folder: Any) -> str:
+    return os.fspath(folder).rpartition("/results/")[2]
+
+
+def tables(copy: Any, ruleset: str, usage: str = "training", kept: Kept | None = None) -> dict[str, list[list[str]]]:
+    """The rows of the summarizer's "plain" and "detailed" CSV, as far as it writes them before any crash.
+
+    `copy` is an organisation's folder, or ROUND/{*}. A result in `kept` is not scored again, which is the slow part.
+    """
+    from mlperf_logging.result_summarizer import result_summarizer as summarizer
+
+    def reusing(name: str) -> Any:
+        compute = getattr(summarizer, name)
+        return mock.patch.object(summarizer, name, lambda *given: (kept or {}).get(_place(given[3])) or compute(*given))
+
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        reusing("_compute_strong_score_standalone"),
+        reusing("_compute_weak_score_standalone"),
+        mock.patch("sys.argv", ["summarizer", os.fspath(copy), usage, ruleset, "--csv", f"{scratch}/table.csv"]),
+        contextlib.redirect_stderr(io.StringIO()),
+    ):
+        _attempt(summarizer.main)
+        files = {"plain": Path(scratch, "table.csv"), "detailed": Path(scratch, "table_detailed.csv")}
+        return {kind: csv_rows(path.read_bytes().decode()) for kind, path in files.items() if path.exists()}
+
+
+def csv_rows(text: str) -> list[list[str]]:
+    return list(csv.reader(io.StringIO(text, newline="")))
