@@ -44,18 +44,21 @@ def _addresses_from_torch() -> list[str]:
     ]
 
 
-def _nvidia_addresses() -> list[str]:
-    """Ask nvidia-smi, which lists only the GPUs that the cgroup allows, in CUDA's order where all are of one model."""
-    command = ["nvidia-smi", "--query-gpu=uuid,pci.bus_id", "--format=csv,noheader"]
+def ask_nvidia_smi(*fields: str) -> list[list[str]]:
+    """Return the values of the fields for each GPU, or no rows if nvidia-smi is missing or fails."""
+    command = ["nvidia-smi", f"--query-gpu={','.join(fields)}", "--format=csv,noheader"]
     try:
         listing = subprocess.run(command, capture_output=True, text=True, timeout=_NVIDIA_SMI_SECONDS, check=True)
     except (OSError, subprocess.SubprocessError):
         return []
+    return [line.strip().split(", ") for line in listing.stdout.splitlines()]
+
+
+def _nvidia_addresses() -> list[str]:
+    """Ask nvidia-smi, which lists only the GPUs that the cgroup allows, in CUDA's order where all are of one model."""
     # It pads the domain to eight digits, and sysfs to four.
-    rows = (line.partition(", ") for line in listing.stdout.splitlines())
-    return _visible(
-        [(uuid, bus_id.strip().lower()[-12:]) for uuid, _, bus_id in rows if bus_id], "CUDA_VISIBLE_DEVICES"
-    )
+    gpus = [(row[0], row[1].lower()[-12:]) for row in ask_nvidia_smi("uuid", "pci.bus_id") if len(row) == 2]
+    return _visible(gpus, "CUDA_VISIBLE_DEVICES")
 
 
 def _amd_addresses(sysfs: Path) -> list[str]:
