@@ -21,6 +21,7 @@ _COMMANDS = {
     "report": "write one HTML page about a log, a result or an organisation, or one that compares several",
     "rules": "print what a benchmark must log, or explain a rule",
     "launch": "run a command on several ranks, here or through Slurm",
+    "init": "make an organisation's folders and a system file",
     "env": "print the launcher, ranks, devices, topology and versions",
     "demo": "train a small model on two CPU ranks, and check its log",
 }
