@@ -22,6 +22,7 @@ _COMMANDS = {
     "rules": "print what a benchmark must log, or explain a rule",
     "launch": "run a command on several ranks, here or through Slurm",
     "init": "make an organisation's folders and a system file",
+    "pack": "check a submission, and write its encrypted tarball and checksum",
     "env": "print the launcher, ranks, devices, topology and versions",
     "demo": "train a small model on two CPU ranks, and check its log",
 }

@@ -1,0 +1,115 @@
+"""Check an organisation's folder, then write its encrypted tarball and checksum. The folder is not changed."""
+
+import argparse
+import contextlib
+import os
+import signal
+from collections.abc import Iterator
+
+from mlptools.cli import FAILED, PASSED, arguments, complain, main, write
+from mlptools.cli.password import ask_password, read_password, require_terminal
+from mlptools.errors import CheckError, MlptoolsError
+from mlptools.submission.contents import Contents, list_contents
+from mlptools.submission.pack import Upload, find_openssl, upload_of, write_upload
+from mlptools.submission.tokens import find_secrets
+from mlptools.text import count, likewise, printable
+
+_SWITCHES_OF_CHECK = ("--rcp-bypass", "--seed-checker-bypass", "--rcp-bert-train-samples", "--no-strict")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("organisation", metavar="ORG_DIR", help="the folder, named after your organisation")
+    parser.add_argument("--out", required=True, metavar="DIR", help="where the two files go, outside ORG_DIR")
+    parser.add_argument("--password-file", metavar="FILE", help="holds the password (default: ask for it)")
+    parser.add_argument("--force", action="store_true", help="pack a submission that fails the check")
+    parser.add_argument("--overwrite", action="store_true", help="replace an earlier tarball and checksum")
+    check = parser.add_argument_group("as for mlptools check")
+    arguments.add_round(check)
+    for switch in _SWITCHES_OF_CHECK:
+        check.add_argument(switch, dest="switches", action="append_const", const=switch, default=[])
+
+
+def run(args: argparse.Namespace) -> int:
+    if not os.path.isdir(os.path.join(args.organisation, "results")):
+        why = "it has no results folder" if os.path.isdir(args.organisation) else "there is no such folder"
+        raise MlptoolsError(f"{args.organisation} is not an organisation's folder: {why}")
+    contents = list_contents(args.organisation)  # before the check, so that a later change is noticed
+    upload = upload_of(contents.members[0].name, args.out or os.curdir)
+    _refuse_bad_places(args, contents, upload)
+    find_openssl()
+    if args.password_file is None:
+        require_terminal()
+    password = None if args.password_file is None else read_password(args.password_file)
+
+    round_flags = [f"--{name}={value}" for name in ("ruleset", "usage") if (value := getattr(args, name))]
+    verdict = main(["check", *round_flags, *args.switches, "--", args.organisation])
+    if verdict == FAILED and not args.force:
+        complain("nothing is packed, since the submission fails the check; --force packs it all the same")
+        return FAILED
+    if verdict not in (PASSED, FAILED):
+        return verdict
+
+    for line in _describe(contents):
+        write(f"{printable(line)}\n")
+    _warn_of_secrets(contents)
+    password = password or ask_password()
+    with _unwinding_on(signal.SIGTERM, signal.SIGHUP):
+        digest = write_upload(contents.members, upload, password)
+    write(f"Wrote {printable(upload.tarball)}\nWrote {printable(upload.checksum)} (SHA-1 {digest})\n")
+    if verdict == FAILED:
+        complain("warning: the submission fails the check, and is packed only because of --force")
+    return PASSED
+
+
+def _refuse_bad_places(args: argparse.Namespace, contents: Contents, upload: Upload) -> None:
+    source, out = os.path.realpath(args.organisation), os.path.realpath(args.out)
+    if os.path.exists(out) and not os.path.isdir(out):
+        raise MlptoolsError(f"--out {args.out} is not a folder")
+    if os.path.commonpath([source, out]) == source or contents.holds(out):
+        raise MlptoolsError(f"--out {args.out} lies in {args.organisation}, which is not changed; choose another")
+    if args.password_file and os.path.isfile(args.password_file) and contents.holds(args.password_file):
+        raise MlptoolsError(f"the password file would be packed and published; move it out of {args.organisation}")
+    for path in upload:
+        if os.path.isdir(path):
+            raise MlptoolsError(f"{path} is a folder; move it away")
+        if os.path.lexists(path) and not args.overwrite:
+            raise MlptoolsError(f"{path} exists; --overwrite replaces it")
+
+
+def _describe(contents: Contents) -> Iterator[str]:
+    for path, reason in contents.left_out.items():
+        yield f"Leaving out {path}: {reason}"
+    for link in contents.from_outside:
+        yield f"Copying in {os.path.realpath(link)}, where the link {link} leads"
+    size = sum(file.status.st_size for file in contents.files)
+    yield f"Packing {count(len(contents.files), 'file')}, {size / 2**20:.1f} MiB"
+
+
+def _warn_of_secrets(contents: Contents) -> None:
+    is_any = False
+    for file in contents.files:
+        try:
+            for seen in find_secrets(file.path):
+                is_any, others = True, likewise(seen.lines - 1, "more line")
+                complain(f"{file.path}:{seen.line}: warning: the line seems to hold {seen.kind}{others}")
+        except CheckError:
+            complain(f"{file.path}: not searched for access tokens, as it is an archive or cannot be read")
+    if is_any:
+        complain("a submission is published: revoke any real secret, redact it, and pack again")
+
+
+@contextlib.contextmanager
+def _unwinding_on(*signals: signal.Signals) -> Iterator[None]:
+    """Make signals that would end the process at once raise SystemExit, so that the drafts are removed."""
+
+    def unwind(number: int, _frame: object) -> None:
+        raise SystemExit(128 + number)
+
+    fatal = [each for each in signals if signal.getsignal(each) == signal.SIG_DFL]  # nohup's choice stands
+    for each in fatal:
+        signal.signal(each, unwind)
+    try:
+        yield
+    finally:
+        for each in fatal:
+            signal.signal(each, signal.SIG_DFL)
