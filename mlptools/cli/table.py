@@ -5,9 +5,10 @@ Exits 0 once it is written. What is left out, has no score or fails the RCP chec
 
 import argparse
 import contextlib
+import itertools
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from mlptools.check.options import check_options
 from mlptools.cli import PASSED, arguments, complain, write, write_all
@@ -15,8 +16,10 @@ from mlptools.cli.folders import submission_options
 from mlptools.errors import MlptoolsError, import_extra, os_reason
 from mlptools.report import terminal
 from mlptools.report.formats import Style, formats_with, render, render_file
-from mlptools.submission.table import read_tables
+from mlptools.submission.table import Note, read_tables
 from mlptools.text import count, printable
+
+_MOST_REMARKS = 3  # on one path; a fault in its power logs has a note for each run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
     with terminal.progress_bar("Reading") as advance:
         found = read_tables(args.paths, options, args.detailed, advance)
 
-    remarks = [f"{note.path}: {note.message}" for note in found.notes]
+    remarks = list(_remarks(found.notes))
     if args.detailed and format == "csv":
         if weak := sum(len(table.rows) for table in found.tables if table.scaling == "weak"):
             remarks.append(f"the detailed CSV has no weak scaling; the plain one has {count(weak, 'row')} of it")
@@ -62,6 +65,14 @@ def _format(asked: str | None, output: str | None) -> str:
             raise MlptoolsError("a workbook needs a file: add -o FILE.xlsx")
         import_extra("xlsxwriter", "xlsx")
     return format
+
+
+def _remarks(notes: Sequence[Note]) -> Iterator[str]:
+    for path, group in itertools.groupby(notes, lambda note: note.path):
+        messages = [note.message for note in group]
+        yield from (f"{path}: {message}" for message in messages[:_MOST_REMARKS])
+        if more := messages[_MOST_REMARKS:]:
+            yield f"{path}: {count(len(more), 'more note')}, which --format json gives"
 
 
 def _refuse_to_overwrite(output: str, inputs: Sequence[str]) -> None:

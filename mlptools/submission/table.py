@@ -176,11 +176,11 @@ def _description(system: _System, notes: list[Note]) -> Cells | None:
 
 
 def _caveats(score: Score) -> Iterator[str]:
-    yield from score.notes
     if score.scaling_source == "rcp" and score.minutes is not None:
         yield f"it has no {SCALING_FILE}, so it is scaled by the RCP check's factor, {score.scaling_factor:.7g}"
     if score.rcp.verdict == "fail" and score.minutes is not None and not score.throughput:
         yield f"the RCP check fails{' (waived)' if score.rcp.waived else ''}: {score.rcp.explanation}"
+    yield from score.notes
 
 
 def _table(ruleset: Round, scaling: str, rows: list[Row], detailed: bool) -> Table:

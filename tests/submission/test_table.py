@@ -164,6 +164,12 @@ def test_nothing_is_left_out_in_silence(table):
     assert "try mlptools score" in table(SAMPLES / "clean.log", status=2).err
 
 
+def test_many_notes_on_one_result_are_counted(table):
+    (write_result(ORG, ten_runs(16)) / "power").mkdir()
+    notes = json.loads((output := table(ORG, "--format", "json")).out)["notes"]
+    assert len(notes) == 8 and len(output.err.splitlines()) == 4 and "5 more notes" in output.err
+
+
 def test_overlapping_paths_give_each_row_once(table):
     folder = write_result(ORG, three_runs())
     assert (
