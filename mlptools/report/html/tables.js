@@ -1,0 +1,39 @@
+// Sorts each table.sortable by its headings, filters the table of results, and unfolds the result that a link names.
+"use strict";
+
+const alphabet = new Intl.Collator("en", { numeric: true });
+
+// Numbers come before words and blanks come last, in either direction.
+const rank = (cell) => ("number" in cell.dataset ? 0 : cell.textContent ? 1 : 2);
+const compare = (a, b) =>
+  rank(a) === 0 ? a.dataset.number - b.dataset.number : alphabet.compare(a.textContent, b.textContent);
+
+function sortBy(heading) {
+  const body = heading.closest("table").tBodies[0];
+  const direction = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
+  for (const each of heading.parentElement.cells) each.removeAttribute("aria-sort");
+  heading.setAttribute("aria-sort", direction > 0 ? "ascending" : "descending");
+  const cells = Array.from(body.rows, (row) => row.cells[heading.cellIndex]);
+  cells.sort((a, b) => rank(a) - rank(b) || direction * compare(a, b));
+  body.append(...cells.map((cell) => cell.parentElement));
+}
+
+function filterResults(query) {
+  const wanted = query.toLowerCase().split(/\s+/);
+  const rows = Array.from(document.querySelectorAll("#results tbody tr"));
+  for (const row of rows) {
+    const text = Array.from(row.cells, (cell) => cell.textContent.toLowerCase()).join(" ");
+    row.hidden = !wanted.every((word) => text.includes(word));
+  }
+  const shown = rows.filter((row) => !row.hidden).length;
+  document.getElementById("matches").value = query.trim() && `${shown} of ${rows.length} results`;
+}
+
+function unfoldTarget() {
+  document.getElementById(location.hash.slice(1))?.querySelector(":scope > .runs")?.setAttribute("open", "");
+}
+
+for (const heading of document.querySelectorAll(".sortable th")) heading.addEventListener("click", () => sortBy(heading));
+document.getElementById("filter")?.addEventListener("input", (event) => filterResults(event.target.value));
+addEventListener("hashchange", unfoldTarget);
+unfoldTarget();
