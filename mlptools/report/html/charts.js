@@ -32,7 +32,80 @@ const across = (y, dash) => ({
   line: { color: themed("dim"), width: 1, dash },
 });
 
+const marks = {
+  dots: (color) => ({ mode: "markers", marker: { color, size: 9, opacity: 0.7 } }),
+  tick: (color) => ({ mode: "markers", marker: { color, size: 26, symbol: "line-ew-open", line: { width: 2 } } }),
+  line: (color) => ({ mode: "lines+markers", marker: { size: 2 }, line: { color, width: 1.5 } }),
+  dashes: (color) => ({ mode: "lines+markers", marker: { size: 2 }, line: { color, width: 1.5, dash: "dash" } }),
+};
+
+const valuesAt = (chart, series, index) =>
+  `${chart.y_title}: ${number.format(series.y[index])}<br>${chart.x_title}: ${number.format(series.x[index])}`;
+
+// Ticks are at powers of two, as counts of accelerators are, and there are at most about seven.
+function logarithmic(values) {
+  const [least, most] = [Math.log2(Math.min(...values)), Math.log2(Math.max(...values))];
+  const [first, last] = [Math.floor(least), Math.max(Math.ceil(most), Math.floor(least) + 1)];
+  const step = Math.ceil((last - first + 1) / 7);
+  const tickvals = Array.from({ length: 8 }, (_, index) => 2 ** (first + index * step));
+  const range = [first - 0.2 * step, last + 0.2 * step].map((power) => power * Math.log10(2));
+  return { type: "log", range, tickvals, ticktext: tickvals.map(number.format) };
+}
+
 const kinds = {
+  points: (chart) => {
+    const scale = (name) => (chart.is_logarithmic ? logarithmic(chart.series.flatMap((each) => each[name])) : {});
+    return {
+      data: chart.series.map((series) => ({
+        type: "scatter",
+        x: series.x,
+        y: series.y,
+        ...marks[series.mark](colour(series.colour)),
+        hoverinfo: "text",
+        hovertext: series.x.map((_, index) =>
+          [series.labels[index], series.name, valuesAt(chart, series, index)].filter(Boolean).join("<br>"),
+        ),
+      })),
+      layout: {
+        height: chart.is_logarithmic ? 260 : 320,
+        xaxis: { ...axis(chart.x_title), zeroline: false, ...scale("x") },
+        yaxis: { ...axis(chart.y_title), zeroline: false, ...scale("y") },
+      },
+    };
+  },
+
+  timeline: (chart) => ({
+    data: chart.series.map((phase) => ({
+      type: "bar",
+      orientation: "h",
+      y: phase.rows,
+      base: phase.starts,
+      x: phase.lengths,
+      width: 0.7,
+      marker: { color: colour(phase.colour), line: { width: 0 } },
+      hoverinfo: "text",
+      hovertext: phase.rows.map(
+        (row, index) =>
+          `${chart.rows[row]}<br>${phase.name}: ${number.format(phase.lengths[index])} min` +
+          `<br>from minute ${number.format(phase.starts[index])}`,
+      ),
+    })),
+    layout: {
+      height: Math.max(130, 70 + chart.rows.length * (chart.rows.length > 12 ? 15 : 25)),
+      barmode: "overlay",
+      xaxis: axis(chart.x_title),
+      yaxis: {
+        range: [chart.rows.length - 0.5, -0.5],
+        tickvals: chart.rows.map((_, row) => row),
+        ticktext: chart.short_rows.map((name) => `${name} `),
+        automargin: true,
+        fixedrange: true,
+        showgrid: false,
+        zeroline: false,
+      },
+    },
+  }),
+
   lines: (chart) => ({
     data: chart.lines.map((line) => ({
       type: "scatter",
@@ -43,10 +116,7 @@ const kinds = {
       line: { color: colour(line.colour), width: 1.5, dash: line.is_faint ? "dot" : "solid" },
       marker: { size: 4 },
       hoverinfo: "text",
-      hovertext: line.x.map(
-        (x, index) =>
-          `${line.name}<br>${chart.y_title}: ${number.format(line.y[index])}<br>${chart.x_title}: ${number.format(x)}`,
-      ),
+      hovertext: line.x.map((_, index) => `${line.name}<br>${valuesAt(chart, line, index)}`),
     })),
     layout: {
       height: 360,
@@ -91,7 +161,8 @@ const kinds = {
 
 // The library is stored compressed, at under half its size. The page's policy admits it by its hash.
 async function loadLibrary() {
-  const bytes = Uint8Array.from(atob(document.getElementById("chart-library").textContent), (each) => each.charCodeAt(0));
+  const packed = atob(document.getElementById("chart-library").textContent);
+  const bytes = new Uint8Array(packed.length).map((_, index) => packed.charCodeAt(index));
   const unpacked = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
   const script = document.createElement("script");
   script.textContent = await new Response(unpacked).text();
@@ -112,6 +183,12 @@ function draw(element) {
   return Plotly.newPlot(element, data, { ...shared, ...layout }, { displayModeBar: false, responsive: true, showTips: false });
 }
 
-loadLibrary()
-  .then(() => Promise.all(Array.from(document.querySelectorAll(".chart"), draw)))
-  .then(() => document.body.classList.add("drawn"));
+// A round has hundreds of charts, so one that is folded away is drawn only when it is unfolded.
+const library = loadLibrary();
+async function drawUnfolded() {
+  await library;
+  await Promise.all(Array.from(document.querySelectorAll(".chart:not(.js-plotly-plot, details:not([open]) *)"), draw));
+}
+
+document.addEventListener("toggle", drawUnfolded, { capture: true });
+drawUnfolded().then(() => document.body.classList.add("drawn"));

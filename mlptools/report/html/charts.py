@@ -1,5 +1,7 @@
 """The charts that charts.js draws. Every string in them is plain text, and every number is finite."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 
@@ -47,3 +49,44 @@ class BarChart(Struct, frozen=True, tag="bars"):
     categories: list[str]
     series: list[Bars]
     ends_with_total: bool = False  # the last category is then ruled off
+
+
+class Points(Struct, frozen=True):
+    """A series of a PointChart. A point's label, if there are labels, leads its values on hover."""
+
+    name: str
+    colour: int
+    x: list[float]
+    y: list[float]
+    mark: Literal["dots", "tick", "line", "dashes"] = "dots"
+    labels: list[str] = []
+
+
+class PointChart(Struct, frozen=True, tag="points"):
+    """Series of points, some of them joined by lines."""
+
+    caption: str
+    x_title: str
+    y_title: str
+    series: list[Points]
+    is_logarithmic: bool = False
+
+
+class Phase(Struct, frozen=True):
+    """Stretches of time of one kind. Each has a row of its Timeline, a start and a length."""
+
+    name: str
+    colour: int
+    rows: list[int]
+    starts: list[float]
+    lengths: list[float]
+
+
+class Timeline(Struct, frozen=True, tag="timeline"):
+    """A row for each run, in minutes. Later series are drawn over earlier ones."""
+
+    caption: str
+    x_title: str
+    rows: list[str]
+    short_rows: list[str]  # for the axis
+    series: list[Phase]

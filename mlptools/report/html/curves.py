@@ -34,7 +34,7 @@ def curve_charts(curves: Sequence[Curve], progress_unit: str, *, against_time: b
         for metric, points in _by_metric(log.evaluations, only_name).items():
             by_progress[metric] += _line(curve, [(each.progress, value) for each, value in points])
             if against_time and log.clock:
-                timed = [((each.time_ms - log.clock.start_ms) / 60_000, value) for each, value in points]
+                timed = [(round((each.time_ms - log.clock.start_ms) / 60_000, 5), value) for each, value in points]
                 by_time[metric] += _line(curve, timed)
     targets = [curve.run.target for curve in curves if curve.run.target]
     bounds = dict.fromkeys(bound for target in targets for bound in target.bounds if not bound.is_sanity_check)
