@@ -1,11 +1,14 @@
 """Fixtures that open pages in a real, headless Chromium."""
 
+import contextlib
 import shutil
 from pathlib import Path
 
 import pytest
 
 from tests.helpers import PATIENCE_SECONDS
+
+MARKUP = '</script><b id="x">&amp;%{y}</b><a href="#x">$$a$$</a>'
 
 _OFFLINE = [
     "--disable-gpu",
@@ -18,32 +21,63 @@ _OFFLINE = [
 
 @pytest.fixture(scope="module")
 def chromium():
+    """An offline browser. It ends with its module, as Playwright's event loop would be in other tests' way."""
     program = shutil.which("chromium")
     if not program:
         pytest.skip("needs chromium on PATH")
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=_OFFLINE)
-        yield browser
+        context = browser.new_context(offline=True)
+        context.set_default_timeout(PATIENCE_SECONDS * 1000)
+        yield context
         browser.close()
 
 
+@pytest.fixture(scope="module")
+def tab(chromium):
+    """One tab for a module's pages, since a new one starts a process and compiles the chart library again."""
+    return chromium.new_page()
+
+
+@contextlib.contextmanager
+def watched(page):
+    """Fail if the page asks for anything but itself, or has an error."""
+    trouble = []
+    listeners = {
+        "request": lambda request: (
+            (request.is_navigation_request() and request.url.startswith("file:")) or trouble.append(request.url)
+        ),
+        # A request that the page's policy blocks shows only as an error on the console.
+        "console": lambda message: message.type == "error" and trouble.append(message.text),
+        "pageerror": lambda error: trouble.append(error),
+    }
+    for event, listener in listeners.items():
+        page.on(event, listener)
+    yield
+    for event, listener in listeners.items():
+        page.remove_listener(event, listener)
+    assert trouble == []
+
+
 @pytest.fixture
-def open_page(chromium):
-    """Open a file and wait for its charts. The test fails if the page asks for anything else, or has an error."""
-    context, trouble = chromium.new_context(offline=True), []
-    context.set_default_timeout(PATIENCE_SECONDS * 1000)
+def open_page(tab):
+    """Open a file, unless it is open already, and wait for its charts. The page is watched until the test ends."""
 
     def opened(path, width=1300):
-        page, address = context.new_page(), Path(path).resolve().as_uri()
-        page.set_viewport_size({"width": width, "height": 900})
-        page.on("request", lambda request: request.url == address or trouble.append(request.url))
-        # A request that the page's policy blocks shows only as an error on the console.
-        page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
-        page.on("pageerror", trouble.append)
-        page.goto(address)
-        page.wait_for_selector("body.drawn")
-        return page
+        tab.set_viewport_size({"width": width, "height": 900})
+        if tab.url.partition("#")[0] != (address := Path(path).resolve().as_uri()):
+            tab.goto(address)
+            tab.wait_for_selector("body.drawn")
+        return tab
 
-    yield opened
-    context.close()
-    assert trouble == []
+    with watched(tab):
+        yield opened
+
+
+def tooltip(page, point):
+    """Return the lines that show when the mouse is on a point of a chart."""
+    point.scroll_into_view_if_needed()
+    point.hover(force=True)
+    lines = page.locator(".chart", has=page.locator(":hover")).locator(".hovertext tspan.line")
+    lines.first.wait_for()
+    return lines.all_text_contents()

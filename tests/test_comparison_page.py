@@ -3,17 +3,16 @@
 from pathlib import Path
 
 from compliance.make_samples import llama_run, write, write_result
-from tests.browser import chromium, open_page  # noqa: F401
+from mlptools.cli import main
+from tests.browser import MARKUP, chromium, open_page, tab, tooltip  # noqa: F401
 from tests.helpers import changed, cli, python, succeeded
 
 # ruff: noqa: F811
 
-MARKUP = '</script><b id="x">&amp;%{y}</b><a href="#x">$$a$$</a>'
-
 
 def report(*runs):
     logs = [write(Path(f"{index}.log"), events) for index, events in enumerate(runs)]
-    succeeded(cli("report", *logs))
+    assert main(["report", *map(str, logs)]) == 0
     return "report.html"
 
 
@@ -21,14 +20,6 @@ def curves(page):
     return page.locator("#curves .chart").evaluate_all(
         "charts => charts.map(chart => chart.data.map(each => [each.x, each.y]))"
     )
-
-
-def tooltip(page, point):
-    point.scroll_into_view_if_needed()
-    point.hover(force=True)
-    lines = page.locator(".chart", has=page.locator(":hover")).locator(".hovertext tspan.line")
-    lines.first.wait_for()
-    return lines.all_text_contents()
 
 
 def test_the_page_says_what_compare_says_and_draws_it(open_page):
@@ -61,7 +52,7 @@ def test_results_show_each_run_and_fit_a_narrow_window(open_page):
         )
         for minutes, own in ((60, {}), (40, {"data_file": "a_long_value" * 5}), (90, {}))
     ]
-    succeeded(cli("report", *folders))
+    assert main(["report", *map(str, folders)]) == 0
     page = open_page("report.html", width=400)
     dashes = page.locator("#curves .chart").first.evaluate("chart => chart.data.map(each => each.line.dash)")
     assert dashes == ["dot", *["solid"] * 8, "dot"] * 3
@@ -78,7 +69,7 @@ def test_log_text_stays_text_in_tables_axes_and_tooltips(open_page):
     events = llama_run(2, 72, **{MARKUP: MARKUP})
     for index in range(15):
         events = changed(events, "eval_accuracy", index, meta={"metric": MARKUP})
-    succeeded(cli("report", write(Path("a.log"), llama_run()), write(Path("<i>&lt;.log"), events)))
+    assert main(["report", str(write(Path("a.log"), llama_run())), str(write(Path("<i>&lt;.log"), events))]) == 0
     page = open_page("report.html")
     assert page.locator("#curves .ytitle").all_text_contents() == [MARKUP] * 2  # A's unnamed metric shares these
     assert page.locator("#settings tbody th").all_inner_texts() == [MARKUP]
