@@ -1,4 +1,4 @@
-"""Write one HTML page about a log, a result or an organisation, or one that compares several logs or results.
+"""Write one HTML page about a log, a result, an organisation or a round, or one that compares logs or results.
 
 Exits 0 once it is written, whatever the verdict.
 """
@@ -46,15 +46,21 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _report_on_one(path: str, output: str, options: SubmissionOptions) -> None:
-    import_extra("matplotlib", "report")
     (layout,) = layouts_of([path], options)
     with terminal.progress_bar("Reading") as advance:
         results = by_benchmark(read_layout(layout, options, advance))
     _refuse_to_overwrite(output, results)
-    logs = [run.result for result in results for run in result.runs]
-    summary = CheckSummary(all(log.ok for log in logs), logs) if layout.loose else judge(path, layout, results, options)
+    summary = _each_alone(results) if layout.loose else judge(path, layout, results, options)
     _save(render_page(path, summary, [(result, score_of(result, options)) for result in results]), output)
     write(f"{'PASS' if summary.ok else 'FAIL'}: wrote {printable(output)}\n")
+
+
+def _each_alone(results: Sequence[Result]) -> CheckSummary:
+    summary = CheckSummary()
+    for result in results:
+        for logged in result.runs:
+            summary.add_log(logged.result)
+    return summary
 
 
 def _refuse_to_overwrite(output: str, results: Sequence[Result]) -> None:

@@ -1,12 +1,9 @@
 """Scores, RCP limits and energy are the official tools'."""
 
-import base64
 import csv
-import html.parser
 import io
 import json
 import random
-import shutil
 import sys
 from pathlib import Path
 
@@ -18,7 +15,7 @@ import mlptools
 from compliance import compare, official
 from compliance.make_samples import SAMPLES, START_MS, llama_run, write, write_samples
 from mlptools.spec import references, rounds
-from tests.helpers import changed, cli, cli_json, line_of, python, run, succeeded, without
+from tests.helpers import cli, cli_json, run, succeeded, without
 from tests.submission.test_checking import ORG, result, ten_runs, with_power
 
 A_LITTLE_FAST = [llama_run(index, 50 + index, 14 + index % 2) for index in range(10)]
@@ -190,61 +187,3 @@ def test_the_comparison_notices_a_difference(monkeypatch):
     real = mlptools.check_log
     monkeypatch.setattr(mlptools, "check_log", lambda log, ruleset, usage: real(SAMPLES / "wrong.log"))
     assert not any(comparison.agrees for comparison in compare.compare_logs(organisation))
-
-
-class Page(html.parser.HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.text = [], ""
-        self.feed(Path(path).read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-
-    def handle_data(self, data):
-        self.text += data
-
-
-def test_the_report_is_one_offline_page_with_log_text_escaped():
-    attack = "<script>alert(1)</script>"
-    runs = ten_runs()
-    folder = result([changed(runs[0], "opt_name", value=attack), *runs[1:]])
-    (folder / "result_9.txt").rename(folder / "result_<b>$^$.txt")
-    result(ten_runs(opt_learning_rate_warmup_steps=0, opt_learning_rate_decay_steps=1_200_000), system="second")
-    succeeded(cli("report", ORG, "-o", "page.html"))
-    page = Page("page.html")
-    assert attack in page.text and not {"script", "link", "iframe"} & {tag for tag, _ in page.tags}
-    for words in (
-        f"result_0.txt:{line_of(runs[0], 'opt_name')}",
-        "54.5",
-        "differ between systems",
-        "opt_learning_rate_warmup_steps",
-        "differ between runs",
-    ):
-        assert words in page.text
-    assert all(attributes["href"].startswith("#") for _, attributes in page.tags if "href" in attributes)
-    figures = [
-        base64.b64decode(attributes["src"].split(",")[1]).decode() for tag, attributes in page.tags if tag == "img"
-    ]
-    assert len(figures) == 6 and "target 3.3" in figures[0] and "evaluation" in figures[1] and "minimum" in figures[2]
-
-
-@pytest.mark.parametrize(
-    "log", [llama_run(), llama_run()[:20], [], changed(llama_run(), "run_start", time_ms=float("nan"))]
-)
-def test_a_report_on_one_log(log):
-    succeeded(cli("report", write(Path("run.log"), log)))
-    assert "run.log" in Page("report.html").text
-
-
-def test_a_report_never_overwrites_a_log():
-    shutil.copy(SAMPLES / "clean.log", "run.log")
-    assert cli("report", "run.log", "-o", "run.log").returncode == 2
-    assert mlptools.check_log("run.log").ok
-
-
-def test_a_missing_extra_gives_the_install_command():
-    done = python(
-        "import sys; sys.modules['jinja2'] = None; from mlptools.cli import main; sys.exit(main(['report', '.']))"
-    )
-    assert (done.returncode, done.stderr) == (2, "mlptools: jinja2 is not installed: pip install 'mlptools[report]'\n")

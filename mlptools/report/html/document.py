@@ -27,7 +27,9 @@ def render_document(template: str, **values: Any) -> str:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters["builtins"] = msgspec.to_builtins
-    library, script = _chart_library(), (_HERE / "charts.js").read_text(encoding="utf-8")
+    environment.filters["printable"] = printable
+    library = _chart_library()
+    script = "".join((_HERE / name).read_text(encoding="utf-8") for name in ("tables.js", "charts.js"))
     page: str = environment.get_template(template).render(
         style=(_HERE / "style.css").read_text(encoding="utf-8"),
         script=script,

@@ -1,84 +1,83 @@
-"""One HTML page that needs no network."""
+"""A log, a result, an organisation or a round as a page."""
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 
-from mlptools.check.summary import CheckSummary, FolderResult
-from mlptools.errors import import_extra
-from mlptools.report.html.plots import figures
+from mlptools.check.summary import CheckSummary
+from mlptools.report.formats import Style
+from mlptools.report.html.document import render_document
+from mlptools.report.html.overview import benchmark_views, results_table
+from mlptools.report.html.section import Section
+from mlptools.report.selection import GRADES, Entry, select
+from mlptools.report.text.checks import outlook_line
 from mlptools.report.text.scores import score_words
 from mlptools.spec.upstream import release
 from mlptools.submission.load import Result
 from mlptools.submission.score import Score
-from mlptools.text import clip, printable, rounded, show
+from mlptools.text import count
+
+_MOST_UNFOLDED = 3  # with more results, each one's charts are drawn only once it is opened
 
 
 def render_page(path: str, summary: CheckSummary, scored: Sequence[tuple[Result, Score]]) -> str:
-    jinja2 = import_extra("jinja2", "report")
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(os.path.dirname(__file__)),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
+    """Return the page about what a path holds."""
+    title = os.path.basename(os.path.abspath(path))
     root = path if os.path.isdir(path) else os.path.dirname(path)
-    environment.filters["short"] = lambda other: _relative(other, root)
-    environment.filters["number"] = lambda value: "" if value is None else rounded(value)
-
     folders = {folder.path: folder for folder in summary.folders if folder.kind in ("result", "skipped")}
-    sections = []
-    for result, score in scored:
-        folder = folders.get(result.folder.path)
-        own_findings = folder.findings if folder else []
-        sections.append(
-            {
-                "score": score,
-                "words": score_words(score),
-                "verdict": _verdict(result, folder),
-                "runs": list(zip(result.runs, score.runs, strict=True)),
-                "findings": own_findings + [finding for run in result.runs for finding in run.result.findings],
-                "figures": figures(result, score),
-                "differences": _differences({run.name: run.hyperparameters for run in result.runs}),
-            }
+    entries = _entries_by_result(summary, [result for result, _ in scored])
+    sections = [
+        Section(
+            f"result-{index + 1}",
+            title if os.path.isfile(path) else _relative(score.path, root),
+            result,
+            score,
+            folders.get(result.folder.path),
+            entries[index],
         )
-    by_benchmark: dict[str, dict[str, Any]] = {}
-    for result, score in scored:
-        for run in result.runs[:1]:
-            by_benchmark.setdefault(score.benchmark or "", {})[_relative(score.path, root)] = run.hyperparameters
-    page: str = environment.get_template("page.html.jinja").render(
-        title=os.path.basename(os.path.abspath(path)),
+        for index, (result, score) in enumerate(scored)
+    ]
+    grades = Counter(entry.grade for own in entries.values() for entry in own)
+    return render_document(
+        "page.html.jinja",
+        title=title,
+        root=root,
         summary=summary,
+        passes=_passes(summary),
+        tally=[count(grades[grade], grade) for grade in reversed(GRADES) if grades[grade]],
         release=release(),
         rulesets=sorted({str(result.ruleset) for result, _ in scored}),
         is_official=all(log.official for log in summary.logs),
-        findings=[finding for folder in summary.folders if folder.path not in folders for finding in folder.findings],
+        is_one_log=os.path.isfile(path),
+        is_unfolded=len(sections) <= _MOST_UNFOLDED,
+        results=results_table(sections),
+        findings=entries[None],
+        benchmarks=benchmark_views(sections) if len(sections) > 1 else [],
         sections=sections,
-        comparisons={name: table for name, systems in by_benchmark.items() if (table := _differences(systems))},
+        relative=_relative,
+        count=count,
+        score_words=score_words,
+        outlook_line=outlook_line,
     )
-    return page
 
 
-def _verdict(result: Result, folder: FolderResult | None) -> str:
-    if folder is None:
-        return "pass" if all(run.result.ok for run in result.runs) else "fail"
-    return "skipped" if folder.kind == "skipped" else folder.verdict
+def _entries_by_result(summary: CheckSummary, results: Sequence[Result]) -> defaultdict[int | None, list[Entry]]:
+    """Return every finding, the gravest first, by the index of its result. Those about no result are under None."""
+    owners = {path: index for index, each in enumerate(results) for path in (each.folder.path, *each.folder.logs)}
+    shown = [(checked.path, entry) for checked, own in select(summary, Style(verbose=True)).shown for entry in own]
+    entries = defaultdict(list)
+    for path, entry in sorted(shown, key=lambda each: -GRADES.index(each[1].grade)):
+        # The check of an organisation or a round can find something about one of its results.
+        entries[owners.get(path, owners.get(entry.finding.path))].append(entry)
+    return entries
+
+
+def _passes(summary: CheckSummary) -> list[str]:
+    results = [folder.verdict == "pass" for folder in summary.folders if folder.kind == "result"]
+    verdicts = {"result": results, "log": [log.ok for log in summary.logs]}
+    return [f"{sum(own)} of {count(len(own), noun)} pass" for noun, own in verdicts.items() if len(own) > 1]
 
 
 def _relative(path: str, root: str) -> str:
     relative = os.path.relpath(path, root or os.curdir).removeprefix("results" + os.sep)
     return os.path.basename(os.path.abspath(path)) if relative == os.curdir else relative
-
-
-def _differences(settings: Mapping[str, Mapping[str, Any]]) -> tuple[list[str], dict[str, list[str]]] | None:
-    """The keys whose values differ, and each owner's values for them."""
-    keys = sorted({key for own in settings.values() for key in own})
-    differing = [key for key in keys if _differ([own[key] for own in settings.values() if key in own])]
-    rows = {name: [show(own[key]) if key in own else "" for key in differing] for name, own in settings.items()}
-    return ([clip(key) for key in differing], rows) if differing else None
-
-
-def _differ(values: list[Any]) -> bool:
-    return any(value != values[0] and repr(value) != repr(values[0]) for value in values)

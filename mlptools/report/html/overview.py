@@ -1,0 +1,92 @@
+"""Several results side by side: their table, and each benchmark's plot and differing hyperparameters."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from mlptools.report.html.charts import PointChart, Points
+from mlptools.report.html.section import Section
+from mlptools.report.html.tables import Cell, Column, differences, filled, numbers, words
+from mlptools.submission.score import Score
+from mlptools.text import printable
+
+
+class BenchmarkView(Struct, frozen=True):
+    """The results of one benchmark in one round. `not_drawn` counts those that the chart cannot place."""
+
+    name: str
+    chart: PointChart | None
+    not_drawn: int
+    differences: list[Column]
+
+
+def results_table(sections: Sequence[Section]) -> list[Column]:
+    """Return a row for each result. The round and the division have a column only where they vary."""
+    scores = [section.score for section in sections]
+    scaled = [score if score.scaling_factor != 1 and score.minutes is not None else None for score in scores]
+    return filled(
+        words("Organisation", [each.organisation for each in sections], "short-name"),
+        _systems(sections),
+        words("Accelerator", [each.accelerator for each in sections], "name"),
+        numbers("Count", [each.accelerators for each in sections]),
+        words("Benchmark", [each.benchmark for each in sections], "whole"),
+        words("Round", _if_varied([str(each.result.ruleset) for each in sections])),
+        words("Division", _if_varied([each.division for each in sections]), "whole"),
+        words("Verdict", [each.verdict for each in sections], "badges"),
+        numbers("Errors", [each.count("error") or None for each in sections]),
+        numbers("Warnings", [each.count("warning") for each in sections]),
+        Column("Runs", "number", [Cell(_runs(score), len(score.runs)) for score in scores]),
+        numbers("Olympic score", [score and score.raw_minutes for score in scaled], 3),
+        numbers("Factor", [score and score.scaling_factor for score in scaled], 4),
+        numbers("Minutes", [score.minutes for score in scores], 3),
+        numbers("Joules", [score.energy_joules for score in scores]),
+        words("RCP", ["waived" if score.rcp.waived else score.rcp.verdict for score in scores], "badges"),
+    )
+
+
+def _systems(sections: Sequence[Section]) -> Column:
+    """Return a link to each result by its system's name, with its folder where two rows would look the same."""
+    keys = [(each.organisation, each.system, each.accelerators, each.benchmark) for each in sections]
+    rows = Counter(keys)
+    cells = [
+        Cell(each.system or each.name, link=each.anchor, remark=each.name if each.system and rows[key] > 1 else None)
+        for each, key in zip(sections, keys, strict=True)
+    ]
+    return Column("System" if any(each.system for each in sections) else "Result", "name", cells)
+
+
+def _if_varied(values: list[str]) -> list[str]:
+    return values if len(set(values)) > 1 else []
+
+
+def _runs(score: Score) -> str:
+    return f"{len(score.runs)} of {score.required_runs}" if score.provisional else str(len(score.runs))
+
+
+def benchmark_views(sections: Sequence[Section]) -> list[BenchmarkView]:
+    """Return a view of each benchmark, by name. Results of different rounds are kept apart."""
+    has_several_rounds = len({str(each.result.ruleset) for each in sections}) > 1
+    by_name = defaultdict(list)
+    for each in sections:
+        if each.result.runs:
+            by_name[f"{each.benchmark}, {each.result.ruleset}" if has_several_rounds else each.benchmark].append(each)
+    return [_view(name, own) for name, own in sorted(by_name.items())]
+
+
+def _view(name: str, sections: Sequence[Section]) -> BenchmarkView:
+    series: dict[str, Points] = {}
+    for each in sorted(sections, key=lambda each: each.accelerator or ""):
+        if each.accelerators and each.score.minutes and 0 < each.score.minutes < math.inf:
+            model = (each.accelerator or "unnamed") + (", open division" if each.division == "open" else "")
+            points = series.setdefault(model, Points(model, len(series), [], []))
+            points.x.append(each.accelerators)
+            points.y.append(each.score.minutes)
+            failure = ", which fails its check" if each.verdict == "fail" else ""
+            points.labels.append(f"{each.organisation}: {each.system or printable(each.name)}{failure}")
+    chart = PointChart(name, "accelerators", "minutes", list(series.values()), is_logarithmic=True)
+    columns = differences([each.result.runs[0].hyperparameters for each in sections])
+    names = Column("Result", "name", [Cell(each.name, link=each.anchor) for each in sections])
+    not_drawn = len(sections) - sum(len(points.x) for points in series.values())
+    return BenchmarkView(name, chart if series else None, not_drawn, [names, *columns] if columns else [])
