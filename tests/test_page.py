@@ -1,0 +1,210 @@
+"""The page about a log, a result or a round, in a real browser. The tests of the round share one load of it."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from compliance.make_samples import SAMPLES, START_MS, llama_run, write, write_result
+from mlptools import check_submission, score_results
+from mlptools.cli import main
+from tests.browser import MARKUP, chromium, open_page, tab, tooltip  # noqa: F401
+from tests.helpers import changed, cli, line_of, python
+
+# ruff: noqa: F811
+
+WARMUP = {"opt_learning_rate_warmup_steps": 0, "opt_learning_rate_decay_steps": 1_200_000}
+LONG_INIT = {"time_ms": START_MS - 23 * 60_000}
+
+
+def runs(minutes, seed, count=10, **settings):
+    return [llama_run(seed + index, minutes + index / 10, **settings) for index in range(count)]
+
+
+@pytest.fixture(scope="module")
+def round_folder(tmp_path_factory):
+    root = tmp_path_factory.mktemp("page") / "round"
+    small = runs(1000, 0)
+    small[3] = changed(small[3], "opt_name", value=MARKUP)
+    folder = write_result(root / "Alpha", small, "small", system_name=MARKUP, accelerator_model_name="<i>X</i>")
+    (folder / "result_9.txt").rename(folder / "result_<b>&lt;.txt")
+    big = [changed(run, "init_start", **LONG_INIT) for run in runs(9, 10, **WARMUP)]
+    big[0] = changed(big[0], "run_stop", meta={"status": "aborted"})
+    write_result(root / "Alpha", big, "big", system_name="Big", number_of_nodes="128", accelerator_model_name="Y")
+    write_result(root / "Beta", runs(50, 20, count=2), "few", system_name="Few", number_of_nodes="2")
+    write_result(root / "Gamma", runs(80, 30), "mid", system_name="Mid", number_of_nodes="12", status="sold out")
+    assert main(["report", str(root), "-o", str(root.with_name("round.html"))]) == 0
+    return root
+
+
+@pytest.fixture
+def page(open_page, round_folder):
+    page = open_page(round_folder.with_name("round.html"))
+    page.fill("#filter", "")
+    return page
+
+
+def columns(table):
+    """Return the visible cells of a table, by heading."""
+    return table.evaluate(
+        """table => Object.fromEntries([...table.tHead.rows[0].cells].map((heading, index) => [heading.textContent,
+            [...table.tBodies[0].rows].filter(row => row.checkVisibility()).map(row => row.cells[index].textContent)]))"""
+    )
+
+
+def results(page):
+    return columns(page.locator("#results table"))
+
+
+def sorted_by(page, heading):
+    page.locator("#results").get_by_role("button", name=heading, exact=True).click()
+    return results(page)[heading]
+
+
+def unfolded(page, system):
+    """Follow a system's link, and return its section once that is drawn."""
+    link = page.locator("#results").get_by_role("link", name=system)
+    link.click()
+    section = page.locator(link.get_attribute("href"))
+    section.locator(".chart").last.locator(".point").first.wait_for()
+    return section
+
+
+def test_the_table_names_each_result_and_has_no_empty_column(page, round_folder):
+    assert sorted_by(page, "Count") == ["8", "16", "96", "1,024"]
+    assert results(page) == {
+        "Organisation": ["Alpha", "Beta", "Gamma", "Alpha"],
+        "System": [MARKUP, "Few", "Mid", "Big"],
+        "Accelerator": ["<i>X</i>", "made up", "made up", "Y"],
+        "Count": ["8", "16", "96", "1,024"],
+        "Benchmark": ["llama31_8b"] * 4,
+        "Verdict": ["pass", "fail", "pass", "pass"],
+        "Errors": ["", "1", "", ""],
+        "Warnings": [str(page.locator(f"#result-{index} .badge.warning").count()) for index in (2, 3, 4, 1)],
+        "Runs": ["10", "2 of 10", "10", "10"],
+        "Minutes": ["1,000.525", "", "80.450", "9.450"],
+        "RCP": ["pass", "skipped", "pass", "pass"],
+    }
+    assert results(page)["Warnings"][3] != "0"
+    assert [score.minutes for score in score_results(round_folder)] == pytest.approx([9.45, 1000.525, None, 80.45])
+
+
+def test_numbers_sort_as_numbers_and_blanks_come_last(page):
+    assert sorted_by(page, "Minutes") == ["9.450", "80.450", "1,000.525", ""]
+    assert sorted_by(page, "Minutes") == ["1,000.525", "80.450", "9.450", ""]
+    assert sorted_by(page, "Organisation") == ["Alpha", "Alpha", "Beta", "Gamma"]
+    assert sorted_by(page, "Organisation") == ["Gamma", "Beta", "Alpha", "Alpha"]
+
+
+def test_the_filter_keeps_the_rows_with_every_word(page):
+    for query, systems in (("ALPHA big", {"Big"}), ("fail", {"Few"}), (".*", set()), ("made", {"Few", "Mid"})):
+        page.fill("#filter", query)
+        assert (set(results(page)["System"]), page.inner_text("#matches")) == (systems, f"{len(systems)} of 4 results")
+    page.fill("#filter", "")
+    assert len(results(page)["System"]) == 4
+
+
+def test_every_finding_is_shown_and_tolerated_errors_are_called_so(page, round_folder):
+    shown = page.locator(".findings li").all_text_contents()
+    findings = list(check_submission(round_folder).findings())
+    assert findings and [each for each in findings if not any(each.message in text for text in shown)] == []
+    assert "sold out" in page.inner_text("#findings") and "Gamma/systems/mid.json" in page.inner_text("#findings")
+    (tolerated,) = page.locator("li:has(.tolerated-error)").all_text_contents()
+    assert f"result_3.txt:{line_of(llama_run(), 'opt_name')}" in tolerated
+    assert re.search(
+        "3 of 4 results pass; 31 of 32 logs pass; 2 errors;.* 1 tolerated error", page.inner_text("#tally")
+    )
+
+
+def test_a_benchmark_has_its_time_against_accelerators_and_what_differs(page):
+    chart = page.locator("#benchmarks .chart")
+    points = chart.evaluate("chart => chart.data.flatMap(each => [...each.x, ...each.y])")
+    assert points == pytest.approx([8, 1000.525, 1024, 9.45, 96, 80.45])
+    assert tooltip(page, chart.locator(".point").first)[:2] == [f"Alpha: {MARKUP}", "<i>X</i>"]
+    assert tooltip(page, chart.locator(".point").nth(1)) == ["Alpha: Big", "Y", "minutes: 9.45", "accelerators: 1,024"]
+    differing = columns(page.locator("#differences table"))
+    assert list(differing) == ["Result", *sorted(WARMUP)]
+
+
+def test_a_result_is_drawn_once_it_is_opened(page):
+    assert page.locator("#result-4 .chart").count() == 4 and page.locator("#result-4 svg").count() == 0
+    section = unfolded(page, "Mid")
+    assert section.locator(".shape-label-text").all_text_contents() == ["target 3.3"] * 2
+    assert section.locator(".settings div", has_text="global_batch_size").locator("dd").inner_text() == "32"
+    mean, minimum, converged, _ = section.locator(".chart").last.evaluate(
+        "chart => chart.data.map(each => each.y[each.x.indexOf(32)])"
+    )
+    assert f"minimum of {minimum:.0f} (reference mean {mean:.0f}" in section.inner_text() and converged == 184320
+
+
+def test_the_timeline_leaves_untimed_init_to_the_table(page):
+    section = unfolded(page, "Big")
+    first, last = (
+        section.locator("figure", has_text="Timeline").locator(".chart").evaluate("chart => chart.layout.xaxis.range")
+    )
+    assert first == 0 and 9.9 <= last < 11
+    assert columns(section.locator("table"))["Untimed init, minutes"] == ["25"] * 10
+
+
+def test_log_text_stays_text(page):
+    section = unfolded(page, "&amp;")
+    timeline = section.locator("figure", has_text="Timeline").locator(".chart")
+    assert "result_<b>&lt;.txt " in timeline.locator(".ytick").all_text_contents()
+    assert tooltip(page, timeline.locator(".point path").nth(9))[0] == "result_<b>&lt;.txt"
+    differing = columns(section.locator("table").last)
+    assert list(differing) == ["Run", "opt_name"] and '<b id=\\"x\\">' in differing["opt_name"][3]
+    assert section.locator(".settings div", has_text="opt_name").locator("dd").inner_text() == "varies by run"
+    assert page.locator("#x, i, a[href='#x']").count() == 0
+
+
+@pytest.mark.parametrize("width", [400, 1300])
+def test_no_column_is_clipped(page, width):
+    unfolded(page, "Mid")
+    page.set_viewport_size({"width": width, "height": 900})
+    page.wait_for_function("() => document.documentElement.scrollWidth === innerWidth")  # the charts follow later
+    hidden = page.locator(".scrolls").evaluate_all("boxes => boxes.map(box => box.scrollWidth - box.clientWidth)")
+    assert max(hidden) == 0
+
+
+def test_a_failing_log_shows_its_errors_and_charts_at_once(open_page):
+    assert main(["report", str(SAMPLES / "wrong.log")]) == 0
+    page = open_page("report.html")
+    assert page.text_content("h1") == "wrong.log fail" and page.inner_text("#tally").startswith("2 errors. Rules")
+    assert page.locator(".findings code").all_inner_texts() == ["wrong.log:17", "wrong.log:19"]
+    assert page.locator(".js-plotly-plot").count() == 4
+    last = page.locator(".chart").first.locator(".point").last
+    assert tooltip(page, last) == ["wrong.log", "eval_accuracy: 3.28", "samples: 184,320"]
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        [],
+        llama_run()[:20],
+        llama_run()[:60],
+        *(
+            changed(llama_run(), key, **{field: value})
+            for key, field in [("run_start", "time_ms"), ("eval_stop", "time_ms"), ("global_batch_size", "value")]
+            for value in (float("nan"), float("inf"), -1e308)
+        ),
+    ],
+)
+def test_a_broken_log_gives_charts_with_finite_numbers_only(log):
+    assert main(["report", str(write(Path("run.log"), log))]) == 0
+    text = Path("report.html").read_text(encoding="utf-8")
+    assert "<h1>run.log" in text and ("is unfinished" in text) == (len(log) == 60)
+    assert not re.search("NaN|Infinity", "".join(re.findall('application/json">(.*?)</script>', text)))
+
+
+def test_a_report_never_overwrites_a_log():
+    shutil.copy(SAMPLES / "clean.log", "run.log")
+    assert cli("report", "run.log", "-o", "run.log").returncode == 2
+    assert Path("run.log").read_bytes() == (SAMPLES / "clean.log").read_bytes()
+
+
+def test_a_missing_extra_gives_the_install_command():
+    done = python(
+        "import sys; sys.modules['jinja2'] = None; from mlptools.cli import main; sys.exit(main(['report', '.']))"
+    )
+    assert (done.returncode, done.stderr) == (2, "mlptools: jinja2 is not installed: pip install 'mlptools[report]'\n")
