@@ -18,7 +18,7 @@ _COMMANDS = {
     "score": "compute the scores of results",
     "table": "make a round's table, as text, CSV, JSON or a workbook",
     "compare": "say why one run or result is slower than another",
-    "report": "write one HTML page about a log, a result or an organisation, or one that compares several",
+    "report": "write one HTML page about a log, a result or a round, or one that compares several",
     "rules": "print what a benchmark must log, or explain a rule",
     "launch": "run a command on several ranks, here or through Slurm",
     "init": "make an organisation's folders and a system file",
