@@ -70,8 +70,9 @@ def text(events: Iterable[Event | str]) -> str:
 
 
 def write(path: Path, events: Iterable[Event | str]) -> Path:
+    """Write a log. A result file ends with a line of the framework's output, which keeps the events' line numbers."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(text(events).encode())
+    path.write_bytes(text([*events, "Training has ended."] if path.match("result_*.txt") else events).encode())
     return path
 
 
@@ -104,9 +105,12 @@ def write_result(
     organisation: Path, runs: Iterable[list[Event]], system: str = "sample", place: str = "llama31_8b", **fields: Any
 ) -> Path:
     """Returns the result's folder. `fields` go in the system file."""
+    code = f"benchmarks/{Path(place).name}/implementations/sample"
     for path, contents in (
         (f"systems/{system}.json", json.dumps(SYSTEM | fields, indent=1)),
         ("benchmarks/config.sh", "# Stands for the run's configuration."),
+        (f"{code}/run_and_time.sh", "# Stands for the training code."),
+        (f"{code}/README.md", "# Running\n\n    source ../../../config.sh && sh run_and_time.sh"),
     ):
         (organisation / path).parent.mkdir(parents=True, exist_ok=True)
         (organisation / path).write_text(contents + "\n")

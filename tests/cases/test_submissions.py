@@ -20,11 +20,6 @@ def submit(runs, place="llama31_8b", files=None, **system):
     """Write a whole submission, with code, a README and the framework's output, and return the result's folder."""
     outputs = [[line for step, record in enumerate(run) for line in (f"step {step}", record)] for run in runs]
     folder = write_result(ORG, outputs, place=place, **system)
-    code = ORG / "benchmarks" / folder.name / "implementations/sample"
-    code.mkdir(parents=True)
-    (ORG / "benchmarks/config.sh").rename(code / "config.sh")
-    (code / "train.py").write_text('print("Stands for the training code.")\n')
-    (code / "README.md").write_text("# Running\n\n    source config.sh && python train.py\n")
     for name, contents in (files or {}).items():
         (folder / name).write_text(contents)
     return folder
