@@ -14,7 +14,7 @@ END_MS = RUN[-1]["time_ms"]
 def with_samples(events, change):
     return [
         each | {"metadata": each["metadata"] | {"samples_count": change(each["metadata"]["samples_count"])}}
-        if each["key"] == "eval_accuracy"
+        if each["key"] in ("eval_start", "eval_accuracy", "eval_stop") and "samples_count" in each["metadata"]
         else each
         for each in events
     ]
