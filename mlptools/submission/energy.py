@@ -10,10 +10,12 @@ from mlptools.check.findings import Remark
 from mlptools.errors import CheckError
 from mlptools.records.reader import read_log
 from mlptools.records.record import Record
-from mlptools.text import duration, is_finite, show
+from mlptools.text import clip, duration, is_finite, nearest, show
 
 _LONGEST_GAP_MS = 5000
 _LEAST_COVERAGE = 0.95
+_NODE_KEYS = ("power_measurement_start", "power_measurement_stop", "power_reading", "conversion_eff")
+_SWITCH_KEYS = ("interconnect_power_est", "conversion_eff")
 
 
 def has_power_folder(log: str) -> bool:
@@ -24,25 +26,46 @@ def readings_folder(log: str) -> str:
     return os.path.join(os.path.dirname(log), "power", os.path.basename(log).split(".")[0])
 
 
+def power_files(log: str, kind: str) -> list[str]:
+    """Return the paths of a run's readings of one kind, which is "node" or "sw"."""
+    return sorted(glob.glob(f"{glob.escape(readings_folder(log))}/{kind}_*.txt"))
+
+
 def measure_energy(log: str, run_ms: float) -> tuple[float | None, list[Remark]]:
-    """Return the joules over all of a run's nodes and switches, or None with the reason."""
-    folder = readings_folder(log)
-    nodes, switches = (sorted(glob.glob(f"{glob.escape(folder)}/{kind}_*.txt")) for kind in ("node", "sw"))
+    """Return the joules over all of a run's nodes and switches, or None with the reason.
+
+    A remark has a key only if it is about a misspelling of one.
+    """
+    nodes, switches = power_files(log, "node"), power_files(log, "sw")
     if not nodes:
-        return None, [Remark("no node_*.txt, so the run has no energy", path=folder)]
+        return None, [Remark("no node_*.txt, so the run has no energy", path=readings_folder(log))]
     joules, remarks = 0.0, list[Remark]()
     for path in nodes + switches:
+        misspelt, others = list[Remark](), list[Remark]()
         try:
             records = list(read_log(path))
-            joules += _node_energy(path, records, run_ms, remarks) if path in nodes else _switch_energy(records, run_ms)
+            misspelt = _misspelt_keys(path, records, _NODE_KEYS if path in nodes else _SWITCH_KEYS)
+            joules += (_node_energy if path in nodes else _switch_energy)(path, records, run_ms, others)
         except (CheckError, ValueError) as error:
-            return None, [Remark(f"no energy: {str(error).removeprefix(f'{path}: ')}", path=path)]
+            return None, misspelt or [Remark(f"no energy: {str(error).removeprefix(f'{path}: ')}", path=path)]
         except (TypeError, OverflowError):
             return None, [Remark("no energy: a reading or conversion_eff is not a number", path=path)]
         if not math.isfinite(joules):
             line = next((record.line for record in records if not is_finite(record.value)), None)
             return None, [Remark("no energy: a value is NaN or infinite", line=line, path=path)]
+        remarks += misspelt or others  # which the misspelling would explain
     return joules, remarks
+
+
+def _misspelt_keys(path: str, records: list[Record], known: tuple[str, ...]) -> list[Remark]:
+    """Return a remark on each unknown key that looks like a known key which the file lacks."""
+    first_lines = {record.key: record.line for record in reversed(records)}
+    lacking = [key for key in known if key not in first_lines]
+    return [
+        Remark(f"{clip(key)} is not counted in the energy: did you mean {meant}?", line, clip(key), path=path)
+        for key, line in first_lines.items()
+        if key not in known and (meant := nearest(key, lacking))
+    ]
 
 
 def _node_energy(path: str, records: list[Record], run_ms: float, remarks: list[Remark]) -> float:
@@ -87,11 +110,12 @@ def _gaps(path: str, readings: list[Record], start: float, stop: float, run_ms: 
     return []
 
 
-def _switch_energy(records: list[Record], run_ms: float) -> float:
+def _switch_energy(path: str, records: list[Record], run_ms: float, remarks: list[Remark]) -> float:
     efficiency = 1.0
     for record in records:
         if record.key == "conversion_eff":
             efficiency = record.value
         elif record.key == "interconnect_power_est":
             return float(efficiency * record.value * run_ms / 1000)
+    remarks.append(Remark("interconnect_power_est is missing, so the switch adds no energy", path=path))
     return 0.0
