@@ -20,22 +20,25 @@ from mlptools.check.official.target import Target
 from mlptools.check.options import CheckOptions
 from mlptools.check.parallel import map_in_order
 from mlptools.errors import CheckError
-from mlptools.records.reader import read_log
+from mlptools.records.reader import read_blocks, read_log
 from mlptools.records.record import Batch, Record, is_plausible
 from mlptools.runlog.index import RecordIndex
-from mlptools.runlog.model import RunLog, Span
+from mlptools.runlog.model import RunLog
 from mlptools.spec import rounds
 from mlptools.spec.benchmarks import official_name
 from mlptools.spec.rounds import Round
 from mlptools.submission.discover import UNREADABLE_PATH, ResultFolder, results_of
 from mlptools.submission.energy import has_power_folder, measure_energy
+from mlptools.submission.other_output import OutputWatcher
 from mlptools.submission.rcp.substring_reader import Convergence, ConvergenceReader
-from mlptools.text import natural_order
+from mlptools.text import is_number, natural_order
 
 OnProgress = Callable[[int], None]
 
 # BERT logs the samples that it used as train_samples, so that differs from run to run.
 _NOT_HYPERPARAMETERS = ("train_samples", "config_filename", "staging_start", "staging_stop")
+# Independent runs may tie on a curve with fewer different accuracies, or with fewer digits in them all.
+_FEWEST_ACCURACIES, _FEWEST_DIGITS = 3, 12
 
 
 class SubmissionOptions(Struct, frozen=True, kw_only=True):
@@ -58,6 +61,8 @@ class LoggedRun(Struct):
     convergence: Convergence | None = None
     hyperparameter_keys: tuple[str, ...] = ()
     fingerprint: bytes | None = None
+    curve: bytes | None = None  # a digest of the accuracies alone
+    has_other_output: bool = False
     joules: float | None = None
     power_remarks: Sequence[Remark] = ()
     target: Target | None = None  # only with the log's course
@@ -175,11 +180,14 @@ def _read_run(options: SubmissionOptions, task: tuple[str, CheckOptions]) -> Log
             convergence.read(checker.ruleset)
         seeds.extend([record for record in batch.records if record.key == "seed"])
 
+    output = OutputWatcher()
     checker: LogChecker = LogChecker(path, log_options, watch)
     try:
         if os.path.exists(path) and not os.path.isfile(path):
             raise CheckError("it is not a regular file")  # and a named pipe would block for ever
-        checker.read_file()
+        for block in read_blocks(path, decompress=not log_options.as_submitted):
+            checker.feed(block)
+            output.feed(block)
         result = checker.finish()
     except CheckError as error:
         finding = UNREADABLE_PATH.found(path, f"the log cannot be checked: {error}")
@@ -196,10 +204,9 @@ def _read_run(options: SubmissionOptions, task: tuple[str, CheckOptions]) -> Log
     run.convergence = convergence.read(examined.ruleset)
     run.seeds, run.seed_fault = _seeds(seeds, log.records)
     run.hyperparameter_keys = _hyperparameter_keys(examined)
-    if log.clock and log.clock.stop_ms is not None:
-        run.fingerprint = _fingerprint(log, log.clock)
-        if result.ok and has_power_folder(path):
-            run.joules, run.power_remarks = measure_energy(path, log.clock.stop_ms - log.clock.start_ms)
+    run.fingerprint, run.curve, run.has_other_output = fingerprint_of(log), _curve(log), output.has_output
+    if log.clock and log.clock.stop_ms is not None and result.ok and has_power_folder(path):
+        run.joules, run.power_remarks = measure_energy(path, log.clock.stop_ms - log.clock.start_ms)
     if options.with_course and examined.target:
         run.target = structs.replace(examined.target, reached=None, derived=[])
     log.detach(options.with_course)
@@ -227,7 +234,21 @@ def _hyperparameter_keys(log: ExaminedLog) -> tuple[str, ...]:
     return tuple(sorted(key for key in keys if key not in _NOT_HYPERPARAMETERS))
 
 
-def _fingerprint(log: RunLog, clock: Span) -> bytes | None:
-    """Return a digest of a run's accuracies and times, on which independent runs never agree."""
+def fingerprint_of(log: RunLog) -> bytes | None:
+    """Return a digest of a finished run's accuracies and times, on which independent runs never agree."""
+    if (clock := log.clock) is None or clock.stop_ms is None:
+        return None
     course = [(each.time_ms - clock.start_ms, each.value) for each in log.evaluations]
-    return hashlib.blake2b(repr((course, clock.minutes)).encode(), digest_size=12).digest() if course else None
+    return _digest((course, clock.minutes)) if course else None
+
+
+def _curve(log: RunLog) -> bytes | None:
+    """Return a digest of a run's accuracies, unless they are so few or so coarse that other runs may tie."""
+    values = [each.value for each in log.evaluations]
+    different = set(filter(is_number, values))
+    digits = sum(len(f"{value:.5e}".partition("e")[0].strip("-0.").replace(".", "")) for value in different)
+    return _digest(values) if len(different) >= _FEWEST_ACCURACIES and digits >= _FEWEST_DIGITS else None
+
+
+def _digest(value: Any) -> bytes:
+    return hashlib.blake2b(repr(value).encode(), digest_size=12).digest()

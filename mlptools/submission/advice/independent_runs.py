@@ -69,3 +69,26 @@ def shared_seed(subject: ScoredResult) -> Iterator[Remark]:
     for seeds, runs in [(seeds, runs) for seeds, runs in by_seeds.items() if seeds and len(runs) > 1][:5]:
         how = ", logged from different lines" if len({run.seeds for run in runs}) > 1 else ""
         yield Remark(f"{run_names(runs)} share seed {show(min(seeds))}{how}", key="seed")
+
+
+@advice(
+    "one-curve",
+    "warning",
+    why="Runs with different seeds have the same accuracy at every evaluation, so the seed probably reaches neither "
+    "the weights nor the order of the data. Curves too short or too coarse to tell are passed over.",
+    fix="Seed the model and the data loader with the seed that is logged.",
+    section="§5.1",
+)
+@about(ScoredResult)
+def one_curve(subject: ScoredResult) -> Iterator[Remark]:
+    """Find the most runs with one curve that are not just copies of one log or repeats of one seed."""
+    by_curve: dict[bytes, dict[object, LoggedRun]] = {}
+    for run in subject.result.runs:
+        if run.curve:
+            seeds = frozenset(seed for _, seed in run.seeds)
+            by_curve.setdefault(run.curve, {}).setdefault(seeds or run.name, run)
+    groups = (list(runs.values()) for runs in by_curve.values())
+    if runs := max((runs for runs in groups if len({run.fingerprint for run in runs}) > 1), key=len, default=None):
+        which = "" if len(runs) == len(subject.result.runs) else f" ({run_names(runs)})"
+        what = "seeds" if all(run.seeds for run in runs) else "runs"
+        yield Remark(f"{len(runs)} {what} gave one accuracy curve{which}: is the seed used?")
