@@ -35,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_format(parser, "check")
     arguments.add_colour(parser)
     arguments.add_folder_options(parser)
+    parser.add_argument("--previous", metavar="ROUND_DIR", help="an earlier round, to find resubmitted logs")
     parser.add_argument("--rcp-bypass", action="store_true", help="waive failed RCP checks")
     parser.add_argument("--seed-checker-bypass", action="store_true", help="waive failed seed checks")
 
@@ -44,6 +45,8 @@ def run(args: argparse.Namespace) -> int:
     if args.statistics and args.format != "text":
         raise MlptoolsError(f"--statistics prints text; leave out --format {args.format}, which lists every finding")
     options = check_options(args.ruleset, args.usage, args.config, args.rules, args.werror)
+    if args.previous is not None and not any(map(os.path.isdir, args.paths)):
+        raise MlptoolsError("--previous compares folders of results, and no PATH is a folder")
     ignored = _known_rules([name for names in args.ignore for name in names.split(",")])
     is_streamed = args.follow and args.format in formats_with("follow") and not args.statistics
     style = Style(
@@ -74,16 +77,16 @@ def _known_rules(names: list[str]) -> set[str]:
 
 
 def _check(args: argparse.Namespace, options: CheckOptions) -> CheckSummary:
-    summary = CheckSummary()
+    summary, check_folder = CheckSummary(), None
     with terminal.progress_bar("Checking") as advance:
         for is_folder, group in itertools.groupby(args.paths, os.path.isdir):
             paths = list(group)
             for some in [[path] for path in paths] if is_folder or args.fail_fast else [paths]:
                 if is_folder:
-                    from mlptools.cli.folders import submission_options
-                    from mlptools.submission.check_folders import check_folder
+                    from mlptools.cli.folders import folder_checker
 
-                    summary.extend(check_folder(some[0], submission_options(args, options), advance))
+                    check_folder = check_folder or folder_checker(args, options, advance)
+                    summary.extend(check_folder(some[0]))
                 else:
                     summary.extend(check_logs(some, options, args.jobs, advance))
                 if args.fail_fast and not summary.ok:

@@ -1,9 +1,12 @@
-"""From flags to the options for folders."""
+"""From flags to the options for folders, and to the checking of several."""
 
 import argparse
+from collections.abc import Callable
 
 from mlptools.check.options import CheckOptions
-from mlptools.submission.load import SubmissionOptions
+from mlptools.check.summary import CheckSummary
+from mlptools.submission.known_logs import KnownLogs
+from mlptools.submission.load import OnProgress, SubmissionOptions
 
 
 def submission_options(args: argparse.Namespace, logs: CheckOptions, with_course: bool = False) -> SubmissionOptions:
@@ -15,3 +18,13 @@ def submission_options(args: argparse.Namespace, logs: CheckOptions, with_course
         jobs=args.jobs,
         with_course=with_course,
     )
+
+
+def folder_checker(args: argparse.Namespace, logs: CheckOptions, advance: OnProgress) -> Callable[[str], CheckSummary]:
+    """Return a function that checks a folder, and compares its logs with earlier folders' and with --previous."""
+    from mlptools.submission.check_folders import check_folder
+
+    options, known = submission_options(args, logs), KnownLogs()
+    if args.previous is not None:
+        known.read_previous(args.previous, args.jobs)
+    return lambda path: check_folder(path, options, advance, known)

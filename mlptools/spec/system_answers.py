@@ -32,8 +32,15 @@ _NEED_AN_ANSWER = (
 _ANSWERED_BY = {"host_processor_core_count": "host_processor_vcpu_count"}
 
 
+def is_blank(value: Any) -> bool:
+    """Return whether a field's value is empty, or only a reminder to fill it in."""
+    return value in (None, [], {}) or str(value).strip().lower() in ("", "todo", "tbd")
+
+
 def unanswered(system: Mapping[str, Any]) -> list[str]:
-    """Return the fields of a system file that need an answer and are blank."""
-    blank = {field for field, value in system.items() if value is None or not str(value).strip()}
+    """Return the fields of a system file that need an answer and are blank. It may have no accelerators."""
+    blank = {field for field, value in system.items() if is_blank(value)}
     answered = system.keys() - blank
+    if str(system.get("accelerators_per_node")).strip() == "0":
+        blank = {field for field in blank if not field.startswith("accelerator_")}
     return [field for field in _NEED_AN_ANSWER if field in blank and _ANSWERED_BY.get(field) not in answered]

@@ -4,6 +4,8 @@ import glob
 import os
 from collections.abc import Collection
 
+from msgspec import structs
+
 from mlptools.check.findings import Finding, Verdict, by_severity, has_errors
 from mlptools.check.options import check_options
 from mlptools.check.summary import CheckSummary, FolderResult, Unchecked, check_logs
@@ -11,12 +13,14 @@ from mlptools.errors import CheckError
 from mlptools.records.reader import StrPath, refuse_archive
 from mlptools.spec import rounds
 from mlptools.spec.rounds import Round
-from mlptools.submission.advice import FolderTree, ScoredResult, advice_on
+from mlptools.submission.advice import FolderTree, ScoredResult, SystemFile, advice_on
+from mlptools.submission.advice.reused_logs import resubmitted
 from mlptools.submission.advice.skipped_checks import skipped_check
 from mlptools.submission.checks.result import misplaced, official_findings
-from mlptools.submission.checks.system_file import check_system_file
+from mlptools.submission.checks.system_file import check_system_file, read_system
 from mlptools.submission.checks.waivers import read_waivers
 from mlptools.submission.discover import Layout, Organisation, ResultFolder, discover, walk
+from mlptools.submission.known_logs import KnownLogs
 from mlptools.submission.load import OnProgress, Result, SubmissionOptions, read_results
 from mlptools.submission.rcp.check import check_rcp
 from mlptools.submission.score import score_result
@@ -51,7 +55,10 @@ def check_submission(
     return summary
 
 
-def check_folder(path: str, options: SubmissionOptions, on_progress: OnProgress) -> CheckSummary:
+def check_folder(
+    path: str, options: SubmissionOptions, on_progress: OnProgress, known: KnownLogs | None = None
+) -> CheckSummary:
+    """Check whatever a folder holds. Folders that are checked with the same `known` logs are compared."""
     refuse_archive(path)
     layout = discover(path, options.logs.usage)
     if layout.loose:
@@ -59,7 +66,7 @@ def check_folder(path: str, options: SubmissionOptions, on_progress: OnProgress)
         summary = check_logs(logs, options.logs, options.jobs, on_progress)
         _add_the_rest(summary, path, layout, logs)
         return summary
-    return judge(path, layout, read_layout(layout, options, on_progress), options)
+    return judge(path, layout, read_layout(layout, options, on_progress), options, known)
 
 
 def read_layout(layout: Layout, options: SubmissionOptions, on_progress: OnProgress) -> list[Result]:
@@ -73,13 +80,15 @@ def read_layout(layout: Layout, options: SubmissionOptions, on_progress: OnProgr
     return read_results([(folders, usage) for (_, usage), folders in groups.items()], options, on_progress)
 
 
-def judge(path: str, layout: Layout, results: list[Result], options: SubmissionOptions) -> CheckSummary:
+def judge(
+    path: str, layout: Layout, results: list[Result], options: SubmissionOptions, known: KnownLogs | None = None
+) -> CheckSummary:
     """Return the verdict and the advice on each result and organisation that has been read."""
-    summary = CheckSummary()
+    summary, known_logs = CheckSummary(), known or KnownLogs()
     by_folder = {result.folder: result for result in results}
 
     def add(result: Result, file_names: Collection[str] | None, system_findings: list[Finding]) -> FolderResult:
-        findings = _check_result(result, options, file_names)
+        findings = _check_result(result, options, file_names, known_logs)
         kind = "skipped" if _why_skipped(result) else "result"
         folder = _folder(result.folder.path, kind, system_findings + findings, result.ruleset)
         summary.logs += [run.result for run in result.runs]
@@ -107,7 +116,7 @@ def judge(path: str, layout: Layout, results: list[Result], options: SubmissionO
         system_file, organisation_path = result.folder.system_file, result.folder.organisation
         has_configs = any("config_filename" in run.log.settings for run in result.runs)
         names = _file_names(walk(organisation_path)) if organisation_path and has_configs else None
-        add(result, names, check_system_file(system_file, result.ruleset) if system_file else [])
+        add(result, names, _check_system(system_file, result.ruleset) if system_file else [])
     _add_the_rest(summary, path, layout, [log for folder in layout.results for log in folder.logs])
 
     if all(_why_skipped(result) for result in results):
@@ -128,13 +137,30 @@ def _add_the_rest(summary: CheckSummary, path: str, layout: Layout, logs: list[s
     summary.add_folder(_folder(path, "folder", findings), when=bool(findings))
 
 
-def _check_result(result: Result, options: SubmissionOptions, file_names: Collection[str] | None) -> list[Finding]:
+def _check_result(
+    result: Result, options: SubmissionOptions, file_names: Collection[str] | None, known: KnownLogs
+) -> list[Finding]:
     if why := _why_skipped(result):
         return [*misplaced(result), skipped_check.found(result.folder.path, f"the official checker skips it: {why}")]
     waivers = read_waivers(result.folder, options)
     score = score_result(result, check_rcp(result, waivers.rcp))
     findings = official_findings(result, score.rcp, waivers)
-    return findings + advice_on(ScoredResult(result, score, file_names), result.folder.path, findings)
+    subject = ScoredResult(result, score, file_names, known.add(result), known.in_previous(result))
+    advice = advice_on(subject, result.folder.path, findings)
+    old = [run.result for run in result.runs if known.previous_holders(result, run.fingerprint)]
+    for log in old:
+        log.findings = _as_resubmitted(log.findings)
+    return findings + (_as_resubmitted(advice) if old and len(old) == len(result.runs) else advice)
+
+
+def _as_resubmitted(findings: list[Finding]) -> list[Finding]:
+    """Say in each piece of advice that an earlier round has had the same logs."""
+    return [
+        each
+        if each.severity == "error" or each.rule == resubmitted.name
+        else structs.replace(each, message=f"{each.message} (resubmitted)")
+        for each in findings
+    ]
 
 
 def _file_names(walked: list[tuple[str, list[str], list[str]]]) -> set[str]:
@@ -157,7 +183,13 @@ def _system_findings(organisation: Organisation, ruleset: Round) -> list[Finding
     paths = {folder.system_file for folder in organisation.results if folder.system_file}
     if ruleset.checks_system_fields:
         paths.update(glob.glob(os.path.join(glob.escape(organisation.path), "systems", "*.json")))
-    return [finding for path in sorted(paths) for finding in check_system_file(path, ruleset)]
+    return [finding for path in sorted(paths) for finding in _check_system(path, ruleset)]
+
+
+def _check_system(path: str, ruleset: Round) -> list[Finding]:
+    findings = check_system_file(path, ruleset)
+    fields = read_system(path) if ruleset.checks_system_fields else None
+    return findings + advice_on(SystemFile(fields), path, findings) if fields else findings
 
 
 def _folder(path: str, kind: str, findings: list[Finding], ruleset: Round | None = None) -> FolderResult:

@@ -1,16 +1,18 @@
 """What reviewers look for in a submission and the official package checker does not, with a file for each topic.
 
-A function under `@advice(...)` and `@about(ScoredResult)` or `@about(FolderTree)` is run and catalogued.
+A function under `@advice(...)` and `@about(...)` one of the subjects below is run and catalogued.
 """
 
 import functools
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 from msgspec import Struct
 
 from mlptools.check.claims import Symptoms
 from mlptools.check.findings import Finder, Finding, advise
 from mlptools.submission.discover import UNREADABLE_PATH
+from mlptools.submission.known_logs import Overlap
 from mlptools.submission.load import LoggedRun, Result
 from mlptools.submission.score import Score
 from mlptools.text import listing
@@ -22,6 +24,14 @@ class ScoredResult(Struct):
     result: Result
     score: Score
     file_names: Collection[str] | None
+    also_in: Sequence[Overlap] = ()  # results that were checked before it and share runs with it
+    submitted_before: Sequence[Overlap] = ()  # likewise, of an earlier round
+
+
+class SystemFile(Struct):
+    """The fields of a system file, in a round that prescribes them."""
+
+    fields: dict[str, Any]
 
 
 class FolderTree(Struct):
@@ -34,12 +44,15 @@ class FolderTree(Struct):
     checked_logs: Collection[str]
 
 
+Subject = ScoredResult | FolderTree | SystemFile
+
+
 def about(kind: type) -> Callable[[Finder], Finder]:
     """Limit a piece of advice to one kind of subject."""
     return lambda find: lambda subject: find(subject) if isinstance(subject, kind) else ()
 
 
-def advice_on(subject: ScoredResult | FolderTree, path: str, reported: Collection[Finding]) -> list[Finding]:
+def advice_on(subject: Subject, path: str, reported: Collection[Finding]) -> list[Finding]:
     """Return the advice on a subject, without what a finding already `reported` on the same thing explains."""
     found = Symptoms(advise(__name__, subject, path))
     for cause in reported:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 
 from mlptools.check.findings import Remark, advice
-from mlptools.submission.advice import FolderTree, ScoredResult
+from mlptools.submission.advice import FolderTree, ScoredResult, Subject
 from mlptools.submission.checks.system_file import read_system
 from mlptools.submission.load import Result
 from mlptools.text import count, show
@@ -17,8 +17,11 @@ from mlptools.text import count, show
     why="The official checker passes over this without failing, so its pass says less than it seems to.",
     fix="Use the official names and places, so that the check runs.",
 )
-def skipped_check(subject: ScoredResult | FolderTree) -> Iterator[Remark]:
-    return _misspelt_division(subject.result) if isinstance(subject, ScoredResult) else _misplaced_results(subject)
+def skipped_check(subject: Subject) -> Iterator[Remark]:
+    if isinstance(subject, ScoredResult):
+        yield from _misspelt_division(subject.result)
+    elif isinstance(subject, FolderTree):
+        yield from _misplaced_results(subject)
 
 
 def _misspelt_division(result: Result) -> Iterator[Remark]:

@@ -1,0 +1,82 @@
+"""Remember which results hold which runs, to find the same logs elsewhere in a round or in an earlier one."""
+
+import os
+from collections import Counter
+from typing import Any
+
+from msgspec import Struct
+
+from mlptools.check.parallel import map_in_order
+from mlptools.errors import CheckError
+from mlptools.runlog.model import read_what_is_there
+from mlptools.spec.rounds import Round
+from mlptools.submission.checks.system_file import read_system
+from mlptools.submission.discover import ResultFolder, discover
+from mlptools.submission.load import Result, fingerprint_of
+
+
+class Listing(Struct, eq=False):
+    """A result's place and its system file's fields, which are empty if it has none that can be read."""
+
+    folder: ResultFolder
+    system: dict[str, Any]
+    ruleset: Round | None = None
+
+
+class Overlap(Struct):
+    """Another result, and the number of runs that it shares with the one at hand."""
+
+    listing: Listing
+    runs: int
+
+
+class KnownLogs:
+    """The runs of the results that one command has seen so far, and those of an earlier round."""
+
+    def __init__(self) -> None:
+        # Only the first listing in each round is kept, so that a thousand copies cost no more than a thousand runs.
+        self._seen: dict[bytes, dict[Round, Listing]] = {}
+        self._previous: dict[bytes, list[Listing]] = {}
+
+    def read_previous(self, path: str, jobs: int | None) -> None:
+        """Learn an earlier round's runs, without checking them. Raise CheckError if the folder has no results."""
+        if not os.path.isdir(path):
+            raise CheckError(f"--previous {path}: it is not a folder")
+        layout = discover(path, None)
+        folders = layout.results + [folder for each in layout.organisations for folder in each.results]
+        listings = [Listing(folder, read_system(folder.system_file) or {}) for folder in folders]
+        logs = [(log, listing) for listing in listings for log in listing.folder.logs]
+        if not logs:
+            raise CheckError(f"--previous {path}: it holds no result_*.txt")
+        fingerprints = map_in_order(_read_fingerprint, [log for log, _ in logs], jobs)
+        for fingerprint, (_, listing) in zip(fingerprints, logs, strict=True):
+            if fingerprint and listing not in (holders := self._previous.setdefault(fingerprint, []))[-1:]:
+                holders.append(listing)
+
+    def previous_holders(self, result: Result, fingerprint: bytes | None) -> list[Listing]:
+        """Return the earlier round's results that hold a run. A result is not earlier than itself."""
+        holders = self._previous.get(fingerprint or b"", [])
+        return [each for each in holders if not os.path.samefile(each.folder.path, result.folder.path)]
+
+    def in_previous(self, result: Result) -> list[Overlap]:
+        """Return the earlier round's results that share runs with this one, those with the most first."""
+        return _overlaps([each for run in result.runs for each in self.previous_holders(result, run.fingerprint)])
+
+    def add(self, result: Result) -> list[Overlap]:
+        """Remember a result that has a system file, and return those seen before that share runs with it."""
+        listing = Listing(result.folder, read_system(result.folder.system_file) or {}, result.ruleset)
+        holders: list[Listing] = []
+        for run in result.runs:
+            if run.fingerprint and listing.system:
+                by_round = self._seen.setdefault(run.fingerprint, {})
+                by_round.setdefault(result.ruleset, listing)
+                holders += [each for each in by_round.values() if each is not listing]
+        return _overlaps(holders)
+
+
+def _overlaps(holders: list[Listing]) -> list[Overlap]:
+    return [Overlap(listing, runs) for listing, runs in Counter(holders).most_common()]
+
+
+def _read_fingerprint(path: str) -> bytes | None:
+    return fingerprint_of(read_what_is_there(path))
