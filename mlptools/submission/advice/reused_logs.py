@@ -12,7 +12,7 @@ from mlptools.submission.checks.system_file import read_system
 from mlptools.submission.discover import ResultFolder
 from mlptools.submission.known_logs import Listing, Overlap
 from mlptools.submission.load import Result
-from mlptools.text import clip, listing, show
+from mlptools.text import clip, listing, printable, show
 
 _HARDWARE = (
     "accelerator_model_name",
@@ -85,7 +85,7 @@ def resubmitted(subject: ScoredResult) -> Iterator[Remark]:
     changed = _changed(before, now)
     in_substance = [field for field in changed if _spelt_plainly(before.get(field)) != _spelt_plainly(now.get(field))]
     if not (before and now):
-        yield Remark(f"{origin}: is the system the same? A system file is lacking", severity="note")
+        yield Remark(f"{origin}: is the system the same? A system file cannot be read", severity="note")
     elif not changed:
         yield Remark(f"{origin}, with the same system file", severity="note", help="Nothing needs to be done.")
     else:
@@ -135,5 +135,5 @@ def _share(overlap: Overlap, result: Result) -> str:
 def _place(folder: ResultFolder) -> str:
     """Return a result's path from its organisation's name on."""
     if folder.organisation is None:
-        return folder.path
-    return os.path.relpath(folder.path, os.path.dirname(os.path.abspath(folder.organisation)))
+        return printable(folder.path)
+    return printable(os.path.relpath(folder.path, os.path.dirname(os.path.abspath(folder.organisation))))
