@@ -132,7 +132,9 @@ def compare_tables(organisation: Organisation, copy: Path, kept: official.Kept) 
         with contextlib.redirect_stdout(output), contextlib.redirect_stderr(complaints):
             cli.main(["table", str(path), "--format=csv", "--ruleset", ruleset, "--usage", usage, "--jobs=1", *flags])
         ours, label = official.csv_rows(output.getvalue()), f"{kind} table"
-        if kind in theirs:
+        if not ours and len(theirs.get(kind, ())) == 1:  # for a header with no row, mlptools gives the reason
+            yield Comparison(label, path, ours, "no row", bool(complaints.getvalue()))
+        elif kind in theirs:
             differences = list(table_differences(ours, theirs[kind], ruleset))
             sides = ([each[side] for each in differences] for side in (0, 1))
             yield Comparison(label, path, *sides, not differences)
