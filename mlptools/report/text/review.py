@@ -59,14 +59,18 @@ def _grade(entry: Entry) -> int:
     return GRADES.index(entry.grade)
 
 
-def _gravity(section: _Section) -> tuple[bool, int]:
-    """Return a sort key. An organisation that fails by its results alone comes ahead of them, and their causes."""
+def _gravity(section: _Section) -> tuple[bool, int, bool]:
+    """Return a sort key: by verdict, then by the gravest finding. Of equals, runs are graver than paperwork."""
     checked, entries = section
-    return checked.verdict == "fail", max(map(_grade, entries), default=-1)
+    return checked.verdict == "fail", max(map(_grade, entries), default=-1), _kind(checked) != "organisation"
+
+
+def _kind(checked: LogResult | FolderResult) -> str:
+    return checked.kind if isinstance(checked, FolderResult) else "log"
 
 
 def _heading(checked: LogResult | FolderResult, style: Style) -> str:
-    path, kind = style.paint(printable(checked.path), "bold"), getattr(checked, "kind", "log")
+    path, kind = style.paint(printable(checked.path), "bold"), _kind(checked)
     if checked.verdict == "fail" or (style.verbose and kind in ("result", "organisation", "log")):
         return f"{style.paint(checked.verdict.upper(), checked.verdict)} {path} ({kind})"
     return path
