@@ -95,7 +95,7 @@ def test_a_refusal_writes_no_page_and_no_log_is_overwritten():
     before = write(Path("b.log"), changed(llama_run(), "submission_benchmark", value="flux1")).read_bytes()
     done = cli("report", "a.log", "b.log")
     assert done.returncode == 2 and "different benchmarks" in done.stderr and not Path("report.html").exists()
-    assert "is one of the logs" in cli("report", "a.log", "b.log", "-o", "b.log").stderr
+    assert "is read from" in cli("report", "b.log", "b.log", "-o", "b.log").stderr
     assert Path("b.log").read_bytes() == before
 
 

@@ -4,7 +4,6 @@ Exits 0 once it is written, whatever the verdict.
 """
 
 import argparse
-import os
 from collections.abc import Sequence
 
 from mlptools.analysis.sides import read_side
@@ -12,7 +11,8 @@ from mlptools.check.options import check_options
 from mlptools.check.summary import CheckSummary
 from mlptools.cli import PASSED, arguments, write
 from mlptools.cli.folders import submission_options
-from mlptools.errors import MlptoolsError, import_extra, os_reason
+from mlptools.cli.output import save
+from mlptools.errors import import_extra
 from mlptools.report import terminal
 from mlptools.report.html.comparison import render_comparison
 from mlptools.report.html.page import render_page
@@ -37,8 +37,7 @@ def run(args: argparse.Namespace) -> int:
     options = submission_options(args, check_options(args.ruleset, args.usage, rules=args.rules), with_course=True)
     if args.others:
         sources = [read_side(path, options) for path in (args.path, *args.others)]
-        _refuse_to_overwrite(args.output, [source.result for source in sources])
-        _save(render_comparison(sources), args.output)
+        _save(render_comparison(sources), args.output, [source.result for source in sources])
         write(f"wrote {printable(args.output)}\n")
     else:
         _report_on_one(args.path, args.output, options)
@@ -49,9 +48,8 @@ def _report_on_one(path: str, output: str, options: SubmissionOptions) -> None:
     (layout,) = layouts_of([path], options)
     with terminal.progress_bar("Reading") as advance:
         results = by_benchmark(read_layout(layout, options, advance))
-    _refuse_to_overwrite(output, results)
     summary = _each_alone(results) if layout.loose else judge(path, layout, results, options)
-    _save(render_page(path, summary, [(result, score_of(result, options)) for result in results]), output)
+    _save(render_page(path, summary, [(result, score_of(result, options)) for result in results]), output, results)
     write(f"{'PASS' if summary.ok else 'FAIL'}: wrote {printable(output)}\n")
 
 
@@ -63,15 +61,6 @@ def _each_alone(results: Sequence[Result]) -> CheckSummary:
     return summary
 
 
-def _refuse_to_overwrite(output: str, results: Sequence[Result]) -> None:
-    logs = (run.result.path for result in results for run in result.runs)
-    if os.path.exists(output) and os.path.realpath(output) in map(os.path.realpath, logs):
-        raise MlptoolsError(f"{output} is one of the logs; choose another name for the page")
-
-
-def _save(page: str, output: str) -> None:
-    try:
-        with open(output, "w", encoding="utf-8") as file:
-            file.write(page)
-    except OSError as error:
-        raise MlptoolsError(f"cannot write {output}: {os_reason(error)}") from None
+def _save(page: str, output: str, results: Sequence[Result]) -> None:
+    logs = [run.result.path for result in results for run in result.runs]
+    save(page.encode(), output, [*logs, *filter(None, (result.folder.system_file for result in results))])

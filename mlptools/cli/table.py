@@ -4,16 +4,15 @@ Exits 0 once it is written. What is left out, has no score or fails the RCP chec
 """
 
 import argparse
-import contextlib
 import itertools
 import os
-import shutil
 from collections.abc import Iterator, Sequence
 
 from mlptools.check.options import check_options
 from mlptools.cli import PASSED, arguments, complain, write, write_all
 from mlptools.cli.folders import submission_options
-from mlptools.errors import MlptoolsError, import_extra, os_reason
+from mlptools.cli.output import save
+from mlptools.errors import MlptoolsError, import_extra
 from mlptools.report import terminal
 from mlptools.report.formats import Style, formats_with, render, render_file
 from mlptools.submission.table import Note, read_tables
@@ -48,8 +47,7 @@ def run(args: argparse.Namespace) -> int:
     if args.output is None:
         write_all(render(format, "table", found, Style(terminal.painter(args.color))))
     else:
-        _refuse_to_overwrite(args.output, found.inputs)
-        _save(render_file(format, "table", found), args.output)
+        save(render_file(format, "table", found), args.output, found.inputs)
         if os.path.isfile(args.output):
             write(f"wrote {printable(args.output)}\n")
     for remark in remarks:
@@ -73,33 +71,3 @@ def _remarks(notes: Sequence[Note]) -> Iterator[str]:
         yield from (f"{path}: {message}" for message in messages[:_MOST_REMARKS])
         if more := messages[_MOST_REMARKS:]:
             yield f"{path}: {count(len(more), 'more note')}, which --format json gives"
-
-
-def _refuse_to_overwrite(output: str, inputs: Sequence[str]) -> None:
-    if os.path.realpath(output) in map(os.path.realpath, inputs):
-        raise MlptoolsError(f"{output} is a file that the table is read from; choose another name")
-
-
-def _save(contents: bytes, output: str) -> None:
-    try:
-        if os.path.exists(output) and not os.path.isfile(output):  # a pipe or a device must not be replaced
-            with open(output, "wb") as file:
-                file.write(contents)
-        else:
-            _replace(os.path.realpath(output), contents)
-    except OSError as error:
-        raise MlptoolsError(f"cannot write {output}: {os_reason(error)}") from None
-
-
-def _replace(path: str, contents: bytes) -> None:
-    """Write through a draft, so that a failure leaves the file as it was."""
-    draft = f"{path}.{os.getpid()}.tmp"
-    try:
-        with open(draft, "xb") as file:
-            file.write(contents)
-        if os.path.exists(path):
-            shutil.copymode(path, draft)
-        os.replace(draft, path)
-    finally:
-        with contextlib.suppress(OSError):
-            os.remove(draft)
