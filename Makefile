@@ -41,6 +41,7 @@ compare: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.speed $(RESULTS)
+	$(BIN)/python -m benchmarks.jobs
 
 forecast: $(READY)
 	$(BIN)/python -m benchmarks.forecast $(or $(RESULTS),compliance/samples)
