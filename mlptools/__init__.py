@@ -1,6 +1,6 @@
 """Log, launch, check and score MLPerf Training runs.
 
-The names below are the whole public interface. Each is imported at its first use, so that importing
+The names below and `mlptools.integrations` are the public interface. Each name is imported at its first use, so that importing
 the package costs nothing and checking a log never loads torch.
 """
 

@@ -33,6 +33,7 @@ class Finding(Struct, frozen=True, gc=False):
 
     @property
     def place(self) -> str:
+        """The path, with the line after a colon if there is one."""
         return f"{self.path}:{self.line}" if self.line else self.path
 
 

@@ -57,6 +57,7 @@ class LogResult(Struct, kw_only=True):
 
     @property
     def ok(self) -> bool:
+        """Whether the verdict is "pass"."""
         return self.verdict == "pass"
 
 

@@ -16,7 +16,7 @@ def positive(text: str) -> int:
 def add_round(parser: "argparse._ActionsContainer") -> None:
     """Add --ruleset and --usage."""
     parser.add_argument("--ruleset", metavar="5.1.0", help="the round's rules (default: inferred)")
-    parser.add_argument("--usage", choices=("training", "hpc"), help="(default: inferred)")
+    parser.add_argument("--usage", choices=("training", "hpc"), help="MLPerf Training or HPC (default: inferred)")
 
 
 def add_own_rules(parser: "argparse._ActionsContainer") -> None:
@@ -27,7 +27,9 @@ def add_own_rules(parser: "argparse._ActionsContainer") -> None:
 
 def add_folder_options(parser: argparse.ArgumentParser) -> None:
     """Add the options of the commands that read result folders."""
-    parser.add_argument("--jobs", "-j", type=positive, metavar="N", help="processes (default: by cores and logs)")
+    parser.add_argument(
+        "--jobs", "-j", type=positive, metavar="N", help="processes to use (default: by the number of cores and logs)"
+    )
     parser.add_argument(
         "--rcp-bert-train-samples", action="store_true", help="take BERT's convergence from train_samples"
     )
@@ -35,11 +37,12 @@ def add_folder_options(parser: argparse.ArgumentParser) -> None:
 
 def add_format(parser: argparse.ArgumentParser, output: str) -> None:
     """Add --format, offering the formats that can print the command's output."""
-    parser.add_argument("--format", choices=formats_with(output), default="text")
+    parser.add_argument("--format", choices=formats_with(output), default="text", help="output format (default: text)")
 
 
 def add_colour(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--color", choices=("auto", "always", "never"), default="auto")
+    help = "when to colour the text (default: auto, which is on a terminal)"
+    parser.add_argument("--color", choices=("auto", "always", "never"), default="auto", help=help)
 
 
 def apply_settings(args: argparse.Namespace) -> None:

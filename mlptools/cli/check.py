@@ -29,9 +29,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     amount.add_argument("--verbose", "-v", action="store_true", help="also list what passes, and routine notes")
     parser.add_argument("--statistics", action="store_true", help="print a tally by rule in place of the findings")
     parser.add_argument("--strict", action=argparse.BooleanOptionalAction, help="exit 1 on any warning")
-    parser.add_argument("--ignore", action="append", default=[], metavar="RULE", help="silence a rule's advice")
+    parser.add_argument(
+        "--ignore",
+        action="append",
+        default=[],
+        metavar="RULE",
+        help="silence a rule's warnings and notes; may be repeated",
+    )
     parser.add_argument("--follow", "-f", action="store_true", help="watch one growing log until run_stop")
-    parser.add_argument("--fail-fast", action="store_true", help="exit 1 at the first error")
+    parser.add_argument(
+        "--fail-fast",
+        action="store_true",
+        help="stop at the first path that fails, or with --follow at the first error",
+    )
     arguments.add_format(parser, "check")
     arguments.add_colour(parser)
     arguments.add_folder_options(parser)

@@ -13,8 +13,10 @@ from mlptools.report.formats import Style, render
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--nproc", type=arguments.positive, default=2, metavar="N", help="ranks (default: 2)")
-    parser.add_argument("--seed", type=int, metavar="N", help="(default: a new one)")
-    parser.add_argument("--out", metavar="DIR", default="demo-output", help="for run.log (default: %(default)s)")
+    parser.add_argument("--seed", type=int, metavar="N", help="the run's seed (default: a new one)")
+    parser.add_argument(
+        "--out", metavar="DIR", default="demo-output", help="the folder for run.log (default: %(default)s)"
+    )
 
 
 def run(args: argparse.Namespace) -> int:

@@ -22,9 +22,15 @@ from mlptools.text import count, listing, printable, show
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("organisation", metavar="ORG_DIR", help="the folder, named after your organisation")
     parser.add_argument("--system", required=True, metavar="NAME", help="names the system's file and its results")
-    parser.add_argument("--benchmark", action="append", default=[], metavar="NAME", help="make its folders; repeatable")
+    parser.add_argument(
+        "--benchmark",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a benchmark to make folders for; may be repeated",
+    )
     parser.add_argument("--from-log", metavar="LOG", help="describe the system by a :::SYSJSON line, not this machine")
-    parser.add_argument("--scaling", choices=SCALINGS, help="for HPC's results (default: strong)")
+    parser.add_argument("--scaling", choices=SCALINGS, help="the kind of an HPC result (default: strong)")
     arguments.add_round(parser)
 
 

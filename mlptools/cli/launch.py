@@ -25,8 +25,10 @@ from mlptools.text import count, listing, printable
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] -- COMMAND..."
     positive = arguments.positive
-    parser.add_argument("--nproc", type=positive, default=1, metavar="N", help="ranks, on all nodes together")
-    parser.add_argument("--mode", choices=get_args(Mode), help="default: local")
+    parser.add_argument(
+        "--nproc", type=positive, default=1, metavar="N", help="ranks, on all nodes together (default: 1)"
+    )
+    parser.add_argument("--mode", choices=get_args(Mode), help="where the ranks run (default: local)")
     parser.add_argument(
         "--own-ranks", action="store_true", help="the command calls srun, mpirun or torchrun itself: run it once"
     )
@@ -35,23 +37,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
     series = parser.add_argument_group("a whole result")
-    series.add_argument("--runs", type=positive, metavar="N", help="each with a new seed, checked as it goes")
-    series.add_argument("--out", metavar="DIR", help="for result_0.txt and on; finished runs there are kept")
+    series.add_argument(
+        "--runs", type=positive, metavar="N", help="do N runs, each with a new seed, and check them as they go"
+    )
+    series.add_argument("--out", metavar="DIR", help="the folder for result_0.txt and on; finished runs there are kept")
     series.add_argument("--fail-fast", action="store_true", help="stop the job and the series at the first error")
     arguments.add_round(series)
     arguments.add_own_rules(series)
 
     job = parser.add_argument_group("submitit and Slurm")
     job.add_argument("--folder", metavar="DIR", help=f"for the ranks' output (default: {LaunchConfig.folder})")
-    job.add_argument("--time-limit-min", type=positive, metavar="N")
+    job.add_argument("--time-limit-min", type=positive, metavar="N", help="the job's time limit, in minutes")
     job.add_argument("--retries", type=int, metavar="N", help="queue the job again after it runs out of time")
-    job.add_argument("--nodes", type=positive, metavar="N")
-    job.add_argument("--gpus-per-node", type=positive, metavar="N", help="the most a node has; each rank gets one")
-    job.add_argument("--cpus-per-rank", type=positive, metavar="N")
-    job.add_argument("--memory-gb", type=float, metavar="GB", help="for each node")
-    for name in ("partition", "constraint", "account", "qos", "name", "comment", "mail-user", "mail-type"):
-        job.add_argument(f"--{name}")
-    job.add_argument("--setup", action="append", metavar="COMMAND", help="for the batch script to run before srun")
+    job.add_argument("--nodes", type=positive, metavar="N", help="nodes (default: as few as hold the ranks)")
+    job.add_argument("--gpus-per-node", type=positive, metavar="N", help="the GPUs that a node has; each rank gets one")
+    job.add_argument("--cpus-per-rank", type=positive, metavar="N", help="CPUs for each rank")
+    job.add_argument("--memory-gb", type=float, metavar="GB", help="memory for each node")
+    for name in ("partition", "constraint", "account", "qos", "comment", "mail-user"):
+        job.add_argument(f"--{name}", help=f"passed to sbatch as its --{name}")
+    job.add_argument("--mail-type", help=f"the events to mail about (default: {LaunchConfig.mail_type})")
+    job.add_argument("--name", help=f"the job's name (default: {LaunchConfig.name})")
+    job.add_argument(
+        "--setup",
+        action="append",
+        metavar="COMMAND",
+        help="a line for the batch script to run before srun; may be repeated",
+    )
     for program, example in (("sbatch", "--exclusive"), ("srun", "--container-image=IMAGE")):
         text = f"one more argument for {program}, as in --{program}-arg={example}; may be repeated"
         job.add_argument(f"--{program}-arg", action="append", dest=f"{program}_args", metavar="ARG", help=text)

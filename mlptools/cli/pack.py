@@ -20,13 +20,15 @@ _SWITCHES_OF_CHECK = ("--rcp-bypass", "--seed-checker-bypass", "--rcp-bert-train
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("organisation", metavar="ORG_DIR", help="the folder, named after your organisation")
     parser.add_argument("--out", required=True, metavar="DIR", help="where the two files go, outside ORG_DIR")
-    parser.add_argument("--password-file", metavar="FILE", help="holds the password (default: ask for it)")
+    parser.add_argument("--password-file", metavar="FILE", help="a file that holds the password (default: ask for it)")
     parser.add_argument("--force", action="store_true", help="pack a submission that fails the check")
     parser.add_argument("--overwrite", action="store_true", help="replace an earlier tarball and checksum")
     check = parser.add_argument_group("as for mlptools check")
     arguments.add_round(check)
     for switch in _SWITCHES_OF_CHECK:
-        check.add_argument(switch, dest="switches", action="append_const", const=switch, default=[])
+        check.add_argument(
+            switch, dest="switches", action="append_const", const=switch, default=[], help="see mlptools check"
+        )
 
 
 def run(args: argparse.Namespace) -> int:

@@ -23,9 +23,9 @@ from mlptools.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", metavar="PATH")
+    parser.add_argument("path", metavar="PATH", help="a log, or the folder of a result, an organisation or a round")
     parser.add_argument("others", nargs="*", default=[], metavar="OTHER", help="logs or results to compare with it")
-    parser.add_argument("--output", "-o", metavar="FILE", default="report.html", help="(default: %(default)s)")
+    parser.add_argument("--output", "-o", metavar="FILE", default="report.html", help="the page (default: %(default)s)")
     arguments.add_round(parser)
     arguments.add_own_rules(parser)
     arguments.add_folder_options(parser)

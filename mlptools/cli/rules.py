@@ -13,9 +13,16 @@ from mlptools.text import nearest, rounded
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", nargs="?", metavar="BENCHMARK|RULE")
+    parser.add_argument(
+        "name",
+        nargs="?",
+        metavar="BENCHMARK|RULE",
+        help="a benchmark or a finding's rule (default: list the rounds and benchmarks)",
+    )
     arguments.add_round(parser)
-    parser.add_argument("--division", choices=("closed", "open"), default="closed")
+    parser.add_argument(
+        "--division", choices=("closed", "open"), default="closed", help="whose rules to print (default: closed)"
+    )
     parser.add_argument("--batch-size", type=arguments.positive, metavar="N", help="add the RCP limits at this size")
 
 

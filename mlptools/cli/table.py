@@ -25,8 +25,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", metavar="PATH", help="a round's folder, an organisation's or a result's")
     help = "add energy, batch size, samples to converge, and the RCP result and factor"
     parser.add_argument("--detailed", action="store_true", help=help)
-    parser.add_argument("--format", choices=formats_with("table"), help="(default: by FILE's ending, else text)")
-    parser.add_argument("--output", "-o", metavar="FILE", help="(default: standard output)")
+    parser.add_argument(
+        "--format", choices=formats_with("table"), help="output format (default: by FILE's ending, else text)"
+    )
+    parser.add_argument("--output", "-o", metavar="FILE", help="the file to write (default: standard output)")
     arguments.add_round(parser)
     arguments.add_colour(parser)
     arguments.add_folder_options(parser)

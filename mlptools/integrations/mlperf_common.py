@@ -27,9 +27,11 @@ class PyTCommunicationHandler:
         pass
 
     def global_rank(self) -> int:
+        """Return the rank among all the job's processes."""
         return rank_for_logging()
 
     def is_distributed(self) -> bool:
+        """Tell whether the job has other ranks."""
         return has_other_ranks()
 
     def barrier(self, sync_group: Any = None) -> None:
@@ -142,3 +144,4 @@ class MLLoggerWrapper:
 
 
 mllogger = MLLoggerWrapper(PyTCommunicationHandler())
+"""A wrapper that is ready to use, with a `PyTCommunicationHandler`."""

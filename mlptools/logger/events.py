@@ -21,7 +21,10 @@ if TYPE_CHECKING:
     import torch
 
 mllog_const: Any = constants
+"""The official keys and values, as the module `mlperf_logging.mllog.constants`."""
+
 mllogger: Any = shared_logger
+"""The shared logger of mllog. It logs on every rank that calls it, converts tensors, and writes to the log file too."""
 
 
 def ssd_print(

@@ -55,10 +55,12 @@ class RunLog:
 
     @property
     def benchmark(self) -> str | None:
+        """The value of submission_benchmark."""
         return _text(self.submission.get("benchmark"))
 
     @property
     def division(self) -> str | None:
+        """The value of submission_division."""
         return _text(self.submission.get("division"))
 
     @cached_property
