@@ -1,7 +1,7 @@
 """Log, launch, check and score MLPerf Training runs.
 
-The names below and `mlptools.integrations` are the public interface. Each name is imported at its first use, so that importing
-the package costs nothing and checking a log never loads torch.
+The names below and `mlptools.integrations` are the public interface. Each name is imported at its first use, so
+that importing the package costs nothing and checking a log never loads torch.
 """
 
 import importlib
