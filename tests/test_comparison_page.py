@@ -104,4 +104,4 @@ def test_a_missing_chart_library_gives_the_install_command():
     done = python(
         "import sys; sys.modules['plotly'] = None; from mlptools.cli import main; sys.exit(main(['report', 'a.log', 'a.log']))"
     )
-    assert (done.returncode, done.stderr) == (2, "mlptools: plotly is not installed: pip install 'mlptools[report]'\n")
+    assert (done.returncode, done.stderr) == (2, "mlptools: plotly is not installed: pip install plotly\n")

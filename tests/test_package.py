@@ -36,6 +36,4 @@ def test_the_wheel():
         assert "mlptools/py.typed" in contents.namelist()
         contents.extractall("installed")
     done = python(FROM_WHEEL)
-    assert done.returncode == 2 and done.stderr.endswith(
-        "mlptools: torch is not installed: pip install 'mlptools[torch]'\n"
-    )
+    assert done.returncode == 2 and done.stderr.endswith("mlptools: torch is not installed: pip install torch\n")

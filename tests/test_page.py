@@ -207,4 +207,4 @@ def test_a_missing_extra_gives_the_install_command():
     done = python(
         "import sys; sys.modules['jinja2'] = None; from mlptools.cli import main; sys.exit(main(['report', '.']))"
     )
-    assert (done.returncode, done.stderr) == (2, "mlptools: jinja2 is not installed: pip install 'mlptools[report]'\n")
+    assert (done.returncode, done.stderr) == (2, "mlptools: jinja2 is not installed: pip install jinja2\n")

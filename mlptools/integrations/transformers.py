@@ -2,12 +2,16 @@
 
 from typing import Any
 
-from accelerate.data_loader import SeedableRandomSampler, get_sampler
-from transformers import TrainerCallback, TrainingArguments, set_seed
-
+from mlptools.errors import how_to_install
 from mlptools.integrations.in_use import Batching, dataset_size, loader_batch_size, schedule_settings, warn
 from mlptools.integrations.session import Session
 from mlptools.logger.run import Run
+
+try:
+    from accelerate.data_loader import SeedableRandomSampler, get_sampler
+    from transformers import TrainerCallback, TrainingArguments, set_seed
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(how_to_install("transformers") or str(error), name=error.name) from None
 
 
 class MLPerfCallback(TrainerCallback):
@@ -100,8 +104,8 @@ class MLPerfCallback(TrainerCallback):
             return
         if is_other_seed:
             warn(
-                f"TrainingArguments has seed {args.seed}, but the callback has {self.seed}, which is used and logged; "
-                "to choose the seed, pass seed= to the callback"
+                f"TrainingArguments has seed {args.seed}, but the callback has {self.seed}, which is used; "
+                "give it seed= to choose"
             )
         if args.data_seed not in (None, self.seed):
             warn(f"data_seed={args.data_seed} orders the data, and not the logged seed, {self.seed}; leave it unset")

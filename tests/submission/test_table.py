@@ -264,4 +264,4 @@ def test_a_pipe_is_written_to_and_not_replaced(table):
 def test_a_workbook_needs_a_file_and_its_extra(table, monkeypatch):
     assert "add -o" in table(SAMPLES, "--format", "xlsx", status=2).err
     monkeypatch.setitem(sys.modules, "xlsxwriter", None)
-    assert "mlptools[xlsx]" in table(SAMPLES, "-o", "table.xlsx", status=2).err and not os.listdir()
+    assert "pip install xlsxwriter\n" in table(SAMPLES, "-o", "table.xlsx", status=2).err and not os.listdir()

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from mlptools.errors import MlptoolsError, import_extra
+from mlptools.errors import MlptoolsError, how_to_install, import_extra
 from mlptools.text import printable
 
 _HERE = Path(__file__).parent
@@ -44,5 +44,5 @@ def _chart_library() -> bytes:
     """Return plotly.js, from the package that ships it. None of that package's Python is imported."""
     package = importlib.util.find_spec("plotly")
     if package is None or package.origin is None:
-        raise MlptoolsError("plotly is not installed: pip install 'mlptools[report]'")
+        raise MlptoolsError(how_to_install("report") or "the folder named plotly is not the plotly package")
     return (Path(package.origin).parent / "package_data" / "plotly.min.js").read_bytes()
