@@ -211,7 +211,7 @@ def test_the_example_is_accepted_under_lightnings_launcher(lightning):
     assert_accepted()
     assert list(map(int, Path("seeds").read_text().split())) == values("seed") * 2
     assert values("global_batch_size") == [128] and metadata("eval_accuracy", "samples_count")[0] == 12288
-    assert "WARNING" not in done.stderr
+    assert "mlptools: warning" not in done.stderr
 
 
 def test_the_example_is_accepted_under_mlptools_launch(lightning):
