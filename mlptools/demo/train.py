@@ -1,6 +1,7 @@
 """Tell three interleaved spirals apart. It is written as a user's training script would be."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import nn
@@ -9,13 +10,14 @@ from torch.nn.parallel import DistributedDataParallel
 import mlptools
 
 _MOST_EPOCHS = 60
+_SHOWN_EPOCHS = (1, 2, 4, 8, 16, 32)
 _TRAIN_SAMPLES, _EVAL_SAMPLES = 4096, 1024
 _BATCH_PER_RANK = 64
 _LEARNING_RATE = 0.004
 _SPIRALS = 3
 
 
-def train(log_file: str | None = None, seed: int | None = None) -> None:
+def train(log_file: str | None = None, seed: int | None = None, show: Callable[[str], None] = print) -> None:
     mlptools.setup_dist(device="cpu")
     torch.set_num_threads(1)  # sums then add up in one order, and a seed gives one result
     rank, world_size = mlptools.get_rank(), mlptools.get_world_size()
@@ -62,7 +64,10 @@ def train(log_file: str | None = None, seed: int | None = None) -> None:
                 guesses = model.module(eval_points[rank::world_size]).argmax(dim=1)
                 correct = (guesses == eval_labels[rank::world_size]).sum()
                 torch.distributed.all_reduce(correct)
-                is_reached = run.accuracy(correct.item() / _EVAL_SAMPLES)
+                accuracy = correct.item() / _EVAL_SAMPLES
+                is_reached = run.accuracy(accuracy)
+            if rank == 0 and (is_reached or epoch in _SHOWN_EPOCHS):
+                show(f"epoch {epoch:>2}: accuracy {accuracy:.3f}{', which reaches the target' if is_reached else ''}")
             if is_reached:
                 break
         run.stop(success=is_reached)

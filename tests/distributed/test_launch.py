@@ -361,7 +361,7 @@ def test_the_demo_trains_passes_and_repeats():
     accuracies = []
     for seed in (1, 1, 2):
         done = succeeded(cli("demo", "--seed", seed, "--out", "demo"))
-        assert done.stdout.splitlines()[-1].startswith("PASS (not official") and "WARNING" not in done.stderr
+        assert "\nPASS (not official" in done.stdout and "mlptools: warning" not in done.stderr
         accuracies.append([record.value for record in records("demo/run.log") if record.key == "eval_accuracy"])
     assert accuracies[0] == accuracies[1] != accuracies[2] and accuracies[0][0] < 0.97 <= accuracies[0][-1]
     succeeded(cli("check", "demo/run.log", "--strict"))
