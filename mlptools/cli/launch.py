@@ -101,10 +101,7 @@ def run(args: argparse.Namespace) -> int:
 def _check_who_starts_ranks(args: argparse.Namespace, command: list[str], config: LaunchConfig) -> None:
     if not args.own_ranks:
         if launcher := inner_launcher(command):
-            messages.warn(
-                f"the command calls {launcher}, whose tasks would inherit RANK and WORLD_SIZE from mlptools launch "
-                "and could all take themselves for one rank; add --own-ranks"
-            )
+            messages.warn(f"the command calls {launcher}, whose tasks would all inherit one RANK; add --own-ranks")
     elif args.nproc > 1 and config.mode != "slurm":
         raise MlptoolsError("--own-ranks runs the command once; --nproc then only sizes the job of --mode slurm")
     elif config.srun_args:

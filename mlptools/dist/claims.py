@@ -93,7 +93,7 @@ def believed_claims(environ: Mapping[str, str]) -> list[Claim]:
         if other not in believed and not _may_be_inside(claims[0], other, environ):
             messages.warn_once(
                 f"two launchers disagree: {_in_words(claims[0], environ)}, but {_in_words(other, environ)}; "
-                f"going by {claims[0].launcher.rank}. Unset whichever is left over from another job"
+                f"going by {claims[0].launcher.rank}, so unset any leftover"
             )
             break
     return believed

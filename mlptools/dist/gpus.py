@@ -72,8 +72,8 @@ class Gpu:
             return local_rank
         if 0 not in in_use:
             messages.warn_once(
-                f"local rank {local_rank} stays on {self.type}:0, its current GPU; if that is not meant, "
-                f"call torch.{self.type}.set_device first, or give the process group a device_id"
+                f"local rank {local_rank} stays on {self.type}:0; "
+                f"to change that, call torch.{self.type}.set_device first or give the group a device_id"
             )
         return 0
 

@@ -48,9 +48,7 @@ def broadcast_seeds(seed: int | None, device: "torch.device | str | int | None" 
         raise ValueError(f"rank {culprit - 1} was given a seed that is not a whole number from 0 to 2**64 - 1")
     if ranks is None:
         if has_other_ranks():
-            messages.warn(
-                "the seed was not shared: there are several ranks but no process group yet; call setup_dist() first"
-            )
+            messages.warn("the seed was not shared: the ranks have no process group yet; call setup_dist() first")
         return own
     shifts = range(0, chosen.seed_bits, _PIECE_BITS)
     pieces = ranks.broadcast([own >> shift & 2**_PIECE_BITS - 1 for shift in shifts], chosen)

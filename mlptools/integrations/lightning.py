@@ -55,8 +55,8 @@ class MLPerfCallback(Callback):
             return
         if (other := os.environ.get("PL_GLOBAL_SEED")) not in (None, str(self.seed)):
             warn(
-                f"seed_everything({other}) came after the callback was made, so what was built since does not follow "
-                f"the logged seed, {self.seed}, which training uses; remove that call, or pass seed= to the callback"
+                f"seed_everything({other}) came after the callback, so the logged seed, {self.seed}, "
+                "misses what was built since; remove it, or give the callback seed="
             )
         self._session.open()
 
@@ -66,10 +66,7 @@ class MLPerfCallback(Callback):
             return
         self._replicas = (trainer.distributed_sampler_kwargs or {}).get("num_replicas", trainer.world_size)
         if getattr(trainer.train_dataloader, "num_workers", 0):
-            warn(
-                "the training data's workers were started before the clock, as trainer.estimated_stepping_batches "
-                "does when it is read; work out the number of steps without it"
-            )
+            warn("the data's workers were started before the clock; do not read trainer.estimated_stepping_batches")
         # A loader that a hook makes, and a checkpoint's optimizer, are not there until the clock runs.
         loader = trainer.fit_loop._data_source.instance
         if not trainer.ckpt_path and (micro_batch := loader_batch_size(loader)):

@@ -74,8 +74,8 @@ class Session:
         _open_session, self.phase = self, "init"
         if len(set(gathered(self.seed))) > 1:
             warn(
-                f"the ranks made their callbacks with different seeds, and all use rank 0's, {self.run.seed}, from "
-                "here on; to share one from the start, export MLPTOOLS_SEED or use `mlptools launch`"
+                f"the ranks began with different seeds, and now use rank 0's, {self.run.seed}; "
+                "export MLPTOOLS_SEED or use mlptools launch"
             )
         self.seed = self.run.seed
         self._apply_seed(self.seed)
@@ -109,10 +109,7 @@ class Session:
         if self._per_rank:
             seed_everything(self.seed)  # only here, as the ranks' samplers must be made with one seed
         if step:
-            warn(
-                f"the run is resumed from a checkpoint at step {step}, so its clock misses the earlier part "
-                "and its time is not a time to train"
-            )
+            warn(f"the run resumes at step {step}, so its clock misses the earlier part and gives no time to train")
             self.run.log("resumed_from_checkpoint", step, samples_count=samples)
         self._advance_to(samples)
         self.begin_block()
@@ -145,8 +142,8 @@ class Session:
         values: list[float] = [value for value in gathered(own) if value is not None]
         if len(set(map(repr, values))) > 1:  # by repr, as NaN differs from itself
             warn(
-                f"{self.metric} differs between the ranks, so their mean is logged; unless that is the value for "
-                "the whole evaluation set, reduce it over the ranks yourself"
+                f"{self.metric} differs between the ranks, so their mean is logged; "
+                "if that is not the whole set's value, reduce it yourself"
             )
             return statistics.mean(values)
         return values[0] if values else None

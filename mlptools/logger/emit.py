@@ -83,8 +83,7 @@ def callers_place() -> str:
 def _warn_of_size(key: Any, size: int) -> None:
     effect = "which mlptools check refuses" if size > MAX_RECORD_BYTES else "which can hold up the official checker"
     messages.warn_once(
-        f"{key}: the value is too large, over {_LARGE_RECORD_BYTES // 1024} KiB, {effect}; "
-        "log a summary of it, such as its mean"
+        f"{key}: the value is too large, over {_LARGE_RECORD_BYTES // 1024} KiB, {effect}; log a summary"
     )
 
 

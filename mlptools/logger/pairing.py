@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 from mlptools import messages
 from mlptools.dist.torch_group import usable_distributed
 from mlptools.logger.agreement import logger_store
-from mlptools.logger.waiting import ADVICE
 
 _CALLS_KEY, _STARTED_KEY = "calls", "started"
 _LEAVING_SECONDS = 1.0  # how long after one rank another may leave the same barrier
@@ -77,8 +76,8 @@ class _Pairing:
     def warn(self, what: str) -> None:
         self.is_over = True  # every later call is off too
         messages.warn(
-            f"the ranks' barriers pair off wrongly, so ranks can train before run_start: {what}. "
-            f"Look for an earlier call that only some ranks make. {ADVICE}"
+            f"barriers pair off wrongly, so ranks can train before run_start: {what}; "
+            "make each earlier call on every rank, or with sync=False"
         )
 
 

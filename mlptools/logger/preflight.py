@@ -15,7 +15,6 @@ from mlptools.logger.waiting import waiting_in
 from mlptools.records.reader import StrPath
 from mlptools.records.record import TOKEN
 from mlptools.runlog import files
-from mlptools.text import printable
 
 if TYPE_CHECKING:
     from mlptools.check.findings import Finding
@@ -68,10 +67,7 @@ def broadcast_decision(decision: bool) -> bool:
 def require_group(mode: str) -> None:
     """Warn, or in strict mode stop, if the clock is about to start on several ranks that cannot wait for each other."""
     if has_other_ranks() and not collectives():
-        reason = (
-            "the ranks are not synchronised: there are several but no process group, so some may train before "
-            "run_start; call setup_dist() first"
-        )
+        reason = "the ranks are not synchronised at run_start, as they have no process group; call setup_dist() first"
         if mode == "strict":
             raise DoomedRunError(f"stopped before run_start: {reason}")
         messages.warn(reason)
@@ -86,13 +82,14 @@ def _examine(rules: Rules) -> "tuple[list[Finding], list[str]]":
         findings = check_before_start(log_file.path, _run_so_far(), rules.options())
     except Exception as error:
         reason = f"the log could not be checked: {error}"
-        messages.warn(printable(reason))
+        messages.warn(reason)
         return [], [reason]
     ignored = settings.read_in_job().get("ignore", ())
     findings = [finding for finding in findings if not is_silenced(finding, ignored)]
     for finding in findings:
         say = messages.info if finding.severity == "note" else messages.warn
-        say(printable(f"{finding.place}: {finding.severity}: {finding.message} [{finding.rule}] {finding.help}"))
+        severity = "" if finding.severity == "warning" else f"{finding.severity}: "  # a warning is labelled as one
+        say(f"{finding.place}: {severity}{finding.message} [{finding.rule}] {finding.help or ''}")
     return findings, [finding.message for finding in findings if finding.severity != "note"]
 
 

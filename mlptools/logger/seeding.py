@@ -32,8 +32,8 @@ def warn_of_other_seeds(logged: int) -> None:
     for library, seed in seeds_in_use().items():
         if seed != logged:
             _warn(
-                f"{library} was seeded again, so seed {seed} is in use and not the logged seed, {logged}; "
-                f"unless it is derived from run.seed, pass seed={seed} to Run or seed with run.seed"
+                f"{library}'s seed {seed} is in use and not the logged seed, {logged}; "
+                f"unless it derives from run.seed, pass seed={seed} to Run"
             )
 
 

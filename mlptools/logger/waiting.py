@@ -12,7 +12,7 @@ from mlptools.dist.collectives import collectives
 from mlptools.dist.ranks import rank_for_logging
 from mlptools.errors import MlptoolsError
 
-ADVICE = "Every rank must make this call, or ssd_print must be given sync=False"
+_HELP = "Every rank must make this call, or give ssd_print sync=False"
 
 _waits: dict[int, tuple[str, float]] = {}  # by thread: the call, and when it began to wait
 
@@ -29,7 +29,7 @@ def waiting_in(call: str) -> Iterator[None]:
         yield
     except RuntimeError as error:
         if not isinstance(error, MlptoolsError):
-            messages.warn(f"rank {rank_for_logging()} could not meet the other ranks in {call}. {ADVICE}")
+            messages.warn(f"rank {rank_for_logging()} could not meet the others in {call}. {_HELP}")
         raise
     finally:
         _waits.pop(threading.get_ident(), None)
@@ -47,4 +47,4 @@ def _watch(patience: float) -> None:
         for thread, (call, began) in list(_waits.items()):
             if time.monotonic() - began > patience:
                 _waits.pop(thread, None)
-                messages.warn(f"rank {rank_for_logging()} has waited {patience:g} s for the others in {call}. {ADVICE}")
+                messages.warn(f"rank {rank_for_logging()} has waited {patience:g} s for the others in {call}. {_HELP}")
