@@ -33,7 +33,7 @@ lint: $(READY)
 	$(BIN)/lint-imports --no-cache
 
 docs: $(READY)
-	$(BIN)/python -c 'from mlptools.report.catalogue import catalogue_markdown as page; print(page(), end="")' > docs/rules.md
+	$(BIN)/python -m tools.reference
 
 # RESULTS is a folder of published results; see compliance/README.md.
 compare: $(READY)

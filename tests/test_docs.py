@@ -1,4 +1,4 @@
-"""The manual's examples run, and its links and catalogue are current."""
+"""The manual's examples run, and its links and generated pages are current."""
 
 import importlib.util
 import re
@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from mlptools.report.catalogue import catalogue_markdown, rules_by_name
+from mlptools.report.catalogue import rules_by_name
 from mlptools.spec.upstream import release
 from tests.helpers import ROOT, cli, python, succeeded
+from tools import reference
 
 PAGES = [ROOT / "README.md", ROOT / "compliance/README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -62,8 +63,18 @@ def test_links(page):
         ]
 
 
-def test_the_catalogue_is_current_and_complete():
-    assert (ROOT / "docs/rules.md").read_text("utf-8") == catalogue_markdown(), "run make docs"
+def test_the_generated_pages_are_current():
+    for path, text in reference.pages().items():
+        assert (ROOT / path).read_text("utf-8") == text, f"{path} is stale: run make docs"
+
+
+def test_a_flag_without_help_stops_the_reference(monkeypatch):
+    monkeypatch.setattr("mlptools.cli.env.add_arguments", lambda parser: parser.add_argument("--new"))
+    with pytest.raises(SystemExit, match="mlptools env: --new NEW needs a help text"):
+        reference.pages()
+
+
+def test_the_catalogue_is_complete():
     defined = [
         name
         for path in ROOT.glob("mlptools/**/*.py")

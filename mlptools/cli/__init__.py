@@ -13,7 +13,7 @@ from mlptools.text import printable
 
 PASSED, FAILED, NOT_CHECKED = 0, 1, 2
 
-_COMMANDS = {
+COMMANDS = {
     "check": "give the official verdict on logs or submissions, with its causes",
     "score": "compute the scores of results",
     "table": "make a round's table, as text, CSV, JSON or a workbook",
@@ -48,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(arguments: list[str]) -> int:
-    if arguments and arguments[0] in _COMMANDS:
+    if arguments and arguments[0] in COMMANDS:
         name = arguments[0]
         command = importlib.import_module(f"mlptools.cli.{name}")
         parser = argparse.ArgumentParser(f"mlptools {name}", description=command.__doc__, allow_abbrev=False)
@@ -61,7 +61,7 @@ def _dispatch(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser("mlptools", description="Tools for MLPerf Training runs.", epilog=epilog)
     parser.add_argument("--version", action="version", version=f"mlptools {mlptools.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for name, help in _COMMANDS.items():
+    for name, help in COMMANDS.items():
         commands.add_parser(name, help=help)
     parser.parse_args(arguments)
     parser.print_help(sys.stderr)

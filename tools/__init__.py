@@ -1,0 +1,1 @@
+"""Programs for working on mlptools. They are not installed with it."""
