@@ -12,7 +12,7 @@ from mlptools.spec.upstream import release
 from tests.helpers import ROOT, cli, python, succeeded
 from tools import reference
 
-PAGES = [ROOT / "README.md", ROOT / "compliance/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "compliance/README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def blocks(language):
