@@ -1,5 +1,7 @@
 """Tell whether a log holds anything besides its records."""
 
+import io
+
 from mlptools.records.record import LEGACY_TOKEN
 
 _LONGEST_PREFIX = 4096  # before a record's token, such as a rank's label
@@ -15,8 +17,10 @@ class OutputWatcher:
     def feed(self, block: bytes) -> None:
         """Take the next block of the log."""
         if not self._has_seen:
-            *lines, last = (self._unfinished + block).split(b"\n")
-            self._has_seen, self._unfinished = any(map(_is_output, lines)), last[:_LONGEST_PREFIX]
+            text = self._unfinished + block
+            end = text.rfind(b"\n") + 1
+            self._has_seen = any(map(_is_output, io.BytesIO(text[:end])))
+            self._unfinished = text[end : end + _LONGEST_PREFIX]
 
     @property
     def has_output(self) -> bool:
