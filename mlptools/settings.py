@@ -3,7 +3,6 @@
 import math
 import os
 import sys
-from pathlib import Path
 from typing import Any
 
 from mlptools import messages
@@ -78,7 +77,8 @@ def _from_nearest_file() -> dict[str, Any]:
 
 def _settings_in(path: str) -> dict[str, Any] | None:
     try:
-        tools = tomllib.loads(Path(path).read_text(encoding="utf-8-sig")).get("tool")
+        with open(path, encoding="utf-8-sig") as file:
+            tools = tomllib.loads(file.read()).get("tool")
     except OSError as error:
         raise MlptoolsError(f"cannot read {path}: {os_reason(error)}") from None
     except UnicodeDecodeError:
