@@ -10,11 +10,17 @@ from pathlib import Path
 MLPTOOLS = [sys.executable, "-m", "mlptools"]
 
 
-def in_turns(rounds: int, *actions: Callable[[], object], least_seconds: float = 0) -> list[float]:
-    """Each action's median seconds. Quick actions are repeated, to meet as much of the noise as slow ones do."""
+def in_turns(
+    rounds: int, *actions: Callable[[], object], least_seconds: float = 0, prepare: Callable[[], object] = lambda: None
+) -> list[float]:
+    """Return each action's median seconds. `prepare` is called before each turn, off the clock.
+
+    Quick actions are repeated for `least_seconds`, to meet as much of the noise as slow ones do.
+    """
     times: list[list[float]] = [[] for _ in actions]
     for _ in range(rounds):
         for action, own in zip(actions, times, strict=True):
+            prepare()
             began, repeats = time.perf_counter(), 0
             while not repeats or time.perf_counter() - began < least_seconds:
                 action()

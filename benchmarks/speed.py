@@ -5,20 +5,26 @@ logs are generated.
 """
 
 import argparse
+import math
+import os
 import shutil
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
 
 import mlptools
+from benchmarks import jobs
 from benchmarks.measure import MLPTOOLS, command, in_turns, row
 from compliance import official
 from compliance.compare import round_of
 from compliance.make_samples import event, llama_run, write_result
+from mlptools.cli.arguments import positive
 
-_ENOUGH_LOGS = 2000
+_LOGS_IN_A_ROUND = 1800
+_LIMIT = "  the limit: only read and decode"
 
 
 def generate(folder: Path) -> Path:
@@ -36,69 +42,144 @@ def generate(folder: Path) -> Path:
     return folder / "training_6.1"
 
 
-def many_logs(logs: list[Path], usage: str, ruleset: str, scratch: Path) -> None:
-    check = [*MLPTOOLS, "check", "--ruleset", ruleset, "--usage", usage, "--jobs"]
+class Sample:
+    """A round's folder of organisations, and the commands that both sides run on it."""
 
-    def only_decode() -> None:
-        for log in logs:
-            for part in log.read_bytes().split(b":::MLLOG ")[1:]:
-                try:  # noqa: SIM105 (contextlib.suppress would double the time)
-                    msgspec.json.decode(part.partition(b"\n")[0])
-                except ValueError:
-                    pass
+    def __init__(self, folder: Path, usage: str, ruleset: str, scratch: Path) -> None:
+        self.folder, self.usage, self.ruleset, self.scratch = folder, usage, ruleset, scratch
+        self.logs = sorted(folder.glob("*/results/**/result_*.txt"))
 
-    theirs, whole, loop, floor, start = in_turns(
-        7,
-        lambda: [official.log_verdict(log, ruleset, usage) for log in logs],
-        command([*check, 1, *logs], scratch),
-        lambda: [mlptools.check_log(log, ruleset, usage=usage) for log in logs],
-        only_decode,
-        command([*check, 1, logs[0]], scratch),
-        least_seconds=2,
+    def ours(self, *words: object, jobs: int = 1) -> Callable[[], None]:
+        options = ["--ruleset", self.ruleset, "--usage", self.usage, "--jobs", jobs]
+        return command([*MLPTOOLS, *words, *options], self.scratch)
+
+    def theirs(self, tool: str, *words: object) -> Callable[[], None]:
+        return command([sys.executable, "-m", f"mlperf_logging.{tool}", *words], self.scratch)
+
+
+def only_decode(logs: list[Path]) -> None:
+    """Do the least that any checker must: read the bytes, and decode each record's JSON."""
+    for log in logs:
+        for part in log.read_bytes().split(b":::MLLOG ")[1:]:
+            try:  # noqa: SIM105 (contextlib.suppress would double the time)
+                msgspec.json.decode(part.partition(b"\n")[0])
+            except ValueError:
+                pass
+
+
+def organisations(sample: Sample, turns: int) -> None:
+    """Time check, table and report on the whole folder. The package checker takes one organisation a command."""
+    copy, round = sample.scratch / "copy", (sample.usage, sample.ruleset)
+    names = sorted({log.relative_to(sample.folder).parts[0] for log in sample.logs})
+    checkers = [sample.theirs("package_checker", copy / name, *round) for name in names]
+
+    def copy_afresh() -> None:
+        """The official tools store their factors in the folder, and would find them there the next time."""
+        shutil.rmtree(copy, ignore_errors=True)
+        writable_copy(sample.folder, copy)
+
+    check, two_cores, checker, table, summarizer, report, limit, start = in_turns(
+        turns,
+        sample.ours("check", copy),
+        sample.ours("check", copy, jobs=2),
+        lambda: [run() for run in checkers],
+        sample.ours("table", copy, "--detailed", "--output", "ours.csv"),
+        sample.theirs("result_summarizer", copy / "{*}", *round, "--csv", "theirs.csv"),
+        sample.ours("report", copy),
+        lambda: only_decode(sample.logs),
+        sample.theirs("package_checker", "--help"),
+        least_seconds=1,
+        prepare=copy_afresh,
     )
-    row(f"{len(logs)} logs, the whole command with --jobs 1", whole, theirs, "25x")
+    row(f"check, {len(names)} organisations, beside the package checker", check, checker, "50x")
+    row(_LIMIT, limit, checker)
+    row(f"  beside the checker less its {len(names)} start-ups", check, checker - len(names) * start)
+    row("  --jobs 2 beside --jobs 1", two_cores, check, "1.6x")
+    row("table --detailed beside the summarizer", table, summarizer, "50x")
+    row(_LIMIT, limit, summarizer)
+    row("report beside check", report, check)
+    row(_LIMIT, limit, check)
+
+
+def two_cores_on_a_full_round(sample: Sample, turns: int) -> None:
+    """Time check on the organisations repeated up to a real round's size, where start-up counts for less."""
+    full, copies = sample.scratch / "full", math.ceil(_LOGS_IN_A_ROUND / len(sample.logs))
+    for organisation in filter(Path.is_dir, sample.folder.iterdir()):
+        for index in range(copies):
+            writable_copy(organisation, full / f"{organisation.name}-{index}")
+    logs = sorted(full.glob("*/results/**/result_*.txt"))
+    one, two, limit = in_turns(
+        turns, sample.ours("check", full), sample.ours("check", full, jobs=2), lambda: only_decode(logs)
+    )
+    row(f"check, {len(logs)} logs in results, --jobs 2 beside --jobs 1", two, one, "1.6x")
+    row(f"{_LIMIT}, halved", limit / 2, one)
+
+
+def loose_logs(sample: Sample, turns: int) -> None:
+    """Time the logs one by one. The official checker runs in a loop, and is not charged for its start-up."""
+    logs, usage, ruleset = sample.logs, sample.usage, sample.ruleset
+    theirs, whole, loop, limit = in_turns(
+        turns,
+        lambda: [official.log_verdict(log, ruleset, usage) for log in logs],
+        sample.ours("check", *logs),
+        lambda: [mlptools.check_log(log, ruleset, usage=usage) for log in logs],
+        lambda: only_decode(logs),
+        least_seconds=1,
+    )
+    row(f"{len(logs)} loose logs, the whole command", whole, theirs, "25x")
     row("  check_log in a loop", loop, theirs)
-    row("  the limit: only read the bytes and decode the JSON", floor, theirs)
-    row("  start-up: the command on one of them", start)
-    enough = logs * -(-_ENOUGH_LOGS // len(logs))
-    one, two = in_turns(9, command([*check, 1, *enough], scratch), command([*check, 2, *enough], scratch))
-    row(f"{len(enough)} logs, --jobs 2 beside --jobs 1", two, one, "1.6x")
+    row(_LIMIT, limit, theirs)
 
 
-def one_log(logs: list[Path], usage: str, ruleset: str, scratch: Path) -> None:
-    log = sorted(logs, key=lambda path: path.stat().st_size)[len(logs) // 2]
-    arguments = [log, "--ruleset", ruleset, "--usage", usage]
-    theirs = [sys.executable, "-m", "mlperf_logging.compliance_checker", *arguments]
-    times = in_turns(61, command([*MLPTOOLS, "check", *arguments], scratch), command(theirs, scratch))
-    row(f"The median log ({log.stat().st_size // 1000} kB), the whole command", *times, "1.25x")
+def one_log(sample: Sample, turns: int) -> None:
+    """Time both whole commands on the log of median size."""
+    log = sorted(sample.logs, key=lambda path: path.stat().st_size)[len(sample.logs) // 2]
+    ours, theirs, start, limit = in_turns(
+        turns,
+        sample.ours("check", log),
+        sample.theirs("compliance_checker", log, "--ruleset", sample.ruleset, "--usage", sample.usage),
+        command([sys.executable, "-c", "import msgspec"], sample.scratch),
+        lambda: only_decode([log]),
+    )
+    row(f"The median log ({log.stat().st_size // 1000} kB), the whole command", ours, theirs, "1.25x")
+    row("  the limit: start Python, read and decode", start + limit, theirs)
 
 
-def submission(organisation: Path, usage: str, ruleset: str, scratch: Path) -> None:
-    copy = shutil.copytree(organisation, scratch / "copy", copy_function=shutil.copyfile)
-    ours = [command([*MLPTOOLS, name, copy, "--ruleset", ruleset], scratch) for name in ("check", "score")]
-    tools = ("package_checker", "result_summarizer")
-    theirs = [
-        command([sys.executable, "-m", f"mlperf_logging.{tool}", copy, usage, ruleset], scratch) for tool in tools
-    ]
-    times = in_turns(3, lambda: [run() for run in ours], lambda: [run() for run in theirs])
-    row(f"Check, then score {organisation.name}", *times, "6x")
+def writable_copy(source: Path, target: Path) -> None:
+    """Copy a folder without its permissions, as published results may be read-only."""
+    shutil.copytree(source, target, copy_function=shutil.copyfile)
+    for folder, _, _ in os.walk(target):
+        os.chmod(folder, 0o755)
 
 
 def main() -> None:
+    parts = {
+        "organisations": (organisations, 3),
+        "two-cores": (two_cores_on_a_full_round, 3),
+        "loose": (loose_logs, 5),
+        "one-log": (one_log, 41),
+    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", nargs="?", type=Path)
-    parser.add_argument("--organisation", help="the one to check and score (default: the first)")
+    parser.add_argument("folder", nargs="?", type=Path, metavar="ROUND_FOLDER")
+    parser.add_argument("--only", action="append", choices=[*parts, "jobs"], help="(default: every part)")
+    parser.add_argument("--turns", type=positive, help="for each median (default: from 3 to 41, by the part)")
     args = parser.parse_args()
+    wanted = args.only or [*parts, "jobs"]
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         folder = args.folder.resolve() if args.folder else generate(scratch)
-        logs, round = sorted(folder.glob("*/results/**/result_*.txt")), round_of(folder)
-        if not logs or round is None:
+        round = round_of(folder)
+        if round is None or not (sample := Sample(folder, *round, scratch)).logs:
             parser.error(f"{folder} is not a folder such as training_5.1, with organisations in it")
+        contents = [(len(data), data.count(b":::MLLOG ")) for data in map(Path.read_bytes, sample.logs)]
+        size, records = map(sum, zip(*contents, strict=True))
+        print(f"{len(sample.logs)} logs, {size / 1e6:.0f} MB, {records:,} records; --jobs 1 unless a row says 2")
         print(f"{'':<58} {'mlptools':>10} {'beside':>10} {'ratio':>8}  target")
-        many_logs(logs, *round, scratch)
-        one_log(logs, *round, scratch)
-        submission(folder / (args.organisation or logs[0].relative_to(folder).parts[0]), *round, scratch)
+        for part, (measure, turns) in parts.items():
+            if part in wanted:
+                measure(sample, args.turns or turns)
+    if "jobs" in wanted:
+        jobs.main()
 
 
 if __name__ == "__main__":
