@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from mlptools.analysis.sides import Side, Source, are_different, read_side
+from mlptools.analysis.sides import Side, Source, are_different, read_sides
 from mlptools.check.options import check_options
 from mlptools.errors import CheckError
 from mlptools.records.reader import StrPath
@@ -55,7 +55,7 @@ def compare_runs(first: StrPath, *others: StrPath, ruleset: str | None = None, u
     Raise CheckError if they are of different benchmarks, count progress in different units, or have no time.
     """
     options = SubmissionOptions(logs=check_options(ruleset, usage), with_course=True)
-    return compare_sources([read_side(os.fspath(path), options) for path in (first, *others)])
+    return compare_sources(read_sides([os.fspath(path) for path in (first, *others)], options))
 
 
 def compare_sources(sources: Sequence[Source]) -> Comparison:

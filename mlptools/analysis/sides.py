@@ -17,6 +17,7 @@ from mlptools.submission.checks.system_file import accelerators_of, read_system
 from mlptools.submission.load import LoggedRun, Result, SubmissionOptions
 from mlptools.submission.score import Score
 from mlptools.submission.score_folders import by_benchmark, layouts_of, score_of
+from mlptools.submission.surveys import Surveys
 from mlptools.text import count, is_number, listing
 
 
@@ -63,10 +64,15 @@ class Source(Struct):
     evaluates_in_blocks: bool
 
 
-def read_side(path: str, options: SubmissionOptions) -> Source:
-    """Read a log, or a folder that holds one result. Raise CheckError if it has no time to compare."""
+def read_sides(paths: Iterable[str], options: SubmissionOptions) -> list[Source]:
+    """Read each log, or folder that holds one result. Raise CheckError if one has no time to compare."""
+    surveys = Surveys()
+    return [_read_side(path, options, surveys) for path in paths]
+
+
+def _read_side(path: str, options: SubmissionOptions, surveys: Surveys) -> Source:
     (layout,) = layouts_of([path], options, takes_any_names=True)
-    results = [result for result in by_benchmark(read_layout(layout, options, lambda _: None)) if result.runs]
+    results = [result for result in by_benchmark(read_layout(layout, options, lambda _: None, surveys)) if result.runs]
     if len(results) != 1:
         folders = listing([os.path.relpath(result.folder.path, path) for result in results], most=3)
         raise CheckError(f"{path} holds {count(len(results), 'result')}; name the folder of one: {folders}")

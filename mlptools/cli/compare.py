@@ -3,7 +3,7 @@
 import argparse
 
 from mlptools.analysis.compare import compare_sources
-from mlptools.analysis.sides import read_side
+from mlptools.analysis.sides import read_sides
 from mlptools.check.options import check_options
 from mlptools.cli import PASSED, arguments, write_all
 from mlptools.cli.folders import submission_options
@@ -24,6 +24,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     arguments.apply_settings(args)
     options = submission_options(args, check_options(args.ruleset, args.usage, rules=args.rules), with_course=True)
-    comparison = compare_sources([read_side(path, options) for path in (args.first, *args.others)])
+    comparison = compare_sources(read_sides([args.first, *args.others], options))
     write_all(render(args.format, "compare", comparison, Style(terminal.painter(args.color))))
     return PASSED

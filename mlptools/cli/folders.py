@@ -7,6 +7,7 @@ from mlptools.check.options import CheckOptions
 from mlptools.check.summary import CheckSummary
 from mlptools.submission.known_logs import KnownLogs
 from mlptools.submission.load import OnProgress, SubmissionOptions
+from mlptools.submission.surveys import Surveys
 
 
 def submission_options(args: argparse.Namespace, logs: CheckOptions, with_course: bool = False) -> SubmissionOptions:
@@ -24,7 +25,7 @@ def folder_checker(args: argparse.Namespace, logs: CheckOptions, advance: OnProg
     """Return a function that checks a folder, and compares its logs with earlier folders' and with --previous."""
     from mlptools.submission.check_folders import check_folder
 
-    options, known = submission_options(args, logs), KnownLogs()
+    options, known, surveys = submission_options(args, logs), KnownLogs(), Surveys()
     if args.previous is not None:
         known.read_previous(args.previous, args.jobs)
-    return lambda path: check_folder(path, options, advance, known)
+    return lambda path: check_folder(path, options, advance, known, surveys)

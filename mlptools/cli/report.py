@@ -6,7 +6,7 @@ Exits 0 once it is written, whatever the verdict.
 import argparse
 from collections.abc import Sequence
 
-from mlptools.analysis.sides import read_side
+from mlptools.analysis.sides import read_sides
 from mlptools.check.options import check_options
 from mlptools.check.summary import CheckSummary
 from mlptools.cli import PASSED, arguments, write
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
     import_extra("jinja2", "report")
     options = submission_options(args, check_options(args.ruleset, args.usage, rules=args.rules), with_course=True)
     if args.others:
-        sources = [read_side(path, options) for path in (args.path, *args.others)]
+        sources = read_sides([args.path, *args.others], options)
         _save(render_comparison(sources), args.output, [source.result for source in sources])
         write(f"wrote {printable(args.output)}\n")
     else:

@@ -19,11 +19,12 @@ from mlptools.submission.advice.skipped_checks import skipped_check
 from mlptools.submission.checks.result import misplaced, official_findings
 from mlptools.submission.checks.system_file import check_system_file, read_system
 from mlptools.submission.checks.waivers import read_waivers
-from mlptools.submission.discover import Layout, Organisation, ResultFolder, discover, walk
+from mlptools.submission.discover import Layout, Organisation, ResultFolder, discover, file_names_in, walk
 from mlptools.submission.known_logs import KnownLogs
 from mlptools.submission.load import OnProgress, Result, SubmissionOptions, read_results
 from mlptools.submission.rcp.check import check_rcp
 from mlptools.submission.score import score_result
+from mlptools.submission.surveys import Surveys
 from mlptools.text import clip, listing, nearest
 
 
@@ -56,7 +57,11 @@ def check_submission(
 
 
 def check_folder(
-    path: str, options: SubmissionOptions, on_progress: OnProgress, known: KnownLogs | None = None
+    path: str,
+    options: SubmissionOptions,
+    on_progress: OnProgress,
+    known: KnownLogs | None = None,
+    surveys: Surveys | None = None,
 ) -> CheckSummary:
     """Check whatever a folder holds. Folders that are checked with the same `known` logs are compared."""
     refuse_archive(path)
@@ -66,10 +71,12 @@ def check_folder(
         summary = check_logs(logs, options.logs, options.jobs, on_progress)
         _add_the_rest(summary, path, layout, logs)
         return summary
-    return judge(path, layout, read_layout(layout, options, on_progress), options, known)
+    return judge(path, layout, read_layout(layout, options, on_progress, surveys), options, known, surveys)
 
 
-def read_layout(layout: Layout, options: SubmissionOptions, on_progress: OnProgress) -> list[Result]:
+def read_layout(
+    layout: Layout, options: SubmissionOptions, on_progress: OnProgress, surveys: Surveys | None = None
+) -> list[Result]:
     """Read every result. Organisations side by side share a ruleset, as do one organisation's results."""
     groups: dict[tuple[str, str | None], list[ResultFolder]] = {}
     for organisation in layout.organisations:
@@ -77,14 +84,20 @@ def read_layout(layout: Layout, options: SubmissionOptions, on_progress: OnProgr
         groups.setdefault((parent, organisation.usage), []).extend(organisation.results)
     for folder in layout.results + layout.loose:
         groups.setdefault((folder.organisation or folder.path, options.logs.usage), []).append(folder)
-    return read_results([(folders, usage) for (_, usage), folders in groups.items()], options, on_progress)
+    by_round = [(folders, usage) for (_, usage), folders in groups.items()]
+    return read_results(by_round, options, on_progress, surveys, {each.path for each in layout.organisations})
 
 
 def judge(
-    path: str, layout: Layout, results: list[Result], options: SubmissionOptions, known: KnownLogs | None = None
+    path: str,
+    layout: Layout,
+    results: list[Result],
+    options: SubmissionOptions,
+    known: KnownLogs | None = None,
+    surveys: Surveys | None = None,
 ) -> CheckSummary:
     """Return the verdict and the advice on each result and organisation that has been read."""
-    summary, known_logs = CheckSummary(), known or KnownLogs()
+    summary, known_logs, surveys = CheckSummary(), known or KnownLogs(), surveys or Surveys()
     by_folder = {result.folder: result for result in results}
 
     def add(result: Result, file_names: Collection[str] | None, system_findings: list[Finding]) -> FolderResult:
@@ -98,7 +111,7 @@ def judge(
     for organisation in layout.organisations:
         own = [by_folder[folder] for folder in organisation.results]
         walked = walk(organisation.path)
-        file_names = _file_names(walked)
+        file_names = file_names_in(walked)
         folders = [add(result, file_names, []) for result in own]
         ruleset = (
             own[0].ruleset if own else rounds.choose(options.logs.ruleset, organisation.usage, [], None, False).ruleset
@@ -115,7 +128,7 @@ def judge(
     for result in map(by_folder.__getitem__, layout.results):
         system_file, organisation_path = result.folder.system_file, result.folder.organisation
         has_configs = any("config_filename" in run.log.settings for run in result.runs)
-        names = _file_names(walk(organisation_path)) if organisation_path and has_configs else None
+        names = surveys.file_names(organisation_path) if organisation_path and has_configs else None
         add(result, names, _check_system(system_file, result.ruleset) if system_file else [])
     _add_the_rest(summary, path, layout, [log for folder in layout.results for log in folder.logs])
 
@@ -161,10 +174,6 @@ def _as_resubmitted(findings: list[Finding]) -> list[Finding]:
         else structs.replace(each, message=f"{each.message} (resubmitted)")
         for each in findings
     ]
-
-
-def _file_names(walked: list[tuple[str, list[str], list[str]]]) -> set[str]:
-    return {name for _, _, files in walked for name in files}
 
 
 def _why_skipped(result: Result) -> str | None:

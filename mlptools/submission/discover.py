@@ -213,3 +213,8 @@ def walk(root: str, apart: Collection[str] = ()) -> list[tuple[str, list[str], l
         found.append((folder, sorted(folders), files))
         folders[:] = sorted(name for name in folders if name != ".git" and os.path.join(folder, name) not in apart)
     return found
+
+
+def file_names_in(walked: list[tuple[str, list[str], list[str]]]) -> set[str]:
+    """Return the names of all the files that `walk` found."""
+    return {name for _, _, files in walked for name in files}

@@ -1,13 +1,12 @@
 """Read each log of a submission once, for its verdict and for all that its result needs from it."""
 
-import contextlib
 import functools
 import hashlib
 import json
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 from msgspec import Struct, structs
@@ -20,17 +19,18 @@ from mlptools.check.official.target import Target
 from mlptools.check.options import CheckOptions
 from mlptools.check.parallel import map_in_order
 from mlptools.errors import CheckError
-from mlptools.records.reader import read_blocks, read_log
-from mlptools.records.record import Batch, Record, is_plausible
+from mlptools.records.reader import read_blocks
+from mlptools.records.record import Batch, Record
 from mlptools.runlog.index import RecordIndex
 from mlptools.runlog.model import RunLog
 from mlptools.spec import rounds
 from mlptools.spec.benchmarks import official_name
 from mlptools.spec.rounds import Round
-from mlptools.submission.discover import UNREADABLE_PATH, ResultFolder, results_of
+from mlptools.submission.discover import UNREADABLE_PATH, ResultFolder
 from mlptools.submission.energy import has_power_folder, measure_energy
 from mlptools.submission.other_output import OutputWatcher
 from mlptools.submission.rcp.substring_reader import Convergence, ConvergenceReader
+from mlptools.submission.surveys import RoundHints, Surveys
 from mlptools.text import is_number, natural_order
 
 OnProgress = Callable[[int], None]
@@ -99,14 +99,18 @@ def commonest(values: Iterable[str | None]) -> str | None:
 
 
 def read_results(
-    groups: Sequence[tuple[list[ResultFolder], str | None]], options: SubmissionOptions, on_progress: OnProgress
+    groups: Sequence[tuple[list[ResultFolder], str | None]],
+    options: SubmissionOptions,
+    on_progress: OnProgress,
+    surveys: Surveys | None = None,
+    whole: Collection[str] = (),
 ) -> list[Result]:
     """Read and check every log. Each group is some folders that share one ruleset, and their usage if known.
 
     Without --ruleset, each log is first checked under its own round. Only a log from an earlier round than
-    its group's is read again.
+    its group's is read again. The rest of an organisation has a say in the round, unless it is read `whole` here.
     """
-
+    surveys = surveys or Surveys()
     known: dict[str, Any] = {}
 
     def shared(value: Any) -> Any:
@@ -129,7 +133,10 @@ def read_results(
     runs = read([(log, own) for folder, own in by_folder.items() for log in folder.logs], on_progress)
     results = []
     for folders, usage in groups:
-        choice = _shared_choice([runs[log] for folder in folders for log in folder.logs], folders, usage, options)
+        in_part = {each.organisation for each in folders if each.organisation and each.organisation not in whole}
+        hints = [surveys.round_hints(path, usage) for path in in_part if options.logs.ruleset is None]
+        own = [runs[log] for folder in folders for log in folder.logs]
+        choice = _shared_choice(own, folders, hints, usage, options)
         usage, version = choice.ruleset.usage, choice.ruleset.version
         for folder in folders:
             logs = sorted(folder.logs, key=natural_order)
@@ -142,32 +149,20 @@ def read_results(
 
 
 def _shared_choice(
-    runs: list[LoggedRun], folders: list[ResultFolder], usage: str | None, options: SubmissionOptions
+    runs: list[LoggedRun],
+    folders: list[ResultFolder],
+    hints: list[RoundHints],
+    usage: str | None,
+    options: SubmissionOptions,
 ) -> rounds.Choice:
     if own := next((run.result for run in runs if not run.result.official), None):
         return rounds.Choice(rounds.matching(own.ruleset, own.usage)[0], own.ruleset_reason or "")
     benchmarks = {run.result.benchmark or "" for run in runs} | {folder.name for folder in folders}
-    dates = [run.log.date_ms for run in runs]
-    for other in _other_results(folders, usage) if options.logs.ruleset is None else ():
-        benchmarks.add(other.name)
-        dates.append(_date_of(max(other.logs, key=natural_order)) if other.logs else None)
+    benchmarks.update(*(each.benchmarks for each in hints))
+    dates = [run.log.date_ms for run in runs] + [each.latest_ms for each in hints]
     latest = max(filter(None, dates), default=None)
     legacy = rounds.is_legacy_version(commonest(run.result.ruleset for run in runs))
     return rounds.choose(options.logs.ruleset, usage, benchmarks, latest, legacy)
-
-
-def _other_results(folders: list[ResultFolder], usage: str | None) -> list[ResultFolder]:
-    """Return the rest of these folders' organisations, which settles the round of a resubmitted result."""
-    own = {os.path.abspath(folder.path) for folder in folders}
-    organisations = {folder.organisation for folder in folders if folder.organisation}
-    return [each for path in organisations for each in results_of(path, usage) if os.path.abspath(each.path) not in own]
-
-
-def _date_of(log: str) -> float | None:
-    with contextlib.suppress(CheckError):
-        records = read_log(log) if os.path.isfile(log) else ()
-        return next((record.time_ms for record in records if is_plausible(record.time_ms)), None)
-    return None
 
 
 def _read_run(options: SubmissionOptions, task: tuple[str, CheckOptions]) -> LoggedRun:

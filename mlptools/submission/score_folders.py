@@ -17,6 +17,7 @@ from mlptools.submission.discover import Layout, ResultFolder, discover, other_l
 from mlptools.submission.load import OnProgress, Result, SubmissionOptions
 from mlptools.submission.rcp.check import check_rcp
 from mlptools.submission.score import SCALING_FILE, Score, read_scaling, score_result
+from mlptools.submission.surveys import Surveys
 
 
 def score_results(
@@ -37,10 +38,11 @@ def score_results(
 
 
 def score_paths(paths: Sequence[str], options: SubmissionOptions, on_progress: OnProgress) -> list[Score]:
+    surveys = Surveys()
     return [
         score_of(result, options)
         for layout in layouts_of(paths, options, takes_any_names=True)
-        for result in by_benchmark(read_layout(layout, options, on_progress))
+        for result in by_benchmark(read_layout(layout, options, on_progress, surveys))
         if result.runs or official_name(result.folder.name) in result.ruleset.benchmarks
     ]
 
