@@ -1,5 +1,6 @@
 """Remember which results hold which runs, to find the same logs elsewhere in a round or in an earlier one."""
 
+import json
 import os
 from collections import Counter
 from typing import Any
@@ -13,6 +14,8 @@ from mlptools.spec.rounds import Round
 from mlptools.submission.checks.system_file import read_system
 from mlptools.submission.discover import ResultFolder, discover
 from mlptools.submission.load import Result, fingerprint_of
+
+_MOST_HOLDERS = 10  # of one run. With no limit, a thousand copies in each round would make a million pairs
 
 
 class Listing(Struct, eq=False):
@@ -36,7 +39,8 @@ class KnownLogs:
     def __init__(self) -> None:
         # Only the first listing in each round is kept, so that a thousand copies cost no more than a thousand runs.
         self._seen: dict[bytes, dict[Round, Listing]] = {}
-        self._previous: dict[bytes, list[Listing]] = {}
+        # A run's first holders are under None. Those with each system file are kept too, to be sure of finding them.
+        self._previous: dict[tuple[bytes, str | None], list[Listing]] = {}
 
     def read_previous(self, path: str, jobs: int | None) -> None:
         """Learn an earlier round's runs, without checking them. Raise CheckError if the folder has no results."""
@@ -45,22 +49,30 @@ class KnownLogs:
         layout = discover(path, None)
         folders = layout.results + [folder for each in layout.organisations for folder in each.results]
         listings = [Listing(folder, read_system(folder.system_file) or {}) for folder in folders]
+        texts = {listing: _as_text(listing.system) for listing in listings}
         logs = [(log, listing) for listing in listings for log in listing.folder.logs]
         if not logs:
             raise CheckError(f"--previous {path}: it holds no result_*.txt")
         fingerprints = map_in_order(_read_fingerprint, [log for log, _ in logs], jobs)
         for fingerprint, (_, listing) in zip(fingerprints, logs, strict=True):
-            if fingerprint and listing not in (holders := self._previous.setdefault(fingerprint, []))[-1:]:
-                holders.append(listing)
+            for key in [(fingerprint, None), (fingerprint, texts[listing])] if fingerprint else ():
+                holders = self._previous.setdefault(key, [])
+                if len(holders) < _MOST_HOLDERS and listing not in holders:
+                    holders.append(listing)
 
-    def previous_holders(self, result: Result, fingerprint: bytes | None) -> list[Listing]:
-        """Return the earlier round's results that hold a run. A result is not earlier than itself."""
-        holders = self._previous.get(fingerprint or b"", [])
-        return [each for each in holders if not os.path.samefile(each.folder.path, result.folder.path)]
+    def previous_holders(self, result: Result, fingerprint: bytes | None, system: str | None = None) -> list[Listing]:
+        """Return earlier results that hold a run: the first few, and the first few with the text of a system file.
+
+        A result is not earlier than itself.
+        """
+        holders = (each for text in (None, system) for each in self._previous.get((fingerprint or b"", text), ()))
+        return [each for each in dict.fromkeys(holders) if not os.path.samefile(each.folder.path, result.folder.path)]
 
     def in_previous(self, result: Result) -> list[Overlap]:
         """Return the earlier round's results that share runs with this one, those with the most first."""
-        return _overlaps([each for run in result.runs for each in self.previous_holders(result, run.fingerprint)])
+        system = _as_text(read_system(result.folder.system_file) or {}) if self._previous else None
+        runs = (self.previous_holders(result, run.fingerprint, system) for run in result.runs)
+        return _overlaps([each for holders in runs for each in holders])
 
     def add(self, result: Result) -> list[Overlap]:
         """Remember a result that has a system file, and return those seen before that share runs with it."""
@@ -72,6 +84,10 @@ class KnownLogs:
                 by_round.setdefault(result.ruleset, listing)
                 holders += [each for each in by_round.values() if each is not listing]
         return _overlaps(holders)
+
+
+def _as_text(system: dict[str, Any]) -> str:
+    return json.dumps(system, sort_keys=True)
 
 
 def _overlaps(holders: list[Listing]) -> list[Overlap]:
