@@ -11,7 +11,7 @@ from mlptools import messages
 from mlptools.check.options import CheckOptions, check_options
 from mlptools.cli import FAILED, PASSED, arguments, complain, write, write_all
 from mlptools.cli.standing import SeriesJudge
-from mlptools.cli.supervision import Supervisor
+from mlptools.cli.supervision import CheckedRun, Supervisor
 from mlptools.errors import MlptoolsError
 from mlptools.launch.config import LaunchConfig, Mode
 from mlptools.launch.job import run_command
@@ -19,6 +19,7 @@ from mlptools.launch.nesting import inner_launcher
 from mlptools.launch.series import is_finished, result_files, run_series
 from mlptools.launch.submit import batch_script
 from mlptools.launch.work import Job
+from mlptools.runlog.model import RunLog, read_what_is_there
 from mlptools.text import count, listing, printable
 
 
@@ -123,9 +124,13 @@ def _describe(args: argparse.Namespace, command: list[str], config: LaunchConfig
 
 
 def _run_series(args: argparse.Namespace, job: Job, launch: Callable[[Job], None], options: CheckOptions) -> int:
-    def launch_and_check(log: str, variables: Mapping[str, str]) -> None:
+    checked: dict[str, CheckedRun | None] = {}  # as the job ran, which saves reading a large log again
+
+    def launch_and_check(log: str, variables: Mapping[str, str]) -> RunLog:
         with contextlib.closing(Supervisor(log, options, args.fail_fast)) as supervisor:
             launch(job._replace(variables=variables, log=log, supervise=supervisor))
+            checked[log] = outcome = supervisor.finish()
+        return outcome.run if outcome else read_what_is_there(log)
 
     runs = args.runs or 1
     judge = SeriesJudge(args.out, runs, options)
@@ -134,7 +139,8 @@ def _run_series(args: argparse.Namespace, job: Job, launch: Callable[[Job], None
         complain(f"run {step.number} of {runs}: {news[step.state]} ({step.log})")
         if step.state == "starting":
             continue
-        is_sound = judge.add(step.log)
+        outcome = checked.pop(step.log, None)
+        is_sound = judge.add(step.log, outcome.result if outcome else None)
         if args.fail_fast and (not judge.can_pass or (not is_sound and step.state == "ended")):
             break
     return PASSED if judge.conclude() else FAILED

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 
 from mlptools.check.findings import Finding, Verdict, by_severity
+from mlptools.check.log import LogResult
 from mlptools.check.options import CheckOptions
 from mlptools.check.summary import CheckSummary, FolderResult, check_logs
 from mlptools.cli import complain, write_all
@@ -34,9 +35,13 @@ class SeriesJudge:
         """False once the result is certain to fail, whatever the remaining runs do."""
         return self._standing is None or self._standing.can_pass
 
-    def add(self, log: str) -> bool:
-        """Check one more run, and return False if it fails or the result can no longer pass."""
-        checked = check_logs([log], self._options, 1, lambda _: None)
+    def add(self, log: str, known: LogResult | None) -> bool:
+        """Check one more run, unless its verdict is `known`. Return False if it fails, or the result now must."""
+        if known:
+            checked = CheckSummary()
+            checked.add_log(known)
+        else:
+            checked = check_logs([log], self._options, 1, lambda _: None)
         self._summary.extend(checked)
         for result in checked.logs:
             _show([*self._finding_lines(result.findings), checks.verdict_line(result, self._paint)])

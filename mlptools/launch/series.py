@@ -17,7 +17,7 @@ from mlptools.runlog.model import RunLog, read_what_is_there
 
 _MOST_ATTEMPTS = 3
 
-Launch = Callable[[str, Mapping[str, str]], None]  # does one run, given its result file and its variables
+Launch = Callable[[str, Mapping[str, str]], RunLog]  # does one run, given its result file and its variables
 
 
 class Step(NamedTuple):
@@ -61,7 +61,7 @@ def _run_once(log: str, seed: int, launch: Launch) -> RunLog:
     if "PYTHONUNBUFFERED" not in os.environ:  # into a pipe, Python would hold records back, and lose them in a kill
         variables["PYTHONUNBUFFERED"] = "1"
     try:
-        launch(log, variables)
+        run = launch(log, variables)
     except DoomedRunError as error:
         _move_unfinished(log)  # whatever it logged as it was stopped, it did not end by its own choice
         raise LaunchError(f"the job was stopped, since its run cannot pass: {error}") from None
@@ -69,7 +69,6 @@ def _run_once(log: str, seed: int, launch: Launch) -> RunLog:
         if not is_finished(log):  # the job may have failed only after run_stop, in its clean-up
             _move_unfinished(log)
         raise
-    run = read_what_is_there(log)
     if run.records.last is None and not run.records.flaws:  # a damaged record is for the check to speak of
         _move_unfinished(log)
         raise LaunchError(f"the command logged no record; it must print MLLOG lines, or write them to ${LOG_VARIABLE}")
