@@ -37,7 +37,8 @@ _MPI_LAUNCHERS = (OPEN_MPI, HYDRA, CRAY_PMI, MVAPICH2, PALS, PMIX)
 LAUNCHERS = (TORCHRUN, DEEPSPEED, LIGHTNING, *_MPI_LAUNCHERS, SRUN)
 # Scripts say "not distributed" by setting these to -1.
 _UNSET_BY_MINUS_ONE = (*TORCHRUN[1:], LIGHTNING.rank)
-_RANK_VARIABLES = {launcher.rank for launcher in LAUNCHERS} | {LIGHTNING.local_rank}
+# The commonest come first, as each miss in os.environ costs an event a microsecond.
+_RANK_VARIABLES = dict.fromkeys([TORCHRUN.rank, SRUN.rank, *(each.rank for each in LAUNCHERS), LIGHTNING.local_rank])
 
 
 class Claim(NamedTuple):

@@ -44,7 +44,7 @@ def ssd_print(
     key = args[0] if args else kwargs.get("key")
     if sync:
         synchronise_for(key, lambda: barrier(device, use_hpu), all_ranks, _mode_before(key))
-    else:
+    elif _starts_clock(key):
         preflight.check_in_mode(_mode_before(key), preflight.Rules())
     if all_ranks or rank_for_logging() == 0:
         emit(event_type, *args, **kwargs)
