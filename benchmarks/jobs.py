@@ -1,22 +1,58 @@
-"""What mlptools costs a running job: python -m benchmarks.jobs"""
+"""What mlptools costs a running job: python -m benchmarks.jobs [events] [barriers] [output]
 
+Each figure is the median of runs that take turns. A ratio is the time beside it over ours, so 0.5x is twice as slow.
+"""
+
+import argparse
 import contextlib
+import json
 import logging
 import os
+import shlex
+import shutil
+import subprocess
+import sys
 import tempfile
 import time
 import timeit
+from collections.abc import Callable
 from pathlib import Path
+from unittest import mock
 
 import mlptools
-from benchmarks.measure import in_turns, row
+from benchmarks.measure import MLPTOOLS, in_turns, row
+from compliance.make_samples import llama_run, write
+
+_CALLS = 5000
+_EVENT = {"key": "eval_accuracy", "value": 0.5, "metadata": {"samples_count": 12288}}
+
+# A passing run's records, with a training loop's lines between them, as fast as Python can print them.
+_PRINTER = """
+import sys
+
+records, size = open(sys.argv[1]).readlines(), int(sys.argv[2])
+step = 0
+for record in records:
+    print(record, end="")
+    left = size // len(records)
+    while left > 0:
+        step += 1
+        line = f"[rank 0] step {step} | loss {3 + 9 / step:.6f} | lr {step * 1e-9:.3e} | {11.5:.1f} samples a second"
+        print(line)
+        left -= len(line) + 1
+"""
 
 
-def logging_cost(scratch: Path) -> None:
-    """Against an MLLogger that mlptools has not touched, with its own file and the same stdout."""
-    os.environ["COMPLIANCE_FILE"] = str(scratch / "ours.log")
-    calls, key, metadata = 5000, "eval_accuracy", {"samples_count": 12288}
-    with open(scratch / "stdout", "w") as stdout, contextlib.redirect_stdout(stdout):
+def events(scratch: Path) -> None:
+    """Time an event beside one of an MLLogger that mlptools has not touched, with its own file and the same stdout."""
+    import torch.distributed
+
+    with (
+        mock.patch.dict(os.environ, COMPLIANCE_FILE=str(scratch / "ours.log")),
+        open(scratch / "stdout", "w") as stdout,
+        open(scratch / "bare.log", "ab", buffering=0) as bare_log,
+        contextlib.redirect_stdout(stdout),
+    ):
         from mlperf_logging.mllog.mllog import MLLogger
 
         ssd_print, plain = mlptools.ssd_print, logging.Logger("plain")
@@ -24,18 +60,34 @@ def logging_cost(scratch: Path) -> None:
         plain.addHandler(logging.FileHandler(scratch / "theirs.log"))
         mllogger = MLLogger(plain)
 
+        def encode_and_write() -> None:
+            metadata = {"file": __file__, "lineno": 1, **_EVENT["metadata"]}
+            start = {"namespace": "", "time_ms": int(time.time() * 1e3), "event_type": "POINT_IN_TIME"}
+            line = f":::MLLOG {json.dumps(start | _EVENT | {'metadata': metadata})}\n"
+            bare_log.write(line.encode())
+            stdout.write(line)
+            stdout.flush()
+
+        def beside_mllog(call: Callable[[], None], **variables: str) -> list[float]:
+            with mock.patch.dict(os.environ, variables):
+                calls = (call, lambda: mllogger.event(**_EVENT))
+                times = in_turns(9, *(lambda each=each: timeit.timeit(each, number=_CALLS) for each in calls))
+            return [each / _CALLS for each in times]
+
         def ours() -> None:
-            timeit.timeit(lambda: ssd_print(key=key, value=0.5, metadata=metadata, sync=False), number=calls)
+            ssd_print(sync=False, **_EVENT)
 
-        def theirs() -> None:
-            timeit.timeit(lambda: mllogger.event(key=key, value=0.5, metadata=metadata), number=calls)
-
-        on_rank_0 = in_turns(9, ours, theirs)
-        os.environ.update(RANK="1", WORLD_SIZE="2")
-        (elsewhere,) = in_turns(21, ours, least_seconds=0.2)
-        del os.environ["RANK"], os.environ["WORLD_SIZE"]
-    row("ssd_print(sync=False) beside mllogger.event", *(each / calls for each in on_rank_0), "3x")
-    row("ssd_print(sync=False) on other ranks, before the group", elsewhere / calls)
+        alone, limit = beside_mllog(ours), beside_mllog(encode_and_write)
+        before_group = beside_mllog(ours, RANK="0", WORLD_SIZE="2")
+        elsewhere, _ = beside_mllog(ours, RANK="1", WORLD_SIZE="2")
+        torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
+        in_group = beside_mllog(ours)
+        torch.distributed.destroy_process_group()
+    row("ssd_print(sync=False) beside mllogger.event, in a group", *in_group, "3x")
+    row("  with no launcher and no group", *alone, "3x")
+    row("  under a launcher, before the group", *before_group, "3x")
+    row("  the limit: only encode the JSON and write it twice", *limit)
+    row("ssd_print(sync=False) on other ranks, before the group", elsewhere)
 
 
 def _time_barriers() -> list[float]:
@@ -51,6 +103,7 @@ def _time_barriers() -> list[float]:
 
 
 def barriers() -> None:
+    """Time a barrier beside torch's own, which is its limit."""
     for ranks in (2, 4):
         times = mlptools.multi_proc_run(ranks, _time_barriers, config=mlptools.LaunchConfig(device="cpu"))
         if ranks == 2:
@@ -58,10 +111,80 @@ def barriers() -> None:
         row(f"barrier() on {ranks} gloo ranks beside torch's", *times[0][:2], "0.91x")
 
 
+def output(scratch: Path, megabytes: int, rounds: int) -> None:
+    """Time the whole of `launch --runs 1` beside `| tee`, and give the peak memory of the largest process."""
+    records, printed, out = write(scratch / "records.log", llama_run()), scratch / "printed.log", scratch / "out"
+    (scratch / "job.py").write_text(_PRINTER)
+    job = [sys.executable, scratch / "job.py", records, megabytes * 10**6]
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
+    with printed.open("wb") as file:
+        subprocess.run(list(map(str, job)), stdout=file, env=environment, check=True)
+
+    def shell(words: list, redirection: str = "", **variables: str) -> Callable[[], None]:
+        def run() -> None:
+            shutil.rmtree(out, ignore_errors=True)
+            out.mkdir()
+            line = f"{shlex.join(map(str, words))} {redirection}"
+            options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "env": environment | variables}
+            if (done := subprocess.run(line, shell=True, cwd=out, **options)).returncode:
+                raise SystemExit(f"{line} failed:\n{done.stderr.decode()[-2000:]}")
+
+        return run
+
+    launch, tee, cat = [*MLPTOOLS, "launch", "--runs", 1, "--out", ".", "--"], "| tee result_0.txt", ["cat", printed]
+    ours, unbuffered, ours_buffered, buffered = in_turns(
+        rounds,
+        shell([*launch, *job]),
+        shell(job, tee, PYTHONUNBUFFERED="1"),
+        shell([*launch, *job], PYTHONUNBUFFERED=""),
+        shell(job, tee),
+    )
+    row(f"A job prints {megabytes} MB: launch beside tee, both unbuffered", ours, unbuffered, "0.5x")
+    row("  both buffered", ours_buffered, buffered, "0.5x")
+    row("  as each comes: launch unbuffers Python, tee does not", ours, buffered)
+    ours, theirs, checked, start = in_turns(
+        rounds,
+        shell([*launch, *cat]),
+        shell(cat, tee),
+        shell(cat, f"{tee} && {shlex.join(MLPTOOLS)} check result_0.txt"),
+        shell([*launch, "cat", records]),
+    )
+    row("The same bytes from cat: launch beside tee", ours, theirs, "0.5x")
+    row("  the limit: tee, then one check of the log", checked, theirs)
+    row("  start-up: launch with the records alone", start)
+    for label, source in (("the records alone", [records]), (f"{megabytes} MB", [printed])):
+        shutil.rmtree(out)
+        print(f"Peak memory of launch with {label}: {_peak_mebibytes([*launch, 'cat', *source], out):.0f} MiB")
+
+
+def _peak_mebibytes(words: list, folder: Path) -> float:
+    """Ask a small new process, since a child's peak starts from the size of its parent."""
+    folder.mkdir()
+    program = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [sys.executable, "-c", program, *map(str, words)]
+    return int(subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout) / 1024
+
+
 def main() -> None:
-    with tempfile.TemporaryDirectory() as name:
-        logging_cost(Path(name))
-        barriers()
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", metavar="PART", help="events, barriers or output (default: all)")
+    parser.add_argument("--megabytes", type=int, default=200, help="that the job prints (default: %(default)s)")
+    parser.add_argument("--rounds", type=int, default=3, help="of each job (default: %(default)s)")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        parts = {
+            "output": lambda: output(Path(scratch), args.megabytes, args.rounds),
+            "events": lambda: events(Path(scratch)),
+            "barriers": barriers,
+        }
+        if unknown := set(args.parts) - set(parts):
+            parser.error(f"there is no part named {min(unknown)}")
+        print(f"{'':<58} {'mlptools':>10} {'beside':>10} {'ratio':>8}  target")
+        for name in args.parts or parts:
+            parts[name]()
 
 
 if __name__ == "__main__":
