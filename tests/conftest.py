@@ -1,11 +1,18 @@
+import compileall
+import copy
+import functools
 import importlib.util
 import os
+import sys
 import tarfile
+import types
 
 import pytest
+import yaml
+from mlperf_logging.compliance_checker import mlp_compliance
 
 from mlptools.dist.launchers import LAUNCHERS
-from tests.helpers import SHARED
+from tests.helpers import ROOT, SHARED
 
 _JOB_VARIABLES = (
     *(name for launcher in LAUNCHERS for name in launcher[1:]),
@@ -34,6 +41,10 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "published: reads published logs in ../shared")
+    # Under PYTHONDONTWRITEBYTECODE, each of the suite's processes would compile the package again.
+    sys.dont_write_bytecode = False
+    for package in ("mlptools", "compliance"):
+        compileall.compile_dir(ROOT / package, quiet=2)
 
 
 def pytest_itemcollected(item):
@@ -61,6 +72,18 @@ def own_folder_and_environment(tmp_path, monkeypatch):
     yield
     os.environ.clear()
     os.environ.update(before)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def official_rules_are_parsed_once():
+    """The official checker parses its rule files again for each log, which takes longer than the check."""
+    parse = functools.cache(yaml.load)
+    remembering = types.SimpleNamespace(
+        BaseLoader=yaml.BaseLoader, load=lambda file, Loader: copy.deepcopy(parse(file.read(), Loader))
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(mlp_compliance, "yaml", remembering)
+        yield
 
 
 @pytest.fixture
