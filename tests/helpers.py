@@ -1,4 +1,5 @@
 import contextlib
+import io
 import json
 import os
 import signal
@@ -11,12 +12,14 @@ from pathlib import Path
 import mlptools
 from compliance import official
 from compliance.make_samples import write
+from mlptools.cli import main
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 PROGRAMS = ROOT / "tests" / "programs"
 MLPTOOLS = [sys.executable, "-m", "mlptools"]
 PATIENCE_SECONDS = int(os.environ.get("TEST_PATIENCE_SECONDS", 180))  # only against hangs; no test measures speed
+_FILE_COMMANDS = {"check", "score", "table", "compare", "report", "rules", "init", "pack"}
 
 
 def run(*command, env=None, **options):
@@ -25,9 +28,23 @@ def run(*command, env=None, **options):
 
 
 def cli(*arguments, **options):
-    done = run(*MLPTOOLS, *arguments, **options)
+    """Run a command. One that only reads and writes files runs in this process, unless it has options of `run`."""
+    is_plain = arguments and arguments[0] in _FILE_COMMANDS and not options
+    done = _in_this_process(list(map(str, arguments))) if is_plain else run(*MLPTOOLS, *arguments, **options)
     assert "Traceback" not in (done.stderr or "")
     return done
+
+
+def _in_this_process(arguments):
+    streams = [io.TextIOWrapper(io.BytesIO(), encoding="utf-8", write_through=True) for _ in range(2)]
+    with contextlib.redirect_stdout(streams[0]), contextlib.redirect_stderr(streams[1]):
+        try:
+            status = main(arguments)
+        except SystemExit as stop:
+            status = stop.code
+    for stream in streams:
+        stream.seek(0)
+    return subprocess.CompletedProcess(arguments, status, *(stream.read() for stream in streams))
 
 
 def cli_json(*arguments):
