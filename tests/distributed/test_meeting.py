@@ -177,6 +177,9 @@ def another_program(answer, port=0):
 def test_the_timeout_holds_when_another_program_has_the_port(answer):
     with another_program(answer) as port, pytest.raises(mlptools.DistError, match="another program has that port"):
         mlptools.setup_dist(1, 2, port, timeout=1)
+    for thread in threading.enumerate():
+        if thread.name == "mlptools-connect":  # torch prints a stack trace when the line drops; keep it in this test
+            thread.join(PATIENCE_SECONDS)
 
 
 @pytest.mark.parametrize("answer", [b"", b"SSH-2.0-OpenSSH 22\r\n"])
