@@ -19,6 +19,7 @@ export SLURM_CONF=$home/slurm.conf GLOO_SOCKET_IFNAME=lo
     "SlurmctldHost=$(hostname -s)(127.0.0.1)" "AuthInfo=socket=$home/munge.socket" \
     CommunicationParameters=NoCtldInAddrAny,NoInAddrAny SlurmdParameters=config_overrides \
     ProctrackType=proctrack/linuxproc TaskPlugin=task/none SelectType=select/cons_tres SelectTypeParameters=CR_CPU \
+    KillWait=3 SchedulerParameters=batch_sched_delay=0 \
     "StateSaveLocation=$home/state" "SlurmdSpoolDir=$home/spool/%n" \
     "SlurmctldPidFile=$home/controller.pid" "SlurmdPidFile=$home/%n.pid"
   for node in 1 2; do
