@@ -4,8 +4,12 @@ VENV ?= .venv
 TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+OLDEST_VENV ?= .venv-oldest-torch
+OLDEST_TORCH := $(shell sed -n 's/.*"torch>=\([0-9.]*\)".*/\1/p' pyproject.toml)
+# One worker more than two cores, since many tests wait for other processes.
+PYTEST := -m pytest --numprocesses 3 --dist worksteal
 
-.PHONY: setup demo test test-cuda lint docs compare bench forecast scale fuzz
+.PHONY: setup demo test test-oldest-torch test-cuda lint docs compare bench forecast scale fuzz
 
 setup: $(READY)
 
@@ -19,7 +23,19 @@ demo: $(READY)
 	$(BIN)/mlptools demo
 
 test: $(READY)
-	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)
+	$(BIN)/python $(PYTEST) $(ARGS)
+
+# The tests of ranks, logger and launcher. micromamba fetches a CPU build from conda-forge; PyPI's brings all of CUDA.
+test-oldest-torch: $(OLDEST_VENV)/.ready
+	$(OLDEST_VENV)/bin/python $(PYTEST) tests/distributed tests/test_host.py tests/test_logger.py \
+		-k 'not (lightning or transformers or jax)' $(ARGS)
+
+$(OLDEST_VENV)/.ready: pyproject.toml
+	micromamba create --quiet --yes --prefix $(abspath $(OLDEST_VENV)) --channel conda-forge \
+		'pytorch=$(OLDEST_TORCH).*=cpu*' python=3.11 pip
+	$(OLDEST_VENV)/bin/python -m pip install --quiet --editable '.[torch,slurm,report]' \
+		hypothesis opencv-python-headless pytest pytest-xdist
+	touch $@
 
 # In your own environment, with its build of torch. It installs nothing, and fails without a GPU.
 test-cuda:
