@@ -9,7 +9,7 @@ OLDEST_TORCH := $(shell sed -n 's/.*"torch>=\([0-9.]*\)".*/\1/p' pyproject.toml)
 # One worker more than two cores, since many tests wait for other processes.
 PYTEST := -m pytest --numprocesses 3 --dist worksteal
 
-.PHONY: setup demo test test-oldest-torch test-cuda lint docs compare bench forecast scale fuzz
+.PHONY: setup setup-oldest-torch demo quick test test-oldest-torch test-cuda lint docs compare bench forecast scale fuzz
 
 setup: $(READY)
 
@@ -22,6 +22,10 @@ $(READY): pyproject.toml
 demo: $(READY)
 	$(BIN)/mlptools demo
 
+# torch is hidden, so a new test that starts ranks fails here until it moves to tests/distributed.
+quick: $(READY)
+	PYTHONPATH="$(CURDIR)/tests/stand_in/no_torch" $(BIN)/python $(PYTEST) --numprocesses 2 -m 'not slow' $(ARGS)
+
 test: $(READY)
 	$(BIN)/python $(PYTEST) $(ARGS)
 
@@ -29,6 +33,8 @@ test: $(READY)
 test-oldest-torch: $(OLDEST_VENV)/.ready
 	$(OLDEST_VENV)/bin/python $(PYTEST) tests/distributed tests/test_host.py tests/test_logger.py \
 		-k 'not (lightning or transformers or jax)' $(ARGS)
+
+setup-oldest-torch: $(OLDEST_VENV)/.ready
 
 $(OLDEST_VENV)/.ready: pyproject.toml
 	micromamba create --quiet --yes --prefix $(abspath $(OLDEST_VENV)) --channel conda-forge \

@@ -41,6 +41,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "published: reads published logs in ../shared")
+    config.addinivalue_line("markers", "slow: launches jobs, builds the wheel, or needs a browser or a large input")
     # Under PYTHONDONTWRITEBYTECODE, each of the suite's processes would compile the package again.
     sys.dont_write_bytecode = False
     for package in ("mlptools", "compliance"):
@@ -50,6 +51,8 @@ def pytest_configure(config):
 def pytest_itemcollected(item):
     if "published" in item.fixturenames:
         item.add_marker("published")
+    if {"published", "chromium"} & set(item.fixturenames):
+        item.add_marker("slow")
 
 
 @pytest.hookimpl(wrapper=True)

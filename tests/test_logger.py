@@ -335,6 +335,7 @@ def test_sigkill_loses_no_record_whose_call_returned(attempt):
     assert values == list(range(1, len(values) + 1)) and len(values) >= int(Path("returned").read_text())
 
 
+@pytest.mark.slow
 def test_eight_ranks_with_threads_never_tear_a_line():
     source = """
         import threading

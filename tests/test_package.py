@@ -23,6 +23,7 @@ FROM_WHEEL = """
 """
 
 
+@pytest.mark.slow
 def test_the_wheel():
     for name in ("build", "setuptools"):
         pytest.importorskip(name, reason="needs the dev extra")

@@ -156,6 +156,7 @@ def test_patience_follows_the_runs_own_pace():
     assert patience(RUN) is None and patience(RUN[: line_of(RUN, "block_start")]) is None
 
 
+@pytest.mark.slow
 def test_a_silent_run_may_hang_when_followed_and_when_launched():
     quick = llama_run(minutes=0.01)
     write(Path("run.log"), cut(quick, 5))

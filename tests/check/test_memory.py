@@ -31,6 +31,7 @@ def test_thousands_of_long_records(place, in_metadata, keys):
     assert done.returncode == 0 and "PASS" in done.stdout
 
 
+@pytest.mark.slow
 def test_running_out_of_memory_is_status_2():
     Path("run.log").write_text(text([*llama_run(), event("k", [[]] * 3_000_000)]))
     done = cli("check", "run.log", preexec_fn=capped)

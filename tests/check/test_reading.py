@@ -133,6 +133,7 @@ def test_control_characters_never_reach_the_terminal(format):
         pytest.param(b":::MLLOG {broken\n", 500_000, 1, id="broken records"),
     ],
 )
+@pytest.mark.slow
 def test_large_logs_need_little_memory_and_give_a_short_report(piece, repeats, status):
     events = llama_run()
     with open("large.log", "wb") as file:
@@ -159,6 +160,7 @@ def test_a_long_record_is_read():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="RLIMIT_DATA caps memory only on Linux")
+@pytest.mark.slow
 def test_records_ahead_of_the_benchmarks_name_need_little_memory():
     Path("run.log").write_text(
         text([event("opt_name", "sgd")]) + text([event("loss", 1.5)]) * 300_000 + text(llama_run())

@@ -323,6 +323,7 @@ def test_checking_and_scoring_leave_the_tree_as_it_was():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="RLIMIT_DATA caps memory only on Linux")
+@pytest.mark.slow
 def test_thousands_of_logs_need_little_memory():
     from tests.check.test_reading import CAPPED
 

@@ -63,6 +63,7 @@ def stand_in_for_openssl(monkeypatch, body):
     monkeypatch.setenv("PATH", os.path.abspath("bin"), prepend=os.pathsep)
 
 
+@pytest.mark.slow
 def test_from_an_empty_folder_to_the_official_checker():
     assert main(["init", "Acme", "--system", "sample", "--benchmark", "llama31_8b", "--ruleset", "6.1.0"]) == 0
     system = json.loads((path := Path("Acme/systems/sample.json")).read_text())

@@ -172,6 +172,7 @@ def test_published_scores(published):
     assert (powered["ssd"].minutes, powered["ssd"].energy_joules) == pytest.approx((36.177739, 14_890_637.67))
 
 
+@pytest.mark.slow
 def test_the_samples_are_current_and_the_comparison_passes_on_them():
     write_samples(Path("fresh"))
     for path in Path("fresh").rglob("*.*"):

@@ -14,6 +14,8 @@ from mlptools.submission.load import SubmissionOptions
 from mlptools.submission.standing import standing_of
 from tests.helpers import cli, without
 
+pytestmark = pytest.mark.slow
+
 GIVEN_UP = "The result can no longer pass:"
 PRINT_NEXT_LOG = ["sh", "-c", 'cat "planned/$(basename "$COMPLIANCE_FILE" .records)"']
 
