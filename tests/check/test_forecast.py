@@ -183,3 +183,14 @@ def test_the_benchmark_measures_each_half():
     done = succeeded(run(sys.executable, "-m", "benchmarks.forecast", "compliance/samples", cwd=ROOT))
     assert "| llama31_8b | 10 | 10 | " in done.stdout
     assert half_of("QCT") == half_of("Quanta_Cloud_Technology") != half_of("Dell")
+
+
+@pytest.mark.parametrize("loss", [8, 16.6, 1e3, 1e30])
+def test_a_run_far_above_every_curve_is_not_said_to_converge_too_fast(loss):
+    for evaluations in range(1, 13):
+        events = cut(RUN, evaluations)
+        for index in range(evaluations):
+            events = changed(events, "eval_accuracy", index, value=loss)
+        result = result_of(events)
+        assert result.forecast.progress >= result.forecast.fastest_reference
+        assert "converging-too-fast" not in {each.rule for each in result.findings}

@@ -15,6 +15,7 @@ _OWN_SPREAD = 0.03  # of the reference's median: how much a submitter's code dif
 _CURVE_SPREAD = 0.05  # likewise, of the distance from the target
 _CURVE_SHIFT = 0.04  # and of the share of its way at which a run comes to that distance
 _ODD_RUNS, _ODD_SPREAD = 0.1, 0.4  # the share of runs that are unlike the reference's, and their spread
+_OFF_CURVE = 1e-3  # the likelihood of any distance for a run that follows no curve, such as one that diverges
 _MEASURED_PACE_SPREAD, _FIRST_PACE_SPREAD = 0.005, 0.015  # of the time that is left
 _MOST_CANDIDATES = 300
 
@@ -108,7 +109,7 @@ def _fit_to_curve(log: ExaminedLog, course: Course) -> Callable[[float], float]:
         spread = math.hypot(deviation, _CURVE_SPREAD, curve.at(share * (1 - _CURVE_SHIFT))[0] - mean)
         deviations = (math.log(short[1]) - mean) / spread
         # Student's t with 10 degrees of freedom: tails lighter than the reference's let a run's own curve overrule it.
-        return math.pow(1 + deviations**2 / 10, -5.5) / spread
+        return math.pow(1 + deviations**2 / 10, -5.5) / spread + _OFF_CURVE
 
     return likelihood
 
