@@ -62,8 +62,7 @@ compare: $(READY)
 	$(BIN)/python -m compliance.compare $(or $(RESULTS),compliance/samples)
 
 bench: $(READY)
-	$(BIN)/python -m benchmarks.speed $(RESULTS)
-	$(BIN)/python -m benchmarks.jobs
+	$(BIN)/python -m benchmarks.speed $(RESULTS) $(ARGS)
 
 forecast: $(READY)
 	$(BIN)/python -m benchmarks.forecast $(or $(RESULTS),compliance/samples)
@@ -71,6 +70,7 @@ forecast: $(READY)
 scale: $(READY)
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.ranks
+	$(BIN)/python -m benchmarks.jobs barriers
 
 fuzz: $(READY)
 	$(BIN)/python -m pip install --quiet atheris

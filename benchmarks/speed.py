@@ -1,7 +1,7 @@
 """mlptools beside mlperf-logging: python -m benchmarks.speed [ROUND_FOLDER]
 
 ROUND_FOLDER holds organisations and is named as compliance.compare needs, such as training_5.1. Without it,
-logs are generated.
+logs are generated. Each figure is the median of runs that take turns, and a ratio is the time beside it over ours.
 """
 
 import argparse
@@ -24,6 +24,7 @@ from compliance.make_samples import event, llama_run, write_result
 from mlptools.cli.arguments import positive
 
 _LOGS_IN_A_ROUND = 1800
+_PRINTED_MEGABYTES = 200
 _LIMIT = "  the limit: only read and decode"
 
 
@@ -153,18 +154,19 @@ def writable_copy(source: Path, target: Path) -> None:
 
 
 def main() -> None:
-    parts = {
+    parts: dict[str, tuple[Callable[[Sample, int], None], int]] = {
         "organisations": (organisations, 3),
         "two-cores": (two_cores_on_a_full_round, 3),
-        "loose": (loose_logs, 5),
+        "loose": (loose_logs, 3),
         "one-log": (one_log, 41),
+        "output": (lambda sample, turns: jobs.output(sample.scratch, _PRINTED_MEGABYTES, turns), 3),
+        "events": (lambda sample, _: jobs.events(sample.scratch), 1),  # last, as it loads torch; it sets its own turns
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", nargs="?", type=Path, metavar="ROUND_FOLDER")
-    parser.add_argument("--only", action="append", choices=[*parts, "jobs"], help="(default: every part)")
+    parser.add_argument("--only", action="append", choices=parts, help="(default: every part)")
     parser.add_argument("--turns", type=positive, help="for each median (default: from 3 to 41, by the part)")
     args = parser.parse_args()
-    wanted = args.only or [*parts, "jobs"]
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         folder = args.folder.resolve() if args.folder else generate(scratch)
@@ -176,10 +178,8 @@ def main() -> None:
         print(f"{len(sample.logs)} logs, {size / 1e6:.0f} MB, {records:,} records; --jobs 1 unless a row says 2")
         print(f"{'':<58} {'mlptools':>10} {'beside':>10} {'ratio':>8}  target")
         for part, (measure, turns) in parts.items():
-            if part in wanted:
+            if part in (args.only or parts):
                 measure(sample, args.turns or turns)
-    if "jobs" in wanted:
-        jobs.main()
 
 
 if __name__ == "__main__":
