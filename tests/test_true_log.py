@@ -10,6 +10,8 @@ import mlptools
 from tests.helpers import keys, python, records, script, started, succeeded, wait_until
 from tests.test_logger import llama_is_importable_and_torch_is_not  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 LOG = "mlperf_compliance.log"
 PRELUDE = f"""
 import logging, os, signal, subprocess, sys, threading, time, llama, mlptools

@@ -18,6 +18,7 @@ def capped():
 
 
 @pytest.mark.parametrize(("place", "in_metadata", "keys"), [(-1, False, 1), (0, False, 3000), (-1, True, 1)])
+@pytest.mark.slow
 def test_thousands_of_long_records(place, in_metadata, keys):
     noise, events = random.Random(0), llama_run()
     numbers = [noise.random() for _ in range(1000)]
