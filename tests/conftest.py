@@ -41,7 +41,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "published: reads published logs in ../shared")
-    config.addinivalue_line("markers", "slow: starts many processes, or needs a browser or a large input")
+    config.addinivalue_line("markers", "slow: starts many processes, waits, or needs a browser or a large input")
     # Under PYTHONDONTWRITEBYTECODE, each of the suite's processes would compile the package again.
     sys.dont_write_bytecode = False
     for package in ("mlptools", "compliance"):

@@ -221,6 +221,7 @@ def test_epochs():
     ]
 
 
+@pytest.mark.slow
 def test_an_earlier_run_is_kept_under_another_name():
     for _ in range(3):
         succeeded(python(RUN))
@@ -235,6 +236,7 @@ def test_two_runs_in_one_process_and_a_job_scripts_record():
     assert (keys("mlperf_compliance.log.1").count("cache_clear"), keys().count("cache_clear")) == (2, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by_a_job_script", [False, True])
 def test_what_is_logged_just_before_a_run_stays_with_it(by_a_job_script):
     succeeded(python(RUN))
@@ -245,6 +247,7 @@ def test_what_is_logged_just_before_a_run_stays_with_it(by_a_job_script):
     assert records()[0].value == "early" and Path("mlperf_compliance.log.1").read_bytes() == earlier
 
 
+@pytest.mark.slow
 def test_an_earlier_run_that_cannot_be_read_to_its_end_is_kept_too():
     succeeded(python(RUN))
     with open("mlperf_compliance.log", "a") as file:
@@ -277,6 +280,7 @@ def test_an_earlier_sigterm_handler_is_called_and_restored():
     assert "mine" in succeeded(python(source)).stdout and keys().count("run_stop") == 1
 
 
+@pytest.mark.slow
 def test_a_child_that_is_terminated_does_not_abort_the_run():
     source = (
         RUN
@@ -324,6 +328,7 @@ COUNTING = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("attempt", range(4))
 def test_sigkill_loses_no_record_whose_call_returned(attempt):
     with started(sys.executable, script(COUNTING), stdout=subprocess.DEVNULL) as process:
@@ -378,6 +383,7 @@ def test_records_reach_the_file_once_there_is_room_again():
     assert [each.value for each in records()] == list(range(6))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["pipe", "full", "import os; os.close(1)", "import sys; sys.stdout.close()"])
 def test_a_broken_stdout_is_reported_once(fault):
     reader, writer = os.pipe()

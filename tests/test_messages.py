@@ -30,6 +30,7 @@ def test_a_warning_is_one_short_line_and_the_users_messages_keep_their_format(tm
     assert (tmp_path / "own.log").read_text() == f"WARNING|mlptools.records.encode|{WARNING}\nERROR|__main__|mine\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setup", "env", "expected"),
     [

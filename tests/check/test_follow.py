@@ -57,6 +57,7 @@ def test_fail_fast_does_not_wait_for_the_end():
     ]
 
 
+@pytest.mark.slow
 def test_a_key_that_may_still_come_is_only_a_note():
     append(text(without(RUN[:START], "max_steps")))
     with following("run.log", "--fail-fast", "--strict") as process:
@@ -65,6 +66,7 @@ def test_a_key_that_may_still_come_is_only_a_note():
         assert process.wait(PATIENCE_SECONDS) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["renamed", "rewritten"])
 def test_a_replaced_file_is_checked_from_its_start(how):
     append(text(WRONG[:START]))
@@ -77,6 +79,7 @@ def test_a_replaced_file_is_checked_from_its_start(how):
         assert "was replaced" in process.stderr.read()
 
 
+@pytest.mark.slow
 def test_a_pipe_ends_at_run_stop_or_when_it_closes():
     with following("-", stdin=subprocess.PIPE) as process:
         process.stdin.write(text(RUN))
@@ -86,6 +89,7 @@ def test_a_pipe_ends_at_run_stop_or_when_it_closes():
     assert done.returncode == 1 and "ends before run_stop" in done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("data", "words"),
     [

@@ -92,7 +92,7 @@ def folders():
         ("good.log absent.log", 2),
         ("good.log warned.log --quiet", 0),
         ("good.log warned.log --quiet --strict", 1),
-        ("bad.log --follow", 1),
+        pytest.param("bad.log --follow", 1, marks=pytest.mark.slow),
         ("loose", 1),
         ("result", 0),
         (".//result//", 0),

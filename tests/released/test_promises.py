@@ -48,6 +48,7 @@ def test_a_new_run_keeps_a_stored_log(release):
     assert Path(f"{stored}.1").read_bytes() == before and mlptools.check_log(stored, "6.1.0").ok
 
 
+@pytest.mark.slow
 def test_a_stored_series_goes_on_under_its_stored_settings(release):
     shutil.copytree(release.parent / "series", "series")
     shutil.copy(release.parent / "settings.toml", "pyproject.toml")

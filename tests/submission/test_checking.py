@@ -230,6 +230,7 @@ def test_nothing_to_check_is_status_2():
         mlptools.check_submission("absent")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("skip", "severity"), [([3], "warning"), ([3, 4], "error")])
 def test_a_run_without_power_files_counts_as_failed(skip, severity):
     with_power(result(), skip)
@@ -239,6 +240,7 @@ def test_a_run_without_power_files_counts_as_failed(skip, severity):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
@@ -286,6 +288,7 @@ def test_a_run_with_very_many_evaluations_converges_at_its_last():
     assert {each.convergence for each in mlptools.score_results(ORG)[0].runs} == {15 * 12288}
 
 
+@pytest.mark.slow
 def test_gaps_in_power_readings():
     with_power(result(), gap_after=100)
     assert only() == ("warning", "power-readings", "a gap of 60 s in the power readings (likewise 9 more files)")
@@ -309,6 +312,7 @@ def test_each_log_is_read_once():
     assert succeeded(python(source)).stdout == "10\n"
 
 
+@pytest.mark.slow
 def test_checking_and_scoring_leave_the_tree_as_it_was():
     (with_power(result(ten_runs(evaluations=14))) / "scaling.json").write_text('{"scaling_factor": 1.5}')
     result(system="other")

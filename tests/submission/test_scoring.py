@@ -91,6 +91,7 @@ def test_the_json_has_the_fixed_fields_and_never_changes():
     assert cli_json("score", ORG) == document
 
 
+@pytest.mark.slow
 def test_energy():
     folder = with_power(result())
     assert score().energy_joules == pytest.approx((0.5 * 1000 + 100) * 54.5 * 60)
