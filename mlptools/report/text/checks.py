@@ -103,7 +103,7 @@ def minutes(value: float) -> str:
 def outlook_line(pace: Pace, forecast: Forecast | None) -> str:
     """Return an unfinished run's expected time to train, its pace, and the RCP limit for its batch size."""
     so_far = (
-        f"{rounded(pace.progress)} {pace.unit} after {minutes(pace.elapsed_minutes)}, "
+        f"{minutes(pace.elapsed_minutes)} on the clock; last counted at {rounded(pace.progress)} {pace.unit}, "
         f"at a pace of {rounded(float(f'{pace.per_minute:.4g}'))} a minute"
     )
     if forecast is None:
