@@ -36,9 +36,9 @@ def setup_dist(
 ) -> "torch.device":
     """Join the job's process group, and return this rank's device. A group that exists is kept.
 
-    Ranks come from the launcher unless `rank` and `world_size` are given; `use_ddp_launch` ignores all three
-    arguments. `device` forces "cpu", "cuda", "xpu" or "hpu". `timeout`, in seconds, limits the meeting and the
-    collectives. Until `cleanup_dist`, torchrun's variables describe the group.
+    Ranks come from the launcher unless `rank` and `world_size` are given; with `use_ddp_launch`, those two and
+    `master_port` are ignored. `device` forces "cpu", "cuda", "xpu" or "hpu". `timeout`, in seconds, limits the
+    meeting and the collectives. Until `cleanup_dist`, torchrun's variables describe the group.
     """
     distributed = import_extra("torch.distributed", "torch")
     if live_distributed():

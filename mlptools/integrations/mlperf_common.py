@@ -1,4 +1,7 @@
-"""The logging interface of NVIDIA's mlperf-common, so that code written for it runs with only its imports changed."""
+"""The logging interface of NVIDIA's mlperf-common, so that code written for it runs with only its imports changed.
+
+Its `constants` is the same module as `mllog_const`.
+"""
 
 import functools
 import os
