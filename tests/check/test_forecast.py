@@ -79,7 +79,8 @@ def test_a_finished_log_has_none_and_loads_no_code_for_it():
 
 def test_the_time_on_the_clock_is_told_apart_from_the_last_count():
     events = cut(RUN, 5)
-    result_of([*events, events[-1] | {"key": "tracked_stats", "time_ms": events[-1]["time_ms"] + 3 * 60_000}])
+    later = events[-1] | {"key": "tracked_stats", "time_ms": events[-1]["time_ms"] + 3 * 60_000}
+    write(Path("run.log"), [*events, later])
     assert "23.00 min on the clock; last counted at 61440 samples, at a pace of 3072" in cli("check", "run.log").stdout
 
 
