@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import importlib
+import importlib.util
 import inspect
 import io
 import json
@@ -33,10 +34,10 @@ def parameters(function):
             yield f"{each.name} at {position}"
 
 
-def python_names():
-    for name in mlptools.__all__:
+def python_names(module=mlptools, names=mlptools.__all__):
+    for name in names:
         yield name
-        value = getattr(mlptools, name)
+        value = getattr(module, name)
         if inspect.isclass(value):
             yield from (f"{name} is a {base.__name__}" for base in value.__mro__[1:] if issubclass(base, Exception))
             members = {each: getattr(value, each) for each in dir(value) if not each.startswith("_")}
@@ -48,6 +49,16 @@ def python_names():
         else:
             functions = {name: value} if inspect.isfunction(value) else {}
         yield from (f"{label}({each})" for label, function in functions.items() for each in parameters(function))
+
+
+def integration_names():
+    from mlptools.integrations import lightning, mlperf_common, transformers
+
+    yield from (f"mlperf_common.{name}" for name in python_names(mlperf_common, mlperf_common.__all__))
+    for module in (lightning, transformers):  # their other members are the framework's hooks
+        names = python_names(module, ["MLPerfCallback"])
+        own = (name for name in names if re.fullmatch(r"\w+(\(.*\)|\.run|\.seed)?", name))
+        yield from (f"{module.__name__.rpartition('.')[2]}.{name}" for name in own)
 
 
 def flags():
@@ -76,6 +87,9 @@ def fields(value, path):
 def output_fields():
     for command in (("check", ORGANISATION, SAMPLES / "wrong.log", SAMPLES / "absent"), ("score", ORGANISATION)):
         yield from fields(json.loads(printed(*command, "--format", "json")), command[0])
+    result = ORGANISATION / "results/sample/llama31_8b"
+    for command in (("table", ORGANISATION), ("compare", result / "result_0.txt", result / "result_1.txt")):
+        yield from fields(json.loads(printed(*command, "--format", "json")), command[0])
     yield from (f"env.{name}" for name in json.loads(printed("env", "--format", "json")))
     header = printed("score", ORGANISATION, "--format", "csv").splitlines()[0]
     yield from (f"score column {index}: {name}" for index, name in enumerate(header.split(",")))
@@ -83,6 +97,8 @@ def output_fields():
 
 def surface():
     parts = {"python": python_names, "flags": flags, "rules": rule_names, "output": output_fields}
+    if all(map(importlib.util.find_spec, ("torch", "lightning", "transformers"))):
+        parts["integrations"] = integration_names
     return {name: sorted(set(part())) for name, part in parts.items()}
 
 
