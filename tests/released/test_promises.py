@@ -1,5 +1,6 @@
 """What a release offered stays, and what it wrote still opens. Each folder here was written by the commit it names."""
 
+import importlib.util
 import json
 import shutil
 import sys
@@ -8,10 +9,15 @@ from pathlib import Path
 import pytest
 
 import mlptools
-from tests.helpers import PROGRAMS, cli, keys, python, run, succeeded
+from compliance import official
+from tests.helpers import PROGRAMS, ROOT, cli, cli_json, keys, python, run, succeeded
 
 HERE = Path(__file__).parent
-pytestmark = pytest.mark.parametrize("release", sorted(HERE.glob("*/surface.json")), ids=lambda path: path.parent.name)
+
+
+def in_each_release(name):
+    return pytest.mark.parametrize("release", sorted(HERE.glob(f"*/{name}")), ids=lambda path: path.parent.name)
+
 
 WITHOUT_A_GROUP = f"""
 import sys; sys.path.insert(0, {str(PROGRAMS)!r}); import llama
@@ -20,12 +26,12 @@ with llama.new_run() as run:
 """
 
 
+@pytest.mark.slow
+@in_each_release("surface.json")
 def test_nothing_public_has_gone(release):
     today = json.loads(succeeded(run(sys.executable, HERE / "surface.py")).stdout)
     released = json.loads(release.read_text())
-    assert {part: sorted(set(names) - set(today[part])) for part, names in released.items()} == {
-        part: [] for part in today
-    }
+    assert [name for part in today for name in released.get(part, ()) if name not in today[part]] == []
     # A new parameter without a default would break old calls too.
     required = [name for name in today["python"] if name.endswith(")") and not set(name) & set("= *")]
     old_functions = {name.partition("(")[0] for name in released["python"]}
@@ -34,6 +40,7 @@ def test_nothing_public_has_gone(release):
     ] == []
 
 
+@in_each_release("surface.json")
 def test_a_stored_log_opens_whole(release):
     log = release.parent / "series/result_0.txt"
     result = mlptools.check_log(log, "6.1.0")
@@ -41,6 +48,7 @@ def test_a_stored_log_opens_whole(release):
     assert len(keys(log)) == log.read_text().count("\n")
 
 
+@in_each_release("surface.json")
 def test_a_new_run_keeps_a_stored_log(release):
     stored = shutil.copy(release.parent / "series/result_0.txt", "mlperf_compliance.log")
     before = Path(stored).read_bytes()
@@ -49,11 +57,45 @@ def test_a_new_run_keeps_a_stored_log(release):
 
 
 @pytest.mark.slow
+@in_each_release("surface.json")
 def test_a_stored_series_goes_on_under_its_stored_settings(release):
     shutil.copytree(release.parent / "series", "series")
     shutil.copy(release.parent / "settings.toml", "pyproject.toml")
-    finished, interrupted = (Path(f"series/result_{index}.txt").read_bytes() for index in range(2))
+    finished, interrupted = (path.read_bytes() for path in sorted(Path("series").iterdir()))
     done = succeeded(cli("launch", "--runs", 3, "--out", "series", "--", sys.executable, "-c", WITHOUT_A_GROUP))
     assert Path("series/result_0.txt").read_bytes() == finished
     assert Path("series/result_1.txt.1").read_bytes() == interrupted
     assert done.stdout.count("PASS series/result_") == 3 and "(as asked)" in done.stdout
+
+
+@in_each_release("system.json")
+def test_a_stored_system_file_is_kept_and_read(release):
+    shutil.copytree(ROOT / "compliance/samples/training_6.1/SampleOrg", "Acme")
+    stored = Path(shutil.copy(release, "Acme/systems/sample.json"))
+    succeeded(cli("init", "Acme", "--system", "sample", "--benchmark", "llama31_8b", "--ruleset", "6.1.0"))
+    assert stored.read_bytes() == release.read_bytes()
+    assert cli_json("check", "Acme", "--ruleset", "6.1.0")["ok"]
+
+
+@in_each_release("upload")
+def test_a_stored_upload_opens_and_passes(release):
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl")
+    succeeded(run("sha1sum", "-c", "mlperf_submission_Acme.sha1", cwd=release))
+    opened = f"openssl enc -d -aes256 -pass pass:released -in '{release}/mlperf_submission_Acme.tar.gz' | tar -xz"
+    succeeded(run("sh", "-c", opened))
+    assert cli_json("check", "Acme", "--ruleset", "6.1.0")["ok"]
+    logs = list(Path("Acme/results/sample/llama31_8b").iterdir())
+    assert [official.log_verdict(log, "6.1.0") for log in logs] == ["pass"] * 10
+
+
+@pytest.mark.slow
+@in_each_release("draws.json")
+def test_a_seed_gives_each_rank_the_streams_that_it_gave(release):
+    today, released = (
+        json.loads(succeeded(run(sys.executable, HERE / "draws.py")).stdout),
+        json.loads(release.read_text()),
+    )
+    assert today == {
+        name: draws for name, draws in released.items() if importlib.util.find_spec("torch") or "torch" not in name
+    }
