@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from mlptools import DistError
-from mlptools.dist import meeting, rendezvous
+from mlptools.distributed import meeting, rendezvous
 
 _TIMEOUT_SECONDS = 20
 _FAULT = f"did not come within {_TIMEOUT_SECONDS} s"

@@ -11,10 +11,10 @@ if TYPE_CHECKING:
     from mlptools.analysis.compare import compare_runs
     from mlptools.check.findings import Finding
     from mlptools.check.log import LogResult, check_log
-    from mlptools.dist.group import cleanup_dist, setup_dist
-    from mlptools.dist.ranks import get_local_rank, get_local_size, get_rank, get_world_size, is_main_process
-    from mlptools.dist.seeds import broadcast_seeds, seed_everything, seed_worker
-    from mlptools.dist.sync import barrier
+    from mlptools.distributed.group import cleanup_dist, setup_dist
+    from mlptools.distributed.ranks import get_local_rank, get_local_size, get_rank, get_world_size, is_main_process
+    from mlptools.distributed.seeds import broadcast_seeds, seed_everything, seed_worker
+    from mlptools.distributed.sync import barrier
     from mlptools.errors import CheckError, DistError, DoomedRunError, LaunchError, MlptoolsError
     from mlptools.host.binding import bind_cores_for_best_perf
     from mlptools.host.nccl import configure_nccl
@@ -36,10 +36,10 @@ _NAMES_BY_MODULE = {
     "analysis.compare": "compare_runs",
     "check.findings": "Finding",
     "check.log": "LogResult check_log",
-    "dist.group": "cleanup_dist setup_dist",
-    "dist.ranks": "get_local_rank get_local_size get_rank get_world_size is_main_process",
-    "dist.seeds": "broadcast_seeds seed_everything seed_worker",
-    "dist.sync": "barrier",
+    "distributed.group": "cleanup_dist setup_dist",
+    "distributed.ranks": "get_local_rank get_local_size get_rank get_world_size is_main_process",
+    "distributed.seeds": "broadcast_seeds seed_everything seed_worker",
+    "distributed.sync": "barrier",
     "errors": "CheckError DistError DoomedRunError LaunchError MlptoolsError",
     "host.binding": "bind_cores_for_best_perf",
     "host.nccl": "configure_nccl",

@@ -5,8 +5,8 @@ import os
 import pytest
 
 import mlptools
-from mlptools.dist import rendezvous
-from mlptools.dist.launchers import launcher_placement
+from mlptools.distributed import rendezvous
+from mlptools.distributed.launchers import launcher_placement
 
 TORCHRUN = "RANK=5 WORLD_SIZE=8 LOCAL_RANK=1 LOCAL_WORLD_SIZE=4"
 OPEN_MPI = " ".join(f"OMPI_COMM_WORLD_{each}" for each in ("RANK=5", "SIZE=8", "LOCAL_RANK=1", "LOCAL_SIZE=4"))

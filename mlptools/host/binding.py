@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 from mlptools import messages
-from mlptools.dist.launchers import Placement, local_rank_variable
-from mlptools.dist.ranks import current_placement, get_local_rank
+from mlptools.distributed.launchers import Placement, local_rank_variable
+from mlptools.distributed.ranks import current_placement, get_local_rank
 from mlptools.errors import MlptoolsError
 from mlptools.host import topology
 from mlptools.host.accelerators import accelerator_nodes

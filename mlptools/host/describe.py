@@ -9,9 +9,9 @@ from importlib import metadata
 from typing import Any
 
 import mlptools
-from mlptools.dist import ranks
-from mlptools.dist.devices import best_device
-from mlptools.dist.launchers import launcher_placement
+from mlptools.distributed import ranks
+from mlptools.distributed.devices import best_device
+from mlptools.distributed.launchers import launcher_placement
 from mlptools.errors import MlptoolsError
 from mlptools.host import topology
 from mlptools.host.binding import SYSFS, chosen_binding

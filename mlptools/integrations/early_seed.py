@@ -6,11 +6,11 @@ import os
 
 import torch.distributed
 
-from mlptools.dist.claims import LIGHTNING, SRUN
-from mlptools.dist.launchers import launcher_placement
-from mlptools.dist.ranks import has_other_ranks
-from mlptools.dist.seeds import draw_seed
-from mlptools.dist.torch_group import usable_distributed
+from mlptools.distributed.claims import LIGHTNING, SRUN
+from mlptools.distributed.launchers import launcher_placement
+from mlptools.distributed.ranks import has_other_ranks
+from mlptools.distributed.seeds import draw_seed
+from mlptools.distributed.torch_group import usable_distributed
 from mlptools.logger.seeding import agreed_seed
 from mlptools.runlog.files import SEED_VARIABLE
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from torch.utils.data import IterableDataset
 
-from mlptools.dist.ranks import rank_for_logging
+from mlptools.distributed.ranks import rank_for_logging
 from mlptools.messages import warn_once
 
 

@@ -10,9 +10,9 @@ from typing import Any
 from mlperf_logging.mllog import constants
 
 from mlptools import settings
-from mlptools.dist.ranks import has_other_ranks, rank_for_logging
-from mlptools.dist.sync import barrier
-from mlptools.dist.torch_group import current_device
+from mlptools.distributed.ranks import has_other_ranks, rank_for_logging
+from mlptools.distributed.sync import barrier
+from mlptools.distributed.torch_group import current_device
 from mlptools.logger import events, preflight
 from mlptools.logger.emit import emit, shared_logger
 from mlptools.records.encode import plain

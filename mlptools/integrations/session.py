@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
 from mlptools import settings
-from mlptools.dist.seeds import seed_everything
-from mlptools.dist.torch_group import usable_distributed
+from mlptools.distributed.seeds import seed_everything
+from mlptools.distributed.torch_group import usable_distributed
 from mlptools.errors import MlptoolsError
 from mlptools.integrations.early_seed import early_seed
 from mlptools.integrations.in_use import reconciled, warn

@@ -8,9 +8,9 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from mlptools.dist import rendezvous
-from mlptools.dist.group import MEETING_SECONDS
-from mlptools.dist.launchers import Placement
+from mlptools.distributed import rendezvous
+from mlptools.distributed.group import MEETING_SECONDS
+from mlptools.distributed.launchers import Placement
 from mlptools.errors import MlptoolsError, os_reason
 from mlptools.launch.caches import clear_caches
 from mlptools.launch.copier import Copier, Stream, copying

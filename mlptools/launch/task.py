@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from mlptools.dist import rendezvous
-from mlptools.dist.group import MEETING_SECONDS
-from mlptools.dist.launchers import LAUNCHERS, SRUN, Placement, launcher_placement
+from mlptools.distributed import rendezvous
+from mlptools.distributed.group import MEETING_SECONDS
+from mlptools.distributed.launchers import LAUNCHERS, SRUN, Placement, launcher_placement
 from mlptools.errors import import_extra
 from mlptools.host.process import set_threads
 from mlptools.launch.caches import clear_caches

@@ -3,8 +3,8 @@
 import collections
 from typing import Any
 
-from mlptools.dist.collectives import collectives
-from mlptools.dist.meeting import attempt_name
+from mlptools.distributed.collectives import collectives
+from mlptools.distributed.meeting import attempt_name
 
 _LONGEST_WAIT_SECONDS = 4 * 3600  # the most that the rules allow for initialisation
 

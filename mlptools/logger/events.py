@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from mlperf_logging.mllog import constants
 
 from mlptools import settings
-from mlptools.dist.ranks import rank_for_logging
-from mlptools.dist.sync import barrier
+from mlptools.distributed.ranks import rank_for_logging
+from mlptools.distributed.sync import barrier
 from mlptools.logger import preflight
 from mlptools.logger.agreement import decision_of_rank_0
 from mlptools.logger.emit import callers_place, emit, shared_logger

@@ -7,7 +7,7 @@ import shutil
 import stat
 
 from mlptools import messages
-from mlptools.dist.ranks import rank_for_logging
+from mlptools.distributed.ranks import rank_for_logging
 from mlptools.errors import os_reason
 from mlptools.logger.journal import journal
 from mlptools.records import locks

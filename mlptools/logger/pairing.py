@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from mlptools import messages
-from mlptools.dist.torch_group import usable_distributed
+from mlptools.distributed.torch_group import usable_distributed
 from mlptools.logger.agreement import logger_store
 
 _CALLS_KEY, _STARTED_KEY = "calls", "started"

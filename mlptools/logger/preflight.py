@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from mlptools import messages, settings
-from mlptools.dist.collectives import collectives
-from mlptools.dist.ranks import has_other_ranks, rank_for_logging
-from mlptools.dist.sync import barrier
+from mlptools.distributed.collectives import collectives
+from mlptools.distributed.ranks import has_other_ranks, rank_for_logging
+from mlptools.distributed.sync import barrier
 from mlptools.errors import DoomedRunError
 from mlptools.logger.emit import callers_place
 from mlptools.logger.journal import is_course_key, journal

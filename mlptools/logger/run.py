@@ -15,10 +15,10 @@ from mlperf_logging.mllog.constants import INTERVAL_END, INTERVAL_START, POINT_I
 
 import mlptools.logger.events  # noqa: F401 (so that records from mllog's own logger reach the run too)
 from mlptools import messages, settings
-from mlptools.dist.collectives import collectives
-from mlptools.dist.ranks import rank_for_logging
-from mlptools.dist.seeds import broadcast_seeds, seed_everything
-from mlptools.dist.sync import barrier
+from mlptools.distributed.collectives import collectives
+from mlptools.distributed.ranks import rank_for_logging
+from mlptools.distributed.seeds import broadcast_seeds, seed_everything
+from mlptools.distributed.sync import barrier
 from mlptools.errors import CheckError, MlptoolsError
 from mlptools.logger import preflight, seeding
 from mlptools.logger.agreement import decision_of_rank_0

@@ -5,8 +5,8 @@ import itertools
 import os
 
 from mlptools import messages
-from mlptools.dist.collectives import collectives
-from mlptools.dist.ranks import has_other_ranks, rank_for_logging
+from mlptools.distributed.collectives import collectives
+from mlptools.distributed.ranks import has_other_ranks, rank_for_logging
 from mlptools.errors import os_reason
 from mlptools.logger import outputs
 from mlptools.logger.journal import Entry, journal

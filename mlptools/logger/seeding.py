@@ -4,9 +4,9 @@ import os
 from typing import Any
 
 from mlptools import messages
-from mlptools.dist.collectives import collectives
-from mlptools.dist.ranks import rank_for_logging
-from mlptools.dist.seeds import broadcast_seeds, seeds_in_use
+from mlptools.distributed.collectives import collectives
+from mlptools.distributed.ranks import rank_for_logging
+from mlptools.distributed.seeds import broadcast_seeds, seeds_in_use
 from mlptools.errors import MlptoolsError
 from mlptools.logger.logfile import RUN_SEED_VARIABLE
 from mlptools.runlog.files import SEED_VARIABLE

@@ -8,8 +8,8 @@ import time
 from collections.abc import Iterator
 
 from mlptools import messages, settings
-from mlptools.dist.collectives import collectives
-from mlptools.dist.ranks import rank_for_logging
+from mlptools.distributed.collectives import collectives
+from mlptools.distributed.ranks import rank_for_logging
 from mlptools.errors import MlptoolsError
 
 _HELP = "Every rank must make this call, or give ssd_print sync=False"

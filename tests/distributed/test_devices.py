@@ -50,8 +50,8 @@ def test_a_local_rank_beyond_the_visible_gpus():
     source = """
         import os, mlptools
         from gpus import Gpus
-        from mlptools.dist.devices import named_device
-        from mlptools.dist.launchers import Placement
+        from mlptools.distributed.devices import named_device
+        from mlptools.distributed.launchers import Placement
 
         def bind(count, device="cuda", chosen=None):
             gpus = Gpus("cuda", count)

@@ -13,8 +13,8 @@ import pytest
 import torch.distributed as dist
 
 import mlptools
-from mlptools.dist import meeting, rendezvous
-from mlptools.dist.launchers import Placement
+from mlptools.distributed import meeting, rendezvous
+from mlptools.distributed.launchers import Placement
 from tests.distributed.test_group import answers
 from tests.distributed.test_launch import needs_slurm
 from tests.helpers import PATIENCE_SECONDS, cli, run, script, succeeded

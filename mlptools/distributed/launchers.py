@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from mlptools import messages
-from mlptools.dist.claims import (
+from mlptools.distributed.claims import (
     DEEPSPEED,
     LAUNCHERS,
     LIGHTNING,

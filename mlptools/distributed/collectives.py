@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from mlptools.dist.devices import Device
-from mlptools.dist.jax_group import live_jax
-from mlptools.dist.ranks import live_distributed
-from mlptools.dist.torch_group import TorchGroup, usable_distributed
+from mlptools.distributed.devices import Device
+from mlptools.distributed.jax_group import live_jax
+from mlptools.distributed.ranks import live_distributed
+from mlptools.distributed.torch_group import TorchGroup, usable_distributed
 
 
 class Collectives(Protocol):

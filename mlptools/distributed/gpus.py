@@ -4,8 +4,8 @@ import os
 from typing import Any
 
 from mlptools import messages
-from mlptools.dist.launchers import Placement
-from mlptools.dist.ranks import live_distributed
+from mlptools.distributed.launchers import Placement
+from mlptools.distributed.ranks import live_distributed
 from mlptools.errors import DistError, import_extra
 
 GPU_BACKENDS = {"cuda": "nccl", "xpu": "xccl"}

@@ -8,10 +8,10 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from mlptools import messages
-from mlptools.dist.collectives import collectives
-from mlptools.dist.devices import device_in_use
-from mlptools.dist.ranks import has_other_ranks, rank_for_logging
-from mlptools.dist.torch_group import current_device, usable_distributed
+from mlptools.distributed.collectives import collectives
+from mlptools.distributed.devices import device_in_use
+from mlptools.distributed.ranks import has_other_ranks, rank_for_logging
+from mlptools.distributed.torch_group import current_device, usable_distributed
 from mlptools.errors import import_extra
 
 if TYPE_CHECKING:

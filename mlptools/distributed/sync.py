@@ -5,10 +5,10 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from mlptools import messages
-from mlptools.dist.collectives import collectives
-from mlptools.dist.devices import device_in_use, named_device
-from mlptools.dist.ranks import has_other_ranks
-from mlptools.dist.torch_group import TorchGroup, has_inherited_group, usable_distributed
+from mlptools.distributed.collectives import collectives
+from mlptools.distributed.devices import device_in_use, named_device
+from mlptools.distributed.ranks import has_other_ranks
+from mlptools.distributed.torch_group import TorchGroup, has_inherited_group, usable_distributed
 from mlptools.errors import DistError
 from mlptools.settings import check_mode
 

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
-from mlptools.dist.devices import Device, device_in_use, named_device
-from mlptools.dist.gpus import Gpu
-from mlptools.dist.meeting import meet_in_store
-from mlptools.dist.ranks import current_placement, live_distributed
+from mlptools.distributed.devices import Device, device_in_use, named_device
+from mlptools.distributed.gpus import Gpu
+from mlptools.distributed.meeting import meet_in_store
+from mlptools.distributed.ranks import current_placement, live_distributed
 
 _RELEASE_SECONDS = 0.1
 

@@ -7,13 +7,19 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from mlptools.dist import devices, rendezvous
-from mlptools.dist.gpus import Gpu
-from mlptools.dist.launchers import LIGHTNING, Placement
-from mlptools.dist.lightning_guard import guard_lone_group
-from mlptools.dist.meeting import attempt_name, roll_call
-from mlptools.dist.ranks import current_placement, get_world_size, live_distributed, placement_as, remember_placement
-from mlptools.dist.torch_group import current_device, let_gloo_finish
+from mlptools.distributed import devices, rendezvous
+from mlptools.distributed.gpus import Gpu
+from mlptools.distributed.launchers import LIGHTNING, Placement
+from mlptools.distributed.lightning_guard import guard_lone_group
+from mlptools.distributed.meeting import attempt_name, roll_call
+from mlptools.distributed.ranks import (
+    current_placement,
+    get_world_size,
+    live_distributed,
+    placement_as,
+    remember_placement,
+)
+from mlptools.distributed.torch_group import current_device, let_gloo_finish
 from mlptools.errors import DistError, import_extra
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ import importlib.util
 import sys
 from typing import Any, Protocol
 
-from mlptools.dist.gpus import GPU_BACKENDS, Gpu
-from mlptools.dist.launchers import Placement
+from mlptools.distributed.gpus import GPU_BACKENDS, Gpu
+from mlptools.distributed.launchers import Placement
 from mlptools.errors import DistError, import_extra
 
 _HABANA = "habana_frameworks.torch"
