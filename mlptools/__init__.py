@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from mlptools.analysis.compare import compare_runs
     from mlptools.check.findings import Finding
     from mlptools.check.log import LogResult, check_log
-    from mlptools.distributed.group import cleanup_dist, setup_dist
     from mlptools.distributed.ranks import get_local_rank, get_local_size, get_rank, get_world_size, is_main_process
     from mlptools.distributed.seeds import broadcast_seeds, seed_everything, seed_worker
+    from mlptools.distributed.setup import cleanup_dist, setup_dist
     from mlptools.distributed.sync import barrier
     from mlptools.errors import CheckError, DistError, DoomedRunError, LaunchError, MlptoolsError
     from mlptools.host.binding import bind_cores_for_best_perf
@@ -36,7 +36,7 @@ _NAMES_BY_MODULE = {
     "analysis.compare": "compare_runs",
     "check.findings": "Finding",
     "check.log": "LogResult check_log",
-    "distributed.group": "cleanup_dist setup_dist",
+    "distributed.setup": "cleanup_dist setup_dist",
     "distributed.ranks": "get_local_rank get_local_size get_rank get_world_size is_main_process",
     "distributed.seeds": "broadcast_seeds seed_everything seed_worker",
     "distributed.sync": "barrier",

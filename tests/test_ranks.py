@@ -6,7 +6,7 @@ import pytest
 
 import mlptools
 from mlptools.distributed import rendezvous
-from mlptools.distributed.launchers import launcher_placement
+from mlptools.distributed.placement import launcher_placement
 
 TORCHRUN = "RANK=5 WORLD_SIZE=8 LOCAL_RANK=1 LOCAL_WORLD_SIZE=4"
 OPEN_MPI = " ".join(f"OMPI_COMM_WORLD_{each}" for each in ("RANK=5", "SIZE=8", "LOCAL_RANK=1", "LOCAL_SIZE=4"))

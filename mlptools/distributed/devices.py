@@ -6,7 +6,7 @@ import sys
 from typing import Any, Protocol
 
 from mlptools.distributed.gpus import GPU_BACKENDS, Gpu
-from mlptools.distributed.launchers import Placement
+from mlptools.distributed.placement import Placement
 from mlptools.errors import DistError, import_extra
 
 _HABANA = "habana_frameworks.torch"

@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from mlptools import messages
-from mlptools.distributed.launchers import Placement
+from mlptools.distributed.placement import Placement
 from mlptools.distributed.ranks import live_distributed
 from mlptools.errors import DistError, import_extra
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from mlptools import messages
-from mlptools.distributed.claims import TORCHRUN, Claim, MalformedVariable, believed_claims, number_or_none
 from mlptools.distributed.jax_group import latest_jax
-from mlptools.distributed.launchers import Placement, launcher_placement
+from mlptools.distributed.launcher_variables import TORCHRUN, Claim, MalformedVariable, believed_claims, number_or_none
+from mlptools.distributed.placement import Placement, launcher_placement
 from mlptools.errors import DistError
 
 _after_group: Placement | None = None  # where no launcher knows it, as under torch.multiprocessing.spawn

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from mlptools.distributed.launchers import SRUN, Placement
+from mlptools.distributed.placement import SRUN, Placement
 from mlptools.errors import DistError, import_extra, os_reason
 
 LOOPBACK = "127.0.0.1"  # as a meeting's address: all ranks are on this machine

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from mlptools import messages
-from mlptools.distributed.launchers import Placement, local_rank_variable
+from mlptools.distributed.placement import Placement, local_rank_variable
 from mlptools.distributed.ranks import current_placement, get_local_rank
 from mlptools.errors import MlptoolsError
 from mlptools.host import topology

@@ -11,7 +11,7 @@ from typing import Any
 import mlptools
 from mlptools.distributed import ranks
 from mlptools.distributed.devices import best_device
-from mlptools.distributed.launchers import launcher_placement
+from mlptools.distributed.placement import launcher_placement
 from mlptools.errors import MlptoolsError
 from mlptools.host import topology
 from mlptools.host.binding import SYSFS, chosen_binding

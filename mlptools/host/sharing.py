@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from mlptools.distributed.claims import SRUN, number_or_none
+from mlptools.distributed.launcher_variables import SRUN, number_or_none
 
 _PROC = Path("/proc")
 _SETTLING_SECONDS = 2.0  # for ranks that their launcher or wrapper has yet to start or bind

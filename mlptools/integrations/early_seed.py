@@ -6,8 +6,8 @@ import os
 
 import torch.distributed
 
-from mlptools.distributed.claims import LIGHTNING, SRUN
-from mlptools.distributed.launchers import launcher_placement
+from mlptools.distributed.launcher_variables import LIGHTNING, SRUN
+from mlptools.distributed.placement import launcher_placement
 from mlptools.distributed.ranks import has_other_ranks
 from mlptools.distributed.seeds import draw_seed
 from mlptools.distributed.torch_group import usable_distributed

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from mlptools.distributed import rendezvous
-from mlptools.distributed.group import MEETING_SECONDS
-from mlptools.distributed.launchers import Placement
+from mlptools.distributed.placement import Placement
+from mlptools.distributed.setup import MEETING_SECONDS
 from mlptools.errors import MlptoolsError, os_reason
 from mlptools.launch.caches import clear_caches
 from mlptools.launch.copier import Copier, Stream, copying

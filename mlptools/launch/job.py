@@ -5,8 +5,8 @@ import shutil
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from mlptools.distributed.group import cleanup_dist, setup_dist
 from mlptools.distributed.ranks import get_rank, live_distributed
+from mlptools.distributed.setup import cleanup_dist, setup_dist
 from mlptools.errors import MlptoolsError
 from mlptools.launch.commands import run_command_locally
 from mlptools.launch.config import LaunchConfig

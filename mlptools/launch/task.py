@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from mlptools.distributed import rendezvous
-from mlptools.distributed.group import MEETING_SECONDS
-from mlptools.distributed.launchers import LAUNCHERS, SRUN, Placement, launcher_placement
+from mlptools.distributed.placement import LAUNCHERS, SRUN, Placement, launcher_placement
+from mlptools.distributed.setup import MEETING_SECONDS
 from mlptools.errors import import_extra
 from mlptools.host.process import set_threads
 from mlptools.launch.caches import clear_caches

@@ -12,8 +12,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mlptools.distributed.group import cleanup_dist, setup_dist
 from mlptools.distributed.ranks import live_distributed
+from mlptools.distributed.setup import cleanup_dist, setup_dist
 from mlptools.errors import LaunchError, MlptoolsError
 from mlptools.host.settings import DEFAULTED_THREADS_VARIABLE
 from mlptools.text import printable

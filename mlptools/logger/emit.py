@@ -12,8 +12,8 @@ from mlperf_logging import mllog
 
 from mlptools import messages
 from mlptools.logger import outputs
-from mlptools.logger.journal import journal
 from mlptools.logger.logfile import RUN_SEED_VARIABLE, log_file
+from mlptools.logger.recent_records import journal
 from mlptools.records.decode import MAX_RECORD_BYTES
 from mlptools.records.encode import format_record, plain
 from mlptools.runlog.files import JOB_SCRIPT_KEYS

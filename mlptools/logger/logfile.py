@@ -9,7 +9,7 @@ import stat
 from mlptools import messages
 from mlptools.distributed.ranks import rank_for_logging
 from mlptools.errors import os_reason
-from mlptools.logger.journal import journal
+from mlptools.logger.recent_records import journal
 from mlptools.records import locks
 from mlptools.runlog.files import default_log_path, holds_a_run
 

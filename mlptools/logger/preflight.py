@@ -9,8 +9,8 @@ from mlptools.distributed.ranks import has_other_ranks, rank_for_logging
 from mlptools.distributed.sync import barrier
 from mlptools.errors import DoomedRunError
 from mlptools.logger.emit import callers_place
-from mlptools.logger.journal import is_course_key, journal
 from mlptools.logger.logfile import log_file
+from mlptools.logger.recent_records import is_course_key, journal
 from mlptools.logger.waiting import waiting_in
 from mlptools.records.reader import StrPath
 from mlptools.records.record import TOKEN

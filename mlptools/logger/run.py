@@ -23,10 +23,10 @@ from mlptools.errors import CheckError, MlptoolsError
 from mlptools.logger import preflight, seeding
 from mlptools.logger.agreement import decision_of_rank_0
 from mlptools.logger.emit import callers_place, emit
-from mlptools.logger.journal import journal
 from mlptools.logger.logfile import RUN_SEED_VARIABLE, log_file
 from mlptools.logger.optimizer import optimizer_name, optimizer_settings
 from mlptools.logger.pairing import paired
+from mlptools.logger.recent_records import journal
 from mlptools.logger.runfile import take_file
 from mlptools.logger.sigterm import SigtermGuard
 from mlptools.logger.waiting import waiting_in

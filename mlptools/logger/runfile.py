@@ -9,8 +9,8 @@ from mlptools.distributed.collectives import collectives
 from mlptools.distributed.ranks import has_other_ranks, rank_for_logging
 from mlptools.errors import os_reason
 from mlptools.logger import outputs
-from mlptools.logger.journal import Entry, journal
 from mlptools.logger.logfile import log_file
+from mlptools.logger.recent_records import Entry, journal
 from mlptools.records.record import TOKEN, Record
 from mlptools.runlog import files
 

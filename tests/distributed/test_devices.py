@@ -51,7 +51,7 @@ def test_a_local_rank_beyond_the_visible_gpus():
         import os, mlptools
         from gpus import Gpus
         from mlptools.distributed.devices import named_device
-        from mlptools.distributed.launchers import Placement
+        from mlptools.distributed.placement import Placement
 
         def bind(count, device="cuda", chosen=None):
             gpus = Gpus("cuda", count)

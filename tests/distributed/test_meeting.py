@@ -14,7 +14,7 @@ import torch.distributed as dist
 
 import mlptools
 from mlptools.distributed import meeting, rendezvous
-from mlptools.distributed.launchers import Placement
+from mlptools.distributed.placement import Placement
 from tests.distributed.test_group import answers
 from tests.distributed.test_launch import needs_slurm
 from tests.helpers import PATIENCE_SECONDS, cli, run, script, succeeded

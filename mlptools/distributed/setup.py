@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from mlptools.distributed import devices, rendezvous
 from mlptools.distributed.gpus import Gpu
-from mlptools.distributed.launchers import LIGHTNING, Placement
 from mlptools.distributed.lightning_guard import guard_lone_group
 from mlptools.distributed.meeting import attempt_name, roll_call
+from mlptools.distributed.placement import LIGHTNING, Placement
 from mlptools.distributed.ranks import (
     current_placement,
     get_world_size,

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from mlptools import messages
-from mlptools.distributed.claims import (
+from mlptools.distributed.launcher_variables import (
     DEEPSPEED,
     LAUNCHERS,
     LIGHTNING,
