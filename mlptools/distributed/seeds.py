@@ -8,8 +8,8 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from mlptools import messages
-from mlptools.distributed.collectives import collectives
-from mlptools.distributed.devices import device_in_use
+from mlptools.distributed.accelerator import device_in_use
+from mlptools.distributed.group import collectives
 from mlptools.distributed.ranks import has_other_ranks, rank_for_logging
 from mlptools.distributed.torch_group import current_device, usable_distributed
 from mlptools.errors import import_extra

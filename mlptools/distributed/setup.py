@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from mlptools.distributed import devices, rendezvous
-from mlptools.distributed.gpus import Gpu
+from mlptools.distributed import accelerator, rendezvous
+from mlptools.distributed.device_choice import Gpu
 from mlptools.distributed.lightning_guard import guard_lone_group
 from mlptools.distributed.meeting import attempt_name, roll_call
 from mlptools.distributed.placement import LIGHTNING, Placement
@@ -53,7 +53,7 @@ def setup_dist(
             chosen.bind(current_placement())
         return chosen.torch_device()  # type: ignore[no-any-return]
 
-    named = devices.named_device(device)
+    named = accelerator.named_device(device)
     remember_placement(None)
     if use_ddp_launch:
         rank = world_size = master_port = None
@@ -68,7 +68,7 @@ def setup_dist(
             meeting, store, placement = _gather(distributed, placement, master_port, seconds)
             _export(meeting.as_variables() | placement.as_torchrun_variables())
 
-        chosen = named or devices.best_device()
+        chosen = named or accelerator.best_device()
         chosen.bind(placement, store)
         options: dict[str, Any] = {"timeout": timedelta(seconds=timeout)} if timeout else {}
         if isinstance(chosen, Gpu):

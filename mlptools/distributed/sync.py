@@ -5,8 +5,8 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from mlptools import messages
-from mlptools.distributed.collectives import collectives
-from mlptools.distributed.devices import device_in_use, named_device
+from mlptools.distributed.accelerator import device_in_use, named_device
+from mlptools.distributed.group import collectives
 from mlptools.distributed.ranks import has_other_ranks
 from mlptools.distributed.torch_group import TorchGroup, has_inherited_group, usable_distributed
 from mlptools.errors import DistError

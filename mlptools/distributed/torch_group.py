@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
-from mlptools.distributed.devices import Device, device_in_use, named_device
-from mlptools.distributed.gpus import Gpu
+from mlptools.distributed.accelerator import Device, device_in_use, named_device
+from mlptools.distributed.device_choice import Gpu
 from mlptools.distributed.meeting import meet_in_store
 from mlptools.distributed.ranks import current_placement, live_distributed
 

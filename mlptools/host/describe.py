@@ -10,7 +10,7 @@ from typing import Any
 
 import mlptools
 from mlptools.distributed import ranks
-from mlptools.distributed.devices import best_device
+from mlptools.distributed.accelerator import best_device
 from mlptools.distributed.placement import launcher_placement
 from mlptools.errors import MlptoolsError
 from mlptools.host import topology

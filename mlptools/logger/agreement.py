@@ -3,7 +3,7 @@
 import collections
 from typing import Any
 
-from mlptools.distributed.collectives import collectives
+from mlptools.distributed.group import collectives
 from mlptools.distributed.meeting import attempt_name
 
 _LONGEST_WAIT_SECONDS = 4 * 3600  # the most that the rules allow for initialisation

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 from mlperf_logging.mllog import constants
 
 from mlptools import settings
+from mlptools.distributed.pairing import paired
 from mlptools.distributed.ranks import rank_for_logging
 from mlptools.distributed.sync import barrier
+from mlptools.distributed.waiting import waiting_in
 from mlptools.logger import preflight
 from mlptools.logger.agreement import decision_of_rank_0
 from mlptools.logger.emit import callers_place, emit, shared_logger
 from mlptools.logger.logfile import RUN_SEED_VARIABLE
-from mlptools.logger.pairing import paired
-from mlptools.logger.waiting import waiting_in
 
 if TYPE_CHECKING:
     import torch

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from mlptools import messages, settings
-from mlptools.distributed.collectives import collectives
+from mlptools.distributed.group import collectives
 from mlptools.distributed.ranks import has_other_ranks, rank_for_logging
 from mlptools.distributed.sync import barrier
+from mlptools.distributed.waiting import waiting_in
 from mlptools.errors import DoomedRunError
 from mlptools.logger.emit import callers_place
 from mlptools.logger.logfile import log_file
 from mlptools.logger.recent_records import is_course_key, journal
-from mlptools.logger.waiting import waiting_in
 from mlptools.records.reader import StrPath
 from mlptools.records.record import TOKEN
 from mlptools.runlog import files

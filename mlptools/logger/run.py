@@ -15,21 +15,21 @@ from mlperf_logging.mllog.constants import INTERVAL_END, INTERVAL_START, POINT_I
 
 import mlptools.logger.events  # noqa: F401 (so that records from mllog's own logger reach the run too)
 from mlptools import messages, settings
-from mlptools.distributed.collectives import collectives
+from mlptools.distributed.group import collectives
+from mlptools.distributed.pairing import paired
 from mlptools.distributed.ranks import rank_for_logging
 from mlptools.distributed.seeds import broadcast_seeds, seed_everything
 from mlptools.distributed.sync import barrier
+from mlptools.distributed.waiting import waiting_in
 from mlptools.errors import CheckError, MlptoolsError
 from mlptools.logger import preflight, seeding
 from mlptools.logger.agreement import decision_of_rank_0
+from mlptools.logger.early_records import take_file
 from mlptools.logger.emit import callers_place, emit
 from mlptools.logger.logfile import RUN_SEED_VARIABLE, log_file
 from mlptools.logger.optimizer import optimizer_name, optimizer_settings
-from mlptools.logger.pairing import paired
 from mlptools.logger.recent_records import journal
-from mlptools.logger.runfile import take_file
 from mlptools.logger.sigterm import SigtermGuard
-from mlptools.logger.waiting import waiting_in
 from mlptools.records.encode import plain
 from mlptools.records.reader import StrPath
 from mlptools.records.record import Record

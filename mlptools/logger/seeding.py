@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from mlptools import messages
-from mlptools.distributed.collectives import collectives
+from mlptools.distributed.group import collectives
 from mlptools.distributed.ranks import rank_for_logging
 from mlptools.distributed.seeds import broadcast_seeds, seeds_in_use
 from mlptools.errors import MlptoolsError

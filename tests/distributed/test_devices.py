@@ -50,7 +50,7 @@ def test_a_local_rank_beyond_the_visible_gpus():
     source = """
         import os, mlptools
         from gpus import Gpus
-        from mlptools.distributed.devices import named_device
+        from mlptools.distributed.accelerator import named_device
         from mlptools.distributed.placement import Placement
 
         def bind(count, device="cuda", chosen=None):

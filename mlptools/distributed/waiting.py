@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 
 from mlptools import messages, settings
-from mlptools.distributed.collectives import collectives
+from mlptools.distributed.group import collectives
 from mlptools.distributed.ranks import rank_for_logging
 from mlptools.errors import MlptoolsError
 

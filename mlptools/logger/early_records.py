@@ -5,7 +5,7 @@ import itertools
 import os
 
 from mlptools import messages
-from mlptools.distributed.collectives import collectives
+from mlptools.distributed.group import collectives
 from mlptools.distributed.ranks import has_other_ranks, rank_for_logging
 from mlptools.errors import os_reason
 from mlptools.logger import outputs

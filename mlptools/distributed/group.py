@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from mlptools.distributed.devices import Device
+from mlptools.distributed.accelerator import Device
 from mlptools.distributed.jax_group import live_jax
 from mlptools.distributed.ranks import live_distributed
 from mlptools.distributed.torch_group import TorchGroup, usable_distributed

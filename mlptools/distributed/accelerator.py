@@ -5,7 +5,7 @@ import importlib.util
 import sys
 from typing import Any, Protocol
 
-from mlptools.distributed.gpus import GPU_BACKENDS, Gpu
+from mlptools.distributed.device_choice import GPU_BACKENDS, Gpu
 from mlptools.distributed.placement import Placement
 from mlptools.errors import DistError, import_extra
 
