@@ -5,7 +5,7 @@ import os
 import sys
 from typing import Any
 
-from mlptools import messages
+from mlptools import environment, messages
 from mlptools.errors import MlptoolsError, os_reason
 from mlptools.text import listing, nearest
 
@@ -14,9 +14,6 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-MODE_VARIABLE = "MLPTOOLS_CHECK"
-RULESET_VARIABLE = "MLPTOOLS_RULESET"
-WAIT_VARIABLE = "MLPTOOLS_WAIT_SECONDS"
 MODES = ("warn", "strict", "off")
 
 _SETTING_TYPES = {"ignore": list, "strict": bool, "ruleset": str, "usage": str}
@@ -38,30 +35,30 @@ def read_in_job() -> dict[str, Any]:
 
 def check_mode() -> str:
     """Return what to do about a run that is certain to be refused: "warn", "strict" or "off"."""
-    text = os.environ.get(MODE_VARIABLE, "").strip().lower()
+    text = environment.read(environment.CHECK).lower()
     if not text:
         return "strict" if read_in_job().get("strict") else "warn"
     mode = {"1": "warn", "0": "off"}.get(text, text)
     if mode not in MODES:
-        raise MlptoolsError(f"{MODE_VARIABLE} is {text!r}, expected warn, strict or off")
+        raise MlptoolsError(f"{environment.CHECK} is {text!r}, expected warn, strict or off")
     return mode
 
 
 def wait_seconds() -> float:
     """Return how long the logger waits for other ranks before it says where it is waiting."""
-    text, usual = os.environ.get(WAIT_VARIABLE, "").strip(), 60.0
+    text, usual = environment.read(environment.WAIT_SECONDS), 60.0
     try:
         seconds = float(text or usual)
     except ValueError:
         seconds = math.nan
     if seconds > 0:
         return seconds
-    messages.warn_once(f"{WAIT_VARIABLE} is {text!r}, expected a number above 0; {usual:g} is used")
+    messages.warn_once(f"{environment.WAIT_SECONDS} is {text!r}, expected a number above 0; {usual:g} is used")
     return usual
 
 
 def _from_environment() -> dict[str, Any]:
-    ruleset = os.environ.get(RULESET_VARIABLE, "").strip()
+    ruleset = environment.read(environment.RULESET)
     return {"ruleset": ruleset} if ruleset else {}
 
 

@@ -7,7 +7,7 @@ import random
 import sys
 from typing import TYPE_CHECKING, Any
 
-from mlptools import messages
+from mlptools import environment, messages
 from mlptools.distributed.accelerator import device_in_use
 from mlptools.distributed.group import collectives
 from mlptools.distributed.ranks import has_other_ranks, rank_for_logging
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     import torch
 
 _PIECE_BITS = 31
-_STREAM_VARIABLE = "MLPTOOLS_STREAM"  # in the environment, where a spawned DataLoader worker finds it too
 
 _applied: dict[int, int] = {}  # the last seed given to seed_everything, by the seed that torch got from it
 
@@ -63,11 +62,11 @@ def seed_everything(seed: int, *, per_rank: bool = True, stream: int | None = No
     """
     seed = _validated(seed)
     if stream is None:
-        os.environ.pop(_STREAM_VARIABLE, None)
+        os.environ.pop(environment.STREAM, None)
         stream = rank_for_logging() if per_rank else 0
     else:
         stream = _validated(stream, "stream")
-        os.environ[_STREAM_VARIABLE] = str(stream)
+        os.environ[environment.STREAM] = str(stream)
     has_torch = sys.modules.get("torch") or ("torch" not in sys.modules and importlib.util.find_spec("torch"))
     torch_seed = _seed_python_and_numpy(seed, (stream,))
     if has_torch:
@@ -81,7 +80,7 @@ def seed_everything(seed: int, *, per_rank: bool = True, stream: int | None = No
 def seed_worker(worker_id: int) -> None:
     """Give a DataLoader's worker its own streams for each rank (or `stream`) and epoch, as its `worker_init_fn`."""
     torch = import_extra("torch", "torch")
-    place = int(os.environ.get(_STREAM_VARIABLE) or rank_for_logging()), worker_id
+    place = int(os.environ.get(environment.STREAM) or rank_for_logging()), worker_id
     # The loader has seeded this worker from the main process's generator, anew for each epoch.
     torch.default_generator.manual_seed(_seed_python_and_numpy(torch.initial_seed(), place))
 

@@ -7,7 +7,7 @@ import platform
 import sys
 from pathlib import Path
 
-from mlptools import messages
+from mlptools import environment, messages
 from mlptools.distributed.placement import Placement, local_rank_variable
 from mlptools.distributed.ranks import current_placement, get_local_rank
 from mlptools.errors import MlptoolsError
@@ -20,8 +20,6 @@ from mlptools.host.sharing import find_neighbours, ranks_sharing_mask
 
 SYSFS = Path("/sys")
 
-# "BEFORE AFTER", as CPU lists. A second call, here or in a child process, must not divide this rank's share again.
-_MASKS_VARIABLE = "MLPTOOLS_BOUND_CPUS"
 _MPOL_DEFAULT, _MPOL_PREFERRED = 0, 1
 # (set_mempolicy, get_mempolicy). libc has no wrappers, and containers often lack libnuma.
 _POLICY_CALLS = {"x86_64": (238, 239), "aarch64": (237, 236), "ppc64le": (261, 260)}
@@ -41,7 +39,8 @@ def bind_cores_for_best_perf() -> dict[str, str]:
                 os.sched_setaffinity(int(thread), binding.cpus)
         bound |= threads
     changes = {"cpus": topology.format_cpu_list(binding.cpus)}
-    os.environ[_MASKS_VARIABLE] = f"{topology.format_cpu_list(before)} {changes['cpus']}"
+    # A second call, here or in a child process, must not divide this rank's share again.
+    os.environ[environment.BOUND_CPUS] = f"{topology.format_cpu_list(before)} {changes['cpus']}"
     if binding.memory_node is not None and _prefer_memory(binding.memory_node):
         changes["memory_node"] = str(binding.memory_node)
     changes |= set_threads(binding.threads)
@@ -92,7 +91,7 @@ def _undivided(nodes: list[topology.Node], sharers: int, reason: str) -> Binding
 
 def _mask_before_binding() -> frozenset[int]:
     mask = os.sched_getaffinity(os.getpid())
-    before, _, after = os.environ.get(_MASKS_VARIABLE, "").partition(" ")
+    before, _, after = os.environ.get(environment.BOUND_CPUS, "").partition(" ")
     return frozenset(topology.parse_cpu_list(before) if after == topology.format_cpu_list(mask) else mask)
 
 

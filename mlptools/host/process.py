@@ -4,9 +4,9 @@ import importlib.util
 import os
 import sys
 
-from mlptools import messages
+from mlptools import environment, messages
 from mlptools.errors import os_reason
-from mlptools.host.settings import DEFAULTED_THREADS_VARIABLE, announce, set_defaults, user_set_threads
+from mlptools.host.settings import announce, set_defaults, user_set_threads
 
 
 def configure_omp(num_threads: int = 1) -> dict[str, str]:
@@ -23,7 +23,7 @@ def set_threads(num_threads: int) -> dict[str, str]:
     if user_set_threads():
         return {}
     changes = {} if os.environ.get("OMP_NUM_THREADS") == str(num_threads) else {"OMP_NUM_THREADS": str(num_threads)}
-    os.environ["OMP_NUM_THREADS"] = os.environ[DEFAULTED_THREADS_VARIABLE] = str(num_threads)
+    os.environ["OMP_NUM_THREADS"] = os.environ[environment.DEFAULT_THREADS] = str(num_threads)
     torch = sys.modules.get("torch")  # which read the variable at its import
     if torch and torch.get_num_threads() != num_threads:
         torch.set_num_threads(num_threads)

@@ -3,9 +3,7 @@
 import os
 from collections.abc import Mapping
 
-from mlptools import messages
-
-DEFAULTED_THREADS_VARIABLE = "MLPTOOLS_DEFAULT_OMP_NUM_THREADS"  # the value that mlptools set, not the user
+from mlptools import environment, messages
 
 
 def set_defaults(defaults: Mapping[str, object]) -> dict[str, str]:
@@ -24,12 +22,11 @@ def announce(changes: Mapping[str, object]) -> None:
 def user_set_threads() -> bool:
     """Tell whether OMP_NUM_THREADS was set by the user, and not as a default by torchrun or mlptools."""
     value = os.environ.get("OMP_NUM_THREADS")
-    if not value or value == os.environ.get(DEFAULTED_THREADS_VARIABLE):
+    if not value or value == os.environ.get(environment.DEFAULT_THREADS):
         return False
     if value != "1" or "TORCHELASTIC_RUN_ID" not in os.environ:
         return True
     try:
-        with open(f"/proc/{os.getppid()}/environ", "rb") as file:  # as torchrun was started
-            return b"\0OMP_NUM_THREADS=" in b"\0" + file.read()
+        return "OMP_NUM_THREADS" in environment.at_start_of(os.getppid())  # which is torchrun
     except OSError:
         return True

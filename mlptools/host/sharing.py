@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from mlptools import environment
 from mlptools.distributed.launcher_variables import SRUN, number_or_none
 
 _PROC = Path("/proc")
@@ -94,8 +95,10 @@ def _masks_under(launcher: int, variable: str) -> dict[int, frozenset[int]]:
 
 
 def _local_rank_of(pid: int, variable: str) -> int | None:
-    pairs = (entry.partition("=") for entry in _read(pid, "environ").split("\0"))
-    return number_or_none({name: value for name, _, value in pairs}, variable)
+    try:
+        return number_or_none(environment.at_start_of(pid), variable)
+    except OSError:
+        return None
 
 
 def _parent_of(pid: int) -> int | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from mlperf_logging.mllog import constants
 
-from mlptools import settings
+from mlptools import environment, settings
 from mlptools.distributed.ranks import has_other_ranks, rank_for_logging
 from mlptools.distributed.sync import barrier
 from mlptools.distributed.torch_group import current_device
@@ -83,10 +83,10 @@ class MLLoggerWrapper:
     ) -> None:
         """Log the fields of a closed, on-premise submission. Those not given come from the environment."""
         num_nodes = num_nodes or os.environ.get("SLURM_JOB_NUM_NODES", 1)
-        platform = platform or os.environ.get("MLPERF_SUBMISSION_PLATFORM", "SUBMISSION_PLATFORM_PLACEHOLDER")
+        platform = platform or os.environ.get(environment.SUBMISSION_PLATFORM, "SUBMISSION_PLATFORM_PLACEHOLDER")
         fields = {
             constants.SUBMISSION_BENCHMARK: benchmark,
-            constants.SUBMISSION_ORG: org or os.environ.get("MLPERF_SUBMISSION_ORG", "SUBMISSION_ORG_PLACEHOLDER"),
+            constants.SUBMISSION_ORG: org or os.environ.get(environment.SUBMISSION_ORG, "SUBMISSION_ORG_PLACEHOLDER"),
             constants.SUBMISSION_DIVISION: constants.CLOSED,
             constants.SUBMISSION_STATUS: constants.ONPREM,
             constants.SUBMISSION_PLATFORM: f"{num_nodes}x{platform}",

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from mlptools import environment
 from mlptools.distributed import rendezvous
 from mlptools.distributed.placement import Placement
 from mlptools.distributed.setup import MEETING_SECONDS
@@ -17,7 +18,7 @@ from mlptools.launch.copier import Copier, Stream, copying
 from mlptools.launch.processes import Family, stopped_if_orphaned
 from mlptools.launch.signals import ending_signals_as_exit, only_ctrl_c
 from mlptools.launch.work import Command, Job, RankFailure, blame, exit_failure, grace_seconds, thread_defaults
-from mlptools.runlog.files import LOG_VARIABLE, default_log_path, keep_earlier_run
+from mlptools.runlog.files import default_log_path, keep_earlier_run
 
 _POLL_SECONDS = 0.02
 LINGER_SECONDS = 1.0  # for a script's `tee` to empty its pipe
@@ -47,7 +48,7 @@ def run_command_locally(num_proc: int, command: Command, job: Job) -> None:
         else:
             places = {0: {} if job.own_ranks else lone_rank_variables()}
         if job.clears_caches:
-            log = job.variables.get(LOG_VARIABLE) or default_log_path()
+            log = job.variables.get(environment.LOG_FILE) or default_log_path()
             keep_earlier_run(log)  # now, or Run would move this run's cache_clear away with it
             clear_caches(log)
         channels = ("stdout", "stderr") if job.log else ("stderr",)  # stderr is needed for the error's text
@@ -75,9 +76,9 @@ def run_command_locally(num_proc: int, command: Command, job: Job) -> None:
                 process.wait()
 
 
-def _start(command: Command, environment: Mapping[str, str], outputs: dict[str, Any]) -> "subprocess.Popen[bytes]":
+def _start(command: Command, variables: Mapping[str, str], outputs: dict[str, Any]) -> "subprocess.Popen[bytes]":
     try:
-        return subprocess.Popen(command, env=environment, start_new_session=True, **outputs)
+        return subprocess.Popen(command, env=variables, start_new_session=True, **outputs)
     except OSError as error:
         raise MlptoolsError(f"cannot start {command[0]}: {os_reason(error)}") from None
 

@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from mlptools import environment
 from mlptools.errors import MlptoolsError, import_extra, os_reason
-from mlptools.host.settings import DEFAULTED_THREADS_VARIABLE
 from mlptools.launch.commands import rank_variables
 from mlptools.launch.handover import SavedFunction, save_function
 from mlptools.launch.processes import Family, stopped_if_orphaned
@@ -56,7 +56,7 @@ def _run_function(work: Function | SavedFunction, reports: Reports, rank: int) -
     os.setsid()  # so that its own children can be stopped with it
     for number in ENDING_SIGNALS:  # a forked rank inherits the launcher's
         signal.signal(number, signal.SIG_DFL)
-    if threads := os.environ.get(DEFAULTED_THREADS_VARIABLE):  # torch was imported before it was set
+    if threads := os.environ.get(environment.DEFAULT_THREADS):  # torch was imported before it was set
         sys.modules["torch"].set_num_threads(int(threads))
     reports.run_and_report(rank, work.run)
 

@@ -7,12 +7,12 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from mlptools import messages
+from mlptools import environment, messages
 from mlptools.distributed.seeds import draw_seed
 from mlptools.errors import DoomedRunError, LaunchError, MlptoolsError, os_reason
 from mlptools.launch.transcript import records_file, recover
 from mlptools.records.locks import is_live
-from mlptools.runlog.files import LOG_VARIABLE, SEED_VARIABLE, set_aside
+from mlptools.runlog.files import set_aside
 from mlptools.runlog.model import RunLog, read_what_is_there
 
 _MOST_ATTEMPTS = 3
@@ -57,7 +57,7 @@ def run_series(folder: str, runs: int, launch: Launch) -> Iterator[Step]:
 
 
 def _run_once(log: str, seed: int, launch: Launch) -> RunLog:
-    variables = {LOG_VARIABLE: records_file(log), SEED_VARIABLE: str(seed)}
+    variables = {environment.LOG_FILE: records_file(log), environment.SEED: str(seed)}
     if "PYTHONUNBUFFERED" not in os.environ:  # into a pipe, Python would hold records back, and lose them in a kill
         variables["PYTHONUNBUFFERED"] = "1"
     try:
@@ -71,7 +71,9 @@ def _run_once(log: str, seed: int, launch: Launch) -> RunLog:
         raise
     if run.records.last is None and not run.records.flaws:  # a damaged record is for the check to speak of
         _move_unfinished(log)
-        raise LaunchError(f"the command logged no record; it must print MLLOG lines, or write them to ${LOG_VARIABLE}")
+        raise LaunchError(
+            f"the command logged no record; it must print MLLOG lines, or write them to ${environment.LOG_FILE}"
+        )
     return run
 
 

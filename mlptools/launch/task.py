@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from mlptools import environment
 from mlptools.distributed import rendezvous
 from mlptools.distributed.placement import LAUNCHERS, SRUN, Placement, launcher_placement
 from mlptools.distributed.setup import MEETING_SECONDS
@@ -54,11 +55,7 @@ class RankTask:
 
     def _run(self, job: Any) -> Any:
         # The submitting shell's variables come along, and may describe another job.
-        for name, value in {**dict.fromkeys(_STALE_VARIABLES), **self.variables}.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
+        environment.replace({**dict.fromkeys(_STALE_VARIABLES), **self.variables})
         if not isinstance(self.work, Function) and (self.own_ranks or job.num_tasks == 1):
             return self._run_alone(self.work, job)
         is_slurm = job.cluster == "slurm"

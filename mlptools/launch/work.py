@@ -12,13 +12,11 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mlptools import environment
 from mlptools.distributed.ranks import live_distributed
 from mlptools.distributed.setup import cleanup_dist, setup_dist
 from mlptools.errors import LaunchError, MlptoolsError
-from mlptools.host.settings import DEFAULTED_THREADS_VARIABLE
 from mlptools.text import printable
-
-GRACE_VARIABLE = "MLPTOOLS_GRACE_SECONDS"
 
 _GRACE_SECONDS = 30  # as torchrun and Slurm give
 _WAIT_FOR_PEER_SECONDS = 3
@@ -75,9 +73,9 @@ class Job(NamedTuple):
 
 def grace_seconds() -> float:
     """Return the time between SIGTERM and SIGKILL, in which a rank can save a checkpoint."""
-    text = os.environ.get(GRACE_VARIABLE) or str(_GRACE_SECONDS)
+    text = os.environ.get(environment.GRACE_SECONDS) or str(_GRACE_SECONDS)
     if not re.fullmatch(r"[0-9]{1,6}(\.[0-9]+)?", text):
-        raise MlptoolsError(f"{GRACE_VARIABLE} is {text!r}, expected a number of seconds")
+        raise MlptoolsError(f"{environment.GRACE_SECONDS} is {text!r}, expected a number of seconds")
     return float(text)
 
 
@@ -216,4 +214,4 @@ class Reports:
 def thread_defaults(local_size: int) -> dict[str, str]:
     """Return the variables that give each rank one thread, as torchrun does, unless the user has set a number."""
     is_needed = local_size > 1 and "OMP_NUM_THREADS" not in os.environ
-    return {"OMP_NUM_THREADS": "1", DEFAULTED_THREADS_VARIABLE: "1"} if is_needed else {}
+    return {"OMP_NUM_THREADS": "1", environment.DEFAULT_THREADS: "1"} if is_needed else {}

@@ -10,9 +10,9 @@ from typing import Any
 
 from mlperf_logging import mllog
 
-from mlptools import messages
+from mlptools import environment, messages
 from mlptools.logger import outputs
-from mlptools.logger.logfile import RUN_SEED_VARIABLE, log_file
+from mlptools.logger.logfile import log_file
 from mlptools.logger.recent_records import journal
 from mlptools.records.decode import MAX_RECORD_BYTES
 from mlptools.records.encode import format_record, plain
@@ -68,7 +68,7 @@ def emit(
     journal.add(key, f"{line}\n".encode())
     is_cleared = mllogger.default_clear_line if clear_line is None else clear_line
     outputs.write(logger, logging.INFO, "\n" + line if is_cleared else line)
-    if key == "run_stop" and RUN_SEED_VARIABLE not in os.environ:
+    if key == "run_stop" and environment.RUN_SEED not in os.environ:
         log_file.release()
     elif not str(key).startswith(JOB_SCRIPT_KEYS):
         log_file.mark_live()

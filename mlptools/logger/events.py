@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from mlperf_logging.mllog import constants
 
-from mlptools import settings
+from mlptools import environment, settings
 from mlptools.distributed.pairing import paired
 from mlptools.distributed.ranks import rank_for_logging
 from mlptools.distributed.sync import barrier
@@ -15,7 +15,6 @@ from mlptools.distributed.waiting import waiting_in
 from mlptools.logger import preflight
 from mlptools.logger.agreement import decision_of_rank_0
 from mlptools.logger.emit import callers_place, emit, shared_logger
-from mlptools.logger.logfile import RUN_SEED_VARIABLE
 
 if TYPE_CHECKING:
     import torch
@@ -66,13 +65,13 @@ def _starts_clock(key: Any) -> bool:
 
 def _mode_before(key: Any) -> str:
     """Return the mode of the check ahead of an event: none, unless it starts the clock and the environment asks."""
-    return settings.check_mode() if _starts_clock(key) and os.environ.get(settings.MODE_VARIABLE) else "off"
+    return settings.check_mode() if _starts_clock(key) and os.environ.get(environment.CHECK) else "off"
 
 
 def _log_for_mllog(event_type: str, key: Any, *args: Any, **kwargs: Any) -> None:
     """Log what `mllogger.event`, `start` and `end` are given."""
     # Scripts silence mllog on the ranks that should not log. Inside a Run, rank 0 is known to be one that should.
-    if mllogger.logger.isEnabledFor(logging.INFO) or (RUN_SEED_VARIABLE in os.environ and rank_for_logging() == 0):
+    if mllogger.logger.isEnabledFor(logging.INFO) or (environment.RUN_SEED in os.environ and rank_for_logging() == 0):
         preflight.check_in_mode(_mode_before(key), preflight.Rules())
         emit(event_type, key, *args, **kwargs)
 

@@ -6,14 +6,12 @@ import os
 import shutil
 import stat
 
-from mlptools import messages
+from mlptools import environment, messages
 from mlptools.distributed.ranks import rank_for_logging
 from mlptools.errors import os_reason
 from mlptools.logger.recent_records import journal
 from mlptools.records import locks
 from mlptools.runlog.files import default_log_path, holds_a_run
-
-RUN_SEED_VARIABLE = "MLPTOOLS_RUN_SEED"  # set while a Run is open, for the processes that it starts
 
 _LARGEST_BACKLOG = 64 * 2**20
 
@@ -145,7 +143,7 @@ class LogFile(logging.Handler):
 
 def _leads_the_run() -> bool:
     """Return whether this is rank 0 itself, and not a worker that an open Run has started."""
-    return rank_for_logging() == 0 and RUN_SEED_VARIABLE not in os.environ
+    return rank_for_logging() == 0 and environment.RUN_SEED not in os.environ
 
 
 log_file = LogFile()

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from mlperf_logging.mllog.constants import INTERVAL_END, INTERVAL_START, POINT_IN_TIME
 
 import mlptools.logger.events  # noqa: F401 (so that records from mllog's own logger reach the run too)
-from mlptools import messages, settings
+from mlptools import environment, messages, settings
 from mlptools.distributed.group import collectives
 from mlptools.distributed.pairing import paired
 from mlptools.distributed.ranks import rank_for_logging
@@ -26,14 +26,13 @@ from mlptools.logger import preflight, seeding
 from mlptools.logger.agreement import decision_of_rank_0
 from mlptools.logger.early_records import take_file
 from mlptools.logger.emit import callers_place, emit
-from mlptools.logger.logfile import RUN_SEED_VARIABLE, log_file
+from mlptools.logger.logfile import log_file
 from mlptools.logger.optimizer import optimizer_name, optimizer_settings
 from mlptools.logger.recent_records import journal
 from mlptools.logger.sigterm import SigtermGuard
 from mlptools.records.encode import plain
 from mlptools.records.reader import StrPath
 from mlptools.records.record import Record
-from mlptools.runlog.files import LOG_VARIABLE
 from mlptools.runlog.keys import INTERRUPTED_BY
 
 if TYPE_CHECKING:
@@ -124,7 +123,10 @@ class Run:
             path = take_file(self._log_file)
         self._seed = seed_everything(seed, per_rank=self._per_rank)
         _open_run, self._phase, self._pid = self, "init", os.getpid()
-        for name, value in {LOG_VARIABLE: path, RUN_SEED_VARIABLE: str(seed)}.items():  # for the workers that it starts
+        for name, value in {
+            environment.LOG_FILE: path,
+            environment.RUN_SEED: str(seed),
+        }.items():  # for the workers that it starts
             self._replaced_variables[name], os.environ[name] = os.environ.get(name), value
         if rank_for_logging() == 0:
             self._guard.install()

@@ -3,13 +3,11 @@
 import os
 from typing import Any
 
-from mlptools import messages
+from mlptools import environment, messages
 from mlptools.distributed.group import collectives
 from mlptools.distributed.ranks import rank_for_logging
 from mlptools.distributed.seeds import broadcast_seeds, seeds_in_use
 from mlptools.errors import MlptoolsError
-from mlptools.logger.logfile import RUN_SEED_VARIABLE
-from mlptools.runlog.files import SEED_VARIABLE
 
 
 def agreed_seed(asked: Any, among_settings: Any) -> int:
@@ -17,9 +15,9 @@ def agreed_seed(asked: Any, among_settings: Any) -> int:
     if None not in (asked, among_settings) and asked != among_settings:
         _warn(f"the seed is given as {asked} and, among the hyperparameters, as {among_settings}; {asked} is used")
     own = among_settings if asked is None else asked
-    if rank_for_logging() != 0 and (inherited := _from_variable(RUN_SEED_VARIABLE)) is not None:
+    if rank_for_logging() != 0 and (inherited := _from_variable(environment.RUN_SEED)) is not None:
         return broadcast_seeds(inherited) if collectives() else inherited  # rank 0 started this process
-    launchers = _from_variable(SEED_VARIABLE)
+    launchers = _from_variable(environment.SEED)
     if None not in (own, launchers) and own != launchers:
         _warn(f"the script's seed, {own}, is used instead of the launcher's; runs must not share one")
     if own is None and launchers is not None and not collectives():

@@ -7,15 +7,13 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-from mlptools import messages
+from mlptools import environment, messages
 from mlptools.errors import CheckError, os_reason
 from mlptools.records.locks import is_live, lock
 from mlptools.records.reader import read_log
 from mlptools.records.record import TOKEN, Record
 from mlptools.runlog.model import read_what_is_there
 
-LOG_VARIABLE = "COMPLIANCE_FILE"
-SEED_VARIABLE = "MLPTOOLS_SEED"
 JOB_SCRIPT_KEYS = ("cache_clear", "init_start", "submission_")  # prefixes of what is logged ahead of a run
 AFTER_INIT_KEYS = ("init_stop", "run_start", "run_stop")
 
@@ -23,7 +21,7 @@ _FLUSH_COUNTS_FOR_MS = 30 * 60_000
 
 
 def default_log_path() -> str:
-    return os.environ.get(LOG_VARIABLE) or "mlperf_compliance.log"
+    return os.environ.get(environment.LOG_FILE) or "mlperf_compliance.log"
 
 
 def readable_records(path: str) -> Iterator[Record]:

@@ -1,0 +1,45 @@
+"""The environment variables that mlptools defines. docs/environment.md describes each."""
+
+import os
+from collections.abc import Mapping
+
+# For users to set.
+LOG_FILE = "COMPLIANCE_FILE"
+CHECK = "MLPTOOLS_CHECK"
+RULESET = "MLPTOOLS_RULESET"
+SEED = "MLPTOOLS_SEED"
+WAIT_SECONDS = "MLPTOOLS_WAIT_SECONDS"
+GRACE_SECONDS = "MLPTOOLS_GRACE_SECONDS"
+SUBMISSION_ORG = "MLPERF_SUBMISSION_ORG"
+SUBMISSION_PLATFORM = "MLPERF_SUBMISSION_PLATFORM"
+
+# What a process tells those that it starts.
+RUN_SEED = "MLPTOOLS_RUN_SEED"
+CALLBACK_SEED = "MLPTOOLS_CALLBACK_SEED"
+STREAM = "MLPTOOLS_STREAM"
+BOUND_CPUS = "MLPTOOLS_BOUND_CPUS"
+DEFAULT_THREADS = "MLPTOOLS_DEFAULT_OMP_NUM_THREADS"
+
+
+def read(name: str) -> str:
+    """Return a variable's text without the spaces around it, or "" if it is not set."""
+    return os.environ.get(name, "").strip()
+
+
+def replace(values: Mapping[str, str | None]) -> dict[str, str | None]:
+    """Set the variables, or unset those that are given None, and return the values that undo it."""
+    before = {name: os.environ.get(name) for name in values}
+    for name, value in values.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+    return before
+
+
+def at_start_of(pid: int) -> dict[str, str]:
+    """Return the variables that a process was started with. Raise OSError if Linux does not show them."""
+    with open(f"/proc/{pid}/environ", "rb") as file:
+        return {
+            name: value for name, _, value in (each.partition("=") for each in os.fsdecode(file.read()).split("\0"))
+        }
