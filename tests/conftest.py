@@ -3,6 +3,7 @@ import copy
 import functools
 import importlib.util
 import os
+import re
 import sys
 import tarfile
 import types
@@ -95,7 +96,7 @@ def messages():
     from loguru import logger
 
     said = []
-    sink = logger.add(lambda message: said.append(message.record["message"]))
+    sink = logger.add(lambda message: said.append(re.sub("^mlptools: (warning: )?", "", message.rstrip())))
     yield said
     logger.remove(sink)
 

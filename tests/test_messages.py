@@ -27,22 +27,22 @@ def job(setup, **options):
 def test_a_warning_is_one_short_line_and_the_users_messages_keep_their_format(tmp_path):
     ours, theirs = job("logger.add('own.log', format='{level}|{name}|{message}')")
     assert ours == SHORT and re.fullmatch(r"\d{4}-.* \| ERROR +\| __main__:<module>:\d+ - mine", theirs)
-    assert (tmp_path / "own.log").read_text() == f"WARNING|mlptools.records.encode|{WARNING}\nERROR|__main__|mine\n"
+    assert (tmp_path / "own.log").read_text() == f"{SHORT}\nERROR|__main__|mine\n"
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("setup", "env", "expected"),
     [
-        ("logger.remove(); logger.add(sys.stderr, format='> {message}')", {}, [f"> {WARNING}"]),
-        ("", {"LOGURU_FORMAT": "> {message}"}, [f"> {WARNING}"]),
-        ("logger.add(sys.stderr, format='> {message}')", {"LOGURU_AUTOINIT": "0"}, [f"> {WARNING}"]),
+        ("logger.remove(); logger.add(sys.stderr, format='> {message}')", {}, [SHORT]),
+        ("", {"LOGURU_FORMAT": "> {message}"}, [SHORT]),
+        ("logger.add(sys.stderr, format='> {message}')", {"LOGURU_AUTOINIT": "0"}, [SHORT]),
         ("", {"LOGURU_LEVEL": "ERROR"}, []),
         ("logger.disable('mlptools')", {}, []),
         ("logger.add(lambda _: 1 / 0, filter='mlptools', catch=False)", {}, [SHORT]),
     ],
 )
-def test_the_users_set_up_decides(setup, env, expected):
+def test_the_users_set_up_decides_where_it_goes(setup, env, expected):
     *ours, theirs = job(setup, env=env)
     assert ours == expected and theirs.endswith("mine")
 
