@@ -12,7 +12,7 @@ import pytest
 import yaml
 from mlperf_logging.compliance_checker import mlp_compliance
 
-from mlptools.distributed.placement import LAUNCHERS
+from mlptools.distributed.launcher_variables import LAUNCHERS
 from tests.helpers import ROOT, SHARED
 
 _JOB_VARIABLES = (

@@ -2,6 +2,8 @@ import contextlib
 import io
 import json
 import os
+import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -61,6 +63,21 @@ def script(source, name="script.py"):
 
 def python(source, *arguments, **options):
     return run(sys.executable, script(source), *arguments, **options)
+
+
+def changed_package(module, *edits):
+    """Copy the package with each (old, new) text of one module replaced, and return the folder for PYTHONPATH."""
+    path = shutil.copytree(ROOT / "mlptools", Path("changed/mlptools").absolute()) / module
+    for old, new in edits:
+        assert path.read_text().count(old) == 1, old
+        path.write_text(path.read_text().replace(old, new))
+    return os.path.abspath("changed")
+
+
+def recipe(heading):
+    """Return the code in a section of CONTRIBUTING."""
+    section = (ROOT / "CONTRIBUTING.md").read_text("utf-8").partition(f"## {heading}\n")[2]
+    return textwrap.dedent(re.search(r"```py\n(.*?) *```", section, re.S)[1])
 
 
 def succeeded(done):

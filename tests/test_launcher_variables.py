@@ -7,7 +7,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import mlptools
-from mlptools.distributed.placement import LAUNCHERS, launcher_placement
+from mlptools.distributed.launcher_variables import LAUNCHERS
+from mlptools.distributed.placement import launcher_placement
 from mlptools.distributed.ranks import has_other_ranks, placement_as, rank_for_logging
 
 GETTERS = (mlptools.get_rank, mlptools.get_world_size, mlptools.get_local_rank, mlptools.get_local_size)

@@ -32,9 +32,9 @@ PALS = Launcher("Cray PALS", "PALS_RANKID", "", "PALS_LOCAL_RANKID", "PALS_LOCAL
 PMIX = Launcher("PMIx", "PMIX_RANK", "", "", "")
 SRUN = Launcher("srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE")
 
-_MPI_LAUNCHERS = (OPEN_MPI, HYDRA, CRAY_PMI, MVAPICH2, PALS, PMIX)
 # Innermost first: a launcher's variables survive into the processes that another starts under it.
-LAUNCHERS = (TORCHRUN, DEEPSPEED, LIGHTNING, *_MPI_LAUNCHERS, SRUN)
+LAUNCHERS = (TORCHRUN, DEEPSPEED, LIGHTNING, OPEN_MPI, HYDRA, CRAY_PMI, MVAPICH2, PALS, PMIX, SRUN)
+SHARING_TORCHRUNS_NAMES = (TORCHRUN, DEEPSPEED, LIGHTNING)
 # Scripts say "not distributed" by setting these to -1.
 _UNSET_BY_MINUS_ONE = (*TORCHRUN[1:], LIGHTNING.rank)
 # The commonest come first, as each miss in os.environ costs an event a microsecond.
@@ -104,7 +104,8 @@ def _claims(environ: Mapping[str, str]) -> list[Claim]:
     """Return what each launcher says, innermost first, without the variables that only copy another's."""
     # sbatch sets SLURM_PROCID too, for its one process; only srun counts the tasks of a step.
     step = _claim(SRUN, environ) if environ.get(SRUN.world_size) else None
-    outer = [claim for each in _MPI_LAUNCHERS if (claim := _claim(each, environ))]
+    others = (each for each in LAUNCHERS if each not in (*SHARING_TORCHRUNS_NAMES, SRUN))
+    outer = [claim for each in others if (claim := _claim(each, environ))]
     if step:  # `srun --mpi=` gives each task PMI's or PMIx's rank too
         outer = [claim for claim in outer if claim.launcher.local_rank in environ or not claim.agrees_with(step)]
     is_one_task = step is not None and step.world_size == 1
@@ -178,7 +179,7 @@ def _lightning_claim(environ: Mapping[str, str], step: Claim | None) -> Claim:
 
 def _may_be_inside(inner: Claim, outer: Claim, environ: Mapping[str, str]) -> bool:
     """Tell whether the two differ because a process of the outer launcher started the inner one."""
-    if inner.launcher in (TORCHRUN, DEEPSPEED, LIGHTNING) and not is_set_by_hand(inner, environ):
+    if inner.launcher in SHARING_TORCHRUNS_NAMES and not is_set_by_hand(inner, environ):
         return True
     inner_size, outer_size = inner.world_size or 0, outer.world_size or 0
     if outer.launcher is SRUN:  # an inner size of 1 makes its tasks independent on purpose

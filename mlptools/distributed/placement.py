@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from mlptools import messages
 from mlptools.distributed.launcher_variables import (
-    DEEPSPEED,
-    LAUNCHERS,
     LIGHTNING,
     PMIX,
+    SHARING_TORCHRUNS_NAMES,
     SRUN,
     TORCHRUN,
     Claim,
@@ -21,8 +20,6 @@ from mlptools.distributed.launcher_variables import (
     read_number,
 )
 from mlptools.errors import DistError
-
-__all__ = ["LAUNCHERS", "LIGHTNING", "SRUN", "TORCHRUN", "Launcher", "Placement", "launcher_placement"]
 
 
 class Placement(NamedTuple):
@@ -90,7 +87,7 @@ def _world_size(claims: list[Claim], environ: Mapping[str, str]) -> int | None:
 
 def _local_sources(claims: list[Claim], environ: Mapping[str, str]) -> list[Launcher]:
     """Return the launchers to ask for local values. One that started the process knows better than a script."""
-    if claims and claims[0].launcher in (TORCHRUN, DEEPSPEED, LIGHTNING) and not is_set_by_hand(claims[0], environ):
+    if claims and claims[0].launcher in SHARING_TORCHRUNS_NAMES and not is_set_by_hand(claims[0], environ):
         return [claims[0].launcher]
     launchers = [claim.launcher for claim in sorted(claims, key=lambda claim: is_set_by_hand(claim, environ))]
     # PMIx gives no local values, so its users export them.

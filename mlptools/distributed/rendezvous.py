@@ -13,7 +13,8 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from mlptools.distributed.placement import SRUN, Placement
+from mlptools.distributed.launcher_variables import SRUN
+from mlptools.distributed.placement import Placement
 from mlptools.errors import DistError, import_extra, os_reason
 
 LOOPBACK = "127.0.0.1"  # as a meeting's address: all ranks are on this machine

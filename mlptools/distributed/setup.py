@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from mlptools.distributed import accelerator, rendezvous
 from mlptools.distributed.device_choice import Gpu
+from mlptools.distributed.launcher_variables import LIGHTNING
 from mlptools.distributed.lightning_guard import guard_lone_group
 from mlptools.distributed.meeting import attempt_name, roll_call
-from mlptools.distributed.placement import LIGHTNING, Placement
+from mlptools.distributed.placement import Placement
 from mlptools.distributed.ranks import (
     current_placement,
     get_world_size,

@@ -12,7 +12,8 @@ from typing import Any
 
 from mlptools import environment
 from mlptools.distributed import rendezvous
-from mlptools.distributed.placement import LAUNCHERS, SRUN, Placement, launcher_placement
+from mlptools.distributed.launcher_variables import LAUNCHERS, SRUN
+from mlptools.distributed.placement import Placement, launcher_placement
 from mlptools.distributed.setup import MEETING_SECONDS
 from mlptools.errors import import_extra
 from mlptools.host.process import set_threads
