@@ -112,9 +112,11 @@ def _claims(environ: Mapping[str, str]) -> list[Claim]:
     steps = [step] if step else []
 
     own = _claim(DEEPSPEED if _is_deepspeed(environ) else TORCHRUN, environ)
+    if own and is_set_by_hand(own, environ) and _is_the_nodes_rank(own, environ):
+        own = None
     if own and not (is_one_task and _copies_one_task(own, outer, environ)):
         return [own, *outer, *steps]
-    if own and outer:
+    if own:
         return outer + steps
     if _is_lightning(outer if is_one_task else outer + steps, environ):
         return [_lightning_claim(environ, step), *outer, *steps]
@@ -134,15 +136,17 @@ def _is_deepspeed(environ: Mapping[str, str]) -> bool:
     )
 
 
-def _copies_one_task(own: Claim, mpi: list[Claim], environ: Mapping[str, str]) -> bool:
-    """Tell whether RANK only repeats that of a one-task step, in which another launcher started this process."""
-    if own.rank or not is_set_by_hand(own, environ):
-        return False
-    if mpi:
-        return own.world_size in (None, 1, mpi[0].world_size)
-    # Lightning overwrites every variable but RANK.
+def _is_the_nodes_rank(own: Claim, environ: Mapping[str, str]) -> bool:
+    """Tell whether RANK is left from a node's first process. Lightning's launcher overwrites every variable but it."""
     node, local_rank = number_or_none(environ, LIGHTNING.rank), number_or_none(environ, LIGHTNING.local_rank)
-    return own.world_size != 1 and node is not None and bool(local_rank)
+    return own.world_size != 1 and node is not None and own.rank in (0, node) and bool(local_rank)
+
+
+def _copies_one_task(own: Claim, others: list[Claim], environ: Mapping[str, str]) -> bool:
+    """Tell whether RANK only repeats that of a one-task step, in which another launcher started this process."""
+    if own.rank or not others or not is_set_by_hand(own, environ):
+        return False
+    return own.world_size in (None, 1, others[0].world_size)
 
 
 def _is_lightning(others: list[Claim], environ: Mapping[str, str]) -> bool:
