@@ -56,7 +56,12 @@ def chosen_binding() -> Binding:
     nodes = topology.read_nodes(SYSFS, mask, topology.allowed_memory_nodes())
     accelerators = accelerator_nodes(SYSFS)
     expected_size = _likely_local_size(placement, local_rank, len(accelerators))
-    neighbours = find_neighbours(local_rank_variable(), expected_size, mask)
+    if expected_size and _may_be_virtual(local_rank):
+        # torchrun gives a node consecutive ranks, so their remainders tell them apart.
+        local_rank, neighbours = placement.rank % expected_size, find_neighbours("RANK", expected_size, mask)
+        neighbours = neighbours._replace(masks={rank % expected_size: cpus for rank, cpus in neighbours.masks.items()})
+    else:
+        neighbours = find_neighbours(local_rank_variable(), expected_size, mask)
     local_size = expected_size or (max(local_rank, *neighbours.masks) + 1 if neighbours.masks else None)
     if not local_size:
         return _undivided(nodes, len(mask), "the number of ranks on this machine is unknown; set LOCAL_WORLD_SIZE")
@@ -70,6 +75,12 @@ def chosen_binding() -> Binding:
         likely_sharers = -(-local_size * len(mask) // len(neighbours.launcher_mask))
         return _undivided(nodes, likely_sharers, "it cannot be seen which other ranks share this one's CPU mask")
     return plan_bindings(nodes, [near[rank] for rank in sharers])[sharers.index(local_rank)]
+
+
+def _may_be_virtual(local_rank: int) -> bool:
+    """Tell whether this looks like `torchrun --virtual-local-rank`, which gives every rank one GPU and LOCAL_RANK=0."""
+    has_one_gpu = len(environment.read("CUDA_VISIBLE_DEVICES").replace(",", " ").split()) == 1
+    return local_rank == 0 and has_one_gpu and "TORCHELASTIC_RUN_ID" in os.environ
 
 
 def _likely_local_size(placement: Placement, local_rank: int, accelerators: int) -> int | None:

@@ -93,3 +93,15 @@ def test_torchruns_default_thread_count_is_not_taken_for_the_users(variables, th
     source = "import os, mlptools; mlptools.configure_omp(3); open('threads', 'w').write(os.environ['OMP_NUM_THREADS'])"
     succeeded(run(*shlex.split(TORCHRUN), 2, sys.executable, "-c", source, env=variables))
     assert Path("threads").read_text() == threads
+
+
+def test_ranks_with_a_virtual_local_rank_are_bound_as_those_with_a_real_one():
+    source = "import os, mlptools; open(f'cpus-{mlptools.get_rank()}', 'w').write(mlptools.bind_cores_for_best_perf()['cpus'])"
+
+    def masks(*words):
+        succeeded(run(*shlex.split(TORCHRUN), 2, *words, sys.executable, "-c", source))
+        return [Path(f"cpus-{rank}").read_text() for rank in range(2)]
+
+    has_flag = "--virtual-local-rank" in run(*shlex.split(TORCHRUN)[:3], "--help").stdout
+    virtual = masks(*(["--virtual-local-rank"] if has_flag else ["env", "LOCAL_RANK=0", "CUDA_VISIBLE_DEVICES=3"]))
+    assert virtual == masks() and len(set(virtual)) == min(2, len(os.sched_getaffinity(0)))
