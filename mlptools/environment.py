@@ -40,6 +40,5 @@ def replace(values: Mapping[str, str | None]) -> dict[str, str | None]:
 def at_start_of(pid: int) -> dict[str, str]:
     """Return the variables that a process was started with. Raise OSError if Linux does not show them."""
     with open(f"/proc/{pid}/environ", "rb") as file:
-        return {
-            name: value for name, _, value in (each.partition("=") for each in os.fsdecode(file.read()).split("\0"))
-        }
+        entries = os.fsdecode(file.read()).split("\0")
+    return {name: value for name, _, value in (entry.partition("=") for entry in entries)}
