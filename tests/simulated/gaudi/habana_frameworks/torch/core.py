@@ -1,0 +1,3 @@
+import hardware
+
+mark_step = hardware.launch

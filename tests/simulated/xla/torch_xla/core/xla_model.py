@@ -1,0 +1,3 @@
+import hardware
+
+wait_device_ops = hardware.wait
