@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import mlptools
 from mlptools.distributed.launcher_variables import LAUNCHERS
-from mlptools.distributed.placement import launcher_placement
-from mlptools.distributed.ranks import has_other_ranks, placement_as, rank_for_logging
+from mlptools.distributed.placement import launcher_placement, placement_as
+from mlptools.distributed.ranks import current_group
 
 GETTERS = (mlptools.get_rank, mlptools.get_world_size, mlptools.get_local_rank, mlptools.get_local_size)
 
@@ -81,7 +81,7 @@ def test_each_situation_gets_its_values_without_a_warning(situation, messages):
     variables, *expected = SITUATIONS[situation]
     export(variables)
     assert [None if value is None else get() for get, value in zip(GETTERS, expected, strict=True)] == expected
-    assert (rank_for_logging(), has_other_ranks(), messages) == (expected[0], expected[1] != 1, [])
+    assert (current_group().rank, current_group().has_other_ranks(), messages) == (expected[0], expected[1] != 1, [])
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,12 @@ def test_an_inexact_rank_is_not_0_and_yields_to_the_group():
 @pytest.mark.parametrize("bad", ["LOCAL_RANK=x", "LOCAL_RANK=9", "LOCAL_WORLD_SIZE=0", "LOCAL_WORLD_SIZE=9"])
 def test_local_values_are_judged_only_when_asked_for(bad, messages):
     export(f"RANK=1 WORLD_SIZE=2 {bad}")
-    assert (mlptools.get_rank(), mlptools.get_world_size(), has_other_ranks(), messages) == (1, 2, True, [])
+    assert (mlptools.get_rank(), mlptools.get_world_size(), current_group().has_other_ranks(), messages) == (
+        1,
+        2,
+        True,
+        [],
+    )
     with pytest.raises(mlptools.DistError, match=bad.split("=")[0]):
         mlptools.get_local_rank(), mlptools.get_local_size()
 
@@ -119,7 +124,9 @@ def test_local_values_are_judged_only_when_asked_for(bad, messages):
 )
 def test_the_logger_goes_by_what_can_be_read_and_warns_once(variables, rank, messages):
     export(variables)
-    assert [(rank_for_logging(), has_other_ranks()) for _ in range(2)] == [(rank, True)] * 2 and len(messages) == 1
+    assert [(current_group().rank, current_group().has_other_ranks()) for _ in range(2)] == [(rank, True)] * 2 and len(
+        messages
+    ) == 1
 
 
 NAMES = sorted({name for launcher in LAUNCHERS for name in launcher[1:] if name} | {"SLURM_JOB_ID", "SLURM_NODEID"})
@@ -131,7 +138,7 @@ def test_no_variables_make_the_logger_raise(variables):
     for name in NAMES:
         os.environ.pop(name, None)
     os.environ.update(variables)
-    assert rank_for_logging() == 0 or has_other_ranks()
+    assert current_group().rank == 0 or current_group().has_other_ranks()
     for get in GETTERS:
         try:
             assert get() >= 0

@@ -1,146 +1,107 @@
-"""What differs between CPUs, GPUs and Gaudi (HPU), behind one small interface."""
+"""A kind of device, driven through the module that torch keeps for it."""
 
-import importlib
-import importlib.util
 import sys
-from typing import Any, Protocol
+from typing import Any
 
-from mlptools.distributed.device_choice import GPU_BACKENDS, Gpu
 from mlptools.distributed.placement import Placement
 from mlptools.errors import DistError, import_extra
 
-_HABANA = "habana_frameworks.torch"
-_HABANA_CORE = f"{_HABANA}.core"
 
+class Accelerator:
+    """Any device that `torch.get_device_module` knows. With an `index` of None, it is whichever this process uses."""
 
-class Device(Protocol):
-    """A kind of device, as barriers, seeds and process groups need it."""
+    seed_bits = 64
+    heeds_timeout = True  # its backend ends a collective after the group's timeout
+    has_barrier = True  # its backend's barrier waits for the other ranks
 
-    type: str
-    backend: str
-    seed_bits: int
+    def __init__(self, kind: str, index: int | None = None) -> None:
+        self.type, self.index = kind, index
 
-    def bind(self, placement: Placement, store: Any = None) -> None:
-        """Make this rank's own device the current one. If there is a `store`, every rank makes this call with it."""
+    @property
+    def module(self) -> Any:
+        return sys.modules["torch"].get_device_module(self.type)
+
+    @property
+    def backend(self) -> str | None:
+        """The backend of torch.distributed that takes this device's tensors, if there is one."""
+        backends = import_extra("torch.distributed", "torch").Backend
+        name: str | None = backends.default_device_backend_map.get(self.type)
+        return name if self.type in backends.backend_capability.get(name, ()) else None
+
+    @property
+    def has_indices(self) -> bool:
+        """Whether a process chooses among several such devices by their index."""
+        return hasattr(self.module, "set_device")
+
+    def is_loaded(self) -> bool:
+        """Tell whether this process has imported the device's software."""
+        return hasattr(sys.modules.get("torch"), self.type)
+
+    def load(self) -> None:
+        """Import the device's software, or raise a DistError that says why it cannot be used."""
+        torch = import_extra("torch", "torch")
+        try:
+            torch.get_device_module(self.type)
+        except RuntimeError:
+            raise DistError(f"unknown device {self.type!r}: import the package that adds it to torch first") from None
+
+    def is_available(self) -> bool:
+        return bool(self.module.is_available())
+
+    def is_in_use(self) -> bool:
+        """Tell whether this process may have queued work on such a device. It initialises nothing."""
+        return bool(getattr(self.module, "is_initialized", self.is_available)())
+
+    def names(self) -> list[str]:
+        """Return the model of each device that this process sees."""
+        name_of = getattr(self.module, "get_device_name", lambda index: self.type)
+        return [name_of(index) for index in range(self.module.device_count())]
+
+    def bind(self, placement: Placement, index: int | None) -> None:
+        """Make this rank's own device the current one."""
+        if index is not None:
+            self.module.set_device(index)
+
+    def flush(self) -> None:
+        """Start the work that a lazy device has only recorded, as other ranks may be waiting for it."""
 
     def synchronize(self) -> None:
         """Wait for the work that is queued on the device."""
+        indices = self.opened() if self.index is None else [self.index]
+        if indices is None:
+            self.module.synchronize()
+        for index in indices or ():
+            self.module.synchronize(index)
 
-    def seed(self, seed: int) -> None:
-        """Seed what torch.manual_seed may not reach."""
+    def opened(self) -> list[int] | None:
+        """Return the devices that this process works on, or None if torch cannot tell.
 
-    def torch_device(self) -> Any:
-        """Return the device as a torch.device."""
+        Waiting for any other would take memory on it, on every rank.
+        """
+        has_context = getattr(sys.modules["torch"]._C, f"_{self.type}_hasPrimaryContext", None)
+        is_open = has_context or getattr(self.module, "memory_reserved", None)
+        return list(filter(is_open, range(self.module.device_count()))) if is_open else None
+
+    def seed(self, seed: int, backends: dict[str, str]) -> None:
+        """Seed the generators that torch.manual_seed does not reach. `backends` are those of the group."""
+
+    def torch_device(self, index: int | None = None) -> Any:
+        return import_extra("torch", "torch").device(self.type, index)
 
 
-class Cpu:
-    """The `Device` for a run without accelerators, where there is nothing to bind, wait for or seed."""
+class Cpu(Accelerator):
+    """The absence of an accelerator. There is nothing to choose or wait for, and torch need not be installed."""
 
-    type = "cpu"
-    backend = "gloo"
-    seed_bits = 64
+    has_indices = False
 
-    def bind(self, placement: Placement, store: Any = None) -> None:
+    def load(self) -> None:
         pass
+
+    def is_available(self) -> bool:
+        return True
+
+    def names(self) -> list[str]:
+        return []
 
     def synchronize(self) -> None:
         pass
-
-    def seed(self, seed: int) -> None:
-        pass
-
-    def torch_device(self) -> Any:
-        return import_extra("torch", "torch").device(self.type)
-
-
-class Hpu:
-    """The `Device` for Intel Gaudi, through Habana's PyTorch bridge."""
-
-    type = "hpu"
-    backend = "hccl"
-    seed_bits = 31  # int64 is stored as int32 in lazy mode
-
-    def __init__(self) -> None:
-        self._torch = import_extra("torch", "torch")
-        try:
-            self._core = importlib.import_module(_HABANA_CORE)
-        except ImportError as error:
-            raise DistError(f"an HPU was asked for, but Habana's PyTorch bridge cannot be imported: {error}") from None
-
-    def bind(self, placement: Placement, store: Any = None) -> None:
-        hccl = importlib.import_module(f"{_HABANA}.distributed.hccl")
-        # It heeds its arguments only when it gets all three.
-        hccl.initialize_distributed_hpu(
-            world_size=placement.world_size, rank=placement.rank, local_rank=placement.local_rank
-        )
-
-    def synchronize(self) -> None:
-        self._core.mark_step()
-        self._torch.hpu.synchronize()
-
-    def seed(self, seed: int) -> None:
-        self._torch.hpu.manual_seed_all(seed % 2**self.seed_bits)
-
-    def torch_device(self) -> Any:
-        return self._torch.device(self.type)
-
-
-_CPU = Cpu()
-
-
-def named_device(device: Any, use_hpu: bool = False) -> Device | None:
-    """Return the device for a torch.device, a string such as "cuda:1" or a GPU's index, or None if none is named."""
-    if use_hpu:
-        return Hpu()
-    if device is None:
-        return None
-    kind, _, index = (f"{_gpu_type()}:{device}" if isinstance(device, int) else str(device)).partition(":")
-    if kind not in ("cpu", "hpu", *GPU_BACKENDS) or not (index.isdecimal() or not index):
-        raise DistError(f"unknown device {device!r}: mlptools knows cpu, cuda, xpu and hpu")
-    if kind in GPU_BACKENDS:
-        return Gpu(kind, int(index) if index else None)
-    return Hpu() if kind == "hpu" else _CPU
-
-
-def device_in_use(backend: str = "") -> Device:
-    """Return the backend's kind of device, else the kind that this process has touched. It initialises nothing."""
-    torch = sys.modules.get("torch")
-    if torch is None:
-        return _CPU
-    # Huawei's backend is called hccl too, so Habana's modules must be there as well.
-    if _HABANA_CORE in sys.modules and ("hccl" in backend or _is_hpu_initialized(torch)):
-        return Hpu()
-    for kind, gpu_backend in GPU_BACKENDS.items():
-        if gpu_backend in backend and getattr(torch, kind).is_available():
-            return Gpu(kind)
-    for kind in GPU_BACKENDS:
-        if getattr(torch, kind).is_initialized():
-            return Gpu(kind)
-    return _CPU
-
-
-def best_device() -> Device:
-    """Return this machine's accelerator, or the CPU if it has none that mlptools knows."""
-    torch, kind = import_extra("torch", "torch"), _gpu_type()
-    if getattr(torch, kind).is_available():
-        return Gpu(kind)
-    if "habana_frameworks" in sys.modules or importlib.util.find_spec("habana_frameworks"):
-        hpu = Hpu()
-        if torch.hpu.is_available():
-            return hpu
-    return _CPU
-
-
-def _gpu_type() -> str:
-    """Return torch's name for this machine's GPUs. It is "cuda" for ROCm too, and where there are none."""
-    torch = import_extra("torch", "torch")
-    # torch 2.6's accelerator module initialises CUDA when it is asked, and raises if there is no accelerator to name.
-    if torch.cuda.is_available() or not torch.accelerator.is_available():
-        return "cuda"
-    kind: str = torch.accelerator.current_accelerator().type
-    return kind if kind in GPU_BACKENDS else "cuda"
-
-
-def _is_hpu_initialized(torch: Any) -> bool:
-    is_initialized = getattr(getattr(torch, "hpu", None), "is_initialized", None)
-    return bool(is_initialized and is_initialized())

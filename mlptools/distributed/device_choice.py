@@ -1,120 +1,90 @@
-"""GPUs that torch drives alike (NVIDIA's and AMD's as "cuda", Intel's as "xpu"), and which one is a rank's own."""
+"""Which of a machine's GPUs is a rank's own: the one that its script chose, else its local rank's."""
 
 import os
-from typing import Any
+from collections.abc import Mapping
 
 from mlptools import messages
+from mlptools.distributed.accelerator import Accelerator
 from mlptools.distributed.placement import Placement
-from mlptools.distributed.ranks import live_distributed
-from mlptools.errors import DistError, import_extra
+from mlptools.distributed.rendezvous import AGENT_STORE_VARIABLE
+from mlptools.errors import DistError
 
-GPU_BACKENDS = {"cuda": "nccl", "xpu": "xccl"}
+TORCHS_GPU_BACKENDS = ("nccl", "xccl")  # they take a device_id, and refuse two ranks on one GPU
+
+_CHOSEN = "chosen"
 
 
-class Gpu:
-    """The `Device` for GPUs. With an `index` of None, it is whichever GPU this process uses."""
+def note_for_neighbours(accelerator: Accelerator) -> str:
+    """Return what a rank tells the others on its host: that its script chose a device, or else which ones it sees."""
+    if accelerator.has_indices and _certain_index(accelerator) is not None:
+        return _CHOSEN
+    return repr(sorted(each for each in os.environ.items() if each[0].endswith(("_VISIBLE_DEVICES", "_AFFINITY_MASK"))))
 
-    seed_bits = 64
 
-    def __init__(self, kind: str, index: int | None = None) -> None:
-        self.type, self.backend, self.index = kind, GPU_BACKENDS[kind], index
-        self._torch = import_extra("torch", "torch")
-        self._module = getattr(self._torch, kind)
-        if not self._module.is_available():
-            raise DistError(f"a {kind.upper()} device was asked for, but torch sees none")
+def own_index(
+    accelerator: Accelerator, placement: Placement, notes: Mapping[int, str] | None, bound: int | None = None
+) -> int | None:
+    """Return the index of this rank's device, or None if there is no choice to make.
 
-    def bind(self, placement: Placement, store: Any = None) -> None:
-        index = self._chosen_index(placement, store)
-        self.index = self._launcher_index(placement) if index is None else index
-        if self.index >= (count := self._module.device_count()):
-            raise DistError(f"there is no {self.type}:{self.index}: torch sees {count} GPUs")
-        self._module.set_device(self.index)
-
-    def for_collective(self, placement: Placement, store: Any) -> Any:
-        """Return the torch.device for a tensor that all ranks are about to exchange. The current GPU stays as it is."""
-        index = self._bound_index()
-        if index is None:
-            index = self._chosen_index(placement, store)
-        if index is None:
-            index = self._local_rank(placement) % self._module.device_count()
-        return self._torch.device(self.type, index)
-
-    def synchronize(self) -> None:
-        for index in self._in_use() if self.index is None else [self.index]:
-            self._module.synchronize(index)
-
-    def seed(self, seed: int) -> None:
-        """Do nothing, as torch.manual_seed reaches every GPU."""
-
-    def torch_device(self) -> Any:
-        return self._torch.device(self.type, self._module.current_device() if self.index is None else self.index)
-
-    def _chosen_index(self, placement: Placement, store: Any) -> int | None:
-        """Return the GPU that the script chose for this process, or None if it chose none.
-
-        GPU 0 is current both after set_device(0) and when nothing was chosen. All ranks run one script, so it was a
-        choice if another rank has chosen too. With a `store`, in which all ranks must then ask, they find that out.
-        """
-        current: int | None = self._module.current_device() if self._module.is_initialized() else None
-        certain = self.index if self.index is not None else current or self._bound_index()
-        ranks = placement.world_size or 1
-        if store is not None and ranks > 1:
-            _tell_choice(store, certain is not None, ranks)
-        if certain is not None or current is None:
-            return certain
-        local_rank = self._local_rank(placement)
-        if local_rank == 0 or self._module.device_count() == 1:
-            return 0
-        if store is not None and ranks > 1:
-            return 0 if _has_any_rank_chosen(store) else None
-        in_use = self._in_use()
-        if in_use == [local_rank]:
-            return local_rank
-        if 0 not in in_use:
-            messages.warn_once(
-                f"local rank {local_rank} stays on {self.type}:0; "
-                f"to change that, call torch.{self.type}.set_device first or give the group a device_id"
-            )
+    `notes` are those of the host's ranks, or None if they cannot be asked. `bound` is the index that the group was
+    made for. Raise DistError if the rank has no device.
+    """
+    if not accelerator.has_indices:
+        return None
+    if bound is not None and _certain_index(accelerator) is None:
+        return bound
+    count, chosen = accelerator.module.device_count(), chosen_index(accelerator, placement, notes)
+    if chosen is not None:
+        if chosen >= count:
+            raise DistError(f"there is no {accelerator.type}:{chosen}: torch sees {count} GPUs")
+        return chosen
+    local_rank = local_index(accelerator, placement)
+    if local_rank < count:
+        return local_rank
+    if count == 1 and not _is_shared(accelerator, placement, notes or {}):
         return 0
+    raise DistError(f"local rank {local_rank} has no GPU: torch sees {count}; start fewer ranks, or use device='cpu'")
 
-    def _bound_index(self) -> int | None:
-        """Return the GPU that was given to init_process_group as `device_id`, if any."""
-        distributed = live_distributed()
-        device = distributed.group.WORLD.bound_device_id if distributed else None
-        return int(device.index) if device is not None and device.type == self.type else None
 
-    def _local_rank(self, placement: Placement) -> int:
-        """Return the local rank, or where nothing tells it, what torch takes in its place."""
-        if placement.local_rank is not None:
-            return placement.local_rank
-        return int(placement.rank % self._module.device_count())
+def chosen_index(accelerator: Accelerator, placement: Placement, notes: Mapping[int, str] | None) -> int | None:
+    """Return the device that the script chose for this process, or None if it chose none.
 
-    def _launcher_index(self, placement: Placement) -> int:
-        """Return the local rank's GPU. A launcher that shows each rank only its own makes that one number 0."""
-        local_rank, count = self._local_rank(placement), self._module.device_count()
-        if local_rank < count:
-            return local_rank
-        # torchrun and local launches narrow nothing, so there one visible GPU is all that the ranks have.
-        if count == 1 and ("SLURM_STEP_ID" in os.environ or "TORCHELASTIC_USE_AGENT_STORE" not in os.environ):
-            return 0
-        raise DistError(
-            f"local rank {local_rank} has no GPU: torch sees {count}; start fewer ranks, or use device='cpu'"
+    Device 0 is current both after set_device(0) and when nothing was chosen. All ranks run one script, so it was a
+    choice if another rank has chosen too.
+    """
+    if (certain := _certain_index(accelerator)) is not None or not accelerator.is_in_use():
+        return certain
+    local_rank = local_index(accelerator, placement)
+    if local_rank == 0 or accelerator.module.device_count() == 1:
+        return 0
+    if notes is not None:
+        return 0 if _CHOSEN in notes.values() else None
+    opened = accelerator.opened() or []
+    if opened == [local_rank]:
+        return local_rank
+    if 0 not in opened:
+        messages.warn_once(
+            f"local rank {local_rank} stays on {accelerator.type}:0; "
+            f"to change that, call torch.{accelerator.type}.set_device first or give the group a device_id"
         )
-
-    def _in_use(self) -> list[int]:
-        """Return the GPUs that this process works on. Waiting for any other would take memory on it, on every rank."""
-        has_context = getattr(self._torch._C, f"_{self.type}_hasPrimaryContext", None)
-        return list(filter(has_context or self._module.memory_reserved, range(self._module.device_count())))
+    return 0
 
 
-def _tell_choice(store: Any, has_chosen: bool, ranks: int) -> None:
-    """Record in the store whether this rank chose a GPU. The last rank to do so settles that none did."""
-    if has_chosen:
-        store.set("gpu/any-chosen", "yes")
-    if store.add("gpu/told", 1) >= ranks and not store.check(["gpu/any-chosen"]):
-        store.set("gpu/any-chosen", "no")  # compare_set would not wake the ranks that wait on torch's older server
+def local_index(accelerator: Accelerator, placement: Placement) -> int:
+    """Return the local rank, or where nothing tells it, what torch takes in its place."""
+    if placement.local_rank is not None:
+        return placement.local_rank
+    return int(placement.rank % accelerator.module.device_count())
 
 
-def _has_any_rank_chosen(store: Any) -> bool:
-    """Wait until one rank has told that it chose a GPU, or all have told that they did not."""
-    return bool(store.get("gpu/any-chosen") == b"yes")
+def _certain_index(accelerator: Accelerator) -> int | None:
+    if accelerator.index is None and accelerator.is_in_use():
+        return int(accelerator.module.current_device()) or None
+    return accelerator.index
+
+
+def _is_shared(accelerator: Accelerator, placement: Placement, notes: Mapping[int, str]) -> bool:
+    """Tell whether the one GPU in view is certainly another rank's too. Slurm can hide GPUs without a variable."""
+    is_launched_locally = AGENT_STORE_VARIABLE in os.environ and "SLURM_STEP_ID" not in os.environ
+    sees_the_same = any(note == notes[placement.rank] for rank, note in notes.items() if rank != placement.rank)
+    return is_launched_locally and sees_the_same and accelerator.backend in TORCHS_GPU_BACKENDS

@@ -1,43 +1,124 @@
 """What mlptools needs from a job's ranks together, whichever framework joins them."""
 
+import abc
+import collections
+import contextlib
+import functools
+import os
+import random
 from collections.abc import Sequence
-from typing import Protocol
+from datetime import timedelta
+from typing import Any, TypeVar
 
-from mlptools.distributed.accelerator import Device
-from mlptools.distributed.jax_group import live_jax
-from mlptools.distributed.ranks import live_distributed
-from mlptools.distributed.torch_group import TorchGroup, usable_distributed
+from mlptools.distributed.accelerator import Accelerator
+from mlptools.distributed.devices import backends_accelerator, touched_accelerator
+from mlptools.distributed.pairing import Pairing
+from mlptools.distributed.placement import Placement, placement_as
+from mlptools.distributed.waiting import LongWaits
+from mlptools.errors import DistError
+
+_LONGEST_WAIT = timedelta(hours=4)  # the most that the rules allow for initialisation
+
+Number = TypeVar("Number", bound=int | float | None)
 
 
-class Collectives(Protocol):
-    """A group of ranks. Every rank must make each call but `post` and `read`. A `device` of None is the one in use."""
+def draw_seed() -> int:
+    """Return a new seed from the system. It has 31 bits, which numpy.random.seed and Gaudi both take unchanged."""
+    return random.SystemRandom().getrandbits(31)
+
+
+class Group(abc.ABC):
+    """A job's ranks. All must call `barrier`, `gather` and `new_seed`, in one order. A `device` of None is in use."""
+
+    is_joined = True  # the ranks can reach each other
+
+    def __init__(self) -> None:
+        self.pid = os.getpid()
+        self.barriers_passed = 0
+        self._answers: collections.Counter[str] = collections.Counter()
 
     @property
-    def rank(self) -> int: ...
+    @abc.abstractmethod
+    def rank(self) -> int:
+        """The rank that decides who logs. It never raises."""
 
     @property
-    def size(self) -> int: ...
+    @abc.abstractmethod
+    def size(self) -> int:
+        """The number of ranks that can reach each other."""
 
-    def barrier(self, device: Device | None = None, timeout: float | None = None) -> None:
+    @abc.abstractmethod
+    def barrier(self, device: Accelerator | None = None, timeout: float | None = None) -> None:
         """Wait for this rank's queued work, then for all ranks. After `timeout` seconds, raise a DistError."""
 
-    def broadcast(self, numbers: Sequence[int], device: Device | None = None) -> list[int]:
-        """Return rank 0's numbers, each of which fits in 31 bits."""
+    @abc.abstractmethod
+    def gather(self, value: Number, device: Accelerator | None = None) -> list[Number]:
+        """Return every rank's value, exactly."""
 
-    def largest(self, number: int, device: Device | None = None) -> int:
-        """Return the largest of the ranks' numbers, each from 0 to 2**24."""
+    def store(self) -> Any:
+        """Return the group's key-value store, with the methods of torch's, or None if it has none that works."""
+        return None
 
-    def post(self, key: str, text: str) -> None:
-        """Leave text for other ranks under a new key, without waiting for them."""
+    def roster_store(self, is_for_thread: bool) -> Any:
+        """Return the store for `LongWaits`, whose thread must not queue behind a wait of the main thread's."""
+        return self.store()
 
-    def read(self, key: str, seconds: float) -> str:
-        """Return the text that is posted under `key`, or raise a RuntimeError if it does not come in time."""
+    @property
+    def backends(self) -> dict[str, str]:
+        """The backend of torch.distributed for each type of device."""
+        return {}
 
+    def accelerator(self) -> Accelerator:
+        """Return the device that the group has a backend of its own for, else the one that this process has touched."""
+        return backends_accelerator(self.backends) or touched_accelerator()
 
-def collectives() -> Collectives | None:
-    """Return torch's default group, else JAX's processes. A forked child has neither, as it is no rank."""
-    if live_distributed():
-        distributed = usable_distributed()
-        return TorchGroup(distributed, distributed.group.WORLD) if distributed else None
-    jax = live_jax()
-    return None if jax is None or jax.is_inherited else jax
+    def exact_rank(self) -> int:
+        """Return the rank, or raise a DistError where `rank` would pass over a malformed variable."""
+        return self.rank
+
+    def placement(self) -> Placement:
+        return placement_as(self.rank, self.size)
+
+    def has_other_ranks(self) -> bool:
+        """Tell whether the job is known to have more than this process. It never raises."""
+        return self.size > 1
+
+    def collectives_so_far(self) -> int:
+        """Return a count that is equal on ranks that are about to meet in one collective."""
+        return self.barriers_passed
+
+    def new_seed(self) -> int:
+        """Return a new seed that the ranks share."""
+        return self.from_rank_0(draw_seed())
+
+    def from_rank_0(self, value: Number) -> Number:
+        """Return rank 0's value. Every rank must make the call."""
+        return self.gather(value)[0]
+
+    def answer_of_rank_0(self, topic: str, answer: bool) -> bool:
+        """Return rank 0's next answer on a topic. Where there is a store, ranks that do not ask are not missed."""
+        if (store := self.store()) is None:
+            return self.from_rank_0(answer)
+        self._answers[topic] += 1
+        key = f"answers/{topic}/{self._answers[topic]}"
+        if self.rank == 0:
+            store.set(key, "yes" if answer else "no")
+            return answer
+        self.accelerator().flush()  # rank 0 may need this rank's part of a collective in order to answer
+        try:
+            store.wait([key], _LONGEST_WAIT)
+            return bool(store.get(key) == b"yes")
+        except RuntimeError as error:
+            raise DistError("rank 0 did not answer: it has stopped, or its store has gone") from error
+
+    def waiting_in(self, call: str, awaited: Sequence[int] | None = None) -> contextlib.AbstractContextManager[None]:
+        """Name the ranks that have not arrived if the code inside waits long. `call` is what the user called."""
+        return self.long_waits.watching(call, awaited) if self.size > 1 else contextlib.nullcontext()
+
+    @functools.cached_property
+    def long_waits(self) -> LongWaits:
+        return LongWaits(self)
+
+    @functools.cached_property
+    def pairing(self) -> Pairing:
+        return Pairing(self)

@@ -5,75 +5,95 @@
 
 import contextlib
 import itertools
-import os
+import json
 import re
 import sys
-from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any
 
+from mlptools.distributed.accelerator import Accelerator
+from mlptools.distributed.group import Group, Number
 from mlptools.errors import DistError
 from mlptools.text import listing
 
 _NO_LIMIT_SECONDS = 7 * 24 * 3600  # the service wants a limit; it ends the job by itself when a process dies
 
-_latest: "JaxGroup | None" = None
+
+def live_jax() -> Any:
+    """Return JAX's state between `jax.distributed.initialize` and `shutdown`, else None. It imports nothing."""
+    state = getattr(sys.modules.get("jax._src.distributed"), "global_state", None)
+    return None if state is None or state.client is None else state
 
 
-class JaxGroup:
-    """The `Collectives` of JAX's processes. Each call takes a new name, so all must make the same calls in order."""
+class JaxGroup(Group):
+    """The `Group` of JAX's processes."""
+
+    rank = size = 0
 
     def __init__(self, state: Any) -> None:
-        self.rank: int = state.process_id
-        self.size: int = state.num_processes
-        self.is_inherited = False  # by a forked child, which lacks the client's threads
+        super().__init__()
+        self.rank, self.size = state.process_id, state.num_processes
         self._state = state  # and not its client, whose connection would then outlive jax.distributed.shutdown
-        self._names = (f"mlptools/{number}" for number in itertools.count())
+        self._store = _JaxStore(state)
+        self._names = (f"collective-{number}" for number in itertools.count())
 
-    def barrier(self, device: Any = None, timeout: float | None = None) -> None:
+    def barrier(self, device: Accelerator | None = None, timeout: float | None = None) -> None:
         _wait_for_arrays()
         try:
-            self._state.client.wait_at_barrier(next(self._names), _milliseconds(timeout))
+            self._meet(next(self._names), timeout)
         except RuntimeError as error:
             if timeout is None or "DEADLINE_EXCEEDED" not in str(error):
                 raise
             absent = re.findall(r"(?m)\d+$", str(error).partition("timed out task names")[2])
             who = listing([f"rank {rank}" for rank in sorted(map(int, absent))], most=16) or "some ranks"
             raise DistError(f"{who} did not reach the barrier within {timeout:g} s") from None
+        self.barriers_passed += 1
 
-    def broadcast(self, numbers: Sequence[int], device: Any = None) -> list[int]:
+    def gather(self, value: Number, device: Accelerator | None = None) -> list[Number]:
         name = next(self._names)
-        if self.rank == 0:
-            self.post(name, " ".join(map(str, numbers)))
-        return [int(word) for word in self.read(name, _NO_LIMIT_SECONDS).split()]
+        self._store.append(name, f"{json.dumps(value)}\n")
+        self._meet(name, None)
+        return [json.loads(line) for line in self._store.get(name).splitlines()]
 
-    def largest(self, number: int, device: Any = None) -> int:
-        name, client = next(self._names), self._state.client
-        if number:  # most often none is, so the service's work stays linear in the number of ranks
-            self.post(f"{name}/{self.rank}", str(number))
-        client.wait_at_barrier(name, _milliseconds(None))
-        return max((int(text) for _, text in client.key_value_dir_get(name)), default=0)
+    def store(self) -> Any:
+        return self._store
 
-    def post(self, key: str, text: str) -> None:
-        self._state.client.key_value_set(key, text)
-
-    def read(self, key: str, seconds: float) -> str:
-        return str(self._state.client.blocking_key_value_get(key, _milliseconds(seconds)))
+    def _meet(self, name: str, seconds: float | None) -> None:
+        limit = _NO_LIMIT_SECONDS if seconds is None else seconds
+        self._state.client.wait_at_barrier(f"mlptools/{name}", max(1, round(1000 * limit)))
 
 
-def live_jax() -> JaxGroup | None:
-    """Return JAX's processes between `jax.distributed.initialize` and `shutdown`, else None. It imports nothing."""
-    global _latest
-    state = getattr(sys.modules.get("jax._src.distributed"), "global_state", None)
-    if state is None or state.client is None:
-        return None
-    if _latest is None or (_latest.rank, _latest.size) != (state.process_id, state.num_processes):
-        _latest = JaxGroup(state)
-    return _latest
+class _JaxStore:
+    """JAX's service with the methods of torch's stores. Each key is a folder, which can be read without waiting."""
 
+    def __init__(self, state: Any) -> None:
+        self._state = state
+        self._parts = itertools.count()
 
-def latest_jax() -> JaxGroup | None:
-    """Return JAX's processes even after their shutdown, when no variable would tell that this one is not rank 0."""
-    return live_jax() or _latest
+    def set(self, key: str, text: str) -> None:
+        self._state.client.key_value_set(f"mlptools/{key}/whole", text, allow_overwrite=True)
+
+    def append(self, key: str, text: str) -> None:
+        self._state.client.key_value_set(f"mlptools/{key}/{self._state.process_id:9}{next(self._parts):12}", text)
+
+    def get(self, key: str) -> bytes:
+        return "".join(text for _, text in sorted(self._state.client.key_value_dir_get(f"mlptools/{key}"))).encode()
+
+    def check(self, keys: list[str]) -> bool:
+        return all(map(self.get, keys))
+
+    def wait(self, keys: list[str], limit: timedelta) -> None:
+        for key in keys:
+            self._state.client.blocking_key_value_get(f"mlptools/{key}/whole", limit // timedelta(milliseconds=1))
+
+    def compare_set(self, key: str, expected: str, text: str) -> bytes:
+        """Set a key that is empty, or empty one that holds `expected`, and return its text."""
+        if text and not expected:
+            with contextlib.suppress(RuntimeError):  # it is not empty
+                self._state.client.key_value_set(f"mlptools/{key}/whole", text)
+        elif expected and self.get(key) == expected.encode():
+            self._state.client.key_value_delete(f"mlptools/{key}")
+        return self.get(key)
 
 
 def _wait_for_arrays() -> None:
@@ -82,16 +102,3 @@ def _wait_for_arrays() -> None:
         for array in sys.modules["jax"].live_arrays():
             with contextlib.suppress(RuntimeError):  # donated meanwhile, or failed, which the script hears of itself
                 array.block_until_ready()
-
-
-def _milliseconds(seconds: float | None) -> int:
-    return max(1, round(1000 * (_NO_LIMIT_SECONDS if seconds is None else seconds)))
-
-
-def _note_fork() -> None:
-    if group := live_jax():
-        group.is_inherited = True
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)

@@ -11,7 +11,7 @@ import traceback
 import weakref
 from typing import Any
 
-from mlptools.distributed.ranks import live_distributed
+from mlptools.distributed.torch_group import live_distributed
 from mlptools.errors import DistError
 
 _PACKAGES = ("lightning", "pytorch_lightning", "lightning_fabric")

@@ -4,14 +4,12 @@ Each rank makes a few small requests and one rank reads the list of arrivals, so
 number of ranks. The last rank to leave deletes the meeting's keys.
 """
 
-import collections
 import contextlib
-import hashlib
 import itertools
+import json
 import os
 import secrets
 import time
-import weakref
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
@@ -23,8 +21,6 @@ _GRACE_SECONDS = 5.0  # for a verdict to be written, and then to be read
 _ALL_CAME = "all came "  # and a token; any other verdict is the error's text
 _KEYS = ("verdict", "judged", "judges", "arrivals", "inside")
 
-_barrier_counts: weakref.WeakKeyDictionary[Any, collections.Counter[str]] = weakref.WeakKeyDictionary()
-
 
 def attempt_name() -> str:
     """Return what tells this attempt from those before a restart by torchrun, whose store outlives them.
@@ -35,30 +31,15 @@ def attempt_name() -> str:
     return os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") if is_one_node else "any"
 
 
-def meet_in_store(distributed: Any, group: Any, timeout: float) -> None:
-    """Wait for the group's ranks, or raise a DistError that names the absent. Only gloo can name them itself."""
-    ranks = sorted(distributed.get_process_group_ranks(group))
-    # A group goes by its members: its name may be another group's too, or differ between its ranks.
-    members = hashlib.sha256(repr(ranks).encode()).hexdigest()[:16]
-    counts = _barrier_counts.setdefault(distributed.group.WORLD, collections.Counter())
-    counts[members] += 1
-    meet(
-        distributed.distributed_c10d._get_default_store(),
-        f"mlptools-barrier/{attempt_name()}/{members}/{counts[members]}",
-        distributed.get_rank(),
-        ranks,
-        timeout,
-        f"did not reach the barrier within {timeout:g} s",
-    )
-
-
-def roll_call(store: Any, rank: int, world_size: int, host: str, seconds: float, fault: str) -> tuple[str, list[int]]:
-    """Wait for all ranks as `meet` does, and return its token and the ranks that are on this host."""
+def roll_call(
+    store: Any, rank: int, world_size: int, host: str, seconds: float, fault: str, note: str = ""
+) -> tuple[str, dict[int, str]]:
+    """Wait for all ranks as `meet` does, and return its token and the `note` of each rank that is on this host."""
     neighbours, readers = f"neighbours/{host}", f"readers/{host}"
     try:
-        store.append(neighbours, f"{rank} ")
+        store.append(neighbours, f"{json.dumps([rank, note])}\n")
         token = meet(store, "roll-call", rank, range(world_size), seconds, fault)
-        here = sorted(_read_ranks(store, neighbours))
+        here = dict(sorted(map(json.loads, peek(store, neighbours).splitlines())))
         if store.add(readers, 1) == len(here):
             _delete(store, [neighbours, readers])
     except DistError:
@@ -84,7 +65,7 @@ def meet(store: Any, name: str, rank: int, ranks: Sequence[int], seconds: float,
             is_first = store.add(f"{place}/judges", 1) == 1
             if is_first or not _appears(store, f"{place}/judged", _GRACE_SECONDS):
                 _write_verdict(store, place, ranks, fault)
-        verdict = _read(store, f"{place}/verdict") or f"this rank {fault}"
+        verdict = peek(store, f"{place}/verdict") or f"this rank {fault}"
     except RuntimeError:
         raise _store_has_gone(fault) from None
     has_failed = not verdict.startswith(_ALL_CAME)
@@ -97,7 +78,7 @@ def meet(store: Any, name: str, rank: int, ranks: Sequence[int], seconds: float,
 def _place_without_failure(store: Any, name: str) -> str:
     """Return the prefix for the meeting's keys, passing over any failure that killed ranks could not clear away."""
     places = (f"{name}/{number}" for number in itertools.count())
-    return next(place for place in places if (_read(store, f"{place}/verdict") or _ALL_CAME).startswith(_ALL_CAME))
+    return next(place for place in places if (peek(store, f"{place}/verdict") or _ALL_CAME).startswith(_ALL_CAME))
 
 
 def _write_verdict(store: Any, place: str, ranks: Sequence[int], fault: str) -> None:
@@ -122,14 +103,10 @@ def _leave(store: Any, place: str, goes_last: bool) -> None:
 
 
 def _absent(store: Any, place: str, ranks: Sequence[int]) -> list[int]:
-    return sorted(set(ranks) - _read_ranks(store, f"{place}/arrivals"))
+    return sorted(set(ranks) - set(map(int, peek(store, f"{place}/arrivals").split())))
 
 
-def _read_ranks(store: Any, key: str) -> set[int]:
-    return set(map(int, _read(store, key).split()))
-
-
-def _read(store: Any, key: str) -> str:
+def peek(store: Any, key: str) -> str:
     """Return the key's value, or "" if it has none."""
     # Unlike get, this compare_set cannot hang on a key that is deleted just after the check.
     value: str = store.compare_set(key, "", "").decode() if store.check([key]) else ""

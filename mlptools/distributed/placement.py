@@ -58,6 +58,18 @@ def launcher_placement() -> Placement:
     return _with_local_values(placement, _local_sources(claims, environ), environ)
 
 
+def placement_as(rank: int, world_size: int) -> Placement:
+    """Return the placement of that rank, with the launcher's local values if it describes the same job."""
+    try:
+        launched = launcher_placement()
+    except DistError:
+        return Placement(rank, world_size, None, None)
+    is_same_rank = launched.rank == rank if launched.rank_is_exact else rank != 0
+    if is_same_rank and launched.world_size in (None, world_size):
+        return launched._replace(rank=rank, world_size=world_size, rank_is_exact=True)
+    return Placement(rank, world_size, None, None)
+
+
 def local_rank_variable() -> str | None:
     """Return the name of the variable that tells this job's ranks on one machine apart."""
     sources = _local_sources(believed_claims(os.environ), os.environ)

@@ -1,44 +1,51 @@
-"""This process's rank: from torch's group, otherwise from JAX, otherwise from its launcher."""
+"""This process's group and its place in it: from torch's group, otherwise from JAX, otherwise from its launcher."""
 
+import atexit
 import os
-import sys
-from collections.abc import Mapping
+import weakref
 from typing import Any
 
-from mlptools import messages
-from mlptools.distributed.jax_group import latest_jax
-from mlptools.distributed.launcher_variables import TORCHRUN, Claim, MalformedVariable, believed_claims, number_or_none
-from mlptools.distributed.placement import Placement, launcher_placement
+from mlptools.distributed.group import Group
+from mlptools.distributed.jax_group import JaxGroup, live_jax
+from mlptools.distributed.launcher_variables import TORCHRUN
+from mlptools.distributed.placement import Placement
+from mlptools.distributed.solo import Solo
+from mlptools.distributed.torch_group import TorchGroup, live_distributed
 from mlptools.errors import DistError
 
-_after_group: Placement | None = None  # where no launcher knows it, as under torch.multiprocessing.spawn
+solo = Solo()
+_groups: weakref.WeakKeyDictionary[Any, Group] = weakref.WeakKeyDictionary()  # by the framework's own object
 
 
-def remember_placement(placement: Placement | None) -> None:
-    """Keep a placement that no launcher's variables give, so that it is still known after the group has ended."""
-    global _after_group
-    _after_group = placement
+def current_group() -> Group:
+    """Return torch's default group, else JAX's processes, else `Solo`. A forked child has only its parent's place."""
+    if distributed := live_distributed():
+        world = distributed.group.WORLD
+        group = _groups.get(world) or _groups.setdefault(world, TorchGroup(distributed))
+    elif state := live_jax():
+        if (known := _groups.get(state)) is None or (known.rank, known.size) != (state.process_id, state.num_processes):
+            _groups[state] = JaxGroup(state)
+            solo.known = _groups[state].placement()  # after the shutdown, no variable would tell
+        group = _groups[state]
+    else:
+        return solo
+    # A child's collectives would corrupt its parent's.
+    return group if group.pid == os.getpid() else Solo(group.placement(), is_forked=True)
 
 
-def live_distributed() -> Any:
-    """Return torch.distributed if it has a group, else None. A process that has not imported torch has none."""
-    distributed = sys.modules.get("torch.distributed")
-    try:
-        return distributed if distributed and distributed.is_initialized() else None
-    except AttributeError:  # still being imported, or built without support
-        return None
+@atexit.register
+def _at_exit() -> None:
+    if isinstance(group := current_group(), TorchGroup):
+        group.let_gloo_finish()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=current_group)  # so that the group is the parent's, whoever asks first
 
 
 def get_rank() -> int:
     """Return the global rank, before the group exists too. Where it cannot be told exactly, 0 still means rank 0."""
-    if distributed := live_distributed():
-        return int(distributed.get_rank())
-    if jax := latest_jax():
-        return jax.rank
-    if _after_group:
-        return _after_group.rank
-    claims = believed_claims(os.environ)
-    return claims[0].rank if claims else 0
+    return current_group().exact_rank()
 
 
 def is_main_process() -> bool:
@@ -46,43 +53,9 @@ def is_main_process() -> bool:
     return get_rank() == 0
 
 
-def rank_for_logging() -> int:
-    """Return the rank as `get_rank` does, but warn of a malformed variable and go by the others."""
-    try:
-        return get_rank()
-    except MalformedVariable:
-        claims = _readable_claims(os.environ)
-        return claims[0].rank if claims else 0
-
-
-def has_other_ranks() -> bool:
-    """Tell whether the job is known to have more than this process. Never raises over a launcher's variables."""
-    if distributed := live_distributed():
-        return bool(distributed.get_world_size() > 1)
-    if jax := latest_jax():
-        return jax.size > 1
-    try:
-        placement = _after_group or launcher_placement()
-    except DistError as error:
-        claims = _readable_claims(os.environ)
-        if not isinstance(error, MalformedVariable):
-            messages.warn_once(str(error))
-        sizes = [claim.world_size for claim in claims] or [number_or_none(os.environ, TORCHRUN.world_size)]
-        return any(claim.rank for claim in claims) or any(size and size > 1 for size in sizes)
-    return placement.rank > 0 or (placement.world_size or placement.local_size or 1) > 1
-
-
-def _readable_claims(environ: Mapping[str, str]) -> list[Claim]:
-    try:
-        return believed_claims(environ)
-    except MalformedVariable as error:
-        messages.warn_once(f"{error}; it is ignored in choosing the rank that logs")
-        return _readable_claims({name: value for name, value in environ.items() if name != error.variable})
-
-
 def get_world_size() -> int:
     """Return the number of ranks in the job."""
-    placement = current_placement()
+    placement = current_group().placement()
     if placement.world_size is None:
         launcher = placement.launcher or TORCHRUN
         known = launcher.rank if launcher.rank in os.environ else launcher.local_rank
@@ -92,7 +65,7 @@ def get_world_size() -> int:
 
 def get_local_rank() -> int:
     """Return the rank among those on this machine. Where nothing tells, all ranks are taken to be here."""
-    placement = current_placement()
+    placement = current_group().placement()
     if placement.local_rank_problem:
         raise DistError(placement.local_rank_problem)
     if placement.local_rank is not None:
@@ -102,34 +75,12 @@ def get_local_rank() -> int:
 
 def get_local_size() -> int:
     """Return the number of ranks on this machine."""
-    placement = current_placement()
+    placement = current_group().placement()
     if placement.local_size_problem:
         raise DistError(placement.local_size_problem)
     if placement.local_size is not None:
         return placement.local_size
     return get_world_size() if placement.may_be_one_machine else _unknown(placement, "local_size")
-
-
-def current_placement() -> Placement:
-    """Return this process's place in the job, from the same source as `get_rank`."""
-    distributed = live_distributed()
-    if distributed:
-        return placement_as(distributed.get_rank(), distributed.get_world_size())
-    if jax := latest_jax():
-        return placement_as(jax.rank, jax.size)
-    return _after_group or launcher_placement()
-
-
-def placement_as(rank: int, world_size: int) -> Placement:
-    """Return the placement of that rank, with the launcher's local values if it describes the same job."""
-    try:
-        launched = launcher_placement()
-    except DistError:
-        return Placement(rank, world_size, None, None)
-    is_same_rank = launched.rank == rank if launched.rank_is_exact else rank != 0
-    if is_same_rank and launched.world_size in (None, world_size):
-        return launched._replace(rank=rank, world_size=world_size, rank_is_exact=True)
-    return Placement(rank, world_size, None, None)
 
 
 def _unknown(placement: Placement, field: str) -> int:

@@ -13,15 +13,17 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any, NamedTuple
 
+from mlptools import environment
 from mlptools.distributed.launcher_variables import SRUN
 from mlptools.distributed.placement import Placement
+from mlptools.distributed.vendors import Gaudi
 from mlptools.errors import DistError, import_extra, os_reason
 
 LOOPBACK = "127.0.0.1"  # as a meeting's address: all ranks are on this machine
 LOCALHOST = "localhost"  # as a meeting's address: rank 0 is on this machine, but others need not be
 AGENT_STORE_VARIABLE = "TORCHELASTIC_USE_AGENT_STORE"  # "True": the launcher hosts the store, not rank 0
 
-_HABANA_DEFAULTS = ("localhost", "12345")
+_HABANA_PORT = "12345"
 _JOB_VARIABLES = (
     "SLURM_JOB_ID",
     "SLURM_STEP_ID",
@@ -118,14 +120,18 @@ def meet(placement: Placement, port: int | str | None, deadline: Deadline) -> Me
 
 
 def _master_variables() -> tuple[str | None, str | None]:
-    given = os.environ.get("MASTER_ADDR") or None, os.environ.get("MASTER_PORT") or None
-    if "habana_frameworks.torch" in sys.modules and AGENT_STORE_VARIABLE not in os.environ:
-        # Its import fills in defaults, which would send every node to itself and every job to one port.
-        address, port = (
-            None if value == default else value for value, default in zip(given, _HABANA_DEFAULTS, strict=True)
-        )
+    """Return MASTER_ADDR and MASTER_PORT, without the defaults that Habana's import fills in.
+
+    Those would send every node to itself and every job to one port. Beside an address that was given, the port counts.
+    """
+    address, port = os.environ.get("MASTER_ADDR") or None, os.environ.get("MASTER_PORT") or None
+    if Gaudi.package not in sys.modules or AGENT_STORE_VARIABLE in os.environ or address != LOCALHOST:
         return address, port
-    return given
+    exported: dict[str, str] = {}
+    with contextlib.suppress(OSError):
+        exported = environment.at_start_of(os.getpid())
+    is_habanas_port = port == _HABANA_PORT and "MASTER_PORT" not in exported
+    return address if "MASTER_ADDR" in exported else None, None if is_habanas_port else port
 
 
 def _port(value: int | str, name: str = "MASTER_PORT") -> int:

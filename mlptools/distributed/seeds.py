@@ -8,23 +8,19 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from mlptools import environment, messages
-from mlptools.distributed.accelerator import device_in_use
-from mlptools.distributed.group import collectives
-from mlptools.distributed.ranks import has_other_ranks, rank_for_logging
-from mlptools.distributed.torch_group import current_device, usable_distributed
+from mlptools.distributed.devices import loaded_accelerators, named_accelerator
+from mlptools.distributed.group import draw_seed
+from mlptools.distributed.ranks import current_group
 from mlptools.errors import import_extra
 
 if TYPE_CHECKING:
     import torch
 
-_PIECE_BITS = 31
+
+_ALLOWED = "a whole number from 0 to 2**64 - 1"
+_REFUSED = -1
 
 _applied: dict[int, int] = {}  # the last seed given to seed_everything, by the seed that torch got from it
-
-
-def draw_seed() -> int:
-    """Return a new seed from the system. It has 31 bits, which numpy.random.seed and Gaudi both take unchanged."""
-    return random.SystemRandom().getrandbits(31)
 
 
 def broadcast_seeds(seed: int | None, device: "torch.device | str | int | None" = None, use_hpu: bool = False) -> int:
@@ -32,26 +28,21 @@ def broadcast_seeds(seed: int | None, device: "torch.device | str | int | None" 
 
     If any rank passes something else than None or a whole number from 0 to 2**64 - 1, every rank raises.
     """
-    chosen = current_device(device, use_hpu)
+    group, named = current_group(), named_accelerator(device, use_hpu)
+    modulus = 1 << (named or group.accelerator()).seed_bits
     try:
-        own, fault = draw_seed() if seed is None else _validated(seed), None
+        own, fault = (draw_seed() if seed is None else _validated(seed)) % modulus, None
     except (TypeError, ValueError) as error:
-        own, fault = 0, error
-    own %= 1 << chosen.seed_bits
-
-    ranks = collectives()
-    culprit = ranks.largest(ranks.rank + 1 if fault else 0, chosen) if ranks else 0
+        own, fault = _REFUSED, error
+    with group.waiting_in("broadcast_seeds()"):
+        seeds = group.gather(own, named)
     if fault:
         raise fault
-    if culprit:
-        raise ValueError(f"rank {culprit - 1} was given a seed that is not a whole number from 0 to 2**64 - 1")
-    if ranks is None:
-        if has_other_ranks():
-            messages.warn("the seed was not shared: the ranks have no process group yet; call setup_dist() first")
-        return own
-    shifts = range(0, chosen.seed_bits, _PIECE_BITS)
-    pieces = ranks.broadcast([own >> shift & 2**_PIECE_BITS - 1 for shift in shifts], chosen)
-    return sum(piece << shift for piece, shift in zip(pieces, shifts, strict=True))
+    if _REFUSED in seeds:
+        raise ValueError(f"rank {seeds.index(_REFUSED)} was given a seed that is not {_ALLOWED}")
+    if not group.is_joined and group.has_other_ranks():
+        messages.warn("the seed was not shared: the ranks have no process group yet; call setup_dist() first")
+    return seeds[0]
 
 
 def seed_everything(seed: int, *, per_rank: bool = True, stream: int | None = None) -> int:
@@ -63,15 +54,16 @@ def seed_everything(seed: int, *, per_rank: bool = True, stream: int | None = No
     seed = _validated(seed)
     if stream is None:
         os.environ.pop(environment.STREAM, None)
-        stream = rank_for_logging() if per_rank else 0
+        stream = current_group().rank if per_rank else 0
     else:
         stream = _validated(stream, "stream")
-        os.environ[environment.STREAM] = str(stream)
+        os.environ[environment.STREAM] = str(stream)  # where a spawned DataLoader worker finds it too
     has_torch = sys.modules.get("torch") or ("torch" not in sys.modules and importlib.util.find_spec("torch"))
     torch_seed = _seed_python_and_numpy(seed, (stream,))
     if has_torch:
-        import_extra("torch", "torch").manual_seed(torch_seed)  # CUDA too
-        (current_device(None, False) if usable_distributed() else device_in_use("hccl")).seed(torch_seed)
+        import_extra("torch", "torch").manual_seed(torch_seed)  # and with it every device that torch has a module for
+        for accelerator in loaded_accelerators():
+            accelerator.seed(torch_seed, current_group().backends)
         _applied.clear()
         _applied[torch_seed] = seed
     return seed
@@ -80,7 +72,7 @@ def seed_everything(seed: int, *, per_rank: bool = True, stream: int | None = No
 def seed_worker(worker_id: int) -> None:
     """Give a DataLoader's worker its own streams for each rank (or `stream`) and epoch, as its `worker_init_fn`."""
     torch = import_extra("torch", "torch")
-    place = int(os.environ.get(environment.STREAM) or rank_for_logging()), worker_id
+    place = int(os.environ.get(environment.STREAM) or current_group().rank), worker_id
     # The loader has seeded this worker from the main process's generator, anew for each epoch.
     torch.default_generator.manual_seed(_seed_python_and_numpy(torch.initial_seed(), place))
 
@@ -112,8 +104,8 @@ def _seed_python_and_numpy(entropy: int, place: tuple[int, ...]) -> int:
 
 def _validated(seed: Any, name: str = "seed") -> int:
     if isinstance(seed, bool) or not hasattr(seed, "__index__"):
-        raise TypeError(f"the {name} is {seed!r}, expected a whole number from 0 to 2**64 - 1")
+        raise TypeError(f"the {name} is {seed!r}, expected {_ALLOWED}")
     number = operator.index(seed)
     if not 0 <= number < 2**64:
-        raise ValueError(f"the {name} is {number}, expected a whole number from 0 to 2**64 - 1")
+        raise ValueError(f"the {name} is {number}, expected {_ALLOWED}")
     return number

@@ -3,24 +3,19 @@
 import itertools
 import os
 import socket
-from collections.abc import Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from mlptools.distributed import accelerator, rendezvous
-from mlptools.distributed.device_choice import Gpu
+from mlptools import environment, messages
+from mlptools.distributed import device_choice, rendezvous
+from mlptools.distributed.accelerator import Accelerator
+from mlptools.distributed.devices import best_accelerator, named_accelerator
 from mlptools.distributed.launcher_variables import LIGHTNING
 from mlptools.distributed.lightning_guard import guard_lone_group
 from mlptools.distributed.meeting import attempt_name, roll_call
-from mlptools.distributed.placement import Placement
-from mlptools.distributed.ranks import (
-    current_placement,
-    get_world_size,
-    live_distributed,
-    placement_as,
-    remember_placement,
-)
-from mlptools.distributed.torch_group import current_device, let_gloo_finish
+from mlptools.distributed.placement import Placement, placement_as
+from mlptools.distributed.ranks import current_group, get_world_size, solo
+from mlptools.distributed.torch_group import TorchGroup, live_distributed
 from mlptools.errors import DistError, import_extra
 
 if TYPE_CHECKING:
@@ -40,104 +35,125 @@ def setup_dist(
     *,
     device: "torch.device | str | None" = None,
     timeout: float | None = None,
+    eager: bool = True,
 ) -> "torch.device":
     """Join the job's process group, and return this rank's device. A group that exists is kept.
 
     Ranks come from the launcher unless `rank` and `world_size` are given; with `use_ddp_launch`, those two and
-    `master_port` are ignored. `device` forces "cpu", "cuda", "xpu" or "hpu". `timeout`, in seconds, limits the
-    meeting and the collectives. Until `cleanup_dist`, torchrun's variables describe the group.
+    `master_port` are ignored. `device` forces "cpu", "cuda", "hpu" or any other that torch knows. `timeout`, in
+    seconds, limits the meeting and the collectives. With `eager=False`, torch gets no `device_id`, so sub-groups are
+    made lazily and need not be splits. Until `cleanup_dist`, torchrun's variables describe the group.
     """
-    distributed = import_extra("torch.distributed", "torch")
+    import_extra("torch.distributed", "torch")
     if live_distributed():
-        chosen = current_device(device, use_hpu=False)
-        if isinstance(chosen, Gpu):
-            chosen.bind(current_placement())
-        return chosen.torch_device()  # type: ignore[no-any-return]
-
-    named = accelerator.named_device(device)
-    remember_placement(None)
+        return _device_in_kept_group(named_accelerator(device))  # type: ignore[no-any-return]
+    solo.known = None
     if use_ddp_launch:
         rank = world_size = master_port = None
-    placement = _placement(rank, world_size)
-    assert placement.world_size
-    seconds = timeout or MEETING_SECONDS
+    placement, before = _placement(rank, world_size), dict(os.environ)
     try:
-        if placement.world_size == 1:
-            store, placement = distributed.HashStore(), placement._replace(local_rank=placement.local_rank or 0)
-            _export(rendezvous.loopback_interfaces())
-        else:
-            meeting, store, placement = _gather(distributed, placement, master_port, seconds)
-            _export(meeting.as_variables() | placement.as_torchrun_variables())
-
-        chosen = named or accelerator.best_device()
-        chosen.bind(placement, store)
-        options: dict[str, Any] = {"timeout": timedelta(seconds=timeout)} if timeout else {}
-        if isinstance(chosen, Gpu):
-            options["device_id"] = chosen.torch_device()  # or NCCL guesses, and may hang
-        # torch does this only for a store of its own. NCCL waits on the store whenever it makes a communicator.
-        store.set_timeout(options.get("timeout") or distributed.distributed_c10d._get_default_timeout(chosen.backend))
-        distributed.init_process_group(
-            chosen.backend, store=store, rank=placement.rank, world_size=placement.world_size, **options
-        )
-    except BaseException:
-        _restore_variables()
-        raise
+        accelerator = named_accelerator(device) or best_accelerator()
+        store, placement, notes = _meet(placement, master_port, timeout or MEETING_SECONDS, accelerator)
+        index = device_choice.own_index(accelerator, placement, notes)
+        accelerator.bind(placement, index)
+        own_device = accelerator.torch_device(index)
+        _make_group(accelerator, placement, store, timeout, own_device if eager else None)
+    finally:
+        # Vendors' packages set variables too, when they are imported and when they bind a rank.
+        changed = (name for name in {*before, *os.environ} if before.get(name) != os.environ.get(name))
+        _replaced_variables.update({name: before.get(name) for name in changed} | _replaced_variables)
+        if not live_distributed():
+            _restore_variables()
+    group = current_group()
+    assert isinstance(group, TorchGroup)
+    group.device = own_device
     if placement.world_size == 1:
-        guard_lone_group(distributed.group.WORLD)
-    if rank is not None and placement.launcher is None and placement.world_size != 1:
-        remember_placement(placement)
-    return chosen.torch_device()  # type: ignore[no-any-return]
+        guard_lone_group(live_distributed().group.WORLD)
+    else:
+        group.long_waits  # noqa: B018 (which tells the others this rank's host)
+        if rank is not None and placement.launcher is None:
+            solo.known = placement  # as under torch.multiprocessing.spawn, where no variable would tell it afterwards
+    return own_device  # type: ignore[no-any-return]
 
 
 def cleanup_dist() -> None:
     """End the group, if there is one."""
+    if isinstance(group := current_group(), TorchGroup):
+        group.let_gloo_finish()
     if distributed := live_distributed():
-        let_gloo_finish()
         distributed.destroy_process_group()
     _restore_variables()
 
 
+def _device_in_kept_group(named: Accelerator | None) -> Any:
+    group = current_group()
+    accelerator = named or group.accelerator()
+    if not accelerator.has_indices:
+        return accelerator.torch_device()
+    bound = group.bound_index(accelerator) if isinstance(group, TorchGroup) else None
+    index = device_choice.own_index(accelerator, group.placement(), None, bound)
+    accelerator.bind(group.placement(), index)
+    return accelerator.torch_device(index)
+
+
+def _make_group(accelerator: Accelerator, placement: Placement, store: Any, timeout: float | None, device: Any) -> None:
+    distributed, backend = import_extra("torch.distributed", "torch"), accelerator.backend or "gloo"
+    options: dict[str, Any] = {"timeout": timedelta(seconds=timeout)} if timeout else {}
+    if timeout and not accelerator.heeds_timeout and placement.rank == 0:
+        messages.warn(f"{backend} ignores the timeout, so it limits no collective; barrier(timeout=) keeps its own")
+    if device is not None and backend in device_choice.TORCHS_GPU_BACKENDS:
+        options["device_id"] = device
+    # torch does this only for a store of its own. NCCL waits on the store whenever it makes a communicator.
+    store.set_timeout(options.get("timeout") or distributed.distributed_c10d._get_default_timeout(backend))
+    distributed.init_process_group(
+        backend, store=store, rank=placement.rank, world_size=placement.world_size, **options
+    )
+
+
 def _placement(rank: int | None, world_size: int | None) -> Placement:
-    if rank is None and world_size != 1 and not current_placement().rank_is_exact:
+    if rank is None and world_size != 1 and not current_group().placement().rank_is_exact:
         raise DistError("the launcher's variables do not give this process's rank; set RANK, or pass rank=")
     if rank is None and world_size is None:
-        return current_placement()._replace(world_size=get_world_size())
+        return current_group().placement()._replace(world_size=get_world_size())
     if rank is None and world_size != 1 and world_size != get_world_size():
         raise DistError(f"world_size is {world_size}, but the launcher started {get_world_size()}; pass rank too")
     world_size = get_world_size() if world_size is None else world_size
-    rank = (0 if world_size == 1 else current_placement().rank) if rank is None else rank
+    rank = (0 if world_size == 1 else current_group().placement().rank) if rank is None else rank
     if not 0 <= rank < world_size:
         raise DistError(f"rank is {rank}, which does not fit world_size={world_size}")
     return placement_as(rank, world_size)
 
 
-def _gather(
-    distributed: Any, placement: Placement, port: int | str | None, seconds: float
-) -> tuple[rendezvous.Meeting, Any, Placement]:
-    """Meet the other ranks. Return where, a store for this group alone, and the placement with its local values."""
+def _meet(
+    placement: Placement, port: int | str | None, seconds: float, accelerator: Accelerator
+) -> tuple[Any, Placement, dict[int, str] | None]:
+    """Meet the other ranks, and export torchrun's variables.
+
+    Return a store for this group alone, the placement with its local values, and the notes of the host's ranks.
+    """
+    distributed = import_extra("torch.distributed", "torch")
+    if placement.world_size == 1:
+        os.environ.update(rendezvous.loopback_interfaces())
+        return distributed.HashStore(), placement._replace(local_rank=placement.local_rank or 0), None
     generation, deadline = next(_generations), rendezvous.Deadline.after(seconds)
+    host, note = socket.gethostname(), device_choice.note_for_neighbours(accelerator)
     fault = f"did not join within {seconds:g} s"
     if placement.launcher is LIGHTNING:
         fault += " (Lightning's own launcher starts a node's other ranks only later; with it, remove setup_dist())"
 
-    def attempt() -> tuple[rendezvous.Meeting, Any, Placement]:
+    def attempt() -> tuple[Any, Placement, dict[int, str]]:
         meeting = rendezvous.meet(placement, port, deadline)
-        token, here = roll_call(
-            distributed.PrefixStore(f"mlptools/{attempt_name()}/{generation}", meeting.store),
-            placement.rank,
-            placement.world_size or 1,
-            socket.gethostname(),
-            deadline.left(),
-            fault,
-        )
-        store, placed = distributed.PrefixStore(f"mlptools/{token}", meeting.store), _with_local_values(placement, here)
+        store = distributed.PrefixStore(f"mlptools/{attempt_name()}/{generation}", meeting.store)
+        token, notes = roll_call(store, placement.rank, placement.world_size or 1, host, deadline.left(), fault, note)
+        placed = _with_local_values(placement, list(notes))
         if meeting.address == rendezvous.LOCALHOST and placed.local_size == placed.world_size:
             meeting = meeting._replace(address=rendezvous.LOOPBACK)
-        return meeting, store, placed
+        os.environ.update(meeting.as_variables() | placed.as_torchrun_variables())
+        return distributed.PrefixStore(f"mlptools/{token}", meeting.store), placed, notes
 
     try:
         return attempt()
-    except (DistError, RuntimeError):
+    except RuntimeError:
         # On a fixed port, this rank may have reached the last group's store just before rank 0 closed it.
         if generation and placement.rank and deadline.left():
             return attempt()
@@ -152,16 +168,6 @@ def _with_local_values(placement: Placement, here: list[int]) -> Placement:
     return placement._replace(local_rank=local_rank, local_size=max(len(here), local_rank + 1))
 
 
-def _export(variables: Mapping[str, str]) -> None:
-    for name, value in variables.items():
-        _replaced_variables.setdefault(name, os.environ.get(name))
-        os.environ[name] = value
-
-
 def _restore_variables() -> None:
-    while _replaced_variables:
-        name, value = _replaced_variables.popitem()
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
+    environment.replace(_replaced_variables)
+    _replaced_variables.clear()

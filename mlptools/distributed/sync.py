@@ -5,10 +5,9 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from mlptools import messages
-from mlptools.distributed.accelerator import device_in_use, named_device
-from mlptools.distributed.group import collectives
-from mlptools.distributed.ranks import has_other_ranks
-from mlptools.distributed.torch_group import TorchGroup, has_inherited_group, usable_distributed
+from mlptools.distributed.devices import named_accelerator
+from mlptools.distributed.ranks import current_group
+from mlptools.distributed.torch_group import TorchGroup
 from mlptools.errors import DistError
 from mlptools.settings import check_mode
 
@@ -30,15 +29,15 @@ def barrier(
     With `timeout`, in seconds, which all ranks must then pass, a DistError names the ranks that did not arrive.
     If there are several ranks but no group, `timeout` gives a warning instead, or in strict mode a DistError.
     """
-    ranks = collectives()
-    if group is not None and (distributed := usable_distributed()):
-        ranks = TorchGroup(distributed, group)
-    if ranks:
-        ranks.barrier(named_device(device, use_hpu), timeout)
+    ranks, accelerator = current_group(), named_accelerator(device, use_hpu)
+    if group is not None and isinstance(ranks, TorchGroup):
+        if members := ranks.members(group):
+            with ranks.waiting_in("barrier()", members):
+                ranks.barrier(accelerator, timeout, group)
         return
-    if not has_inherited_group():
-        (named_device(device, use_hpu) or device_in_use()).synchronize()
-    if timeout is not None and has_other_ranks():
+    with ranks.waiting_in("barrier()"):
+        ranks.barrier(accelerator, timeout)
+    if timeout is not None and not ranks.is_joined and ranks.has_other_ranks():
         _report_missing_group()
 
 

@@ -1,136 +1,182 @@
-"""The ranks of a torch.distributed process group."""
+"""The ranks of torch.distributed's default group."""
 
-import atexit
-import itertools
-import os
+import collections
+import functools
+import hashlib
+import json
+import socket
+import sys
 import time
-import weakref
-from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
-from mlptools.distributed.accelerator import Device, device_in_use, named_device
-from mlptools.distributed.device_choice import Gpu
-from mlptools.distributed.meeting import meet_in_store
-from mlptools.distributed.ranks import current_placement, live_distributed
+from mlptools import messages
+from mlptools.distributed import device_choice, meeting
+from mlptools.distributed.accelerator import Accelerator
+from mlptools.distributed.devices import backends_accelerator, touched_accelerator
+from mlptools.distributed.group import Group, Number
+from mlptools.errors import DistError
 
 _RELEASE_SECONDS = 0.1
-
-_backends: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
-_tensors_sent = itertools.count()
-_inherited_groups: weakref.WeakSet[Any] = weakref.WeakSet()
+_CONNECTING = timedelta(seconds=10)
+_NUMBER_BYTES = 32  # enough for the text of any float, or of 2**64
 
 
-class TorchGroup:
-    """The `Collectives` of torch's default group. Only `barrier` is for other groups too."""
+def live_distributed() -> Any:
+    """Return torch.distributed if it has a group, else None. A process that has not imported torch has none."""
+    distributed = sys.modules.get("torch.distributed")
+    try:
+        return distributed if distributed and distributed.is_initialized() else None
+    except AttributeError:  # still being imported, or built without support
+        return None
 
-    def __init__(self, distributed: Any, group: Any) -> None:
+
+class TorchGroup(Group):
+    """The `Group` of torch's default group. It holds neither that nor its store, which would keep their ports open."""
+
+    def __init__(self, distributed: Any) -> None:
+        super().__init__()
         self._distributed = distributed
-        self._group = group
+        self.device: Any = None  # the torch.device that setup_dist gave this rank
+        self._meetings: collections.Counter[str] = collections.Counter()
+        self._notes: dict[int, str] | None = None
 
-    @property
+    @functools.cached_property
     def rank(self) -> int:
         return int(self._distributed.get_rank())
 
-    @property
+    @functools.cached_property
     def size(self) -> int:
         return int(self._distributed.get_world_size())
 
-    def barrier(self, device: Device | None = None, timeout: float | None = None) -> None:
-        distributed, group = self._distributed, self._group
-        if group == distributed.GroupMember.NON_GROUP_MEMBER:
-            return
-        backend = _backend(distributed, group)
-        chosen = device or device_in_use(backend)
-        chosen.synchronize()  # no backend's barrier promises to
+    @functools.cached_property
+    def backends(self) -> dict[str, str]:
+        return self._backends_of(None)
+
+    def members(self, subgroup: Any) -> list[int]:
+        """Return the ranks of one of torch's groups, or none if this rank is not in it."""
+        is_member = subgroup != self._distributed.GroupMember.NON_GROUP_MEMBER
+        return sorted(self._distributed.get_process_group_ranks(subgroup)) if is_member else []
+
+    def barrier(self, device: Accelerator | None = None, timeout: float | None = None, subgroup: Any = None) -> None:
+        backends = self.backends if subgroup is None else self._backends_of(subgroup)
+        own = backends_accelerator(backends)
+        device = device or own or touched_accelerator()
         if timeout is not None:
-            meet_in_store(distributed, group, timeout)
-        if isinstance(chosen, Gpu) and chosen.index is not None and chosen.backend in backend:
-            distributed.barrier(group, device_ids=[chosen.index])
+            # Before the wait for the device, whose queued collectives may be waiting for an absent rank.
+            device.flush()
+            self._meet(subgroup, timeout)
+        device.synchronize()  # no backend's barrier promises to
+        if own and not own.has_barrier:
+            self._summed(sys.modules["torch"].ones(1), own.torch_device(), subgroup)
         else:
-            distributed.barrier(group)  # torch picks the GPU, just as for the script's own barriers
+            self._distributed.barrier(subgroup, **self._barrier_options(device, backends))
+        self.barriers_passed += subgroup is None
 
-    def broadcast(self, numbers: Sequence[int], device: Device | None = None) -> list[int]:
-        tensor = _tensor(numbers, "int32", device)  # the one integer type that every backend copies exactly
-        self._distributed.broadcast(tensor, src=0)
-        return [int(number) for number in tensor.tolist()]
+    def gather(self, value: Number, device: Accelerator | None = None) -> list[Number]:
+        # Each rank fills its row with the bytes of its value's text, and the rows are added up. That takes one
+        # small tensor, and is exact even where a backend reduces in float32, as Gaudi's does.
+        torch, text = sys.modules["torch"], json.dumps(value).encode().ljust(_NUMBER_BYTES)
+        rows = torch.zeros(self.size, _NUMBER_BYTES, dtype=torch.float32, device="cpu")
+        rows[slice(None) if self._is_fake else self.rank] = torch.tensor(list(text), device="cpu")
+        rows = rows.tolist() if self._is_fake else self._summed(rows, self._place_for_tensor(device))
+        try:
+            return [json.loads(bytes(map(int, row))) for row in rows]
+        except ValueError:
+            raise DistError("the ranks did not meet in one collective; each must make the same calls") from None
 
-    def largest(self, number: int, device: Device | None = None) -> int:
-        tensor = _tensor([number], "float32", device)  # HCCL reduces in float32
-        self._distributed.all_reduce(tensor, op=self._distributed.ReduceOp.MAX)
-        return int(tensor.item())
+    def store(self) -> Any:
+        return self._prefixed(self._default_store()) if self._has_store else None
 
-    def post(self, key: str, text: str) -> None:
-        self._distributed.distributed_c10d._get_default_store().set(key, text)
+    def roster_store(self, is_for_thread: bool) -> Any:
+        if not self._has_store:
+            return None
+        store = self._default_store()
+        while isinstance(store, self._distributed.PrefixStore):
+            store = store.underlying_store
+        if is_for_thread and isinstance(store, self._distributed.TCPStore):  # which serves one call at a time
+            store = self._distributed.TCPStore(store.host, store.port, timeout=_CONNECTING, wait_for_workers=False)
+        return self._prefixed(store)
 
-    def read(self, key: str, seconds: float) -> str:
-        store = self._distributed.distributed_c10d._get_default_store()
-        store.wait([key], timedelta(seconds=seconds))
-        return str(store.get(key).decode())
+    def collectives_so_far(self) -> int:
+        try:
+            return int(self._distributed.group.WORLD._get_sequence_number_for_group())
+        except RuntimeError:  # only torch's own backends count them
+            return super().collectives_so_far()
 
+    def bound_index(self, accelerator: Accelerator) -> int | None:
+        """Return the index of the device that the group was made for, if it is of that kind."""
+        device = self._distributed.group.WORLD.bound_device_id or self.device
+        return device.index if device is not None and device.type == accelerator.type else None
 
-def usable_distributed() -> Any:
-    """Return `live_distributed()`, or None in a forked child, whose collectives would corrupt its parent's."""
-    distributed = live_distributed()
-    return None if _inherited_groups and distributed and distributed.group.WORLD in _inherited_groups else distributed
+    def let_gloo_finish(self) -> None:
+        """Give gloo's thread the GIL, which it needs to free the last tensor.
 
-
-def has_inherited_group() -> bool:
-    """Tell whether this process was forked from a rank, whose devices it must leave alone."""
-    return bool(_inherited_groups)
-
-
-@atexit.register
-def let_gloo_finish() -> None:
-    """Give gloo's thread the GIL, which it needs to free the last tensor.
-
-    Otherwise it aborts the process if Python is gone (pytorch#190489), and under torch 2.6 hangs the group's end.
-    """
-    if usable_distributed():
+        Otherwise it aborts the process if Python is gone (pytorch#190489), and under torch 2.6 hangs the group's end.
+        """
         time.sleep(_RELEASE_SECONDS)
 
+    def _backends_of(self, subgroup: Any) -> dict[str, str]:
+        return dict(pair.split(":") for pair in self._distributed.get_backend_config(subgroup).split(","))
 
-def _note_fork() -> None:
-    if distributed := live_distributed():
-        _inherited_groups.add(distributed.group.WORLD)
+    def _default_store(self) -> Any:
+        return self._distributed.distributed_c10d._get_default_store()
 
+    def _prefixed(self, store: Any) -> Any:
+        return self._distributed.PrefixStore(f"mlptools/{meeting.attempt_name()}", store)
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)
+    @property
+    def _is_fake(self) -> bool:
+        """Whether this process only rehearses a job, whose other ranks are then taken to be like it."""
+        return "fake" in self.backends.values()
 
+    @functools.cached_property
+    def _has_store(self) -> bool:
+        """Whether other ranks can be reached through the store. MPI's and some of XLA's are placeholders."""
+        try:
+            self._default_store().check(["mlptools"])
+        except RuntimeError as error:
+            return isinstance(error, self._distributed.DistError)  # it is real, but has gone
+        return not self._is_fake
 
-def current_device(device: Any, use_hpu: bool) -> Device:
-    """Return the device that is named, else the one that the group's backend or this process uses."""
-    distributed = usable_distributed()
-    return named_device(device, use_hpu) or device_in_use(
-        _backend(distributed, distributed.group.WORLD) if distributed else ""
-    )
+    def _meet(self, subgroup: Any, timeout: float) -> None:
+        """Wait for the ranks in the store, or raise a DistError that names the absent."""
+        if not self._has_store:
+            messages.warn_once("barrier() cannot keep its timeout, as this backend has no store")
+            return
+        ranks = range(self.size) if subgroup is None else self.members(subgroup)
+        # A group goes by its members: its name may be another group's too, or differ between its ranks.
+        name = hashlib.sha256(repr(list(ranks)).encode()).hexdigest()[:16]
+        self._meetings[name] += 1
+        fault = f"did not reach the barrier within {timeout:g} s"
+        meeting.meet(self.store(), f"barrier/{name}/{self._meetings[name]}", self.rank, ranks, timeout, fault)
 
+    def _barrier_options(self, device: Accelerator, backends: dict[str, str]) -> dict[str, Any]:
+        """Name the GPU only where it is known and torch does not know it. Else torch picks it, as for the script."""
+        if backends.get(device.type) in (None, backends.get("cpu")) or not device.has_indices:
+            return {}
+        index = device.index
+        if index is None and not self._distributed.group.WORLD.bound_device_id:
+            index = self.bound_index(device)
+        return {} if index is None else {"device_ids": [index]}
 
-def _tensor(numbers: Sequence[int], dtype: str, device: Device | None) -> Any:
-    import torch
+    def _place_for_tensor(self, named: Accelerator | None) -> Any:
+        """Return a torch.device whose tensors the group takes. The current device stays as it is."""
+        if "cpu" in self.backends:
+            return "cpu"
+        device = named if named and named.type in self.backends else self.accelerator()
+        if (index := self.bound_index(device)) is not None or not device.has_indices:
+            return device.torch_device(index)
+        if self._notes is None and self._has_store:
+            store, note = self.store(), device_choice.note_for_neighbours(device)
+            seconds, fault = self._default_store().timeout.total_seconds(), "did not reach the collective"
+            _, self._notes = meeting.roll_call(store, self.rank, self.size, socket.gethostname(), seconds, fault, note)
+        placement = self.placement()
+        if (index := device_choice.chosen_index(device, placement, self._notes)) is None:
+            index = device_choice.local_index(device, placement) % device.module.device_count()
+        return device.torch_device(index)
 
-    carrier = _collective_device(device or current_device(None, False))
-    return torch.tensor(numbers, dtype=getattr(torch, dtype)).to(carrier)
-
-
-def _collective_device(device: Device) -> Any:
-    """Return a torch.device whose tensors the default group takes. Every rank must make this call."""
-    distributed = usable_distributed()
-    backend = _backend(distributed, distributed.group.WORLD)
-    carrier = device if device.backend in backend else device_in_use(backend)
-    if "gloo" in backend or carrier.backend not in backend:
-        return "cpu"
-    if not isinstance(carrier, Gpu):
-        return carrier.torch_device()
-    # After a restart, torchrun's store may hold this call's answer already. It is the same script's, so it serves.
-    prefix = f"mlptools-tensor/{next(_tensors_sent)}"
-    store = distributed.PrefixStore(prefix, distributed.distributed_c10d._get_default_store())
-    return carrier.for_collective(current_placement(), store)
-
-
-def _backend(distributed: Any, group: Any) -> str:
-    if group not in _backends:
-        name = str(distributed.get_backend(group))
-        _backends[group] = str(distributed.get_backend_config(group)) if name == "undefined" else name
-    return _backends[group]
+    def _summed(self, tensor: Any, place: Any, subgroup: Any = None) -> Any:
+        tensor = tensor.to(place)
+        self._distributed.all_reduce(tensor, group=subgroup)
+        return tensor.tolist()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mlptools import environment, messages
 from mlptools.distributed.placement import Placement, local_rank_variable
-from mlptools.distributed.ranks import current_placement, get_local_rank
+from mlptools.distributed.ranks import current_group, get_local_rank
 from mlptools.errors import MlptoolsError
 from mlptools.host import topology
 from mlptools.host.accelerators import accelerator_nodes
@@ -52,7 +52,7 @@ def chosen_binding() -> Binding:
     """Return the cores and memory node that this rank would get, and change nothing."""
     if sys.platform != "linux":
         raise MlptoolsError(f"binding cores needs Linux's sysfs and sched_setaffinity; this is {sys.platform}")
-    local_rank, placement, mask = get_local_rank(), current_placement(), _mask_before_binding()
+    local_rank, placement, mask = get_local_rank(), current_group().placement(), _mask_before_binding()
     nodes = topology.read_nodes(SYSFS, mask, topology.allowed_memory_nodes())
     accelerators = accelerator_nodes(SYSFS)
     expected_size = _likely_local_size(placement, local_rank, len(accelerators))

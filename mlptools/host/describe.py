@@ -10,7 +10,7 @@ from typing import Any
 
 import mlptools
 from mlptools.distributed import ranks
-from mlptools.distributed.accelerator import best_device
+from mlptools.distributed.devices import best_accelerator
 from mlptools.distributed.placement import launcher_placement
 from mlptools.errors import MlptoolsError
 from mlptools.host import topology
@@ -48,10 +48,11 @@ def describe() -> dict[str, Any]:
 
 
 def _devices() -> dict[str, Any]:
-    device = best_device()
-    module = getattr(sys.modules["torch"], device.type)
-    names = [] if device.type == "cpu" else [module.get_device_name(index) for index in range(module.device_count())]
-    return {"type": device.type, "backend": device.backend, "names": names}
+    accelerator = best_accelerator()
+    try:
+        return {"type": accelerator.type, "backend": accelerator.backend, "names": accelerator.names()}
+    except RuntimeError as error:
+        raise MlptoolsError(f"the {accelerator.type} devices cannot be asked for their names: {error}") from None
 
 
 def _nodes() -> list[dict[str, Any]]:

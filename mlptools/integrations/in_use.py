@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from torch.utils.data import IterableDataset
 
-from mlptools.distributed.ranks import rank_for_logging
+from mlptools.distributed.ranks import current_group
 from mlptools.messages import warn_once
 
 
@@ -78,7 +78,7 @@ def reconciled(declared: Mapping[str, Any], in_use: Mapping[str, Any]) -> dict[s
 
 def warn(message: str) -> None:
     """Warn once, on rank 0."""
-    if rank_for_logging() == 0:
+    if current_group().rank == 0:
         warn_once(message)
 
 

@@ -5,9 +5,10 @@ import importlib.util
 import os
 from typing import TYPE_CHECKING, Any
 
+from mlptools.distributed.ranks import current_group
 from mlptools.errors import MlptoolsError
 from mlptools.integrations.in_use import Batching, dataset_size, loader_batch_size, schedule_settings, warn
-from mlptools.integrations.session import Session, gathered
+from mlptools.integrations.session import Session
 from mlptools.logger.run import Run
 
 _PACKAGES = [
@@ -135,7 +136,7 @@ class MLPerfCallback(Callback):
         self._samples, self._own_samples = state_dict["samples"], 0
 
     def _add_up_samples(self) -> int:
-        counts = gathered(self._own_samples)
+        counts = current_group().gather(self._own_samples)
         self._samples += sum(counts) * self._replicas // len(counts)  # the ranks of one replica share their samples
         self._own_samples = 0
         return self._samples

@@ -3,16 +3,14 @@
 Its `constants` is the same module as `mllog_const`.
 """
 
-import functools
 import os
 from typing import Any
 
 from mlperf_logging.mllog import constants
 
 from mlptools import environment, settings
-from mlptools.distributed.ranks import has_other_ranks, rank_for_logging
+from mlptools.distributed.ranks import current_group
 from mlptools.distributed.sync import barrier
-from mlptools.distributed.torch_group import current_device
 from mlptools.logger import events, preflight
 from mlptools.logger.emit import emit, shared_logger
 from mlptools.records.encode import plain
@@ -31,11 +29,11 @@ class PyTCommunicationHandler:
 
     def global_rank(self) -> int:
         """Return the rank among all the job's processes."""
-        return rank_for_logging()
+        return current_group().rank
 
     def is_distributed(self) -> bool:
         """Tell whether the job has other ranks."""
-        return has_other_ranks()
+        return current_group().has_other_ranks()
 
     def barrier(self, sync_group: Any = None) -> None:
         """Wait for the device's queued work, then for the ranks of `sync_group`, or for all."""
@@ -43,7 +41,7 @@ class PyTCommunicationHandler:
 
     def device_sync(self) -> None:
         """Wait for the device's queued work."""
-        current_device(None, False).synchronize()
+        current_group().accelerator().synchronize()
 
 
 class MLLoggerWrapper:
@@ -136,14 +134,13 @@ class MLLoggerWrapper:
             key == constants.RUN_START and self.mllogger is shared_logger
         )  # another logger's records are unseen
         mode = settings.check_mode() if is_checked else "off"
-        wait = functools.partial(self.comm_handler.barrier, sync_group)
         if sync and sync_group is None and isinstance(self.comm_handler, PyTCommunicationHandler):
-            events.synchronise_for(key, wait, not is_unique, mode, caller="mllogger.event")
+            events.synchronise_for(key, self.comm_handler.barrier, not is_unique, mode, caller="mllogger.event")
             return
         if is_checked and self.comm_handler.global_rank() == 0:
             preflight.check_in_mode(mode, preflight.Rules())
         if sync:
-            wait()
+            self.comm_handler.barrier(sync_group)
 
 
 mllogger = MLLoggerWrapper(PyTCommunicationHandler())

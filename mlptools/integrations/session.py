@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
 from mlptools import settings
+from mlptools.distributed.ranks import current_group
 from mlptools.distributed.seeds import seed_everything
-from mlptools.distributed.torch_group import usable_distributed
 from mlptools.errors import MlptoolsError
-from mlptools.integrations.early_seed import early_seed
 from mlptools.integrations.in_use import reconciled, warn
 from mlptools.logger import preflight
 from mlptools.logger.optimizer import optimizer_name, optimizer_settings
 from mlptools.logger.rulebook import Rulebook
 from mlptools.logger.run import Run
+from mlptools.logger.seeding import early_seed
 
 _open_session: "Session | None" = None
 
@@ -72,7 +72,7 @@ class Session:
             self._prepare_run()  # that training was this callback's, and this is another try
         self.run.open()
         _open_session, self.phase = self, "init"
-        if len(set(gathered(self.seed))) > 1:
+        if len(set(current_group().gather(int(self.seed)))) > 1:
             warn(
                 f"the ranks began with different seeds, and now use rank 0's, {self.run.seed}; "
                 "export MLPTOOLS_SEED or use mlptools launch"
@@ -139,7 +139,7 @@ class Session:
     def agreed_metric(self, metrics: Mapping[str, Any]) -> float | None:
         """Return the metric's mean over the ranks that have it, or None if none has."""
         own = float(metrics[self.metric]) if self.metric in metrics else None
-        values: list[float] = [value for value in gathered(own) if value is not None]
+        values: list[float] = [value for value in current_group().gather(own) if value is not None]
         if len(set(map(repr, values))) > 1:  # by repr, as NaN differs from itself
             warn(
                 f"{self.metric} differs between the ranks, so their mean is logged; "
@@ -176,13 +176,3 @@ class Session:
     def _advance_to(self, samples: int) -> None:
         self.run.advance(samples - self._samples)
         self._samples = samples
-
-
-def gathered(value: Any) -> list[Any]:
-    """Return every rank's `value`."""
-    distributed = usable_distributed()
-    if distributed is None:
-        return [value]
-    values = [None] * distributed.get_world_size()
-    distributed.all_gather_object(values, value)
-    return values

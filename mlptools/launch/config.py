@@ -21,7 +21,7 @@ class LaunchConfig:
 
     mode: Mode = "local"
     start_method: StartMethod = "spawn"  # after a fork, CUDA fails and CPU threads can hang
-    device: Literal["cpu", "cuda", "hpu"] | None = None  # for a function's process group; None takes the best
+    device: str | None = None  # for a function's process group; None takes the best
     folder: str | Path = "mlptools-jobs"  # for the job's output; under Slurm, every node must see it
     time_limit_min: int | None = None  # None: the partition's limit
     retries: int = 0  # times that a job is queued again after it runs out of time

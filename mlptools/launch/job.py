@@ -5,8 +5,9 @@ import shutil
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from mlptools.distributed.ranks import get_rank, live_distributed
+from mlptools.distributed.ranks import get_rank
 from mlptools.distributed.setup import cleanup_dist, setup_dist
+from mlptools.distributed.torch_group import live_distributed
 from mlptools.errors import MlptoolsError
 from mlptools.launch.commands import run_command_locally
 from mlptools.launch.config import LaunchConfig

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from mlptools import environment, messages
-from mlptools.distributed.seeds import draw_seed
+from mlptools.distributed.group import draw_seed
 from mlptools.errors import DoomedRunError, LaunchError, MlptoolsError, os_reason
 from mlptools.launch.transcript import records_file, recover
 from mlptools.records.locks import is_live

@@ -13,6 +13,7 @@ from typing import Any
 from mlptools import environment
 from mlptools.distributed import rendezvous
 from mlptools.distributed.launcher_variables import LAUNCHERS, SRUN
+from mlptools.distributed.meeting import meet
 from mlptools.distributed.placement import Placement, launcher_placement
 from mlptools.distributed.setup import MEETING_SECONDS
 from mlptools.errors import import_extra
@@ -71,13 +72,16 @@ class RankTask:
         os.environ.update(meeting.as_variables() | placement.as_torchrun_variables())
         os.environ[rendezvous.AGENT_STORE_VARIABLE] = "True"
 
+        def wait_for_all(name: str) -> None:
+            meet(meeting.store, name, placement.rank, range(job.num_tasks), MEETING_SECONDS, "did not get ready")
+
         if self.clears_caches:
             if placement.rank == 0:
                 keep_earlier_run(default_log_path())
-            _gather(meeting.store, "file-is-ready", job.num_tasks)
+            wait_for_all("file-is-ready")
             if placement.local_rank == 0:
                 clear_caches(default_log_path())
-        _gather(meeting.store, "ready", job.num_tasks)
+        wait_for_all("ready")
         self.reports.note_requeue(False)
         result = None
         if isinstance(self.work, Function):
@@ -123,12 +127,6 @@ def _stop_group(leader: int) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one must not start the grace again
     Family([leader]).stop(grace_seconds())
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-
-
-def _gather(store: Any, name: str, size: int) -> None:
-    if store.add(f"{name}/count", 1) == size:
-        store.set(name, "")
-    store.wait([name])
 
 
 def _prepare_command() -> None:

@@ -13,8 +13,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mlptools import environment
-from mlptools.distributed.ranks import live_distributed
-from mlptools.distributed.setup import cleanup_dist, setup_dist
+from mlptools.distributed.meeting import meet
+from mlptools.distributed.ranks import current_group
+from mlptools.distributed.setup import MEETING_SECONDS, cleanup_dist, setup_dist
+from mlptools.distributed.torch_group import live_distributed
 from mlptools.errors import LaunchError, MlptoolsError
 from mlptools.text import printable
 
@@ -51,11 +53,8 @@ class Function(NamedTuple):
 
 def _wait_until_all_are_connected() -> None:
     """Wait in the store, since a rank that ends its group while a peer is still connecting makes that peer fail."""
-    distributed = live_distributed()
-    store = distributed.distributed_c10d._get_default_store()
-    if store.add("mlptools-connected/count", 1) == distributed.get_world_size():
-        store.set("mlptools-connected/all", "")
-    store.wait(["mlptools-connected/all"])
+    group, store = current_group(), live_distributed().distributed_c10d._get_default_store()
+    meet(store, "mlptools-connected", group.rank, range(group.size), MEETING_SECONDS, "did not connect")
 
 
 Command = Sequence[str]

@@ -5,8 +5,7 @@ import itertools
 import os
 
 from mlptools import messages
-from mlptools.distributed.group import collectives
-from mlptools.distributed.ranks import has_other_ranks, rank_for_logging
+from mlptools.distributed.ranks import current_group
 from mlptools.errors import os_reason
 from mlptools.logger import outputs
 from mlptools.logger.logfile import log_file
@@ -23,11 +22,10 @@ def take_file(name: str | None) -> str:
     wanted, early_file = os.path.abspath(name or files.default_log_path()), log_file.path
     early, number = journal.begin_run(), 0
     log_file.switch_to(wanted)
-    if rank_for_logging() == 0:
+    if current_group().rank == 0:
         number = _claim_free_file(wanted, early_file, early)
-    if ranks := collectives():
-        (number,) = ranks.broadcast([number])
-    if rank_for_logging() != 0:
+    number = current_group().from_rank_0(number)
+    if current_group().rank != 0:
         log_file.switch_to(_numbered(wanted, number))
     outputs.notice_new_file()
     return log_file.path
@@ -67,7 +65,7 @@ def _gather_early_records(path: str, kept: str | None, early_file: str, early: l
     def is_same_file(other: str) -> bool:
         return os.path.realpath(other) == os.path.realpath(path)
 
-    own_keys = [entry.key for entry in early] if has_other_ranks() else []
+    own_keys = [entry.key for entry in early] if current_group().has_other_ranks() else []
 
     def is_from_this_job(record: Record) -> bool:
         return files.is_recent_flush(record) or (record.key in own_keys and files.is_recent(record))

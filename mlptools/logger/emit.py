@@ -3,14 +3,13 @@
 import logging
 import os
 import re
-import sys
 import time
-from types import FrameType
 from typing import Any
 
 from mlperf_logging import mllog
 
 from mlptools import environment, messages
+from mlptools.callers import caller
 from mlptools.logger import outputs
 from mlptools.logger.logfile import log_file
 from mlptools.logger.recent_records import journal
@@ -20,12 +19,6 @@ from mlptools.runlog.files import JOB_SCRIPT_KEYS
 
 shared_logger: Any = mllog.get_mllogger()
 
-_SKIPPED_FILES = (
-    os.path.dirname(__file__) + os.sep,
-    os.path.join(os.path.dirname(os.path.dirname(__file__)), "integrations", "mlperf_common.py"),
-    os.path.dirname(mllog.__file__) + os.sep,
-    os.path.join(os.path.dirname(os.__file__), "contextlib.py"),
-)
 _LARGE_RECORD_BYTES = 64 * 1024
 
 
@@ -47,7 +40,7 @@ def emit(
     time_ms = int(time.time() * 1e3) if time_ms is None else plain(time_ms, key)
     namespace = mllogger.default_namespace if namespace is None else plain(namespace, key)
 
-    frame = _caller(mllogger.default_stack_offset if stack_offset is None else stack_offset)
+    frame = caller(mllogger.default_stack_offset if stack_offset is None else stack_offset)
     file = frame.f_code.co_filename
     if mllogger.root_dir is not None:
         file = _without_root(file, mllogger.root_dir)
@@ -74,27 +67,11 @@ def emit(
         log_file.mark_live()
 
 
-def callers_place() -> str:
-    """Return the file and line of the code that called the logger."""
-    frame = _caller(1)
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
-
-
 def _warn_of_size(key: Any, size: int) -> None:
     effect = "which mlptools check refuses" if size > MAX_RECORD_BYTES else "which can hold up the official checker"
     messages.warn_once(
         f"{key}: the value is too large, over {_LARGE_RECORD_BYTES // 1024} KiB, {effect}; log a summary"
     )
-
-
-def _caller(stack_offset: int) -> FrameType:
-    """Return the frame that a record names. Offset 1 is the first outside the logger, however deep that is."""
-    frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(_SKIPPED_FILES):
-        frame = frame.f_back
-    for _ in range(stack_offset - 1):
-        frame = frame.f_back or frame
-    return frame
 
 
 def _without_root(file: str, root_dir: str) -> str:

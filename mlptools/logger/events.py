@@ -1,5 +1,6 @@
 """`ssd_print`, and mllog's shared logger with the same file and the same care for values."""
 
+import functools
 import logging
 import os
 from collections.abc import Callable
@@ -8,13 +9,10 @@ from typing import TYPE_CHECKING, Any
 from mlperf_logging.mllog import constants
 
 from mlptools import environment, settings
-from mlptools.distributed.pairing import paired
-from mlptools.distributed.ranks import rank_for_logging
-from mlptools.distributed.sync import barrier
-from mlptools.distributed.waiting import waiting_in
+from mlptools.distributed.devices import named_accelerator
+from mlptools.distributed.ranks import current_group
 from mlptools.logger import preflight
-from mlptools.logger.agreement import decision_of_rank_0
-from mlptools.logger.emit import callers_place, emit, shared_logger
+from mlptools.logger.emit import emit, shared_logger
 
 if TYPE_CHECKING:
     import torch
@@ -42,20 +40,21 @@ def ssd_print(
     """
     key = args[0] if args else kwargs.get("key")
     if sync:
-        synchronise_for(key, lambda: barrier(device, use_hpu), all_ranks, _mode_before(key))
+        wait = functools.partial(current_group().barrier, named_accelerator(device, use_hpu))
+        synchronise_for(key, wait, all_ranks, _mode_before(key))
     elif _starts_clock(key):
         preflight.check_in_mode(_mode_before(key), preflight.Rules())
-    if all_ranks or rank_for_logging() == 0:
+    if all_ranks or current_group().rank == 0:
         emit(event_type, *args, **kwargs)
 
 
 def synchronise_for(key: Any, wait: Callable[[], None], all_ranks: bool, mode: str, caller: str = "ssd_print") -> None:
     """Check the log in `mode`, and wait at the barrier `wait` ahead of an event, with the warnings that go with it."""
-    if _starts_clock(key):
-        preflight.require_group(mode)
-    name, place = f"{caller}(key={key!r})", callers_place()
-    with waiting_in(f"{name} at {place}"), paired(name, place, _starts_clock(key), all_ranks):
-        preflight.check_in_mode(mode, preflight.Rules(), decision_of_rank_0)
+    group, call, starts_clock = current_group(), f"{caller}(key={key!r})", _starts_clock(key)
+    with group.waiting_in(call), group.pairing.checked(call, starts_clock, all_ranks):
+        if starts_clock:
+            preflight.require_group(mode)
+            preflight.check_in_mode(mode, preflight.Rules(), functools.partial(group.answer_of_rank_0, "check"))
         wait()
 
 
@@ -71,7 +70,7 @@ def _mode_before(key: Any) -> str:
 def _log_for_mllog(event_type: str, key: Any, *args: Any, **kwargs: Any) -> None:
     """Log what `mllogger.event`, `start` and `end` are given."""
     # Scripts silence mllog on the ranks that should not log. Inside a Run, rank 0 is known to be one that should.
-    if mllogger.logger.isEnabledFor(logging.INFO) or (environment.RUN_SEED in os.environ and rank_for_logging() == 0):
+    if mllogger.logger.isEnabledFor(logging.INFO) or (environment.RUN_SEED in os.environ and current_group().rank == 0):
         preflight.check_in_mode(_mode_before(key), preflight.Rules())
         emit(event_type, key, *args, **kwargs)
 

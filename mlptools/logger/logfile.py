@@ -7,7 +7,7 @@ import shutil
 import stat
 
 from mlptools import environment, messages
-from mlptools.distributed.ranks import rank_for_logging
+from mlptools.distributed.ranks import current_group
 from mlptools.errors import os_reason
 from mlptools.logger.recent_records import journal
 from mlptools.records import locks
@@ -143,7 +143,7 @@ class LogFile(logging.Handler):
 
 def _leads_the_run() -> bool:
     """Return whether this is rank 0 itself, and not a worker that an open Run has started."""
-    return rank_for_logging() == 0 and environment.RUN_SEED not in os.environ
+    return current_group().rank == 0 and environment.RUN_SEED not in os.environ
 
 
 log_file = LogFile()

@@ -4,12 +4,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from mlptools import messages, settings
-from mlptools.distributed.group import collectives
-from mlptools.distributed.ranks import has_other_ranks, rank_for_logging
-from mlptools.distributed.sync import barrier
-from mlptools.distributed.waiting import waiting_in
+from mlptools.distributed.ranks import current_group
 from mlptools.errors import DoomedRunError
-from mlptools.logger.emit import callers_place
 from mlptools.logger.logfile import log_file
 from mlptools.logger.recent_records import is_course_key, journal
 from mlptools.records.reader import StrPath
@@ -43,30 +39,25 @@ def check_so_far(*, strict: bool = False, ruleset: str | None = None, rules: Str
     """
     if not strict:
         return check_in_mode("warn", Rules(ruleset, rules))
-    with waiting_in(f"check_so_far(strict=True) at {callers_place()}"):
-        barrier()  # other ranks' records must be in the file
-        return check_in_mode("strict", Rules(ruleset, rules), broadcast_decision)
+    group = current_group()
+    with group.waiting_in("check_so_far(strict=True)"):
+        group.barrier()  # other ranks' records must be in the file
+        return check_in_mode("strict", Rules(ruleset, rules), group.from_rank_0)
 
 
 def check_in_mode(mode: str, rules: Rules, agree: Callable[[bool], bool] = bool) -> "list[Finding]":
     """Check on rank 0, and in strict mode stop a doomed run. `agree` gives every rank that calls it rank 0's answer."""
     if mode == "off":
         return []
-    findings, reasons = _examine(rules) if rank_for_logging() == 0 else ([], [])
+    findings, reasons = _examine(rules) if current_group().rank == 0 else ([], [])
     if mode == "strict" and agree(bool(reasons)):
         raise DoomedRunError(f"stopped before run_start: {'; '.join(reasons) or 'rank 0 says why'}")
     return findings
 
 
-def broadcast_decision(decision: bool) -> bool:
-    """Return rank 0's `decision`. Every rank must call it."""
-    ranks = collectives()
-    return bool(ranks.broadcast([int(decision)])[0]) if ranks else decision
-
-
 def require_group(mode: str) -> None:
     """Warn, or in strict mode stop, if the clock is about to start on several ranks that cannot wait for each other."""
-    if has_other_ranks() and not collectives():
+    if current_group().has_other_ranks() and not current_group().is_joined:
         reason = "the ranks are not synchronised at run_start, as they have no process group; call setup_dist() first"
         if mode == "strict":
             raise DoomedRunError(f"stopped before run_start: {reason}")

@@ -15,17 +15,14 @@ from mlperf_logging.mllog.constants import INTERVAL_END, INTERVAL_START, POINT_I
 
 import mlptools.logger.events  # noqa: F401 (so that records from mllog's own logger reach the run too)
 from mlptools import environment, messages, settings
-from mlptools.distributed.group import collectives
-from mlptools.distributed.pairing import paired
-from mlptools.distributed.ranks import rank_for_logging
-from mlptools.distributed.seeds import broadcast_seeds, seed_everything
+from mlptools.distributed.group import draw_seed
+from mlptools.distributed.ranks import current_group
+from mlptools.distributed.seeds import seed_everything
 from mlptools.distributed.sync import barrier
-from mlptools.distributed.waiting import waiting_in
 from mlptools.errors import CheckError, MlptoolsError
 from mlptools.logger import preflight, seeding
-from mlptools.logger.agreement import decision_of_rank_0
 from mlptools.logger.early_records import take_file
-from mlptools.logger.emit import callers_place, emit
+from mlptools.logger.emit import emit
 from mlptools.logger.logfile import log_file
 from mlptools.logger.optimizer import optimizer_name, optimizer_settings
 from mlptools.logger.recent_records import journal
@@ -115,9 +112,9 @@ class Run:
             if _open_run._phase != "stopped":
                 raise MlptoolsError("another Run is open in this process; a log holds one run, so end that one first")
             _open_run._leave()
-        place = callers_place()
-        with waiting_in(f"Run() at {place}"):
-            with paired("Run()", place):
+        group = current_group()
+        with group.waiting_in("Run()"):
+            with group.pairing.checked("Run()"):
                 barrier()  # every rank's earlier records are written
             seed = seeding.agreed_seed(self._seed, self._hyperparameters.pop("seed", None))
             path = take_file(self._log_file)
@@ -128,7 +125,7 @@ class Run:
             environment.RUN_SEED: str(seed),
         }.items():  # for the workers that it starts
             self._replaced_variables[name], os.environ[name] = os.environ.get(name), value
-        if rank_for_logging() == 0:
+        if current_group().rank == 0:
             self._guard.install()
         if self._cache_cleared is not None:
             self.log("cache_clear", self._cache_cleared)
@@ -144,7 +141,7 @@ class Run:
         if self._phase == "new":
             return
         try:
-            if self._phase != "stopped" and rank_for_logging() == 0:
+            if self._phase != "stopped" and current_group().rank == 0:
                 self._log_stop(*self._outcome(error))
         finally:
             self._leave()
@@ -152,7 +149,7 @@ class Run:
     def log(self, key: str, value: Any = None, **metadata: Any) -> None:
         """Log one event, such as a hyperparameter, on rank 0. It waits for no other rank."""
         self._require("log()", "init", "running", "stopped")
-        if rank_for_logging() == 0:
+        if current_group().rank == 0:
             if key == "seed" and value != self._seed:
                 messages.warn(f"seed {value} is logged, but the run applied seed {self._seed}; pass seed= to Run")
             value = plain(value, key)
@@ -175,7 +172,7 @@ class Run:
         """
         self._require("log_optimizer()", "init", "running")
         name = optimizer_name(optimizer)
-        if rank_for_logging() != 0:
+        if current_group().rank != 0:
             return
         values = optimizer_settings(optimizer, self._rulebook.keys_with({"opt_name": name}))
         values["opt_name"] = self._rulebook.spelling_of_optimizer(name)
@@ -189,14 +186,14 @@ class Run:
         """End initialisation, check the log so far, and start the clock. Touch no data before this returns."""
         self._require("start()", "init")
         preflight.require_group(self._check_mode)
-        place = callers_place()
-        with waiting_in(f"run.start() at {place}"):
-            with paired("run.start()", place, starts_clock=True):
+        group = current_group()
+        with group.waiting_in("run.start()"):
+            with group.pairing.checked("run.start()", starts_clock=True):
                 barrier()  # init_stop says that every rank is ready
             self._mark(INTERVAL_END, "init_stop")
             seeding.warn_of_other_seeds(self.seed)
-            preflight.check_in_mode(self._check_mode, self._rules, preflight.broadcast_decision)
-            self._token = broadcast_seeds(None) if collectives() else 0
+            preflight.check_in_mode(self._check_mode, self._rules, group.from_rank_0)
+            self._token = group.from_rank_0(draw_seed())
             if self._judges_accuracy():
                 self._rulebook  # noqa: B018 (so that it is not read on the clock)
             barrier()  # so that the check is not on the clock
@@ -259,8 +256,8 @@ class Run:
             others = [each for each in self._accuracies if each.meta("metric") != metadata.get("metric")]
             self._accuracies = [*others, Record("eval_accuracy", value, metadata, 0)]
             is_reached = self._rulebook.is_reached(self._logged, self._accuracies)
-        with waiting_in(f"run.accuracy() at {callers_place()}"):
-            return decision_of_rank_0(is_reached, f"target-{self._token}")
+        with current_group().waiting_in("run.accuracy()", awaited=[0]):
+            return current_group().answer_of_rank_0(f"target-{self._token}", is_reached)
 
     def stop(
         self, success: bool | Literal["success", "aborted"] = True, *, time_ms: float | None = None, **metadata: Any
@@ -268,7 +265,7 @@ class Run:
         """Stop the clock once every rank is done. `time_ms` dates it back, for an offline evaluation."""
         if self._phase != "stopped" or not self._stop_lock.locked():  # SIGTERM may have stopped it already
             self._require("stop()", "running")
-        with waiting_in(f"run.stop() at {callers_place()}"):
+        with current_group().waiting_in("run.stop()"):
             barrier()
         status = success if isinstance(success, str) else "success" if success else "aborted"
         metadata = self._progress() | _flattened(metadata)
@@ -307,7 +304,7 @@ class Run:
         )
 
     def _judges_accuracy(self) -> bool:
-        return rank_for_logging() == 0 or not collectives()
+        return current_group().rank == 0 or not current_group().is_joined
 
     def _progress(self) -> dict[str, Any]:
         known = {"samples_count": self._samples, "epoch_num": self._epoch}
@@ -324,7 +321,7 @@ class Run:
         return merged
 
     def _mark(self, event_type: str, key: str, metadata: Any = None, time_ms: float | None = None) -> None:
-        if rank_for_logging() == 0:
+        if current_group().rank == 0:
             emit(event_type, key, metadata=metadata, time_ms=time_ms, stack_offset=1)
 
     def _log_stop(self, status: str, metadata: dict[str, Any] | None = None, time_ms: float | None = None) -> None:

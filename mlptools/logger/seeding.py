@@ -4,8 +4,7 @@ import os
 from typing import Any
 
 from mlptools import environment, messages
-from mlptools.distributed.group import collectives
-from mlptools.distributed.ranks import rank_for_logging
+from mlptools.distributed.ranks import current_group
 from mlptools.distributed.seeds import broadcast_seeds, seeds_in_use
 from mlptools.errors import MlptoolsError
 
@@ -15,14 +14,23 @@ def agreed_seed(asked: Any, among_settings: Any) -> int:
     if None not in (asked, among_settings) and asked != among_settings:
         _warn(f"the seed is given as {asked} and, among the hyperparameters, as {among_settings}; {asked} is used")
     own = among_settings if asked is None else asked
-    if rank_for_logging() != 0 and (inherited := _from_variable(environment.RUN_SEED)) is not None:
-        return broadcast_seeds(inherited) if collectives() else inherited  # rank 0 started this process
+    if current_group().rank != 0 and (inherited := _from_variable(environment.RUN_SEED)) is not None:
+        return broadcast_seeds(inherited) if current_group().is_joined else inherited  # rank 0 started this process
     launchers = _from_variable(environment.SEED)
     if None not in (own, launchers) and own != launchers:
         _warn(f"the script's seed, {own}, is used instead of the launcher's; runs must not share one")
-    if own is None and launchers is not None and not collectives():
+    if own is None and launchers is not None and not current_group().is_joined:
         return launchers  # which every rank has, so it needs no group
     return broadcast_seeds(launchers if own is None else own)
+
+
+def early_seed(given: int | None) -> int:
+    """Return the script's seed, else the launcher's, else a new one, before a framework has made the ranks' group."""
+    if given is not None:
+        return given
+    seed = agreed_seed(None, None) if environment.read(environment.SEED) else current_group().new_seed()
+    os.environ[environment.CALLBACK_SEED] = str(seed)  # for the ranks that Lightning starts from this process
+    return seed
 
 
 def warn_of_other_seeds(logged: int) -> None:
@@ -43,5 +51,5 @@ def _from_variable(name: str) -> int | None:
 
 
 def _warn(message: str) -> None:
-    if rank_for_logging() == 0:
+    if current_group().rank == 0:
         messages.warn_once(message)

@@ -16,7 +16,7 @@ import pytest
 import torch
 
 import mlptools
-from tests.helpers import PATIENCE_SECONDS, PROGRAMS, ROOT, keys, python, records, script, succeeded, wait_until
+from tests.helpers import PATIENCE_SECONDS, PROGRAMS, keys, python, records, script, succeeded, wait_until
 
 PRELUDE = """
 import json, os, sys, time, torch, torch.distributed as dist
@@ -31,10 +31,7 @@ def ranks(count, source, *arguments, **variables):
     """Started by hand, so that no launcher ends one rank for another's sake."""
     path = script(source)
     Path(path).write_text(PRELUDE + Path(path).read_text())
-    base = os.environ | {
-        "WORLD_SIZE": str(count),
-        "PYTHONPATH": f"{PROGRAMS}:{ROOT}/tests/stand_in" if variables.pop("hpu", "") else str(PROGRAMS),
-    }
+    base = os.environ | {"WORLD_SIZE": str(count), "PYTHONPATH": str(PROGRAMS)}
     with contextlib.ExitStack() as stack:
         processes = []
         for rank in range(count):
@@ -90,23 +87,6 @@ def test_ssd_print_logs_once_after_the_slowest_rank():
     first = records()[0]
     assert keys() == ["k", "init_start", "init_start"] and first.time_ms >= max(arrivals)
     assert (first.value, first.metadata["n"], Path(first.metadata["file"]).name) == ([0.5], 3, "script.py")
-
-
-def test_seeds_are_exact_and_a_bad_one_raises_on_every_rank():
-    source = """
-        setup_dist()
-        rank, seen = get_rank(), []
-        for seed in (0, 2**31 + 5, 2**63, 2**64 - 1, None):
-            seen.append(broadcast_seeds(seed if rank == 0 else 7))
-        for culprit, seed in ((0, -1), (0, 2**64), (1, 1.5), (1, "7"), (0, True)):
-            try:
-                broadcast_seeds(seed if rank == culprit else 7)
-            except (TypeError, ValueError):
-                seen.append("raised")
-        print(json.dumps(seen))
-    """
-    zero, one = answers(2, source)
-    assert zero == one and zero[:4] == [0, 2**31 + 5, 2**63, 2**64 - 1] and zero[5:] == ["raised"] * 5
 
 
 def draws():
@@ -247,42 +227,6 @@ def test_configure_omp_reaches_a_torch_that_is_imported():
     source = "import torch, mlptools; print(sorted(mlptools.configure_omp(3)), torch.get_num_threads())"
     assert succeeded(python(source)).stdout == "['OMP_NUM_THREADS', 'torch.num_threads'] 3\n"
     assert succeeded(python(source, env={"OMP_NUM_THREADS": "1"})).stdout == "[] 1\n"
-
-
-def test_hpu_against_the_stand_in():
-    source = """
-        import habana_frameworks.torch as habana
-        alone = broadcast_seeds(2**31 + 5, use_hpu=True)
-        barrier(use_hpu=True)
-        without_group, habana.calls[:] = habana.calls[:], []
-        device = setup_dist()
-        assert os.environ["MASTER_PORT"] != "12345"
-
-        sent, to, broadcast = [], torch.Tensor.to, dist.broadcast
-        torch.Tensor.to = lambda tensor, where: sent.append(str(where)) or tensor  # there is no HPU to move it to
-        dist.broadcast = lambda tensor, src: sent.append(str(tensor.dtype)) or broadcast(tensor, src)
-        shared = broadcast_seeds(2**63 + 2**30 + 1 + get_rank())
-        seed_everything(2**40)
-        ssd_print(key="k")
-        print(json.dumps([alone, without_group, str(device), dist.get_backend(), shared, sent, habana.calls]))
-    """
-    for rank, answer in enumerate(answers(2, source, hpu="yes")):
-        assert answer == [
-            5,
-            ["mark_step", "synchronize"],
-            "hpu",
-            "hccl",
-            2**30 + 1,
-            ["hpu", "hpu", "torch.int32"],
-            [["initialize", 2, rank, rank], "manual_seed_all", "mark_step", "synchronize"],
-        ]
-
-
-def test_a_device_that_is_not_there_is_a_clear_error():
-    with pytest.raises(mlptools.DistError, match="Habana's PyTorch bridge cannot be imported"):
-        mlptools.barrier(use_hpu=True)
-    with pytest.raises(mlptools.DistError, match="unknown device 'tpu'"):
-        mlptools.barrier("tpu")
 
 
 def test_a_second_group_on_one_port_while_rank_0_is_slow_to_leave_the_first():

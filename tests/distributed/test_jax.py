@@ -119,6 +119,22 @@ def test_strict_mode_stops_every_process(start):
     assert "run_start" not in keys()
 
 
+def test_a_long_wait_names_the_late_process():
+    source = """
+        from loguru import logger
+        logger.add(lambda message: Path("said").write_text(message))
+        mlptools.barrier()
+        for key in "ab":
+            while index == 1 and f"key='{key}'" not in (Path("said").read_text() if Path("said").exists() else ""):
+                time.sleep(0.05)
+            mlptools.ssd_print(key)
+    """
+    seen_by_each(source, MLPTOOLS_WAIT_SECONDS="2")
+    assert (
+        f"rank 1 on {socket.gethostname()} has not arrived after 2 s in ssd_print(key='b')" in Path("said").read_text()
+    )
+
+
 def test_jax_is_not_imported_and_changes_nothing_until_it_is_live():
     source = """
         import sys, mlptools

@@ -56,7 +56,7 @@ def test_the_roll_call_finds_each_hosts_ranks_and_leaves_no_keys(host):
     def call(seconds):
         return lambda store, rank: meeting.roll_call(store, rank, 5, f"node{rank % 2}", seconds, "is late")
 
-    assert [here for _, here in on_ranks(host, range(5), call(PATIENCE_SECONDS))] == [[0, 2, 4], [1, 3]] * 2 + [
+    assert [list(here) for _, here in on_ranks(host, range(5), call(PATIENCE_SECONDS))] == [[0, 2, 4], [1, 3]] * 2 + [
         [0, 2, 4]
     ]
     assert host.store.num_keys() == 0
@@ -101,7 +101,7 @@ def test_what_killed_ranks_left_behind_does_not_decide_the_next_attempt(host, ve
 @pytest.mark.parametrize("store", [dist.HashStore, lambda: dist.FileStore("store", 1)])
 def test_other_kinds_of_store_serve_too(store):
     store = store()
-    assert meeting.roll_call(store, 0, 1, "node", 5, "is late")[1] == [0]
+    assert meeting.roll_call(store, 0, 1, "node", 5, "is late", "note")[1] == {0: "note"}
     with pytest.raises(mlptools.DistError, match=r"^rank 1 is late"):
         meeting.roll_call(store, 0, 2, "node", 0.1, "is late")
 

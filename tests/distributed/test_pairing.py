@@ -1,6 +1,7 @@
 """`if rank == 0: ssd_print(...)` and its kind, on real gloo ranks."""
 
 import os
+import socket
 from pathlib import Path
 
 import numpy
@@ -22,7 +23,7 @@ def output_of_rank_0():
 def test_a_long_wait_says_where_it_is(call, named):
     with ranks(2, f"setup_dist()\n{call} if get_rank() == 0 else time.sleep(1000)", MLPTOOLS_WAIT_SECONDS="0.5"):
         wait_until(lambda: "sync=False" in output_of_rank_0())
-    assert f"rank 0 has waited 0.5 s for the others in {named} at " in output_of_rank_0()
+    assert f"rank 1 on {socket.gethostname()} has not arrived after 0.5 s in {named} at " in output_of_rank_0()
     assert "script.py:7. Every rank must make this call" in output_of_rank_0()
 
 

@@ -20,6 +20,10 @@ def test_the_default_store():
         mlptools.cleanup_dist()
 
 
+def test_the_name_of_a_plug_ins_device():
+    assert torch._C._get_privateuse1_backend_name() == "privateuseone"
+
+
 def test_the_question_whether_a_gpu_has_a_context():
     if torch.backends.cuda.is_built():
         assert callable(torch._C._cuda_hasPrimaryContext)

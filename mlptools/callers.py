@@ -1,0 +1,29 @@
+"""Find the user's code that made a call, however deep inside the logger it has got."""
+
+import sys
+from types import FrameType
+
+_SKIPPED_MODULES = (
+    __name__,
+    "mlptools.distributed.",
+    "mlptools.logger.",
+    "mlptools.integrations.mlperf_common",
+    "mlperf_logging.mllog",
+    "contextlib",
+)
+
+
+def caller(stack_offset: int = 1) -> FrameType:
+    """Return the first frame outside the logger, or with a `stack_offset` above 1, one that is further out."""
+    frame = sys._getframe(1)
+    while frame.f_back and str(frame.f_globals.get("__name__")).startswith(_SKIPPED_MODULES):
+        frame = frame.f_back
+    for _ in range(stack_offset - 1):
+        frame = frame.f_back or frame
+    return frame
+
+
+def callers_place() -> str:
+    """Return the file and line of the code that called the logger."""
+    frame = caller()
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"

@@ -1,0 +1,97 @@
+"""A process without a group: it is alone, its ranks have yet to join or have parted, or it is a rank's forked child."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+
+from mlptools import environment, messages
+from mlptools.distributed.accelerator import Accelerator
+from mlptools.distributed.devices import CPU
+from mlptools.distributed.group import Group, Number, draw_seed
+from mlptools.distributed.launcher_variables import (
+    LIGHTNING,
+    SRUN,
+    TORCHRUN,
+    Claim,
+    MalformedVariable,
+    believed_claims,
+    number_or_none,
+)
+from mlptools.distributed.meeting import attempt_name
+from mlptools.distributed.placement import Placement, launcher_placement
+from mlptools.distributed.rendezvous import AGENT_STORE_VARIABLE
+from mlptools.errors import DistError, import_extra
+
+_STEP_VARIABLES = ("SLURM_JOB_ID", "SLURM_RESTART_COUNT", "SLURM_STEP_ID")
+
+
+class Solo(Group):
+    """The `Group` that reaches no other rank. Its place is the `known` one, or else the launcher's."""
+
+    is_joined = False
+    size = 1
+
+    def __init__(self, known: Placement | None = None, is_forked: bool = False) -> None:
+        super().__init__()
+        self.known = known
+        self._is_forked = is_forked
+        self._seeds_drawn = 0
+
+    @property
+    def rank(self) -> int:
+        claims = [self.known] if self.known else _readable_claims(os.environ)
+        return claims[0].rank if claims else 0
+
+    def exact_rank(self) -> int:
+        claims = [self.known] if self.known else believed_claims(os.environ)
+        return claims[0].rank if claims else 0
+
+    def placement(self) -> Placement:
+        return self.known or launcher_placement()
+
+    def has_other_ranks(self) -> bool:
+        try:
+            placement = self.placement()
+        except DistError as error:
+            claims = _readable_claims(os.environ)
+            if not isinstance(error, MalformedVariable):
+                messages.warn_once(str(error))
+            sizes = [claim.world_size for claim in claims] or [number_or_none(os.environ, TORCHRUN.world_size)]
+            return any(claim.rank for claim in claims) or any(size and size > 1 for size in sizes)
+        return placement.rank > 0 or (placement.world_size or placement.local_size or 1) > 1
+
+    def accelerator(self) -> Accelerator:
+        return CPU if self._is_forked else super().accelerator()
+
+    def barrier(self, device: Accelerator | None = None, timeout: float | None = None) -> None:
+        if not self._is_forked:  # the devices are the parent's
+            (device or self.accelerator()).synchronize()
+
+    def gather(self, value: Number, device: Accelerator | None = None) -> list[Number]:
+        return [value]
+
+    def new_seed(self) -> int:
+        """Return a new seed, which the ranks share if their launcher gives them a way."""
+        if not self.has_other_ranks():
+            return draw_seed()
+        placement, number = launcher_placement(), self._seeds_drawn
+        self._seeds_drawn += 1
+        if placement.launcher is LIGHTNING and placement.local_rank and environment.read(environment.CALLBACK_SEED):
+            return int(environment.read(environment.CALLBACK_SEED))
+        if os.environ.get(AGENT_STORE_VARIABLE) == "True":
+            # torchrun's own store is up before any rank is. The first rank to ask sets the seed, so none waits.
+            address = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
+            store = import_extra("torch.distributed", "torch").TCPStore(*address)
+            return int(store.compare_set(f"mlptools-seed/{attempt_name()}/{number}", "", str(draw_seed())))
+        if placement.launcher is SRUN:
+            step = repr([number, *map(os.environ.get, _STEP_VARIABLES)])
+            return int.from_bytes(hashlib.sha256(step.encode()).digest()[:4], "big") >> 1
+        return draw_seed()
+
+
+def _readable_claims(environ: Mapping[str, str]) -> list[Claim]:
+    try:
+        return believed_claims(environ)
+    except MalformedVariable as error:
+        messages.warn_once(f"{error}; it is ignored in choosing the rank that logs")
+        return _readable_claims({name: value for name, value in environ.items() if name != error.variable})
