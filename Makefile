@@ -46,7 +46,7 @@ $(OLDEST_VENV)/.ready: pyproject.toml
 # In your own environment, with its build of torch. It installs nothing, and fails without a GPU.
 test-cuda:
 	$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch sees no CUDA GPU")'
-	PYTHONPATH="$(CURDIR)" $(PYTHON) -m pytest tests/distributed/test_cuda.py $(ARGS)
+	PYTHONPATH="$(CURDIR)" $(PYTHON) -m pytest tests/distributed/test_devices.py -m cuda $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,77 +1,187 @@
-"""Which GPU each rank uses, on real processes and a stand-in for the GPUs. Real ones are in test_cuda.py."""
+"""The logger, the seeds and the groups on every device: the CPU, each simulated one, and real GPUs if there are any."""
 
 import json
+import re
+import socket
 import sys
+from pathlib import Path
 
 import pytest
+import torch
 
-from tests.helpers import PROGRAMS, ROOT, python, run, succeeded
+import mlptools
+from compliance import official
+from tests.distributed.callback_helpers import TORCHRUN
+from tests.helpers import MLPTOOLS, PROGRAMS, changed_package, python, records, run, succeeded
+from tests.simulated import KINDS, machine
 
-STAND_IN = {"PYTHONPATH": f"{ROOT}:{ROOT}/tests/stand_in"}
-IN_ORDER, REVERSED = [0, 1, 2, 3], [3, 2, 1, 0]
+EVERYWHERE, SIMULATED = PROGRAMS / "on_every_device.py", PROGRAMS / "on_simulated_devices.py"
+REAL = pytest.param("real cuda", marks=pytest.mark.cuda)
 
 
-@pytest.mark.parametrize(("kind", "launcher"), [("cuda", "torchrun"), ("cuda", "spawn"), ("xpu", "spawn")])
-def test_each_rank_keeps_the_gpu_that_it_chose(kind, launcher):
-    done = succeeded(run(sys.executable, PROGRAMS / "gpu_choices.py", kind, launcher, env=STAND_IN))
-    ranks = json.loads(done.stdout.splitlines()[-1])
+def place(name):
+    """Return a device's type, the number of ranks to put on it, and their variables."""
+    if name == "real cuda":
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA GPU")
+        return "cuda", min(torch.cuda.device_count(), 3), {}
+    return name, 3, {} if name == "cpu" else machine(name)
 
-    def seen(situation, fact):
-        return [rank[situation][fact] for rank in ranks]
 
-    def named(indices):
-        return [f"{kind}:{index}" for index in indices]
+def on_ranks(program, function, kind, ranks, variables):
+    return run(sys.executable, program, function, kind, ranks, env={"GLOO_SOCKET_IFNAME": "lo"} | variables)
 
-    for choice in ("nothing", "only asked", "in order", "reversed", "tensors only"):
-        own = REVERSED if choice == "reversed" else IN_ORDER
-        assert seen(f"setup_dist, {choice}", "current") == own, choice
-        assert seen(f"setup_dist, {choice}", "returned") == named(own), choice
-        for situation in (f"setup_dist, {choice}", f"own group, {choice}"):
-            assert seen(situation, "tensor") == named(own), situation
-            assert seen(situation, "opened") == [[index] for index in own], situation
-            assert seen(situation, "barrier") == [None] * 4, situation
-        kept = [0] * 4 if choice == "only asked" else own
-        assert seen(f"kept group, {choice}", "current") == kept, choice
-        assert seen(f"kept group, {choice}", "returned") == named(kept), choice
-    assert f"local rank 1 stays on {kind}:0" in done.stderr
 
-    assert seen("bound", "tensor") == seen("bound", "returned") == seen("named", "tensor") == named(REVERSED)
-    assert seen("bound", "waited") == seen("named", "barrier") == [[index] for index in REVERSED]
-    assert seen("bound", "barrier") == seen("gloo", "barrier") == [None] * 4
-    assert seen("gloo", "tensor") == ["cpu"] * 4
+@pytest.mark.parametrize("device", ["cpu", *KINDS, REAL])
+def test_every_promise_holds(device):
+    promises = re.findall(r"(?m)^def (\w+)\(rank\)", EVERYWHERE.read_text())
+    succeeded(on_ranks(EVERYWHERE, ",".join(promises), *place(device)))
+
+
+@pytest.mark.parametrize("device", ["cpu", *KINDS, REAL])
+def test_a_whole_run_passes_the_official_checker(device):
+    kind, ranks, variables = place(device)
+    launch = [*TORCHRUN[:-1], f"--nproc-per-node={min(ranks, 2)}"]
+    done = succeeded(run(*launch, PROGRAMS / "train_on_device.py", kind, env=variables))
+    assert official.log_verdict("mlperf_compliance.log", "6.1.0") == "pass" and "mlptools: " not in done.stderr
+    losses = [record.value for record in records() if record.key == "eval_accuracy"]
+    assert losses[0] > 3.3 >= losses[-1] and mlptools.check_log("mlperf_compliance.log", "6.1.0").findings == []
+
+
+@pytest.mark.parametrize(
+    ("module", "edits", "promise", "kind"),
+    [
+        pytest.param(
+            "torch_group",
+            [
+                ("        device.synchronize()", "        pass"),
+                ("        self.barriers_passed +=", "        device.synchronize()\n        self.barriers_passed +="),
+            ],
+            "a_record_is_timed_after_every_ranks_device",
+            "cuda",
+            id="synchronised after the barrier",
+        ),
+        pytest.param(
+            "solo",
+            [("(device or self.accelerator()).synchronize()", "pass")],
+            "a_record_is_timed_after_the_device_without_a_group",
+            "cuda",
+            id="not synchronised without a group",
+        ),
+        pytest.param(
+            "vendors",
+            [("    seed_bits = 31", "    is_in_use = lambda self: False\n    seed_bits = 31")],
+            "a_record_is_timed_after_the_device_without_a_group",
+            "hpu",
+            id="Gaudi never found initialised",
+        ),
+    ],
+)
+def test_the_tests_fail_when_the_code_is_wrong(module, edits, promise, kind):
+    variables = machine(kind)
+    variables["PYTHONPATH"] += f":{changed_package(f'distributed/{module}.py', *edits)}"
+    done = on_ranks(EVERYWHERE, promise, kind, 2, variables)
+    assert done.returncode == 1 and ".time_ms\n" in done.stderr and "AssertionError" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("promise", "kind", "ranks", "devices"),
+    [
+        *(("each_rank_keeps_the_gpu_that_it_chose", kind, 4, 4) for kind in ("cuda", "xpu")),
+        ("a_gpu_that_is_bound_or_named_is_the_one_used", "cuda", 4, 4),
+        ("sub_groups_are_splits_only_if_eager", "cuda", 2, 4),
+        ("one_gpu_in_view_serves_unless_it_is_shared", "cuda", 2, 1),
+        *(("a_timed_barrier_does_not_wait_for_a_device_that_is_stuck", kind, 2, 4) for kind in KINDS),
+        *(("a_lazy_device_starts_its_work_before_the_wait_for_an_answer", kind, 2, 4) for kind in ("hpu", "xla")),
+        *(("nothing_is_opened_for_a_barrier_alone", kind, 1, 4) for kind in KINDS),
+        ("gaudis_own_default_port_is_passed_over", "hpu", 2, 4),
+        ("gaudi_answers_for_cuda_in_migration_mode", "hpu", 2, 4),
+        ("xla_gives_each_rank_its_chip", "xla", 2, 4),
+    ],
+)
+def test_on_simulated_devices(promise, kind, ranks, devices):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        variables = machine(kind, devices) | {"TEST_PORT": str(probe.getsockname()[1])}
+    succeeded(on_ranks(SIMULATED, promise, kind, ranks, variables))
+
+
+def test_gaudi_takes_the_exported_port_and_says_that_it_ignores_the_timeout():
+    done = succeeded(on_ranks(SIMULATED, "gaudi_takes_its_card_and_the_exported_port", "hpu", 2, machine("hpu")))
+    assert done.stderr.count("hccl ignores the timeout") == 1
+
+
+@pytest.mark.parametrize(("ranks", "devices"), [(2, 1), (3, 2)])
+def test_more_ranks_than_gpus_is_a_clear_error(ranks, devices):
+    done = on_ranks(SIMULATED, "a_shared_gpu_is_refused", "cuda", ranks, machine("cuda", devices))
+    assert f"DistError: local rank {devices} has no GPU: torch sees {devices}" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("kind", "backend", "name"), [("cuda", "nccl", "Simulated GPU"), ("hpu", "hccl", "Gaudi"), ("npu", "hccl", "npu")]
+)
+def test_env_names_the_devices_and_takes_no_gaudi_card(kind, backend, name):
+    source = "import torch; from mlptools.cli import main; main(['env', '--format', 'json']); assert not hasattr(torch, 'hpu') or torch.hpu.card is None"
+    facts = json.loads(succeeded(python(source, env=machine(kind, 2))).stdout)
+    assert facts["devices"] == {"type": kind, "backend": backend, "names": [name] * 2}
+
+
+@pytest.mark.parametrize("error", ["ImportError", "AssertionError", "OSError", None])
+def test_a_broken_bridge_is_named_and_another_package_of_habanas_is_none(error):
+    Path("habana_frameworks").mkdir()
+    if error:
+        Path("habana_frameworks/torch.py").write_text(f"raise {error}('wrong version')")
+    done = run(*MLPTOOLS, "env", env={"CUDA_VISIBLE_DEVICES": ""})
+    assert "Traceback" not in done.stderr
+    assert f"cannot be imported, so there is no hpu: {error}(" in done.stderr if error else "type cpu" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("device", "words"),
+    [
+        ("hpu", "Habana's PyTorch bridge cannot be"),
+        ("tpu", "unknown device 'tpu'"),
+        ("cuda:x", "unknown device 'cuda:x'"),
+        ("rand", "unknown device 'rand'"),
+        ("backends", "unknown device"),
+        ("distributed", "unknown device"),
+    ],
+)
+def test_a_device_that_is_not_there_is_a_clear_error(device, words):
+    with pytest.raises(mlptools.DistError, match=words):
+        mlptools.barrier(device)
+
+
+def test_an_index_beyond_the_gpus_is_a_clear_error():
+    done = python("import mlptools; mlptools.setup_dist(device='cuda:2')", env=machine("cuda", 2))
+    assert "DistError: there is no cuda:2: torch sees 2 GPUs" in done.stderr
 
 
 def test_a_machine_without_a_gpu_gets_the_cpu():
     source = "import mlptools; print(mlptools.setup_dist())"
-    assert succeeded(python(source, env={"PYTHONPATH": str(ROOT), "CUDA_VISIBLE_DEVICES": ""})).stdout == "cpu\n"
+    assert succeeded(python(source, env={"CUDA_VISIBLE_DEVICES": ""})).stdout == "cpu\n"
 
 
-def test_a_local_rank_beyond_the_visible_gpus():
+@pytest.mark.parametrize("device", ["cuda", REAL])
+def test_the_simulation_answers_as_torch_does_on_a_gpu(device):
     source = """
-        import os, mlptools
-        from gpus import Gpus
-        from mlptools.distributed.accelerator import named_device
-        from mlptools.distributed.placement import Placement
-
-        def bind(count, device="cuda", chosen=None):
-            gpus = Gpus("cuda", count)
-            if chosen is not None:
-                gpus.set_device(chosen)
-            try:
-                named_device(device).bind(Placement(3, 4, 3, 4))
-                print(gpus.current)
-            except mlptools.DistError as error:
-                print(str(error).partition(";")[0])
-
-        bind(8), bind(1), bind(2), bind(2, "cuda:2")
-        os.environ["TORCHELASTIC_USE_AGENT_STORE"] = "True"
-        bind(1), bind(1, chosen=0)
+        import torch
+        assert torch.accelerator.current_accelerator().type == "cuda" and not torch.cuda.is_initialized()
+        torch.cuda.get_device_properties(0)
+        assert torch.cuda.is_initialized() and not torch._C._cuda_hasPrimaryContext(0)
+        torch.ones(1, device="cuda")
+        assert torch._C._cuda_hasPrimaryContext(0)
     """
-    assert succeeded(python(source, env=STAND_IN)).stdout.splitlines() == [
-        "3",
-        "0",
-        "local rank 3 has no GPU: torch sees 2",
-        "there is no cuda:2: torch sees 2 GPUs",
-        "local rank 3 has no GPU: torch sees 1",
-        "0",
-    ]
+    succeeded(python(source, env=place(device)[2]))
+
+
+def add_one(tensor):
+    tensor += 1
+    mlptools.barrier("cuda")
+    return tensor.item()
+
+
+@pytest.mark.cuda
+def test_each_rank_gets_its_own_copy_of_a_gpu_tensor():
+    tensor = torch.zeros(1, device=place("real cuda")[0])
+    assert mlptools.multi_proc_run(2, add_one, (tensor,), config=mlptools.LaunchConfig(device="cpu")) == {0: 1, 1: 1}
+    assert tensor.item() == 0

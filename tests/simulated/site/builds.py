@@ -75,6 +75,7 @@ def _complete_gpu(kind):
     )
     module._queued_calls.clear()  # checks of the real hardware
     if kind == "cuda":
+        torch._C._nccl_version = lambda: 2 << 32  # torch names it in every error of a collective
         torch._C._cuda_hasPrimaryContext = lambda index: library.has_context(index)
         vars(module).update(_cudart=object(), _device_count_nvml=lambda: -1)
         torch.cuda.graphs._cuda_isCurrentStreamCapturing = lambda: is_capturing

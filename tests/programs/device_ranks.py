@@ -1,0 +1,63 @@
+"""Runs functions of a test program, each on newly forked ranks: python PROGRAM FUNCTION,... KIND RANKS.
+
+It also hides how real and simulated devices differ, so that one program serves both.
+"""
+
+import importlib
+import os
+import sys
+import time
+
+import torch
+
+NAMES, KIND, RANKS = sys.argv[1].split(","), sys.argv[2], int(sys.argv[3])
+del sys.argv[1:]
+hardware = sys.modules.get("hardware")  # the simulation's
+
+
+def import_vendor():
+    if package := {"hpu": "habana_frameworks.torch", "xla": "torch_xla"}.get(KIND):
+        importlib.import_module(package)
+
+
+def queue_work():
+    """Keep the current device busy for a while. Return a function that gives the time, in ms, that this ended after."""
+    if hardware:
+        work = hardware.Work(0.5)
+        return lambda: int(1000 * (work.end or 2 * time.time()))
+    if KIND == "cpu":
+        time.sleep(0.5)
+        now = int(1000 * time.time())
+        return lambda: now
+    with torch.cuda.stream(torch.cuda.Stream()):  # on the usual stream, NCCL's barrier would wait for it anyway
+        began, first, last = time.time(), *(torch.cuda.Event(enable_timing=True) for _ in range(2))
+        first.record()
+        torch.cuda._sleep(10**9)
+        last.record()
+    return lambda: last.synchronize() or int(1000 * began + first.elapsed_time(last))
+
+
+def everyones(value):
+    """Return each rank's value. It goes through a file, and so past all that is being tested."""
+    name = f"shared-{next(_exchanges)}"
+    torch.save(value, f"{name}-{os.environ['RANK']}.draft")
+    os.rename(f"{name}-{os.environ['RANK']}.draft", f"{name}-{os.environ['RANK']}")
+    while not all(os.path.exists(f"{name}-{rank}") for rank in range(RANKS)):
+        time.sleep(0.01)
+    return [torch.load(f"{name}-{rank}") for rank in range(RANKS)]
+
+
+_exchanges = iter(range(10**6))
+
+
+def _be_rank(rank, function):
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(RANKS), LOCAL_WORLD_SIZE=str(RANKS))
+    function(rank)
+
+
+def main(functions):
+    home = os.getcwd()
+    for name in NAMES:
+        os.mkdir(f"{home}/{name}")
+        os.chdir(f"{home}/{name}")
+        torch.multiprocessing.start_processes(_be_rank, (functions[name],), RANKS, start_method="fork")

@@ -1,0 +1,128 @@
+"""What must hold on every device, real or simulated. Each function is one rank's part of a test."""
+
+import os
+import time
+
+import device_ranks
+import pytest
+import torch
+import torch.distributed as dist
+from device_ranks import KIND, RANKS, everyones, queue_work
+
+import mlptools
+
+BACKENDS = {"cpu": "gloo", "cuda": "nccl", "xpu": "xccl", "hpu": "hccl", "npu": "hccl", "xla": "xla"}
+LAST = RANKS - 1
+
+
+def join(**options):
+    device_ranks.import_vendor()
+    return mlptools.setup_dist(device="cpu" if KIND == "cpu" else None, **options)
+
+
+def logged(key):
+    return next(record for record in mlptools.read_log("mlperf_compliance.log") if record.key == key)
+
+
+def a_record_is_timed_after_every_ranks_device(rank):
+    device = join()
+    for number, named in enumerate(({}, {"device": device}, {"use_hpu": KIND == "hpu"})):
+        end = queue_work() if rank == LAST else lambda: 0
+        mlptools.ssd_print(key=f"k{number}", **named)
+        assert max(everyones(end())) <= logged(f"k{number}").time_ms
+
+
+def a_record_is_timed_after_the_device_without_a_group(rank):
+    device_ranks.import_vendor()
+    end = queue_work()
+    mlptools.ssd_print(key=f"k{rank}", all_ranks=True)
+    assert end() <= logged(f"k{rank}").time_ms
+
+
+def a_record_is_timed_after_the_device_beside_a_gloo_group(rank):
+    device_ranks.import_vendor()
+    mlptools.setup_dist(device="cpu")
+    end = queue_work() if rank == LAST else lambda: 0
+    mlptools.ssd_print(key="k")
+    assert max(everyones(end())) <= logged("k").time_ms
+    assert mlptools.broadcast_seeds(rank + 5) == 5
+
+
+def a_barrier_waits_for_the_device_and_the_slowest_rank(rank):
+    join()
+    for options in ({}, {"timeout": 100}, {"group": dist.new_group()}):
+        end = queue_work() if rank == LAST else lambda: 0
+        mlptools.barrier(**options)
+        now = time.time() * 1000
+        assert max(everyones(end())) <= now
+
+
+def each_rank_gets_its_device_and_the_variables_come_back(rank):
+    before = dict(os.environ)
+    for eager in (True, False):
+        device = join(eager=eager) if KIND != "hpu" else mlptools.setup_dist(eager=eager)  # which imports the bridge
+        assert device == torch.device(KIND, rank if KIND in ("cuda", "xpu", "npu") else None) == mlptools.setup_dist()
+        assert dist.get_backend() == BACKENDS[KIND]
+        assert dist.group.WORLD.bound_device_id == (device if eager and KIND in ("cuda", "xpu") else None)
+        mlptools.barrier()
+        mlptools.cleanup_dist()
+        assert dict(os.environ) == before
+
+
+def seeds_are_exact_and_a_bad_one_raises_on_every_rank(rank):
+    device, modulus = join(), 2**31 if KIND == "hpu" else 2**64
+    for seed in (0, 2**24 + 1, 2**31 + 5, 2**63, 2**64 - 1):
+        assert mlptools.broadcast_seeds(7 if rank else seed) == seed % modulus
+        assert mlptools.broadcast_seeds(7 if rank else seed, device) == seed % modulus
+    assert len(set(everyones(mlptools.broadcast_seeds(None)))) == 1
+    for culprit, seed in ((0, -1), (0, 2**64), (LAST, 1.5), (LAST, "7"), (0, True)):
+        with pytest.raises((TypeError, ValueError), match="expected" if rank == culprit else f"rank {culprit} was"):
+            mlptools.broadcast_seeds(seed if rank == culprit else 7)
+
+
+def a_seed_decides_the_devices_draws(rank):
+    device = join()
+
+    def draw(seed, **options):
+        mlptools.seed_everything(seed, **options)
+        return torch.rand(1, device=device).item()
+
+    assert draw(1) == draw(1) != draw(2**40)
+    assert len(set(everyones(draw(1)))) == RANKS and len(set(everyones(draw(1, per_rank=False)))) == 1
+
+
+def tensors_are_logged_as_their_values(rank):
+    device = join()
+    mlptools.ssd_print("k", torch.ones(2, device=device, requires_grad=True), {"n": torch.tensor(3).to(device)})
+    everyones(None)
+    assert (logged("k").value, logged("k").meta("n")) == ([1.0, 1.0], 3)
+
+
+def a_group_that_the_script_made_serves_too(rank):
+    device_ranks.import_vendor()
+    if KIND in ("cuda", "xpu", "npu"):
+        torch.get_device_module(KIND).set_device(LAST - rank)
+    for number, backend in enumerate((BACKENDS[KIND], f"{KIND}:{BACKENDS[KIND]}")):
+        dist.init_process_group(backend, store=dist.FileStore(f"store-{number}", RANKS), rank=rank, world_size=RANKS)
+        assert mlptools.broadcast_seeds(rank + 5) == 5
+        end = queue_work() if rank == LAST else lambda: 0
+        mlptools.ssd_print(key=f"k{number}")
+        assert max(everyones(end())) <= logged(f"k{number}").time_ms
+        mlptools.cleanup_dist()
+
+
+def barriers_that_pair_off_wrongly_are_named(rank):
+    from loguru import logger
+
+    said = []
+    logger.add(said.append)
+    join()
+    if rank == 0:
+        mlptools.ssd_print("seed")
+        assert RANKS == 1 or ("ssd_print(key='seed') at" in said[0] and "met ssd_print(key='init_stop')" in said[0])
+    else:
+        mlptools.ssd_print("init_stop")
+    everyones(None)
+
+
+device_ranks.main(globals())

@@ -1,5 +1,0 @@
-from . import calls
-
-
-def mark_step():
-    calls.append("mark_step")
