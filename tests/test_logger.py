@@ -397,3 +397,36 @@ def test_a_broken_stdout_is_reported_once(fault):
         1,
         ["k"] * 5,
     ) and "cannot write to stdout" in done.stderr
+
+
+@pytest.mark.slow
+def test_a_backlog_is_not_copied_for_each_record():
+    source = """
+        import sys, tracemalloc
+        from mlptools import ssd_print
+        for _ in range(200):
+            ssd_print("k", "x" * 50_000)
+        tracemalloc.start()
+        grown = []
+        for _ in range(5):
+            tracemalloc.reset_peak()
+            before = tracemalloc.get_traced_memory()[0]
+            ssd_print("k")
+            grown.append(tracemalloc.get_traced_memory()[1] - before)
+        print(sorted(grown)[-2])
+    """
+    assert int(succeeded(python(source, env={"COMPLIANCE_FILE": "/dev/full"})).stdout.split()[-1]) < 100_000
+
+
+def test_a_formatter_costs_the_run_neither_its_lock_nor_other_threads_records():
+    source = """
+        import logging, threading, mlptools
+        from mlptools.records.locks import is_live
+        mlptools.mllogger.logger.handlers[0].setFormatter(logging.Formatter("rank 0 | %(message)s"))
+        with mlptools.Run("llama31_8b") as run:
+            thread = threading.Thread(target=run.log, args=["from_thread"], daemon=True)
+            thread.start(); thread.join(20)
+            assert is_live("mlperf_compliance.log") and not thread.is_alive()
+    """
+    succeeded(python(source))
+    assert "from_thread" in keys()

@@ -7,28 +7,25 @@ import os
 from mlptools import messages
 from mlptools.distributed.ranks import current_group
 from mlptools.errors import os_reason
-from mlptools.logger import outputs
-from mlptools.logger.logfile import log_file
-from mlptools.logger.recent_records import Entry, journal
+from mlptools.logger.process_log import process_log
+from mlptools.logger.recent_records import Entry
 from mlptools.records.record import TOKEN, Record
 from mlptools.runlog import files
 
 
-def take_file(name: str | None) -> str:
-    """Send every rank's records to the file `name`, or $COMPLIANCE_FILE, and return the path that is used.
+def take_file(name: str | None) -> None:
+    """Send every rank's records to the file `name`, or $COMPLIANCE_FILE.
 
     Every rank calls it, after a barrier. If another job is writing there, the run takes a name beside it.
     """
-    wanted, early_file = os.path.abspath(name or files.default_log_path()), log_file.path
-    early, number = journal.begin_run(), 0
-    log_file.switch_to(wanted)
+    wanted, early_file = os.path.abspath(name or files.default_log_path()), process_log.file.path
+    early, number = process_log.recent.begin_run(), 0
+    process_log.file.switch_to(wanted)
     if current_group().rank == 0:
         number = _claim_free_file(wanted, early_file, early)
     number = current_group().from_rank_0(number)
     if current_group().rank != 0:
-        log_file.switch_to(_numbered(wanted, number))
-    outputs.notice_new_file()
-    return log_file.path
+        process_log.file.switch_to(_numbered(wanted, number))
 
 
 def _numbered(path: str, number: int) -> str:
@@ -45,12 +42,12 @@ def _claim_free_file(wanted: str, early_file: str, early: list[Entry]) -> int:
             continue
         try:
             os.makedirs(os.path.dirname(path), exist_ok=True)
-            run_lock, kept = files.claim(path, journal.since_ms)
+            run_lock, kept = files.claim(path, process_log.recent.since_ms)
         except BlockingIOError:
             continue
         except OSError:
             return 0  # the first record says why, and is kept until it can be written
-        log_file.switch_to(path, run_lock)
+        process_log.file.switch_to(path, run_lock)
         if number:
             messages.warn(f"another job is writing to {wanted}, so this run's log is {path}")
         try:
@@ -77,7 +74,9 @@ def _gather_early_records(path: str, kept: str | None, early_file: str, early: l
         if source := kept if is_same_file(early_file) else early_file:
             files.erase(source, missing)
         if kept:
-            files.move_last_records(kept, path, lambda each: is_from_this_job(each) or each.time_ms > journal.since_ms)
+            files.move_last_records(
+                kept, path, lambda each: is_from_this_job(each) or each.time_ms > process_log.recent.since_ms
+            )
         for source in dict.fromkeys([early_file, os.path.abspath(files.default_log_path())]):
             if not is_same_file(source):
                 files.move_last_records(source, path, is_from_this_job)

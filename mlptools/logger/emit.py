@@ -1,21 +1,17 @@
 """Write one record through mllog's own logger and settings."""
 
 import logging
-import os
 import re
 import time
 from typing import Any
 
 from mlperf_logging import mllog
 
-from mlptools import environment, messages
+from mlptools import messages
 from mlptools.callers import caller
-from mlptools.logger import outputs
-from mlptools.logger.logfile import log_file
-from mlptools.logger.recent_records import journal
+from mlptools.logger.process_log import process_log
 from mlptools.records.decode import MAX_RECORD_BYTES
 from mlptools.records.encode import format_record, plain
-from mlptools.runlog.files import JOB_SCRIPT_KEYS
 
 shared_logger: Any = mllog.get_mllogger()
 
@@ -46,25 +42,18 @@ def emit(
         file = _without_root(file, mllogger.root_dir)
     fields = {"file": file, "lineno": frame.f_lineno}
 
-    logger = mllogger.logger
+    logger, outputs = mllogger.logger, process_log.outputs
     if isinstance(metadata, dict):
         if "file" in metadata or "lineno" in metadata:
-            outputs.write(
-                logger, logging.WARNING, f"\nMetadata fields overridden: {', '.join(fields.keys() & metadata.keys())}"
-            )
+            overridden = ", ".join(fields.keys() & metadata.keys())
+            outputs.write(logger, logging.WARNING, f"\nMetadata fields overridden: {overridden}")
         fields.update(metadata)
     elif metadata:
         outputs.write(logger, logging.WARNING, "\nMetadata is not dictionary, ignored.")
     line = format_record(namespace, time_ms, event_type, key, value, fields)
     if len(line) > _LARGE_RECORD_BYTES:
         _warn_of_size(key, len(line))
-    journal.add(key, f"{line}\n".encode())
-    is_cleared = mllogger.default_clear_line if clear_line is None else clear_line
-    outputs.write(logger, logging.INFO, "\n" + line if is_cleared else line)
-    if key == "run_stop" and environment.RUN_SEED not in os.environ:
-        log_file.release()
-    elif not str(key).startswith(JOB_SCRIPT_KEYS):
-        log_file.mark_live()
+    process_log.add(logger, key, line, mllogger.default_clear_line if clear_line is None else clear_line)
 
 
 def _warn_of_size(key: Any, size: int) -> None:

@@ -9,7 +9,7 @@ import stat
 from mlptools import environment, messages
 from mlptools.distributed.ranks import current_group
 from mlptools.errors import os_reason
-from mlptools.logger.recent_records import journal
+from mlptools.logger.recent_records import RecentRecords
 from mlptools.records import locks
 from mlptools.runlog.files import default_log_path, holds_a_run
 
@@ -23,14 +23,15 @@ class LogFile(logging.Handler):
     What cannot be written is kept, and tried again with the next record.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, recent: RecentRecords) -> None:
         super().__init__()
+        self._recent = recent
         self._path: str | None = None
         self._descriptor: int | None = None
         self._status: os.stat_result | None = None  # of the open file, while its name is being watched
         self._run_lock: int | None = None
         self._has_asked_for_lock = False
-        self._backlog = b""
+        self._backlog = bytearray()
         self._has_complained = False
         self.is_redundant = False  # stdout leads to the same file
 
@@ -41,43 +42,43 @@ class LogFile(logging.Handler):
     def switch_to(self, path: str | None, run_lock: int | None = None) -> None:
         """Send the next records to `path`, or with None to $COMPLIANCE_FILE. `run_lock` is a lock on that file."""
         self._close()
-        self.release()
-        self._path, self._has_complained, self._backlog = path, False, b""
+        self.unlock()
+        self._path, self._has_complained, self._backlog = path, False, bytearray()
         self._run_lock, self._has_asked_for_lock = run_lock, run_lock is not None
 
     def mark_live(self) -> None:
-        """Keep other jobs from taking the file for an earlier run's, until `release` or the end of the process."""
+        """Keep other jobs from taking the file for an earlier run's, until `unlock` or the end of the process."""
         if not self._has_asked_for_lock:
             self._has_asked_for_lock = True
             if _leads_the_run() and os.path.isfile(self.path):
                 with contextlib.suppress(OSError):
                     self._run_lock = locks.lock(self.path)
 
-    def release(self) -> None:
+    def unlock(self) -> None:
         if self._run_lock is not None:
             os.close(self._run_lock)
         self._run_lock, self._has_asked_for_lock = None, False
 
     def after_fork(self) -> None:
         """Let go of what is the parent's: a child that outlives it must not keep the file live."""
-        self.release()
-        self._backlog, self._has_asked_for_lock = b"", True
+        self.unlock()
+        self._backlog, self._has_asked_for_lock = bytearray(), True
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.append(f"{record.getMessage()}\n".encode(errors="replace"))
-
-    def append(self, line: bytes) -> None:
         if self.is_redundant:
             return
-        data, self._backlog = self._backlog + line, b""
+        data, self._backlog = self._backlog, bytearray()  # taken, as a signal handler may log meanwhile
+        if len(data) < _LARGEST_BACKLOG:
+            data += f"{record.getMessage()}\n".encode(errors="replace")
         try:
             self._follow_name()
             if self._descriptor is None:
                 self._descriptor = self._open()
             while data:
-                data = data[os.write(self._descriptor, data) :]
+                del data[: os.write(self._descriptor, data)]
         except OSError as error:
-            self._backlog = data[:_LARGEST_BACKLOG] + self._backlog
+            data += self._backlog
+            self._backlog = data
             if not self._has_complained:
                 self._has_complained = True
                 messages.warn(f"cannot write to {self.path}: {os_reason(error)}. Records still go to stdout")
@@ -88,7 +89,7 @@ class LogFile(logging.Handler):
         if is_first and _leads_the_run():
             if locks.is_live(path):
                 messages.warn(f"another job is writing to {path}; give each job a COMPLIANCE_FILE of its own")
-            elif holds_a_run(path, journal.since_ms):
+            elif holds_a_run(path, self._recent.since_ms):
                 messages.warn(f"{path} already holds a run; this one is appended, and two runs in a file fail")
         with contextlib.suppress(OSError):
             os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -144,9 +145,3 @@ class LogFile(logging.Handler):
 def _leads_the_run() -> bool:
     """Return whether this is rank 0 itself, and not a worker that an open Run has started."""
     return current_group().rank == 0 and environment.RUN_SEED not in os.environ
-
-
-log_file = LogFile()
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=log_file.after_fork)

@@ -11,98 +11,83 @@ from typing import Any
 
 from mlptools import messages
 from mlptools.errors import os_reason
-from mlptools.logger.logfile import log_file
-
-_STOCK_HANDLERS = (logging.StreamHandler, logging.FileHandler)
-
-_prepared: tuple[logging.Logger, list[logging.Handler]] | None = None
-_failed_handlers: set[logging.Handler] = set()
+from mlptools.logger.logfile import LogFile
 
 
-def _prepare(logger: logging.Logger) -> None:
-    """Put the log file first among the logger's handlers, and drop any that would write a record twice."""
-    global _prepared
-    if _prepared is not None and _prepared[0] is logger and _prepared[1] == logger.handlers:
-        return
-    ours = _identity(log_file.path)
-    seen, log_file.is_redundant = set(), False
-    for handler in list(logger.handlers):
-        if type(handler) not in _STOCK_HANDLERS:
-            continue
-        assert isinstance(handler, logging.StreamHandler)
-        target = _identity(handler.stream)
-        if target is not None and isinstance(handler, logging.FileHandler) and (target == ours or target in seen):
-            logger.removeHandler(handler)
-            handler.close()
-            continue
-        seen.add(target)
-        log_file.is_redundant |= target is not None and target == ours
-        handler.handleError = functools.partial(_complain_once, handler)  # type: ignore[method-assign]
-    # First, so that a stdout that blocks does not hold the record back from the file.
-    logger.handlers = [log_file, *(handler for handler in logger.handlers if handler is not log_file)]
-    _prepared = logger, list(logger.handlers)
+class Outputs:
+    """The handlers of mllog's logger, with the log file among them."""
 
+    def __init__(self, file: LogFile) -> None:
+        self._file = file
+        self._arranged: list[logging.Handler] | None = None
+        self._failed: set[logging.Handler] = set()
 
-def write(logger: logging.Logger, level: int, text: str) -> None:
-    """Hand text to the logger's handlers, whatever the logger's level: quietening libraries must not cost the log."""
-    _prepare(logger)  # each time, since mllog.config may have changed the logger or its handlers
-    log_file.level = logging.NOTSET
-    if logger.filters or logger.propagate or not all(map(_is_stock, logger.handlers)):
+    def write(self, logger: logging.Logger, level: int, text: str) -> None:
+        """Hand text to the logger's handlers, whatever its level: quietening libraries must not cost the log."""
+        if logger.handlers != self._arranged:  # mllog.config may change the logger or its handlers at any time
+            self._arrange(logger)
+        self._file.level = logging.NOTSET
         logger.disabled = False  # as logging.config.dictConfig leaves every logger that it does not name
         logger.handle(logger.makeRecord(logger.name, level, "mllog", 0, text, (), None))
-        return
-    # Such handlers only write the text, and a LogRecord would cost as much again.
-    line = text + "\n"
-    for handler in logger.handlers:
-        if level >= handler.level:
-            with handler.lock:  # type: ignore[union-attr]
-                _write_line(handler, line)
+
+    def look_again(self) -> None:
+        """Have the handlers compared with the log file before the next record, as that file has changed."""
+        self._arranged = None
+
+    def _arrange(self, logger: logging.Logger) -> None:
+        """Put the log file among the logger's handlers, and mute any that would write a record to a file twice."""
+        others: list[Any] = [handler for handler in logger.handlers if handler is not self._file]
+        ours = _identity(self._file.path)
+        files, streams = {ours}, set[object]()
+        for handler in others:
+            if type(handler) is logging.FileHandler:
+                _set_muted(handler, (target := _identity(handler.baseFilename)) in files | streams)
+                files.add(target)
+            elif type(handler) is logging.StreamHandler:
+                streams.add(_identity(handler.stream))
+            else:
+                continue
+            vars(handler)["handleError"] = functools.partial(self._complain_once, handler)
+        self._file.is_redundant = ours in streams
+        # First, so that a stdout that blocks does not hold the record back from the file.
+        logger.handlers = [self._file, *others]
+        self._arranged = list(logger.handlers)
+
+    def _complain_once(self, handler: "logging.StreamHandler[Any]", record: object) -> None:
+        error = sys.exc_info()[1]
+        if isinstance(error, RuntimeError):
+            return  # a signal handler logged in the middle of a write; the file has the record
+        if isinstance(error, OSError) and error.errno in (errno.EPIPE, errno.EBADF):
+            _discard_output(handler.stream)
+        if handler not in self._failed:
+            self._failed.add(handler)
+            atexit.register(_flush_or_discard, handler.stream)
+            name = getattr(handler, "baseFilename", "stdout")
+            reason = os_reason(error) if isinstance(error, OSError) else error
+            messages.warn(f"cannot write to {name}: {reason}. Records still go to {self._file.path}")
 
 
-def _is_stock(handler: Any) -> bool:
-    is_open = handler is log_file or (
-        type(handler) in _STOCK_HANDLERS and handler.stream and handler.terminator == "\n"
-    )
-    return bool(is_open and not handler.formatter and not handler.filters)
-
-
-def _write_line(handler: Any, line: str) -> None:
-    if handler is log_file:
-        log_file.append(line.encode(errors="replace"))
-        return
+def _identity(path_or_stream: Any) -> object:
+    """Return what is equal for two ways to one file, even if that has yet to be made."""
+    is_path = isinstance(path_or_stream, str)
     try:
-        handler.stream.write(line)
-        handler.stream.flush()
-    except Exception:
-        _complain_once(handler)
-
-
-def notice_new_file() -> None:
-    """Have the handlers compared with the log file again before the next record."""
-    global _prepared
-    _prepared = None
-
-
-def _identity(path_or_stream: Any) -> tuple[int, int] | None:
-    try:
-        status = os.stat(path_or_stream if isinstance(path_or_stream, str) else path_or_stream.fileno())
+        status = os.stat(path_or_stream if is_path else path_or_stream.fileno())
     except (OSError, ValueError, AttributeError):
-        return None
+        return os.path.realpath(path_or_stream) if is_path else None
     return status.st_dev, status.st_ino
 
 
-def _complain_once(handler: "logging.StreamHandler[Any]", record: object = None) -> None:
-    error = sys.exc_info()[1]
-    if isinstance(error, RuntimeError):
-        return  # a signal handler logged in the middle of a write; the file has the record
-    if isinstance(error, OSError) and error.errno in (errno.EPIPE, errno.EBADF):
-        _discard_output(handler.stream)
-    if handler not in _failed_handlers:
-        _failed_handlers.add(handler)
-        atexit.register(_flush_or_discard, handler.stream)
-        name = getattr(handler, "baseFilename", "stdout")
-        reason = os_reason(error) if isinstance(error, OSError) else error
-        messages.warn(f"cannot write to {name}: {reason}. Records still go to {log_file.path}")
+def _set_muted(handler: logging.FileHandler, is_muted: bool) -> None:
+    handler.removeFilter(_nothing)
+    if is_muted:
+        handler.addFilter(_nothing)
+        # Its file may be renamed meanwhile. A closed handler that appends opens its name again when it is needed.
+        handler.mode = "a"
+        handler.close()
+
+
+def _nothing(record: logging.LogRecord) -> bool:
+    return False
 
 
 def _flush_or_discard(stream: Any) -> None:

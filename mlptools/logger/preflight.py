@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from mlptools import messages, settings
 from mlptools.distributed.ranks import current_group
 from mlptools.errors import DoomedRunError
-from mlptools.logger.logfile import log_file
-from mlptools.logger.recent_records import is_course_key, journal
+from mlptools.logger.process_log import process_log
+from mlptools.logger.recent_records import is_course_key
 from mlptools.records.reader import StrPath
 from mlptools.records.record import TOKEN
 from mlptools.runlog import files
@@ -70,7 +70,7 @@ def _examine(rules: Rules) -> "tuple[list[Finding], list[str]]":
     from mlptools.check.summary import is_silenced
 
     try:
-        findings = check_before_start(log_file.path, _run_so_far(), rules.options())
+        findings = check_before_start(process_log.file.path, _run_so_far(), rules.options())
     except Exception as error:
         reason = f"the log could not be checked: {error}"
         messages.warn(reason)
@@ -89,13 +89,13 @@ def _run_so_far() -> bytes:
 
     Where the file has them all, each is on the line that it has there.
     """
-    entries = journal.entries()
+    entries = process_log.recent.entries()
     entries = entries[max((index + 1 for index, each in enumerate(entries) if each.key == "run_stop"), default=0) :]
     own, own_keys = {entry.line for entry in entries}, {str(entry.key) for entry in entries}
     by_number: dict[int, bytes] = {}
-    for record in files.readable_records(log_file.path):
+    for record in files.readable_records(process_log.file.path):
         line = TOKEN + record.raw + b"\n"
-        is_from_job = record.time_ms >= journal.since_ms or record.key.startswith(files.JOB_SCRIPT_KEYS)
+        is_from_job = record.time_ms >= process_log.recent.since_ms or record.key.startswith(files.JOB_SCRIPT_KEYS)
         if line in own or (is_from_job and record.key not in own_keys and not is_course_key(record.key)):
             by_number[record.line] = line
         elif record.key in files.AFTER_INIT_KEYS:  # all before it was another run's

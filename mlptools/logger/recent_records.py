@@ -29,7 +29,7 @@ def is_course_key(key: Any) -> bool:
     return key in _COURSE_KEYS
 
 
-class Journal:
+class RecentRecords:
     """The current run's records, in bounded memory: its first ones hold the settings, and its last the outcome."""
 
     def __init__(self) -> None:
@@ -62,6 +62,3 @@ class Journal:
         for entry in entries[first:]:
             self.add(*entry)
         return entries[first:]
-
-
-journal = Journal()

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from mlperf_logging.mllog.constants import INTERVAL_END, INTERVAL_START, POINT_IN_TIME
 
 import mlptools.logger.events  # noqa: F401 (so that records from mllog's own logger reach the run too)
-from mlptools import environment, messages, settings
+from mlptools import messages, settings
 from mlptools.distributed.group import draw_seed
 from mlptools.distributed.ranks import current_group
 from mlptools.distributed.seeds import seed_everything
@@ -23,9 +23,8 @@ from mlptools.errors import CheckError, MlptoolsError
 from mlptools.logger import preflight, seeding
 from mlptools.logger.early_records import take_file
 from mlptools.logger.emit import emit
-from mlptools.logger.logfile import log_file
 from mlptools.logger.optimizer import optimizer_name, optimizer_settings
-from mlptools.logger.recent_records import journal
+from mlptools.logger.process_log import process_log
 from mlptools.logger.sigterm import SigtermGuard
 from mlptools.records.encode import plain
 from mlptools.records.reader import StrPath
@@ -34,8 +33,6 @@ from mlptools.runlog.keys import INTERRUPTED_BY
 
 if TYPE_CHECKING:
     from mlptools.logger.rulebook import Rulebook
-
-_open_run: "Run | None" = None
 
 
 class Run:
@@ -81,8 +78,6 @@ class Run:
         self._guard = SigtermGuard(lambda: self._log_stop("aborted", {INTERRUPTED_BY: "SIGTERM"}))
         self._phase = "new"
         self._stop_lock = threading.Lock()
-        self._pid = os.getpid()
-        self._replaced_variables: dict[str, str | None] = {}
         self._samples: int | None = None
         self._epoch: int | None = None
         self._open_intervals: dict[str, dict[str, Any]] = {}  # with the metadata that their ends repeat
@@ -106,25 +101,20 @@ class Run:
 
     def open(self) -> "Run":
         """Begin the run, as entering a `with` block does. It is for code that is made of hooks."""
-        global _open_run
         self._require("entering", "new")
-        if _open_run and _open_run._pid == os.getpid():
-            if _open_run._phase != "stopped":
+        if other := process_log.run:
+            if other._phase != "stopped":
                 raise MlptoolsError("another Run is open in this process; a log holds one run, so end that one first")
-            _open_run._leave()
+            other.close()
         group = current_group()
         with group.waiting_in("Run()"):
             with group.pairing.checked("Run()"):
                 barrier()  # every rank's earlier records are written
             seed = seeding.agreed_seed(self._seed, self._hyperparameters.pop("seed", None))
-            path = take_file(self._log_file)
+            take_file(self._log_file)
         self._seed = seed_everything(seed, per_rank=self._per_rank)
-        _open_run, self._phase, self._pid = self, "init", os.getpid()
-        for name, value in {
-            environment.LOG_FILE: path,
-            environment.RUN_SEED: str(seed),
-        }.items():  # for the workers that it starts
-            self._replaced_variables[name], os.environ[name] = os.environ.get(name), value
+        self._phase = "init"
+        process_log.begin_run(self, seed)
         if current_group().rank == 0:
             self._guard.install()
         if self._cache_cleared is not None:
@@ -156,8 +146,8 @@ class Run:
             emit(POINT_IN_TIME, key, value, _flattened(metadata), stack_offset=1)
             if self._phase == "init":
                 self._logged.setdefault(str(key), value)
-            if _open_run is None:
-                journal.restart()  # a late record of this run is not an early one of the next
+            if process_log.run is None:
+                process_log.recent.restart()  # a late record of this run is not an early one of the next
 
     def log_all(self, values: Mapping[str, Any]) -> None:
         """Log an event for each key and value."""
@@ -326,7 +316,7 @@ class Run:
 
     def _log_stop(self, status: str, metadata: dict[str, Any] | None = None, time_ms: float | None = None) -> None:
         """Log run_stop once, for the first of `stop`, an exception and SIGTERM, and never in a forked child."""
-        if os.getpid() == self._pid and self._stop_lock.acquire(blocking=False):
+        if process_log.run is self and self._stop_lock.acquire(blocking=False):
             self._phase = "stopped"
             self._mark(INTERVAL_END, "run_stop", {"status": status} | (metadata or {}), time_ms)
             seeding.warn_of_other_seeds(self.seed)
@@ -349,24 +339,17 @@ class Run:
         from mlptools.check.live import has_reached_target
 
         try:
-            return has_reached_target(b"".join(entry.line for entry in journal.entries()), self._rules.options())
+            return has_reached_target(
+                b"".join(entry.line for entry in process_log.recent.entries()), self._rules.options()
+            )
         except CheckError:
             return False
 
     def _leave(self) -> None:
-        global _open_run
         self._phase = "stopped"
-        if _open_run is not self:
-            return
-        _open_run = None
-        self._guard.remove()
-        log_file.release()
-        journal.restart()
-        for name, value in self._replaced_variables.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
+        if process_log.run is self:
+            self._guard.remove()
+            process_log.end_run()
 
     def _require(self, what: str, *phases: str) -> None:
         """Raise MlptoolsError, naming the call `what`, unless the run is in one of these phases."""
@@ -383,10 +366,10 @@ class Run:
 @atexit.register
 def _close_at_exit() -> None:
     """End a run that was opened by a hook, if the process ends before the hook that would close it."""
-    if _open_run and _open_run._pid == os.getpid():
+    if run := process_log.run:
         # sys.exit leaves no trace by now, so only the target tells a failure from a run that has ended by choice.
         error = getattr(sys, "last_value", None)
-        _open_run.close(error or (None if _open_run._has_reached_target() else SystemExit(1)))
+        run.close(error or (None if run._has_reached_target() else SystemExit(1)))
 
 
 def _flattened(keywords: dict[str, Any]) -> dict[str, Any]:
