@@ -244,7 +244,8 @@ def test_what_is_logged_just_before_a_run_stays_with_it(by_a_job_script):
     if by_a_job_script:
         succeeded(python(before + "ssd_print('cache_clear', 'early')"))
     succeeded(python(RUN if by_a_job_script else before + "ssd_print('note', 'early')\n" + RUN))
-    assert records()[0].value == "early" and Path("mlperf_compliance.log.1").read_bytes() == earlier
+    first_line = Path("mlperf_compliance.log").read_bytes().splitlines(keepends=True)[0]
+    assert records()[0].value == "early" and Path("mlperf_compliance.log.1").read_bytes() == earlier + first_line
 
 
 @pytest.mark.slow

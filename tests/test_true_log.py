@@ -68,7 +68,7 @@ def test_another_seed_than_the_logged_one_is_named(line, words):
 def test_a_second_job_neither_takes_the_live_log_nor_lends_it_a_success():
     second = f"mlptools.ssd_print('note', 'second')\n{WHOLE_RUN}"
     done = succeeded(in_run("run.start()", "run.accuracy(9.0, samples_count=1)", f"other_process({second!r})"))
-    assert stops() == [("aborted", None)] and values("eval_accuracy") == [9.0] and values("note") == []
+    assert stops() == [("aborted", None)] and values("eval_accuracy") == [9.0]
     assert stops(f"{LOG}.parallel-1") == [("success", None)] and values("note", f"{LOG}.parallel-1") == ["second"]
     assert "another job is writing" in done.stderr and not Path(f"{LOG}.1").exists()
 
@@ -138,14 +138,45 @@ def test_the_early_check_counts_a_job_scripts_record_and_gives_the_files_line():
 def test_early_records_go_to_their_own_run(move, logs):
     body = f"mlptools.ssd_print('cache_clear', number + 1); whole_run(cache_cleared=None, {move})"
     succeeded(job("home = os.getcwd()", f"for number in range(3): {body}"))
-    assert [values("cache_clear", logs.format(number)) for number in range(3)] == [[1], [2], [3]]
-    assert all(is_clean(logs.format(number)) for number in range(3)) and not Path(LOG).exists()
+    for number, log in enumerate(map(logs.format, range(3))):
+        assert records(log)[0].value == number + 1 and keys(log)[1] == "init_start" and is_clean(log)
+    assert values("cache_clear") == [1]
 
 
 def test_a_job_scripts_record_follows_a_run_to_its_own_file():
     succeeded(job("mlptools.ssd_print('cache_clear', True)"))
+    before = Path(LOG).read_bytes()
     succeeded(job("whole_run(cache_cleared=None, log_file='own.log')"))
-    assert is_clean("own.log") and not Path(LOG).exists()
+    assert is_clean("own.log") and Path(LOG).read_bytes() == before
+
+
+@pytest.mark.parametrize("second", ["second.log", LOG])
+@pytest.mark.parametrize("flushes", [[], [2]])
+def test_a_flush_counts_for_one_run_only(second, flushes):
+    succeeded(job("mlptools.ssd_print('cache_clear', 1)"))
+    succeeded(job("whole_run(cache_cleared=None, log_file='first.log')"))
+    for flush in flushes:
+        succeeded(job(f"mlptools.ssd_print('cache_clear', {flush})"))
+    succeeded(job(f"whole_run(cache_cleared=None, log_file={second!r})"))
+    assert (values("cache_clear", "first.log"), values("cache_clear", second)) == ([1], flushes)
+
+
+@pytest.mark.parametrize("first", [LOG, "own.log"])
+def test_a_file_that_was_given_to_mllog_is_kept_and_gets_every_record(first):
+    early = f"from mlperf_logging import mllog; mllog.config(filename={first!r}); mlptools.mllogger.event('note')"
+    succeeded(job(early, "whole_run(log_file='other.log')"))
+    assert keys(first)[0] == "note" and Path(first).read_bytes() == Path("other.log").read_bytes()
+
+
+def test_a_file_that_was_given_to_mllog_gets_no_second_run():
+    succeeded(job("from mlperf_logging import mllog; mllog.config(filename=LOG)", "whole_run(); whole_run()"))
+    assert is_clean() and is_clean(f"{LOG}.1")
+
+
+def test_a_setting_that_lands_in_the_run_before_is_named():
+    done = succeeded(job("whole_run()", "mlptools.ssd_print('note')", "whole_run(log_file='next.log')"))
+    assert "note was logged before entering, so it is in another run's log too" in done.stderr
+    assert keys()[-1] == keys("next.log")[0] == "note"
 
 
 def test_late_records_stay_with_their_run():

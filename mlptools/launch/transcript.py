@@ -16,7 +16,7 @@ from mlptools.launch.tail import Tail
 from mlptools.records import locks
 from mlptools.records.reader import BLOCK_BYTES
 from mlptools.records.record import TOKEN
-from mlptools.runlog.files import AFTER_INIT_KEYS, readable_records, set_aside
+from mlptools.runlog.files import AFTER_INIT_KEYS, copied_note, readable_records, set_aside
 
 _WAIT_FOR_PRINT_SECONDS = 0.5
 _MOST_WAITING = 10_000
@@ -46,7 +46,8 @@ def recover(log: str) -> None:
 
 
 def _remove_records_files(log: str) -> None:
-    for path in (records_file(log), *glob.glob(f"{glob.escape(records_file(log))}.[0-9]")):
+    records = records_file(log)
+    for path in (records, copied_note(records), *glob.glob(f"{glob.escape(records)}.[0-9]")):
         with contextlib.suppress(FileNotFoundError):
             os.unlink(path)
 

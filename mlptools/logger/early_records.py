@@ -1,4 +1,4 @@
-"""Give a new run a file of its own, which begins with the records that were logged ahead of the run."""
+"""Give a new run a file of its own, which begins with copies of the records that were logged ahead of the run."""
 
 import collections
 import itertools
@@ -6,10 +6,9 @@ import os
 
 from mlptools import messages
 from mlptools.distributed.ranks import current_group
-from mlptools.errors import os_reason
 from mlptools.logger.process_log import process_log
 from mlptools.logger.recent_records import Entry
-from mlptools.records.record import TOKEN, Record
+from mlptools.records.record import Record
 from mlptools.runlog import files
 
 
@@ -18,31 +17,59 @@ def take_file(name: str | None) -> None:
 
     Every rank calls it, after a barrier. If another job is writing there, the run takes a name beside it.
     """
-    wanted, early_file = os.path.abspath(name or files.default_log_path()), process_log.file.path
-    early, number = process_log.recent.begin_run(), 0
-    process_log.file.switch_to(wanted)
-    if current_group().rank == 0:
-        number = _claim_free_file(wanted, early_file, early)
-    number = current_group().from_rank_0(number)
-    if current_group().rank != 0:
-        process_log.file.switch_to(_numbered(wanted, number))
+    file, group = process_log.file, current_group()
+    wanted, own = os.path.abspath(name or files.default_log_path()), process_log.recent.begin_run()
+    keys = [str(entry.key) for entry in own if entry.key != "cache_clear"]  # which a log may hold any number of
+    if (
+        keys
+        and group.rank == 0
+        and any(each.key in files.AFTER_INIT_KEYS for each in files.readable_records(file.path))
+    ):
+        messages.warn(f"{keys[0]} was logged before entering, so it is in another run's log too; log it with run.log")
+    early = _EarlyRecords(own)
+    file.switch_to(wanted)
+    number = group.from_rank_0(_claim_free_file(wanted, early) if group.rank == 0 else 0)
+    if group.rank != 0:
+        file.switch_to(_numbered(wanted, number))
+
+
+class _EarlyRecords:
+    """This process's records from before the run, and the files in which its job script and other ranks left theirs."""
+
+    def __init__(self, own: list[Entry]) -> None:
+        self._own = collections.Counter(entry.line for entry in own)
+        self._ranks_keys = {str(entry.key) for entry in own} if current_group().has_other_ranks() else set()
+        self._sources = dict.fromkeys(map(os.path.realpath, [process_log.file.path, files.default_log_path()]))
+
+    def includes(self, record: Record) -> bool:
+        is_from_a_rank = record.key in self._ranks_keys and files.is_recent(record)
+        return is_from_a_rank or files.is_recent_flush(record) or files.line_of(record) in self._own
+
+    def copy_to(self, path: str) -> None:
+        lines = collections.Counter[bytes]()
+        for source in self._sources:
+            if source != os.path.realpath(path):
+                lines |= collections.Counter(files.copy_of_last_lines(source, self.includes))
+        present = collections.Counter(map(files.line_of, files.readable_records(path)))
+        files.append(path, ((lines | self._own) - present).elements())
 
 
 def _numbered(path: str, number: int) -> str:
     return f"{path}.parallel-{number}" if number else path
 
 
-def _claim_free_file(wanted: str, early_file: str, early: list[Entry]) -> int:
+def _claim_free_file(wanted: str, early: _EarlyRecords) -> int:
     """Claim the first file that is not live, fill in the early records, and return the file's number."""
     if os.path.exists(wanted) and not os.path.isfile(wanted):
         return 0  # a pipe or a device holds no earlier run
+    since_ms = process_log.recent.since_ms
     for number in itertools.count():
         path = _numbered(wanted, number)
         if number and os.path.lexists(path):
             continue
         try:
             os.makedirs(os.path.dirname(path), exist_ok=True)
-            run_lock, kept = files.claim(path, process_log.recent.since_ms)
+            run_lock = files.claim(path, since_ms, lambda record: early.includes(record) or record.time_ms > since_ms)
         except BlockingIOError:
             continue
         except OSError:
@@ -50,36 +77,6 @@ def _claim_free_file(wanted: str, early_file: str, early: list[Entry]) -> int:
         process_log.file.switch_to(path, run_lock)
         if number:
             messages.warn(f"another job is writing to {wanted}, so this run's log is {path}")
-        try:
-            _gather_early_records(path, kept, early_file, early)
-        except OSError as error:
-            messages.warn(f"cannot move the records from before the run to {path}: {os_reason(error)}")
+        early.copy_to(path)
         break
     return number
-
-
-def _gather_early_records(path: str, kept: str | None, early_file: str, early: list[Entry]) -> None:
-    def is_same_file(other: str) -> bool:
-        return os.path.realpath(other) == os.path.realpath(path)
-
-    own_keys = [entry.key for entry in early] if current_group().has_other_ranks() else []
-
-    def is_from_this_job(record: Record) -> bool:
-        return files.is_recent_flush(record) or (record.key in own_keys and files.is_recent(record))
-
-    lines = [entry.line for entry in early]
-    present = collections.Counter(TOKEN + record.raw + b"\n" for record in files.readable_records(path))
-    missing = list((collections.Counter(lines) - present).elements())
-    try:
-        if source := kept if is_same_file(early_file) else early_file:
-            files.erase(source, missing)
-        if kept:
-            files.move_last_records(
-                kept, path, lambda each: is_from_this_job(each) or each.time_ms > process_log.recent.since_ms
-            )
-        for source in dict.fromkeys([early_file, os.path.abspath(files.default_log_path())]):
-            if not is_same_file(source):
-                files.move_last_records(source, path, is_from_this_job)
-    finally:
-        with open(path, "ab") as file:
-            file.writelines(missing)

@@ -9,7 +9,6 @@ from mlptools.errors import DoomedRunError
 from mlptools.logger.process_log import process_log
 from mlptools.logger.recent_records import is_course_key
 from mlptools.records.reader import StrPath
-from mlptools.records.record import TOKEN
 from mlptools.runlog import files
 
 if TYPE_CHECKING:
@@ -94,7 +93,7 @@ def _run_so_far() -> bytes:
     own, own_keys = {entry.line for entry in entries}, {str(entry.key) for entry in entries}
     by_number: dict[int, bytes] = {}
     for record in files.readable_records(process_log.file.path):
-        line = TOKEN + record.raw + b"\n"
+        line = files.line_of(record)
         is_from_job = record.time_ms >= process_log.recent.since_ms or record.key.startswith(files.JOB_SCRIPT_KEYS)
         if line in own or (is_from_job and record.key not in own_keys and not is_course_key(record.key)):
             by_number[record.line] = line

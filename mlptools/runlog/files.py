@@ -1,11 +1,11 @@
 """Decide which file a record belongs in, so that each file holds one run and all of it."""
 
+import contextlib
 import itertools
 import math
-import mmap
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 
 from mlptools import environment, messages
 from mlptools.errors import CheckError, os_reason
@@ -32,12 +32,17 @@ def readable_records(path: str) -> Iterator[Record]:
         return
 
 
+def line_of(record: Record) -> bytes:
+    return TOKEN + bytes(record.raw) + b"\n"
+
+
 def holds_a_run(path: str, now_ms: float) -> bool:
-    """Return whether a run that began before `now_ms` wrote here. Job scripts and other ranks may have, too."""
-    by_key = read_what_is_there(path).records.by_key
+    """Return whether the file has records of a run that began before `now_ms`, and not only of job scripts or ranks."""
+    if (copied := _last_copied(path)) and copied in map(line_of, readable_records(path)):
+        return True
     return any(
         key in AFTER_INIT_KEYS or (records[0].time_ms < now_ms and not key.startswith(JOB_SCRIPT_KEYS))
-        for key, records in by_key.items()
+        for key, records in read_what_is_there(path).records.by_key.items()
     )
 
 
@@ -50,72 +55,74 @@ def is_recent_flush(record: Record) -> bool:
     return record.key == "cache_clear" and is_recent(record)
 
 
-def claim(path: str, now_ms: float) -> tuple[int, str | None]:
-    """Lock a file for a new run, and return the lock and the name under which an earlier run in it is kept.
+def claim(path: str, now_ms: float, belongs: Callable[[Record], bool]) -> int:
+    """Lock a file for a new run, and return the lock. Raise BlockingIOError if a run in it is still going.
 
-    Raise BlockingIOError, and change nothing, if the run in it is still going.
+    An earlier run in it is set aside. The records after that run for which `belongs` is true begin the new file.
     """
     descriptor = lock(path)
     if not holds_a_run(path, now_ms):
-        return descriptor, None
+        return descriptor
+    lines = _last_lines(path, belongs)
     try:
         kept = set_aside(path)
     except OSError as error:
         messages.warn(f"cannot move the earlier run out of {path}: {os_reason(error)}")
-        return descriptor, None
+        return descriptor
     os.close(descriptor)
     messages.info(f"{path} held an earlier run, which is now {kept}")
-    return lock(path), kept
+    descriptor = lock(path)
+    append(path, lines)
+    return descriptor
 
 
 def keep_earlier_run(path: str) -> None:
     """Move an earlier run out of the file, ahead of a job that will write to it."""
     try:
         if holds_a_run(path, math.inf):
-            descriptor, kept = claim(path, math.inf)
-            os.close(descriptor)
-            if kept:
-                move_last_records(kept, path, is_recent_flush)
+            os.close(claim(path, math.inf, is_recent_flush))
     except OSError as error:
         reason = "its run is still going" if isinstance(error, BlockingIOError) else os_reason(error)
         messages.warn(f"{path} is left as it is: {reason}")
 
 
-def move_last_records(source: str, target: str, belongs: Callable[[Record], bool]) -> None:
-    """Move the records at the end of `source` that belong to the run in `target`, unless `source` is live."""
-    if not os.path.isfile(source) or is_live(source):
-        return
-    lines: list[bytes] = []
+def append(path: str, lines: Iterable[bytes]) -> None:
+    """Add records from before a run to its file, or warn that they cannot be added."""
     try:
-        for record in read_log(source):
-            if belongs(record) and record.key not in AFTER_INIT_KEYS:
-                lines.append(TOKEN + record.raw + b"\n")
-            else:
-                lines.clear()
-    except CheckError:
-        return
-    with open(target, "ab") as file:
-        file.writelines(lines)
-    erase(source, lines)
+        with open(path, "ab") as file:
+            file.writelines(lines)
+    except OSError as error:
+        messages.warn(f"cannot copy the records from before the run to {path}: {os_reason(error)}")
 
 
-def erase(path: str, lines: Sequence[bytes]) -> None:
-    """Take lines out of a file. Where others follow or may be appended, they are overwritten with spaces."""
-    if not lines or not os.path.isfile(path) or not os.path.getsize(path):
-        return
-    tail, can_shrink = b"".join(lines), not is_live(path)
-    with open(path, "r+b") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents:
-        if can_shrink and contents[-len(tail) :] == tail:
-            if len(contents) == len(tail) and not os.path.islink(path):
-                os.unlink(path)
-            else:
-                file.truncate(len(contents) - len(tail))
-            return
-        for line in lines:
-            if (start := contents.rfind(line)) >= 0:
-                file.seek(start)
-                file.write(b" " * (len(line) - 1))
-                file.flush()
+def copy_of_last_lines(path: str, belongs: Callable[[Record], bool]) -> list[bytes]:
+    """Return the records at the end of a file that belong to a run in another, and note that no later run gets them."""
+    lines = [] if is_live(path) else _last_lines(path, belongs)
+    if lines:
+        with contextlib.suppress(OSError), open(copied_note(path), "wb") as note:
+            note.write(lines[-1])
+    return lines
+
+
+def copied_note(path: str) -> str:
+    """Return the name of the hidden file that holds the last record which a run has copied from `path`."""
+    folder, name = os.path.split(path)
+    return os.path.join(folder, f".{name}.copied")
+
+
+def _last_copied(path: str) -> bytes:
+    with contextlib.suppress(OSError), open(copied_note(path), "rb") as note:
+        return note.read()
+    return b""
+
+
+def _last_lines(path: str, belongs: Callable[[Record], bool]) -> list[bytes]:
+    lines, copied = [], _last_copied(path)
+    for record in readable_records(path):
+        lines.append(line_of(record))
+        if lines[-1] == copied or record.key in AFTER_INIT_KEYS or not belongs(record):
+            lines.clear()
+    return lines
 
 
 def set_aside(path: str) -> str:
