@@ -1,4 +1,7 @@
-"""Each private name of mllog's and submitit's that mlptools uses. A test here fails when one goes."""
+"""Each private name of Python's, mllog's and submitit's that mlptools uses. A test here fails when one goes."""
+
+import _signal
+import signal
 
 import pytest
 from mlperf_logging.mllog.mllog import MLLogger
@@ -10,6 +13,14 @@ def test_mllog_logs_through_its_helper():
     for method in (logger.start, logger.event, logger.end):
         method("key")
     assert calls == [(kind, "key") for kind in ("INTERVAL_START", "POINT_IN_TIME", "INTERVAL_END")]
+
+
+def test_the_signal_module_goes_through_its_half_in_c(monkeypatch):
+    monkeypatch.setattr(_signal, "signal", lambda *arguments: arguments)
+    monkeypatch.setattr(_signal, "getsignal", lambda number: print)
+    answers = signal.signal(signal.SIGTERM, signal.SIG_DFL), signal.getsignal(signal.SIGTERM)
+    monkeypatch.undo()
+    assert answers == ((15, 0), print)
 
 
 def test_submitit_makes_its_batch_script(monkeypatch):

@@ -217,7 +217,11 @@ def test_a_script_can_still_silence_mllog_on_other_ranks():
 
 
 TERMINATE = "os.kill(os.getpid(), signal.SIGTERM); time.sleep(1)"
-CHAINED = "earlier = signal.getsignal(15); signal.signal(15, lambda *arguments: earlier(*arguments))"
+# As Lightning does it: an earlier handler is called too, and the process goes on.
+CHAINED = (
+    "earlier = signal.getsignal(15); signal.signal(15, lambda *arguments: callable(earlier) and earlier(*arguments))"
+)
+IN_A_LOOP = "import asyncio; loop = asyncio.new_event_loop(); loop.add_signal_handler(15, print)"
 EXITS = "signal.signal(15, lambda *_: (print('saved'), sys.exit(0)))"
 
 
@@ -229,6 +233,10 @@ EXITS = "signal.signal(15, lambda *_: (print('saved'), sys.exit(0)))"
         ("", CHAINED, "print('saved')"),
         ("", CHAINED, "print('saved'); run.stop()"),
         ("", "signal.signal(15, lambda *_: None)", "print('saved'); sys.exit(0)"),
+        ("", IN_A_LOOP, "loop.close(); print('saved'); run.stop()"),
+        (IN_A_LOOP, "pass", "print('saved'); run.stop()"),
+        ("from signal import signal as handle", "handle(15, lambda *_: None)", "print('saved'); run.stop()"),
+        ("signal.signal(15, signal.SIG_IGN)", EXITS, "pass"),
         ("signal.signal(15, lambda *_: None)", "pass", "print('saved'); run.stop(False)"),
     ],
 )
@@ -237,10 +245,53 @@ def test_the_framework_handles_sigterm_and_the_run_is_marked_as_interrupted(befo
     assert "saved" in done.stdout and stops() == [("aborted", "SIGTERM")]
 
 
-def test_an_exit_from_a_handler_is_an_interruption_where_an_event_loop_has_the_wakeup_pipe():
-    before = "writer = os.pipe()[1]; os.set_blocking(writer, False); signal.set_wakeup_fd(writer)"
-    succeeded(in_run(EXITS, "run.start()", TERMINATE, before=before))
-    assert stops() == [("aborted", "SystemExit")]
+FLUSHES_THEN_DIES = """
+def flush_then_die(number, frame):
+    if callable(previous): previous(number, frame)
+    else: signal.signal(number, previous); signal.raise_signal(number)
+"""
+FILLS_STDOUT = """
+def fill_stdout():
+    os.dup2(os.pipe()[1], 1); os.set_blocking(1, False)
+    try:
+        while True: os.write(1, b"x")
+    except BlockingIOError: os.set_blocking(1, True)
+"""
+# A mutex that is locked twice keeps the main thread in C, as a collective does.
+STUCK = "import ctypes; mutex = ctypes.create_string_buffer(64); [ctypes.CDLL(None).pthread_mutex_lock(mutex) for _ in 'ab']"
+SOON = "threading.Timer(0.3, os.kill, (os.getpid(), 15)).start()"
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["previous = signal.signal(15, flush_then_die)", TERMINATE],
+        ["fill_stdout()", TERMINATE],
+        [SOON, STUCK],
+        ["fill_stdout()", SOON, STUCK],
+        [
+            "import asyncio; loop = asyncio.new_event_loop(); loop.add_signal_handler(signal.SIGUSR1, print)",
+            SOON,
+            STUCK,
+        ],
+        [EXITS, "signal.signal(15, signal.SIG_DFL)", SOON, STUCK],
+    ],
+    ids=["chained", "full stdout", "stuck", "stuck with a full stdout", "stuck beside an event loop", "default again"],
+)
+def test_sigterm_ends_the_process_whenever_it_would_without_a_run(lines):
+    before = FLUSHES_THEN_DIES + FILLS_STDOUT + "signal.alarm(60)"
+    assert job(before, *lines).returncode == -signal.SIGTERM
+    assert in_run("run.start()", *lines, before=before).returncode == -signal.SIGTERM
+    assert stops() == [("aborted", "SIGTERM")]
+
+
+def test_a_script_sees_only_its_own_handlers_and_keeps_the_wakeup_pipe():
+    lines = [
+        "seen = [signal.getsignal(15), signal.signal(15, print), signal.signal(15, signal.SIG_IGN)]",
+        "seen += [signal.set_wakeup_fd(-1), os.system('kill -TERM $$'), signal.signal(15, repr)]",
+    ]
+    assert succeeded(in_run(*lines, "print(seen)")).stdout.count(succeeded(job(*lines, "print(seen)")).stdout) == 1
+    succeeded(job("with llama.new_run(): signal.signal(15, repr)", "assert signal.getsignal(15) is repr"))
 
 
 def test_a_handler_in_c_keeps_sigterm():
@@ -258,7 +309,7 @@ def test_a_run_that_gives_up_by_exiting_is_not_an_interruption():
     assert stops() == [("aborted", None)]
 
 
-def test_sigterm_after_the_framework_has_put_our_handler_back_ends_the_process():
+def test_sigterm_after_the_framework_has_put_the_earlier_handler_back_ends_the_process():
     done = in_run(CHAINED, "run.start()", "signal.signal(15, earlier)", TERMINATE)
     assert done.returncode == -signal.SIGTERM and stops() == [("aborted", "SIGTERM")]
 

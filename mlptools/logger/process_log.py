@@ -9,6 +9,7 @@ from mlptools import environment
 from mlptools.logger.logfile import LogFile
 from mlptools.logger.outputs import Outputs
 from mlptools.logger.recent_records import RecentRecords
+from mlptools.logger.sigterm import SigtermGuard
 from mlptools.runlog.files import JOB_SCRIPT_KEYS
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ class ProcessLog:
         self.file = LogFile(self.recent)
         self.outputs = Outputs(self.file)
         self.run: Run | None = None
+        self.sigterm = SigtermGuard()
         self._replaced_variables: Mapping[str, str | None] = {}
 
     def add(self, logger: logging.Logger, key: Any, line: str, clears_line: bool) -> None:
@@ -44,6 +46,7 @@ class ProcessLog:
     def end_run(self) -> None:
         """Undo `begin_run`. Later records stay in the run's file, and none is taken for the next run's."""
         self.run = None
+        self.sigterm.remove()
         self.file.unlock()
         self.recent.restart()
         environment.replace(self._replaced_variables)
@@ -52,9 +55,15 @@ class ProcessLog:
         """Let go of what is the parent's. A child may log to the run's file, but cannot end the run."""
         self.run = None
         self.file.after_fork()
+        self.sigterm.remove()
+        self.sigterm.after_fork()
 
 
 process_log = ProcessLog()
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=process_log.after_fork)
+    os.register_at_fork(
+        before=process_log.sigterm.before_fork,
+        after_in_parent=process_log.sigterm.after_fork,
+        after_in_child=process_log.after_fork,
+    )

@@ -25,7 +25,6 @@ from mlptools.logger.early_records import take_file
 from mlptools.logger.emit import emit
 from mlptools.logger.optimizer import optimizer_name, optimizer_settings
 from mlptools.logger.process_log import process_log
-from mlptools.logger.sigterm import SigtermGuard
 from mlptools.records.encode import plain
 from mlptools.records.reader import StrPath
 from mlptools.records.record import Record
@@ -75,7 +74,6 @@ class Run:
         self._log_file = os.fspath(log_file) if log_file else None
         self._check_mode = check or settings.check_mode()
         self._rules = preflight.Rules(ruleset, rules)
-        self._guard = SigtermGuard(lambda: self._log_stop("aborted", {INTERRUPTED_BY: "SIGTERM"}))
         self._phase = "new"
         self._stop_lock = threading.Lock()
         self._samples: int | None = None
@@ -116,7 +114,7 @@ class Run:
         self._phase = "init"
         process_log.begin_run(self, seed)
         if current_group().rank == 0:
-            self._guard.install()
+            process_log.sigterm.install(lambda: self._log_stop("aborted", {INTERRUPTED_BY: "SIGTERM"}))
         if self._cache_cleared is not None:
             self.log("cache_clear", self._cache_cleared)
         self._mark(INTERVAL_START, "init_start")
@@ -259,7 +257,7 @@ class Run:
             barrier()
         status = success if isinstance(success, str) else "success" if success else "aborted"
         metadata = self._progress() | _flattened(metadata)
-        if self._guard.has_come() and not (status == "success" and self._has_reached_target()):
+        if process_log.sigterm.has_come and not (status == "success" and self._has_reached_target()):
             status, metadata = "aborted", metadata | {INTERRUPTED_BY: "SIGTERM"}
         self._log_stop(status, metadata, time_ms)
 
@@ -324,13 +322,13 @@ class Run:
     def _outcome(self, error: BaseException | None) -> tuple[str, dict[str, Any], float]:
         """Return the status, metadata and time of run_stop for a run that ends without `stop`."""
         now_ms = int(time.time() * 1000)
-        if self._guard.has_come():
+        if process_log.sigterm.has_come:
             return "aborted", {INTERRUPTED_BY: "SIGTERM"}, now_ms
         is_exit = isinstance(error, SystemExit) and not error.code
         if error is None or is_exit:
             if self._has_reached_target():
                 return "success", {}, now_ms
-            if not (is_exit and self._guard.may_have_missed_it()):
+            if not (is_exit and process_log.sigterm.may_have_missed_it()):
                 messages.warn('the run ended without run.stop() and short of a known target, so it is "aborted"')
                 return "aborted", {}, now_ms
         return "aborted", {INTERRUPTED_BY: type(error).__name__}, now_ms
@@ -348,7 +346,6 @@ class Run:
     def _leave(self) -> None:
         self._phase = "stopped"
         if process_log.run is self:
-            self._guard.remove()
             process_log.end_run()
 
     def _require(self, what: str, *phases: str) -> None:
