@@ -33,8 +33,12 @@ def read_in_job() -> dict[str, Any]:
         return _from_environment()
 
 
-def check_mode() -> str:
-    """Return what to do about a run that is certain to be refused: "warn", "strict" or "off"."""
+def check_mode(given: str | None = None) -> str:
+    """Return what to do about a run that will be refused: "warn", "strict" or "off". A script's choice wins."""
+    if given is not None:
+        if given not in MODES:
+            raise ValueError(f"check is {given!r}, expected 'warn', 'strict' or 'off'")
+        return given
     text = environment.read(environment.CHECK).lower()
     if not text:
         return "strict" if read_in_job().get("strict") else "warn"

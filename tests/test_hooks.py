@@ -66,6 +66,18 @@ def test_accuracy_says_whether_the_target_is_reached(options, calls, answers):
     assert answers in done.stdout.splitlines() and ("no target is known" in done.stderr) == ("unknown" in options)
 
 
+@pytest.mark.parametrize("division", ["closed", "open"])
+@pytest.mark.parametrize(("loss", "status"), [(3.2, "success"), (3.4, "aborted")])
+def test_leaving_gives_the_answer_that_accuracy_gave(division, loss, status):
+    for call in (
+        f"print(run.accuracy({loss}))",
+        f"mlptools.ssd_print('eval_accuracy', {loss}, {{'samples_count': 8}})",
+    ):
+        source = f"with mlptools.Run('llama31_8b', division={division!r}) as run: run.start(); run.advance(8); {call}"
+        said = succeeded(job(source)).stdout.splitlines()
+        assert stops() == [(status, None)] and str(status != "success") not in said
+
+
 def test_run_reads_the_settings_file():
     source = PRELUDE + "whole_run(ruleset=None, cache_cleared=False)"
     Path("pyproject.toml").write_text('[tool.mlptools]\nstrict = true\nruleset = "5.1.0"')

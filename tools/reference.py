@@ -23,7 +23,11 @@ INTEGRATIONS = {
     "mlperf_common": ["MLLoggerWrapper", "PyTCommunicationHandler", "mllogger"],
 }
 # Members of public classes that only mlptools' own modules use.
-_INTERNAL = {"LaunchConfig": ["shape"], "RunLog": ["__init__", "clock_records", "date_ms", "detach", "last_ms"]}
+_INTERNAL = {
+    "LaunchConfig": ["shape"],
+    "Run": ["state"],
+    "RunLog": ["__init__", "clock_records", "date_ms", "detach", "last_ms"],
+}
 _WIDTH = 110
 
 

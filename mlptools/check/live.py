@@ -52,15 +52,6 @@ def check_before_start(path: str, contents: bytes, options: CheckOptions) -> lis
     return checker.so_far() + _settings_to_come(checker, is_advisory=False)
 
 
-def has_reached_target(contents: bytes, options: CheckOptions) -> bool:
-    """Return whether an evaluation in the log reaches the benchmark's quality target."""
-    checker = LogChecker("", options)
-    checker.feed(contents)
-    checker.finish()
-    target = checker.examined.target if checker.examined else None
-    return bool(target and target.is_real and target.reached)
-
-
 def follow(
     path: str, options: CheckOptions, stops: Callable[[Finding], bool]
 ) -> Iterator[Finding | Progress | Outlook | Pause | LogResult]:

@@ -122,11 +122,11 @@ class MLPerfCallback(Callback):
             self._session.stop_short(self._add_up_samples())
 
     def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:
-        self._session.close(exception)
+        self.run.close(exception)
 
     def teardown(self, trainer: Any, pl_module: Any, stage: str) -> None:
         if self._session.phase != "init":  # the Tuner ends a fit early, and the real one follows
-            self._session.close()
+            self.run.close()
 
     def state_dict(self) -> dict[str, Any]:
         # No collective: after SIGTERM or an exception, not every rank saves.

@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal
+from typing import Any
 
 from mlptools import settings
 from mlptools.distributed.ranks import current_group
@@ -11,11 +11,14 @@ from mlptools.errors import MlptoolsError
 from mlptools.integrations.in_use import reconciled, warn
 from mlptools.logger import preflight
 from mlptools.logger.optimizer import optimizer_name, optimizer_settings
-from mlptools.logger.rulebook import Rulebook
+from mlptools.logger.process_log import process_log
 from mlptools.logger.run import Run
+from mlptools.logger.run_state import Phase
 from mlptools.logger.seeding import early_seed
 
-_open_session: "Session | None" = None
+
+class _CallbacksRun(Run):
+    """A run that a callback has opened, and that the next one closes if a failed training has left it open."""
 
 
 class Session:
@@ -33,9 +36,7 @@ class Session:
         self._options = dict(options)
         self.declared = dict(self._options.pop("hyperparameters", None) or {})
         self._per_rank = self._options.pop("per_rank", False)
-        self._check_mode = self._options.pop("check", None) or settings.check_mode()
-        if self._check_mode not in settings.MODES:
-            raise ValueError(f"check is {self._check_mode!r}, expected 'warn', 'strict' or 'off'")
+        self._check_mode = settings.check_mode(self._options.pop("check", None))
         declared_seed, given_seed = self.declared.pop("seed", None), self._options.pop("seed", None)
         self.seed = early_seed(declared_seed if given_seed is None else given_seed)
         self._prepare_run()
@@ -43,12 +44,16 @@ class Session:
 
     def _prepare_run(self) -> None:
         # The check waits for `log_settings`, and each rank's own streams for `begin_training`.
-        self.run = Run(self._benchmark, seed=self.seed, per_rank=False, check="off", **self._options)
-        self.phase: Literal["new", "init", "running", "stopped"] = "new"
+        self.run = _CallbacksRun(self._benchmark, seed=self.seed, per_rank=False, check="off", **self._options)
         self.has_settings = False
-        self.is_evaluating = False
-        self._is_in_block = False
-        self._samples = 0
+
+    @property
+    def phase(self) -> Phase:
+        return self.run.state.phase
+
+    @property
+    def is_evaluating(self) -> bool:
+        return "eval" in self.run.state.open_intervals
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the Run, which holds locks: a spawned rank makes its own."""
@@ -60,18 +65,16 @@ class Session:
 
     def open(self) -> None:
         """Log the start of initialisation. The ranks' group must exist."""
-        global _open_session
         if self.phase == "init":
             return
         if self.phase == "stopped":
             warn("this callback's run has ended, so further training is not logged; make a new callback for each run")
             return
-        if _open_session:
-            _open_session.close()  # its training failed, and the script caught the exception
+        if isinstance(process_log.run, _CallbacksRun):
+            process_log.run.close()
         if self.phase != "new":
             self._prepare_run()  # that training was this callback's, and this is another try
         self.run.open()
-        _open_session, self.phase = self, "init"
         if len(set(current_group().gather(int(self.seed)))) > 1:
             warn(
                 f"the ranks began with different seeds, and now use rank 0's, {self.run.seed}; "
@@ -82,8 +85,7 @@ class Session:
 
     def log_settings(self, in_use: Mapping[str, Any], optimizer: Any, defaults: Mapping[str, Any]) -> None:
         """Log each setting once, and check the log. `in_use` overrules what is declared, and `defaults` does not."""
-        ruleset, rules = self._options.get("ruleset"), self._options.get("rules")
-        rulebook = Rulebook(self._benchmark, self._options.get("division", "closed"), ruleset, rules)
+        rulebook, (ruleset, rules) = self.run.state.rulebook, self.run.state.rules
         name = {"opt_name": rulebook.spelling_of_optimizer(optimizer_name(optimizer))} if optimizer else {}
         # A rule can depend on an earlier key's value, so the rules' order is kept.
         keys = list(dict.fromkeys([*rulebook.keys_with(name), "global_batch_size", *self.declared]))
@@ -102,7 +104,6 @@ class Session:
         """Start the clock."""
         self.run.start()
         self.run.advance(0)
-        self.phase = "running"
 
     def begin_training(self, step: int, samples: int) -> None:
         """Begin the first block, after `step` steps and `samples` samples that a checkpoint has brought along."""
@@ -116,24 +117,20 @@ class Session:
 
     def begin_block(self) -> None:
         """Begin a block, unless one is open."""
-        if not self._is_in_block:
+        if "block" not in self.run.state.open_intervals:
             self.run.begin_block()
-            self._is_in_block = True
 
     def begin_evaluation(self, samples: int) -> None:
         """End the block, with `samples` trained on so far by all ranks, and begin an evaluation."""
         self._end_block(samples)
         self.run.begin_evaluation()
-        self.is_evaluating = True
 
     def end_evaluation(self, value: float | None) -> bool:
         """Log the result, if there is one. At the target, stop the clock and return True."""
         has_reached_target = value is not None and self.run.accuracy(value)
         self.run.end_evaluation()
-        self.is_evaluating = False
         if has_reached_target:
             self.run.stop(True)
-            self.phase = "stopped"
         return has_reached_target
 
     def agreed_metric(self, metrics: Mapping[str, Any]) -> float | None:
@@ -158,21 +155,11 @@ class Session:
         self._end_block(samples)
         warn('training ended short of a known target, so the run is "aborted"')
         self.run.stop(False)
-        self.phase = "stopped"
-
-    def close(self, error: BaseException | None = None) -> None:
-        """End the run, as aborted unless it has stopped. It waits for no other rank."""
-        global _open_session
-        if _open_session is self:
-            _open_session, self.phase = None, "stopped"
-            self.run.close(error)
 
     def _end_block(self, samples: int) -> None:
         self._advance_to(samples)
-        if self._is_in_block:
+        if "block" in self.run.state.open_intervals:
             self.run.end_block()
-            self._is_in_block = False
 
     def _advance_to(self, samples: int) -> None:
-        self.run.advance(samples - self._samples)
-        self._samples = samples
+        self.run.advance(samples - (self.run.state.samples or 0))

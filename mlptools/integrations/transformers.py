@@ -94,7 +94,7 @@ class MLPerfCallback(TrainerCallback):
         if self._session.phase == "running":
             self._end_evaluation_without_result()
             self._session.stop_short(self._samples(state))
-        self._session.close()
+        self.run.close()
 
     def _open(self, args: Any) -> None:
         """Open the run, and make the Trainer use its seed."""
@@ -147,6 +147,6 @@ class MLPerfCallback(TrainerCallback):
             return
         if self._other_metrics:
             error = self._session.missing_metric(self._other_metrics)
-            self._session.close(error)
+            self.run.close(error)
             raise error
         self._session.end_evaluation(None)  # a later callback has called it off

@@ -1,10 +1,13 @@
 """Remember what this process has logged. Its file can be shared, replaced or unreadable, and so proves nothing."""
 
 import collections
+import json
 import time
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from mlptools.runlog.files import AFTER_INIT_KEYS
+from mlptools.records.record import TOKEN, Record
+from mlptools.runlog.files import AFTER_INIT_KEYS, JOB_SCRIPT_KEYS
 
 _FIRST_BYTES = 16 * 2**20
 _LAST_RECORDS = 10_000
@@ -51,6 +54,19 @@ class RecentRecords:
 
     def entries(self) -> list[Entry]:
         return [*self._first, *self._last]
+
+    def records(self, is_wanted: Callable[[str], bool]) -> list[Record]:
+        """Return the records whose keys are wanted."""
+        lines = (entry.line for entry in self.entries() if isinstance(entry.key, str) and is_wanted(entry.key))
+        return [Record(**json.loads(line.removeprefix(TOKEN))) for line in lines]
+
+    def settings(self) -> dict[str, Any]:
+        """Return the first value of each key, but for those that tell of the submission or of the run's course."""
+        records = self.records(lambda key: not is_course_key(key) and not key.startswith(JOB_SCRIPT_KEYS))
+        first: dict[str, Any] = {}
+        for record in records:
+            first.setdefault(record.key, record.value)
+        return first
 
     def begin_run(self) -> list[Entry]:
         """Forget the records up to the last that shows an earlier run training or ending, and return the rest."""

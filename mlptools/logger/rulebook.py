@@ -18,22 +18,22 @@ class Rulebook:
     """The rules for a run that is logged today. Where they cannot be read, it knows no keys and no target."""
 
     def __init__(self, benchmark: str, division: str, ruleset: str | None = None, rules: StrPath | None = None) -> None:
-        self._benchmark, self._division, self._rules = benchmark, division, Rules(ruleset, rules)
+        self._benchmark, self._division = benchmark, division
         self._options = None
         try:
-            self._options = self._rules.options()
+            self._options = Rules(ruleset, rules).options()
             self._choice, self._own_file = choose_rules(self._options, benchmark, time.time() * 1000, legacy=False)
         except MlptoolsError as error:
             messages.warn_once(f"the benchmark's rules cannot be read: {error}")
         self._target = find_target(self._outcome("closed", []).passes)
 
     @property
-    def keys(self) -> list[str]:
-        """The keys that the rules name, with the benchmark's own last and in their order."""
-        return self.keys_with({})
+    def target_key(self) -> str | None:
+        """The key whose values are held against the target, if there is one."""
+        return self._target.key if self._target and self._target.is_real else None
 
     def keys_with(self, settings: Mapping[str, Any]) -> list[str]:
-        """Return the keys that the rules name once `settings` are logged, as an optimizer's name can add some."""
+        """Return the keys that the rules name, in their order, once `settings` are logged: those can add some."""
         # The open division's rules name few keys. The closed division's spellings are the official ones there too.
         passes = [
             each for name in (self._division, "closed") for each in self._outcome(name, _records(settings)).passes
@@ -50,8 +50,8 @@ class Rulebook:
         return next(filter(is_allowed, (name, name.upper(), name.title().replace("mw", "mW"))), name)
 
     def is_reached(self, settings: Mapping[str, Any], accuracies: Iterable[Record]) -> bool:
-        """Return whether one evaluation's records reach the target, which both divisions share."""
-        if self._target is None or not self._target.is_real:
+        """Return whether these records reach the target, which both divisions share."""
+        if self.target_key is None:
             messages.warn_once(f"no target is known for {self._benchmark}, so run.accuracy() is never true")
             return False
         target = find_target(self._outcome("closed", [*_records(settings), *accuracies]).passes)

@@ -2,14 +2,13 @@
 
 import atexit
 import contextlib
-import functools
 import os
 import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from mlperf_logging.mllog.constants import INTERVAL_END, INTERVAL_START, POINT_IN_TIME
 
@@ -19,19 +18,17 @@ from mlptools.distributed.group import draw_seed
 from mlptools.distributed.ranks import current_group
 from mlptools.distributed.seeds import seed_everything
 from mlptools.distributed.sync import barrier
-from mlptools.errors import CheckError, MlptoolsError
+from mlptools.errors import MlptoolsError
 from mlptools.logger import preflight, seeding
 from mlptools.logger.early_records import take_file
 from mlptools.logger.emit import emit
 from mlptools.logger.optimizer import optimizer_name, optimizer_settings
 from mlptools.logger.process_log import process_log
+from mlptools.logger.run_state import RunState
 from mlptools.records.encode import plain
 from mlptools.records.reader import StrPath
 from mlptools.records.record import Record
 from mlptools.runlog.keys import INTERRUPTED_BY
-
-if TYPE_CHECKING:
-    from mlptools.logger.rulebook import Rulebook
 
 
 class Run:
@@ -63,8 +60,6 @@ class Run:
         ruleset: str | None = None,
         rules: StrPath | None = None,
     ) -> None:
-        if check not in (None, *settings.MODES):
-            raise ValueError(f"check is {check!r}, expected 'warn', 'strict' or 'off'")
         fields = {"benchmark": benchmark, "division": division, "org": org, "platform": platform, "status": status}
         self._settings = {f"submission_{name}": value for name, value in fields.items() if value is not None}
         self._hyperparameters = dict(hyperparameters or {})
@@ -72,22 +67,15 @@ class Run:
         self._per_rank = per_rank
         self._cache_cleared = cache_cleared
         self._log_file = os.fspath(log_file) if log_file else None
-        self._check_mode = check or settings.check_mode()
-        self._rules = preflight.Rules(ruleset, rules)
-        self._phase = "new"
+        self._check_mode = settings.check_mode(check)
+        self.state = RunState(benchmark, division, preflight.Rules(ruleset, rules))
         self._stop_lock = threading.Lock()
-        self._samples: int | None = None
-        self._epoch: int | None = None
-        self._open_intervals: dict[str, dict[str, Any]] = {}  # with the metadata that their ends repeat
-        self._logged: dict[str, Any] = {}  # each setting's first value
-        self._accuracies: list[Record] = []  # of the latest evaluation, which may have several metrics
         self._token = 0  # tells this run's keys in the group's store from those before a restart
-        self._has_warned_of_progress = False
 
     @property
     def seed(self) -> int:
         """The seed that was logged, the same on every rank."""
-        self._require("seed", "init", "running", "stopped")
+        self.state.require("seed", "init", "running", "stopped")
         assert self._seed is not None
         return self._seed
 
@@ -99,9 +87,9 @@ class Run:
 
     def open(self) -> "Run":
         """Begin the run, as entering a `with` block does. It is for code that is made of hooks."""
-        self._require("entering", "new")
+        self.state.require("entering", "new")
         if other := process_log.run:
-            if other._phase != "stopped":
+            if other.state.phase != "stopped":
                 raise MlptoolsError("another Run is open in this process; a log holds one run, so end that one first")
             other.close()
         group = current_group()
@@ -111,7 +99,7 @@ class Run:
             seed = seeding.agreed_seed(self._seed, self._hyperparameters.pop("seed", None))
             take_file(self._log_file)
         self._seed = seed_everything(seed, per_rank=self._per_rank)
-        self._phase = "init"
+        self.state.phase = "init"
         process_log.begin_run(self, seed)
         if current_group().rank == 0:
             process_log.sigterm.install(lambda: self._log_stop("aborted", {INTERRUPTED_BY: "SIGTERM"}))
@@ -126,24 +114,23 @@ class Run:
 
         It waits for no other rank, as those may be dead, and does nothing for a run that is not open.
         """
-        if self._phase == "new":
+        if self.state.phase == "new":
             return
         try:
-            if self._phase != "stopped" and current_group().rank == 0:
+            if self.state.phase != "stopped" and current_group().rank == 0:
                 self._log_stop(*self._outcome(error))
         finally:
-            self._leave()
+            self.state.phase = "stopped"
+            if process_log.run is self:
+                process_log.end_run()
 
     def log(self, key: str, value: Any = None, **metadata: Any) -> None:
         """Log one event, such as a hyperparameter, on rank 0. It waits for no other rank."""
-        self._require("log()", "init", "running", "stopped")
+        self.state.require("log()", "init", "running", "stopped")
         if current_group().rank == 0:
             if key == "seed" and value != self._seed:
                 messages.warn(f"seed {value} is logged, but the run applied seed {self._seed}; pass seed= to Run")
-            value = plain(value, key)
             emit(POINT_IN_TIME, key, value, _flattened(metadata), stack_offset=1)
-            if self._phase == "init":
-                self._logged.setdefault(str(key), value)
             if process_log.run is None:
                 process_log.recent.restart()  # a late record of this run is not an early one of the next
 
@@ -158,21 +145,22 @@ class Run:
         A key that is logged already is left out, unless the optimizer has another value: that is logged too, with a
         warning, since the log must show what is in use.
         """
-        self._require("log_optimizer()", "init", "running")
+        self.state.require("log_optimizer()", "init", "running")
         name = optimizer_name(optimizer)
         if current_group().rank != 0:
             return
-        values = optimizer_settings(optimizer, self._rulebook.keys_with({"opt_name": name}))
-        values["opt_name"] = self._rulebook.spelling_of_optimizer(name)
+        values = optimizer_settings(optimizer, self.state.rulebook.keys_with({"opt_name": name}))
+        values["opt_name"] = self.state.rulebook.spelling_of_optimizer(name)
+        logged = process_log.recent.settings()
         for key, value in values.items():
-            if key in self._logged and self._logged[key] != value:
-                messages.warn(f"{key} was logged as {self._logged[key]!r}, but the optimizer has {value!r}")
-            if self._logged.get(key) != value:
+            if key in logged and logged[key] != value:
+                messages.warn(f"{key} was logged as {logged[key]!r}, but the optimizer has {value!r}")
+            if logged.get(key) != value:
                 self.log(key, value)
 
     def start(self) -> None:
         """End initialisation, check the log so far, and start the clock. Touch no data before this returns."""
-        self._require("start()", "init")
+        self.state.require("start()", "init")
         preflight.require_group(self._check_mode)
         group = current_group()
         with group.waiting_in("run.start()"):
@@ -180,18 +168,18 @@ class Run:
                 barrier()  # init_stop says that every rank is ready
             self._mark(INTERVAL_END, "init_stop")
             seeding.warn_of_other_seeds(self.seed)
-            preflight.check_in_mode(self._check_mode, self._rules, group.from_rank_0)
+            preflight.check_in_mode(self._check_mode, self.state.rules, group.from_rank_0)
             self._token = group.from_rank_0(draw_seed())
             if self._judges_accuracy():
-                self._rulebook  # noqa: B018 (so that it is not read on the clock)
+                self.state.prepare_to_judge()
             barrier()  # so that the check is not on the clock
             self._mark(INTERVAL_START, "run_start")
-            self._phase = "running"
+            self.state.phase = "running"
             barrier()  # no rank may touch data before the clock runs
 
     def advance(self, samples: int) -> None:
         """Count samples that were trained on, by all ranks together; later events carry the total."""
-        self._samples = (self._samples or 0) + samples
+        self.state.samples = (self.state.samples or 0) + samples
 
     def block(self, **metadata: Any) -> contextlib.AbstractContextManager[None]:
         """Log the start and the end of the training between two evaluations."""
@@ -199,7 +187,7 @@ class Run:
 
     def epoch(self, number: int, **metadata: Any) -> contextlib.AbstractContextManager[None]:
         """Log the start and the end of one pass over the data, counted from 1. Later events carry the number."""
-        self._epoch = number
+        self.state.epoch = number
         return self._interval("epoch", metadata)
 
     def evaluation(self, **metadata: Any) -> contextlib.AbstractContextManager[None]:
@@ -216,7 +204,7 @@ class Run:
 
     def begin_epoch(self, number: int, **metadata: Any) -> None:
         """Log the start of what `epoch` wraps."""
-        self._epoch = number
+        self.state.epoch = number
         self._begin("epoch", metadata)
 
     def end_epoch(self, **metadata: Any) -> None:
@@ -236,14 +224,12 @@ class Run:
 
         Rank 0 waits for nobody; the other ranks wait for its answer.
         """
-        metadata, is_reached = self._with_progress(_flattened(metadata)), False
+        self.state.require("accuracy()", "init", "running", "stopped")
+        metadata, is_reached = self.state.with_progress(_flattened(metadata)), False
         if self._judges_accuracy():
             value, metadata = plain(value, "eval_accuracy"), plain(metadata, "eval_accuracy")
-        self.log("eval_accuracy", value, metadata=metadata)
-        if self._judges_accuracy():
-            others = [each for each in self._accuracies if each.meta("metric") != metadata.get("metric")]
-            self._accuracies = [*others, Record("eval_accuracy", value, metadata, 0)]
-            is_reached = self._rulebook.is_reached(self._logged, self._accuracies)
+            self.log("eval_accuracy", value, metadata=metadata)
+            is_reached = self.state.judge(Record("eval_accuracy", value, metadata, 0))
         with current_group().waiting_in("run.accuracy()", awaited=[0]):
             return current_group().answer_of_rank_0(f"target-{self._token}", is_reached)
 
@@ -251,13 +237,13 @@ class Run:
         self, success: bool | Literal["success", "aborted"] = True, *, time_ms: float | None = None, **metadata: Any
     ) -> None:
         """Stop the clock once every rank is done. `time_ms` dates it back, for an offline evaluation."""
-        if self._phase != "stopped" or not self._stop_lock.locked():  # SIGTERM may have stopped it already
-            self._require("stop()", "running")
+        if self.state.phase != "stopped" or not self._stop_lock.locked():  # SIGTERM may have stopped it already
+            self.state.require("stop()", "running")
         with current_group().waiting_in("run.stop()"):
             barrier()
         status = success if isinstance(success, str) else "success" if success else "aborted"
-        metadata = self._progress() | _flattened(metadata)
-        if process_log.sigterm.has_come and not (status == "success" and self._has_reached_target()):
+        metadata = self.state.progress() | _flattened(metadata)
+        if process_log.sigterm.has_come and not (status == "success" and self.state.has_reached_target()):
             status, metadata = "aborted", metadata | {INTERRUPTED_BY: "SIGTERM"}
         self._log_stop(status, metadata, time_ms)
 
@@ -265,48 +251,26 @@ class Run:
     def _interval(self, name: str, metadata: dict[str, Any]) -> Iterator[None]:
         self._begin(name, metadata)
         yield  # an interval that an exception cuts short did not end, and gets no record that says so
-        self._open_intervals[name] = _flattened(metadata)  # an inner interval of the same kind has taken it
+        self.state.open_intervals[name] = _flattened(metadata)  # an inner interval of the same kind has taken it
         self._end(name, {})
 
     def _begin(self, name: str, metadata: dict[str, Any]) -> None:
-        self._require(f"{name}_start", "running", "stopped")
+        self.state.require(f"{name}_start", "running", "stopped")
         metadata = _flattened(metadata)
-        is_first = name != "eval" and not self._progress()
+        is_first = name != "eval" and not self.state.progress()
         opening = {"samples_count": 0} | metadata if is_first and "epoch_count" not in metadata else metadata
-        self._open_intervals.pop("eval", None)  # one that an exception has cut short
-        self._mark(INTERVAL_START, f"{name}_start", self._with_progress(opening))
-        self._open_intervals[name] = metadata
+        self.state.open_intervals.pop("eval", None)  # one that an exception has cut short
+        self._mark(INTERVAL_START, f"{name}_start", self.state.with_progress(opening))
+        self.state.open_intervals[name] = metadata
 
     def _end(self, name: str, metadata: dict[str, Any]) -> None:
-        if name not in self._open_intervals:
+        if name not in self.state.open_intervals:
             raise MlptoolsError(f"{name}_stop is out of place: there is no {name}_start that it could end")
-        merged = self._open_intervals.pop(name) | _flattened(metadata)
-        self._mark(INTERVAL_END, f"{name}_stop", self._with_progress(merged))
-
-    @functools.cached_property
-    def _rulebook(self) -> "Rulebook":
-        from mlptools.logger.rulebook import Rulebook
-
-        return Rulebook(
-            self._settings["submission_benchmark"], self._settings.get("submission_division", ""), *self._rules
-        )
+        merged = self.state.open_intervals.pop(name) | _flattened(metadata)
+        self._mark(INTERVAL_END, f"{name}_stop", self.state.with_progress(merged))
 
     def _judges_accuracy(self) -> bool:
         return current_group().rank == 0 or not current_group().is_joined
-
-    def _progress(self) -> dict[str, Any]:
-        known = {"samples_count": self._samples, "epoch_num": self._epoch}
-        return {name: value for name, value in known.items() if value is not None}
-
-    def _with_progress(self, metadata: dict[str, Any]) -> dict[str, Any]:
-        merged = self._progress() | self._open_intervals.get("eval", {}) | metadata
-        if (
-            not merged.keys() & {"samples_count", "epoch_num", "first_epoch_num", "step_num"}
-            and not self._has_warned_of_progress
-        ):
-            self._has_warned_of_progress = True
-            messages.warn("the rules want samples_count or epoch_num here: call run.advance(samples), or pass it")
-        return merged
 
     def _mark(self, event_type: str, key: str, metadata: Any = None, time_ms: float | None = None) -> None:
         if current_group().rank == 0:
@@ -315,7 +279,7 @@ class Run:
     def _log_stop(self, status: str, metadata: dict[str, Any] | None = None, time_ms: float | None = None) -> None:
         """Log run_stop once, for the first of `stop`, an exception and SIGTERM, and never in a forked child."""
         if process_log.run is self and self._stop_lock.acquire(blocking=False):
-            self._phase = "stopped"
+            self.state.phase = "stopped"
             self._mark(INTERVAL_END, "run_stop", {"status": status} | (metadata or {}), time_ms)
             seeding.warn_of_other_seeds(self.seed)
 
@@ -326,47 +290,21 @@ class Run:
             return "aborted", {INTERRUPTED_BY: "SIGTERM"}, now_ms
         is_exit = isinstance(error, SystemExit) and not error.code
         if error is None or is_exit:
-            if self._has_reached_target():
+            if self.state.has_reached_target():
                 return "success", {}, now_ms
             if not (is_exit and process_log.sigterm.may_have_missed_it()):
                 messages.warn('the run ended without run.stop() and short of a known target, so it is "aborted"')
                 return "aborted", {}, now_ms
         return "aborted", {INTERRUPTED_BY: type(error).__name__}, now_ms
 
-    def _has_reached_target(self) -> bool:
-        from mlptools.check.live import has_reached_target
-
-        try:
-            return has_reached_target(
-                b"".join(entry.line for entry in process_log.recent.entries()), self._rules.options()
-            )
-        except CheckError:
-            return False
-
-    def _leave(self) -> None:
-        self._phase = "stopped"
-        if process_log.run is self:
-            process_log.end_run()
-
-    def _require(self, what: str, *phases: str) -> None:
-        """Raise MlptoolsError, naming the call `what`, unless the run is in one of these phases."""
-        if self._phase not in phases:
-            state = {
-                "new": "has not been entered",
-                "init": "has not been started",
-                "running": "has been started",
-                "stopped": "has ended",
-            }
-            raise MlptoolsError(f"{what} is out of place: the run {state[self._phase]}")
-
 
 @atexit.register
 def _close_at_exit() -> None:
     """End a run that was opened by a hook, if the process ends before the hook that would close it."""
-    if run := process_log.run:
+    if (run := process_log.run) and current_group().rank == 0:
         # sys.exit leaves no trace by now, so only the target tells a failure from a run that has ended by choice.
         error = getattr(sys, "last_value", None)
-        run.close(error or (None if run._has_reached_target() else SystemExit(1)))
+        run.close(error or (None if run.state.has_reached_target() else SystemExit(1)))
 
 
 def _flattened(keywords: dict[str, Any]) -> dict[str, Any]:

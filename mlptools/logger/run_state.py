@@ -1,0 +1,77 @@
+"""Where a run stands. `Run` changes it, and the callbacks read it."""
+
+import functools
+from typing import TYPE_CHECKING, Any, Literal
+
+from mlptools import messages
+from mlptools.errors import MlptoolsError
+from mlptools.logger.preflight import Rules
+from mlptools.logger.process_log import process_log
+from mlptools.records.record import Record
+
+if TYPE_CHECKING:
+    from mlptools.logger.rulebook import Rulebook
+
+Phase = Literal["new", "init", "running", "stopped"]
+
+_PHASES_IN_WORDS = {
+    "new": "has not been entered",
+    "init": "has not been started",
+    "running": "has been started",
+    "stopped": "has ended",
+}
+_PROGRESS_FIELDS = {"samples_count", "epoch_num", "first_epoch_num", "step_num"}
+
+
+class RunState:
+    """A run's phase, its progress, its rules, and whether it has reached their target."""
+
+    def __init__(self, benchmark: str, division: str, rules: Rules) -> None:
+        self._benchmark, self._division, self.rules = benchmark, division, rules
+        self.phase: Phase = "new"
+        self.samples: int | None = None
+        self.epoch: int | None = None
+        self.open_intervals: dict[str, dict[str, Any]] = {}  # with the metadata that their ends repeat
+        self._settings: dict[str, Any] = {}
+        self._accuracies: list[Record] = []  # of the latest evaluation, which may have several metrics
+        self._has_warned_of_progress = False
+
+    def require(self, what: str, *phases: Phase) -> None:
+        """Raise MlptoolsError, naming the call `what`, unless the run is in one of these phases."""
+        if self.phase not in phases:
+            raise MlptoolsError(f"{what} is out of place: the run {_PHASES_IN_WORDS[self.phase]}")
+
+    def progress(self) -> dict[str, Any]:
+        """Return the metadata that tells how far training has come."""
+        known = {"samples_count": self.samples, "epoch_num": self.epoch}
+        return {name: value for name, value in known.items() if value is not None}
+
+    def with_progress(self, metadata: dict[str, Any]) -> dict[str, Any]:
+        """Return an event's metadata with the progress and that of the open evaluation, and warn if it has none."""
+        merged = self.progress() | self.open_intervals.get("eval", {}) | metadata
+        if not merged.keys() & _PROGRESS_FIELDS and not self._has_warned_of_progress:
+            self._has_warned_of_progress = True
+            messages.warn("the rules want samples_count or epoch_num here: call run.advance(samples), or pass it")
+        return merged
+
+    @functools.cached_property
+    def rulebook(self) -> "Rulebook":
+        from mlptools.logger.rulebook import Rulebook
+
+        return Rulebook(self._benchmark, self._division, *self.rules)
+
+    def prepare_to_judge(self) -> None:
+        """Read the rules, and the settings on which their target may depend, so that it is not done on the clock."""
+        keys = self.rulebook.keys_with({})
+        self._settings = {key: value for key, value in process_log.recent.settings().items() if key in keys}
+
+    def judge(self, accuracy: Record) -> bool:
+        """Return whether the target is reached by this accuracy, with the latest of each other metric."""
+        others = [each for each in self._accuracies if each.meta("metric") != accuracy.meta("metric")]
+        self._accuracies = [*others, accuracy]
+        return self.rulebook.is_reached(self._settings, self._accuracies)
+
+    def has_reached_target(self) -> bool:
+        """Return whether any accuracy that this process has logged, in whichever way, reaches the target."""
+        accuracies = process_log.recent.records(lambda key: key == self.rulebook.target_key)
+        return bool(accuracies) and self.rulebook.is_reached(self._settings, accuracies)
