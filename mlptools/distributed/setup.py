@@ -1,5 +1,6 @@
 """Make and end the default process group, under any launcher."""
 
+import contextlib
 import itertools
 import os
 import socket
@@ -11,7 +12,7 @@ from mlptools.distributed import device_choice, rendezvous
 from mlptools.distributed.accelerator import Accelerator
 from mlptools.distributed.devices import best_accelerator, named_accelerator
 from mlptools.distributed.launcher_variables import LIGHTNING
-from mlptools.distributed.lightning_guard import guard_lone_group
+from mlptools.distributed.lightning_guard import guard_lone_group, refuse_further_rank
 from mlptools.distributed.meeting import attempt_name, roll_call
 from mlptools.distributed.placement import Placement, placement_as
 from mlptools.distributed.ranks import current_group, get_world_size, solo
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 MEETING_SECONDS = 300.0
 
-_replaced_variables: dict[str, str | None] = {}
+_undo = contextlib.ExitStack()  # of what setup_dist has done beside making the group
 _generations = itertools.count()  # a launcher's store outlives a group, and keeps its keys
 
 
@@ -51,6 +52,7 @@ def setup_dist(
     if use_ddp_launch:
         rank = world_size = master_port = None
     placement, before = _placement(rank, world_size), dict(os.environ)
+    refuse_further_rank(placement)
     try:
         accelerator = named_accelerator(device) or best_accelerator()
         store, placement, notes = _meet(placement, master_port, timeout or MEETING_SECONDS, accelerator)
@@ -61,14 +63,14 @@ def setup_dist(
     finally:
         # Vendors' packages set variables too, when they are imported and when they bind a rank.
         changed = (name for name in {*before, *os.environ} if before.get(name) != os.environ.get(name))
-        _replaced_variables.update({name: before.get(name) for name in changed} | _replaced_variables)
+        _undo.callback(environment.replace, {name: before.get(name) for name in changed})
         if not live_distributed():
-            _restore_variables()
+            _undo.close()
     group = current_group()
     assert isinstance(group, TorchGroup)
     group.device = own_device
     if placement.world_size == 1:
-        guard_lone_group(live_distributed().group.WORLD)
+        guard_lone_group(_undo)
     else:
         group.long_waits  # noqa: B018 (which tells the others this rank's host)
         if rank is not None and placement.launcher is None:
@@ -82,7 +84,7 @@ def cleanup_dist() -> None:
         group.let_gloo_finish()
     if distributed := live_distributed():
         distributed.destroy_process_group()
-    _restore_variables()
+    _undo.close()
 
 
 def _device_in_kept_group(named: Accelerator | None) -> Any:
@@ -166,8 +168,3 @@ def _with_local_values(placement: Placement, here: list[int]) -> Placement:
         return placement
     local_rank = here.index(placement.rank) if placement.local_rank is None else placement.local_rank
     return placement._replace(local_rank=local_rank, local_size=max(len(here), local_rank + 1))
-
-
-def _restore_variables() -> None:
-    environment.replace(_replaced_variables)
-    _replaced_variables.clear()

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import mlptools
-from tests.helpers import MLPTOOLS, run, script, succeeded
+from tests.helpers import MLPTOOLS, python, run, script, succeeded
 
 PROGRAM = """
     import importlib, os, sys, torch, mlptools
@@ -44,6 +44,39 @@ def test_its_own_launcher_stops_with_the_cause(package, strategy):
     done = run(sys.executable, script(PROGRAM), package, strategy, 2)
     assert done.returncode == 1 and "setup_dist() has already made a group of one rank" in done.stderr
     assert trained() == []
+
+
+def test_fabric_stops_too():
+    source = """
+        import lightning, torch, mlptools
+        mlptools.setup_dist(device="cpu")
+        fabric = lightning.Fabric(accelerator="cpu", devices=2, strategy="ddp")
+        fabric.launch()
+        fabric.setup(torch.nn.Linear(1, 1))
+        open("trained-alone", "w")
+    """
+    assert "already made a group of one rank" in python(source).stderr and trained() == []
+
+
+def test_a_rank_that_lightning_starts_beside_the_lone_group_does_not_wait_for_it():
+    mlptools.setup_dist(device="cpu")
+    try:
+        further = {"NODE_RANK": "0", "LOCAL_RANK": "1", "WORLD_SIZE": "2", "MASTER_ADDR": "localhost"}
+        done = python("import mlptools; mlptools.setup_dist(timeout=5)", env=further)
+    finally:
+        mlptools.cleanup_dist()
+    assert "already made a group of one rank" in done.stderr
+
+
+def test_the_guard_leaves_no_hook_behind():
+    source = """
+        import sys, torch, mlptools
+        sys.addaudithook(lambda event, _: event == "sys.addaudithook" and print("an audit hook"))
+        mlptools.setup_dist(device="cpu")
+        mlptools.cleanup_dist()
+        print(len(torch.nn.modules.module._global_module_registration_hooks))
+    """
+    assert succeeded(python(source)).stdout == "0\n"
 
 
 def test_one_device_trains_and_the_script_may_set_the_variables_itself():
