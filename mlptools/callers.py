@@ -1,6 +1,7 @@
 """Find the user's code that made a call, however deep inside the logger it has got."""
 
 import sys
+import traceback
 from types import FrameType
 
 _SKIPPED_MODULES = (
@@ -9,7 +10,9 @@ _SKIPPED_MODULES = (
     "mlptools.logger.",
     "mlptools.integrations.mlperf_common",
     "mlperf_logging.mllog",
+    "mlptools.untraced",
     "contextlib",
+    "torch._dynamo.",
 )
 
 
@@ -21,6 +24,11 @@ def caller(stack_offset: int = 1) -> FrameType:
     for _ in range(stack_offset - 1):
         frame = frame.f_back or frame
     return frame
+
+
+def mllog_offset(stack_offset: int) -> int:
+    """Return the offset that leads mllog to `caller(stack_offset)`, for a call from the function that asks."""
+    return [frame for frame, _ in traceback.walk_stack(sys._getframe())].index(caller(stack_offset))
 
 
 def callers_place() -> str:

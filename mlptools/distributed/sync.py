@@ -10,6 +10,7 @@ from mlptools.distributed.ranks import current_group
 from mlptools.distributed.torch_group import TorchGroup
 from mlptools.errors import DistError
 from mlptools.settings import check_mode
+from mlptools.untraced import untraced
 
 if TYPE_CHECKING:
     import torch
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 _first_pid = os.getpid()
 
 
+@untraced
 def barrier(
     device: "torch.device | str | int | None" = None,
     use_hpu: bool = False,

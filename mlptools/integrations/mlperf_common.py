@@ -9,11 +9,13 @@ from typing import Any
 from mlperf_logging.mllog import constants
 
 from mlptools import environment, settings
+from mlptools.callers import mllog_offset
 from mlptools.distributed.ranks import current_group
 from mlptools.distributed.sync import barrier
 from mlptools.logger import events, preflight
 from mlptools.logger.emit import emit, shared_logger
 from mlptools.records.encode import plain
+from mlptools.untraced import untraced
 
 __all__ = ["MLLoggerWrapper", "PyTCommunicationHandler", "constants", "mllogger"]
 
@@ -60,14 +62,17 @@ class MLLoggerWrapper:
         self.default_stack_offset = default_stack_offset
         self.default_log_kwargs = default_log_kwargs
 
+    @untraced
     def start(self, *args: Any, **kwargs: Any) -> None:
         """Log the start of an interval. It takes what `event` takes."""
         self._log("start", *args, **kwargs)
 
+    @untraced
     def end(self, *args: Any, **kwargs: Any) -> None:
         """Log the end of an interval. It takes what `event` takes."""
         self._log("end", *args, **kwargs)
 
+    @untraced
     def event(self, *args: Any, **kwargs: Any) -> None:
         """Log a point in time, with mllog's arguments.
 
@@ -123,10 +128,11 @@ class MLLoggerWrapper:
         if is_unique and self.comm_handler.global_rank() != logging_rank:
             return
         depth = (options.pop("stack_offset", None) or self.default_stack_offset) + options.pop("internal_call", False)
+        offset = depth - _OFFSET_OF_CALLER + 1
         if self.mllogger is shared_logger:
-            emit(_EVENT_TYPES[method], **options, stack_offset=depth - _OFFSET_OF_CALLER + 1)
+            emit(_EVENT_TYPES[method], **options, stack_offset=offset)
         else:
-            getattr(self.mllogger, method)(**plain(options, options.get("key")), stack_offset=depth)
+            getattr(self.mllogger, method)(**plain(options, options.get("key")), stack_offset=mllog_offset(offset))
 
     def _prepare(self, key: Any, sync: bool, sync_group: Any, is_unique: bool) -> None:
         """Check the log if the clock is about to start, and wait at the barrier if there is to be one."""

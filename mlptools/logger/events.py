@@ -13,6 +13,7 @@ from mlptools.distributed.devices import named_accelerator
 from mlptools.distributed.ranks import current_group
 from mlptools.logger import preflight
 from mlptools.logger.emit import emit, shared_logger
+from mlptools.untraced import untraced
 
 if TYPE_CHECKING:
     import torch
@@ -24,6 +25,7 @@ mllogger: Any = shared_logger
 """The shared logger of mllog. It logs on every rank that calls it, converts tensors, and writes to the log file too."""
 
 
+@untraced
 def ssd_print(
     *args: Any,
     sync: bool = True,
@@ -67,6 +69,7 @@ def _mode_before(key: Any) -> str:
     return settings.check_mode() if _starts_clock(key) and os.environ.get(environment.CHECK) else "off"
 
 
+@untraced
 def _log_for_mllog(event_type: str, key: Any, *args: Any, **kwargs: Any) -> None:
     """Log what `mllogger.event`, `start` and `end` are given."""
     # Scripts silence mllog on the ranks that should not log. Inside a Run, rank 0 is known to be one that should.

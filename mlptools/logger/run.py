@@ -29,6 +29,7 @@ from mlptools.records.encode import plain
 from mlptools.records.reader import StrPath
 from mlptools.records.record import Record
 from mlptools.runlog.keys import INTERRUPTED_BY
+from mlptools.untraced import untraced
 
 
 class Run:
@@ -124,6 +125,7 @@ class Run:
             if process_log.run is self:
                 process_log.end_run()
 
+    @untraced
     def log(self, key: str, value: Any = None, **metadata: Any) -> None:
         """Log one event, such as a hyperparameter, on rank 0. It waits for no other rank."""
         self.state.require("log()", "init", "running", "stopped")
@@ -219,6 +221,7 @@ class Run:
         """Log the end of the open evaluation."""
         self._end("eval", metadata)
 
+    @untraced
     def accuracy(self, value: Any, **metadata: Any) -> bool:
         """Log an evaluation's result, and return whether rank 0's value reaches the benchmark's target.
 
@@ -254,6 +257,7 @@ class Run:
         self.state.open_intervals[name] = _flattened(metadata)  # an inner interval of the same kind has taken it
         self._end(name, {})
 
+    @untraced
     def _begin(self, name: str, metadata: dict[str, Any]) -> None:
         self.state.require(f"{name}_start", "running", "stopped")
         metadata = _flattened(metadata)
@@ -263,6 +267,7 @@ class Run:
         self._mark(INTERVAL_START, f"{name}_start", self.state.with_progress(opening))
         self.state.open_intervals[name] = metadata
 
+    @untraced
     def _end(self, name: str, metadata: dict[str, Any]) -> None:
         if name not in self.state.open_intervals:
             raise MlptoolsError(f"{name}_stop is out of place: there is no {name}_start that it could end")

@@ -41,6 +41,12 @@ def test_the_processes_of_the_elastic_launcher(monkeypatch):
     context.close()
 
 
+def test_the_way_to_keep_the_compiler_out_of_one_frame():
+    from torch._dynamo.decorators import skip
+
+    assert vars(skip(lambda: None))["_torchdynamo_disable"] is True
+
+
 def test_the_default_timeout():
     assert dist.distributed_c10d._get_default_timeout("gloo").total_seconds() > 0
 
