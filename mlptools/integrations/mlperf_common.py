@@ -14,7 +14,7 @@ from mlptools.distributed.ranks import current_group
 from mlptools.distributed.sync import barrier
 from mlptools.logger import events, preflight
 from mlptools.logger.emit import emit, shared_logger
-from mlptools.records.encode import plain
+from mlptools.logger.values import plain
 from mlptools.untraced import untraced
 
 __all__ = ["MLLoggerWrapper", "PyTCommunicationHandler", "constants", "mllogger"]

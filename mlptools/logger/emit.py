@@ -10,8 +10,9 @@ from mlperf_logging import mllog
 from mlptools import messages
 from mlptools.callers import caller
 from mlptools.logger.process_log import process_log
+from mlptools.logger.values import plain
 from mlptools.records.decode import MAX_RECORD_BYTES
-from mlptools.records.encode import format_record, plain
+from mlptools.records.encode import format_record
 
 shared_logger: Any = mllog.get_mllogger()
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from mlptools import messages
-from mlptools.records.encode import plain
+from mlptools.logger.values import plain
 
 # AdamW goes before Adam, whose name it contains.
 _FAMILIES = ("adamw", "adagrad", "lamb", "lars", "sgd", "adam")

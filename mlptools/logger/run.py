@@ -25,7 +25,7 @@ from mlptools.logger.emit import emit
 from mlptools.logger.optimizer import optimizer_name, optimizer_settings
 from mlptools.logger.process_log import process_log
 from mlptools.logger.run_state import RunState
-from mlptools.records.encode import plain
+from mlptools.logger.values import plain
 from mlptools.records.reader import StrPath
 from mlptools.records.record import Record
 from mlptools.runlog.keys import INTERRUPTED_BY
