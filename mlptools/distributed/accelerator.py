@@ -52,6 +52,14 @@ class Accelerator:
         """Tell whether this process may have queued work on such a device. It initialises nothing."""
         return bool(getattr(self.module, "is_initialized", self.is_available)())
 
+    def is_capturing(self) -> bool:
+        """Tell whether a graph is being captured, which any wait for the device would ruin. It initialises nothing."""
+        ask = getattr(getattr(sys.modules.get("torch"), self.type, None), "is_current_stream_capturing", None)
+        try:
+            return bool(ask and self.is_in_use() and ask())
+        except RuntimeError:  # a build without graphs
+            return False
+
     def names(self) -> list[str]:
         """Return the model of each device that this process sees."""
         name_of = getattr(self.module, "get_device_name", lambda index: self.type)

@@ -23,9 +23,9 @@ def named_accelerator(device: Any, use_hpu: bool = False) -> Accelerator | None:
     kind, _, index = ("hpu" if use_hpu else str(device)).partition(":")
     if index and not index.isdecimal():
         raise DistError(f"unknown device {device!r}: expected a type, or a type and an index as in cuda:1")
-    if kind == "cuda" and _of_kind("hpu").is_loaded() and _of_kind("hpu").is_available():
+    if kind == "cuda" and of_kind("hpu").is_loaded() and of_kind("hpu").is_available():
         kind = "hpu"  # Gaudi's GPU Migration mode answers for CUDA
-    accelerator = _of_kind(kind, int(index) if index else None)
+    accelerator = of_kind(kind, int(index) if index else None)
     accelerator.load()
     if not accelerator.is_available():
         raise DistError(f"a {kind.upper()} device was asked for, but torch sees none")
@@ -35,7 +35,7 @@ def named_accelerator(device: Any, use_hpu: bool = False) -> Accelerator | None:
 def backends_accelerator(backends: dict[str, str]) -> Accelerator | None:
     """Return the one that has a backend of its own among a group's `backends`, which are by type of device."""
     for kind, backend in backends.items():
-        if backend != backends.get("cpu") and (each := _of_kind(kind)).is_loaded() and each.is_available():
+        if backend != backends.get("cpu") and (each := of_kind(kind)).is_loaded() and each.is_available():
             return each
     return None
 
@@ -49,7 +49,7 @@ def best_accelerator() -> Accelerator:
     """Return this machine's accelerator, or the CPU if it has none that a process group can use."""
     found = next(_available(), None)
     if found is None and importlib.util.find_spec("habana_frameworks") and importlib.util.find_spec(Gaudi.package):
-        _of_kind("hpu").load()
+        of_kind("hpu").load()
         found = next(_available(), None)
     if found is None or (found.type == "xla" and environment.read("PJRT_DEVICE") == "CPU"):
         return CPU  # torch_xla's own CPU device has no collectives between processes
@@ -67,7 +67,7 @@ def loaded_accelerators() -> list[Accelerator]:
     backends = getattr(torch.distributed, "Backend", None)
     with_backend = backends.default_device_backend_map if backends else ()
     kinds = dict.fromkeys(["hpu", torch._C._get_privateuse1_backend_name(), "cuda", *with_backend, *VENDORS])
-    return [each for each in map(_of_kind, kinds) if each is not CPU and each.is_loaded()]
+    return [each for each in map(of_kind, kinds) if each is not CPU and each.is_loaded()]
 
 
 def _available() -> Iterator[Accelerator]:
@@ -76,5 +76,6 @@ def _available() -> Iterator[Accelerator]:
 
 
 @functools.cache
-def _of_kind(kind: str, index: int | None = None) -> Accelerator:
+def of_kind(kind: str, index: int | None = None) -> Accelerator:
+    """Return the one for a type of device, whether or not it is there."""
     return CPU if kind == "cpu" else VENDORS.get(kind, Accelerator)(kind, index)

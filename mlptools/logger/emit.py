@@ -10,7 +10,7 @@ from mlperf_logging import mllog
 from mlptools import messages
 from mlptools.callers import caller
 from mlptools.logger.process_log import process_log
-from mlptools.logger.values import plain
+from mlptools.logger.values import CapturedTensor, plain
 from mlptools.records.decode import MAX_RECORD_BYTES
 from mlptools.records.encode import format_record
 
@@ -31,9 +31,11 @@ def emit(
 ) -> None:
     """Log one record, in the bytes that mllog's `event`, `start` or `end` would write for it."""
     mllogger = shared_logger
-    # Before the time is taken: reading a tensor waits for the device to produce it.
-    key, value = plain(key, "a key"), plain(value, key)
-    metadata = None if metadata is None else plain(metadata, key)
+    try:  # before the time is taken: reading a tensor waits for the device to produce it
+        key, value, metadata = plain(key, "a key"), plain(value, key), plain(metadata, key)
+    except CapturedTensor as error:
+        messages.warn_once(str(error))
+        return
     time_ms = int(time.time() * 1e3) if time_ms is None else plain(time_ms, key)
     namespace = mllogger.default_namespace if namespace is None else plain(namespace, key)
 

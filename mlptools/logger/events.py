@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from mlperf_logging.mllog import constants
 
-from mlptools import environment, settings
+from mlptools import environment, messages, settings
 from mlptools.distributed.devices import named_accelerator
 from mlptools.distributed.ranks import current_group
 from mlptools.logger import preflight
@@ -40,13 +40,17 @@ def ssd_print(
     The other arguments are those of mllog's `event`: key, value, metadata, namespace, time_ms, stack_offset
     and clear_line. `event_type` may be mllog_const.INTERVAL_START or INTERVAL_END.
     """
-    key = args[0] if args else kwargs.get("key")
-    if sync:
-        wait = functools.partial(current_group().barrier, named_accelerator(device, use_hpu))
-        synchronise_for(key, wait, all_ranks, _mode_before(key))
+    key, group = args[0] if args else kwargs.get("key"), current_group()
+    accelerator = (named_accelerator(device, use_hpu) or group.accelerator()) if sync else None
+    if accelerator and accelerator.is_capturing():
+        messages.warn_once(
+            f"ssd_print(key={key!r}) cannot wait during CUDA graph capture; call it after graph.replay()"
+        )
+    elif accelerator:
+        synchronise_for(key, functools.partial(group.barrier, accelerator), all_ranks, _mode_before(key))
     elif _starts_clock(key):
         preflight.check_in_mode(_mode_before(key), preflight.Rules())
-    if all_ranks or current_group().rank == 0:
+    if all_ranks or group.rank == 0:
         emit(event_type, *args, **kwargs)
 
 

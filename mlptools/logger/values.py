@@ -3,10 +3,21 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from mlptools.distributed.devices import of_kind
+from mlptools.errors import MlptoolsError
 from mlptools.records.encode import as_text
 
 _PLAIN_TYPES = frozenset({type(None), bool, int, float, str})
 _DEEPEST = 100  # also ends a structure that contains itself
+
+
+class CapturedTensor(MlptoolsError):
+    """A tensor has no value yet, as its device is capturing a graph."""
+
+    def __init__(self, key: Any) -> None:
+        super().__init__(
+            f"{key} is not logged, as a tensor cannot be read during CUDA graph capture; log it after graph.replay()"
+        )
 
 
 def plain(value: Any, key: Any) -> Any:
@@ -29,8 +40,14 @@ def _converted(value: Any, key: Any, parents: tuple[int, ...]) -> Any:
             return {_name(name, key): _converted(part, key, parents) for name, part in value.items()}
         if isinstance(value, Sequence) and not isinstance(value, bytes | bytearray):
             return [_converted(part, key, parents) for part in value]
+        if (kind := getattr(getattr(value, "device", None), "type", None)) and of_kind(kind).is_capturing():
+            raise CapturedTensor(key)  # before it is read, which would ruin the capture
         return _converted(_from_array(value), key, parents)
-    except Exception:
+    except CapturedTensor:
+        raise
+    except Exception as error:
+        if isinstance(error, RuntimeError) and "captur" in str(error):  # on another stream or thread
+            raise CapturedTensor(key) from None
         return as_text(value, key)
 
 

@@ -1,7 +1,9 @@
-"""Logging from a function that torch.compile has compiled."""
+"""Logging from a function that torch.compile has compiled, or whose graph is being captured."""
 
 import re
 import sys
+
+import torch
 
 from tests.helpers import PROGRAMS, python, records, run, succeeded
 
@@ -20,6 +22,9 @@ def test_the_logger_is_not_traced():
     assert [(each.key, each.value) for each in last] == [
         (key, 44.0) for key in ("ssd_print", "wrapper", "run", "eval_accuracy")
     ]
+    assert last[0].meta("batch") == [11.0, 11.0] and {each.meta("file") for each in last} == {str(PROGRAM)}
+    if torch.__version__ < "2.7":
+        return  # whose compiled code gives a call the line before
     lines = [PROGRAM.read_text().splitlines()[each.meta("lineno") - 1].strip() for each in last]
     assert [line.partition("(")[0] for line in lines] == [
         "mlptools.ssd_print",
@@ -27,7 +32,6 @@ def test_the_logger_is_not_traced():
         "run.log",
         "run.accuracy",
     ]
-    assert last[0].meta("batch") == [11.0, 11.0]
 
 
 def test_a_first_call_from_compiled_code_traces_only_the_decorator():
@@ -43,3 +47,15 @@ def test_a_first_call_from_compiled_code_traces_only_the_decorator():
 
 def test_logging_does_not_import_the_compiler():
     succeeded(python("import sys, torch, mlptools; mlptools.ssd_print('k'); assert 'torch._dynamo' not in sys.modules"))
+
+
+def test_a_read_that_cuda_refuses_during_another_streams_capture_is_not_logged_as_text():
+    source = """
+        import mlptools
+        class Tensor:
+            def tolist(self):
+                raise RuntimeError("CUDA error: operation not permitted when stream is capturing")
+        mlptools.ssd_print("loss", [Tensor()])
+    """
+    done = succeeded(python(source))
+    assert done.stdout == "" and "loss is not logged, as a tensor cannot be read during CUDA graph" in done.stderr

@@ -3,10 +3,12 @@
 It also hides how real and simulated devices differ, so that one program serves both.
 """
 
+import contextlib
 import importlib
 import os
 import sys
 import time
+from unittest import mock
 
 import torch
 
@@ -35,6 +37,17 @@ def queue_work():
         torch.cuda._sleep(10**9)
         last.record()
     return lambda: last.synchronize() or int(1000 * began + first.elapsed_time(last))
+
+
+@contextlib.contextmanager
+def graph_capture():
+    """Capture a CUDA graph. The real one raises at its end if anything has waited for the device."""
+    if hardware:
+        with mock.patch("builds.is_capturing", True):
+            yield
+    else:
+        with torch.cuda.graph(torch.cuda.CUDAGraph(), capture_error_mode="thread_local"):
+            yield
 
 
 def everyones(value):

@@ -24,6 +24,14 @@ def logged(key):
     return next(record for record in mlptools.read_log("mlperf_compliance.log") if record.key == key)
 
 
+def warnings():
+    from loguru import logger
+
+    said = []
+    logger.add(said.append)
+    return said
+
+
 def a_record_is_timed_after_every_ranks_device(rank):
     device = join()
     for number, named in enumerate(({}, {"device": device}, {"use_hpu": KIND == "hpu"})):
@@ -98,6 +106,34 @@ def tensors_are_logged_as_their_values(rank):
     assert (logged("k").value, logged("k").meta("n")) == ([1.0, 1.0], 3)
 
 
+def a_tensor_is_not_logged_during_graph_capture(rank):
+    if KIND != "cuda":
+        return
+    said, loss = warnings(), torch.ones(1, device=join())
+    with mlptools.Run("llama31_8b", check="off") as run:
+        run.start()
+        with device_ranks.graph_capture():
+            loss += 1
+            mlptools.ssd_print("in_value", loss)
+            mlptools.ssd_print("in_metadata", 1, {"losses": [loss]}, sync=False)
+            run.log("in_run", loss)
+            mlptools.ssd_print("on_the_host", torch.tensor(2), sync=False)
+            if rank == 0:
+                with pytest.raises(mlptools.MlptoolsError, match="graph capture"):
+                    run.accuracy(loss, samples_count=1)
+        mlptools.ssd_print("afterwards", loss)
+        run.stop()
+    assert "ssd_print(key='in_value') cannot wait during CUDA graph capture" in said[0]
+    if rank == 0:
+        assert [line.partition(" is not logged, as a tensor")[0].split()[-1] for line in said[1:]] == [
+            "in_value",
+            "in_metadata",
+            "in_run",
+        ]
+        keys = [record.key for record in mlptools.read_log("mlperf_compliance.log")]
+        assert keys[-4:] == ["run_start", "on_the_host", "afterwards", "run_stop"]
+
+
 def a_group_that_the_script_made_serves_too(rank):
     device_ranks.import_vendor()
     if KIND in ("cuda", "xpu", "npu"):
@@ -112,10 +148,7 @@ def a_group_that_the_script_made_serves_too(rank):
 
 
 def barriers_that_pair_off_wrongly_are_named(rank):
-    from loguru import logger
-
-    said = []
-    logger.add(said.append)
+    said = warnings()
     join()
     if rank == 0:
         mlptools.ssd_print("seed")
