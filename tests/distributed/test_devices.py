@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import socket
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ import torch
 import mlptools
 from compliance import official
 from tests.distributed.callback_helpers import TORCHRUN
-from tests.helpers import MLPTOOLS, PROGRAMS, changed_package, python, records, run, succeeded
+from tests.helpers import MLPTOOLS, PROGRAMS, changed_package, python, recipe, records, run, succeeded
 from tests.simulated import KINDS, machine
 
 EVERYWHERE, SIMULATED = PROGRAMS / "on_every_device.py", PROGRAMS / "on_simulated_devices.py"
@@ -82,6 +83,15 @@ def test_the_tests_fail_when_the_code_is_wrong(module, edits, promise, kind):
     variables["PYTHONPATH"] += f":{changed_package(f'distributed/{module}.py', *edits)}"
     done = on_ranks(EVERYWHERE, promise, kind, 2, variables)
     assert done.returncode == 1 and ".time_ms\n" in done.stderr and "AssertionError" in done.stderr
+
+
+def test_a_lazy_device_keeps_the_promise_once_it_is_added_as_contributing_says():
+    variables, promise = machine("npu") | {"SIMULATED_LAZY": "1"}, "a_record_is_timed_after_every_ranks_device"
+    assert "AssertionError" in on_ranks(EVERYWHERE, promise, "npu", 2, variables).stderr
+    shutil.rmtree(promise)
+    edits = [("VENDORS:", f"{recipe('Add a device')}VENDORS:"), ('"xla": Xla', '"xla": Xla, "npu": LazyNpu')]
+    variables["PYTHONPATH"] += f":{changed_package('distributed/vendors.py', *edits)}"
+    succeeded(on_ranks(EVERYWHERE, promise, "npu", 2, variables))
 
 
 @pytest.mark.parametrize(

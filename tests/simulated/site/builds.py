@@ -101,6 +101,7 @@ def _plug_in(kind):
         current_device=library.get_index,
         set_device=hardware.select,
         synchronize=hardware.wait,
+        mark_step=hardware.launch,
         manual_seed_all=hardware.seed_all,
         _is_in_bad_fork=lambda: False,
     )

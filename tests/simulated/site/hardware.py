@@ -3,6 +3,7 @@
 Queued work takes real time. As on a stream of its own, only a wait for its device waits for it, and no collective does.
 """
 
+import os
 import time
 import warnings
 
@@ -13,7 +14,7 @@ from sitecustomize import COUNT, KIND, library
 count = int(COUNT)
 generators = tuple(torch.Generator() for _ in range(count))
 calls = []  # waits for a device, collectives and new communicators, in their order
-is_lazy = KIND in ("hpu", "xla")  # queued work starts only at a step's mark
+is_lazy = KIND in ("hpu", "xla") or "SIMULATED_LAZY" in os.environ  # queued work starts only at a step's mark
 
 _queues = [[] for _ in range(count)]
 _KEY = {"npu": "PrivateUse1"}.get(KIND, KIND.upper())
