@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from mlptools import environment
 from mlptools.report.catalogue import rules_by_name
 from mlptools.spec.upstream import release
 from tests.helpers import ROOT, cli, python, succeeded
@@ -81,3 +82,11 @@ def test_the_catalogue_is_complete():
         for name in re.findall(r'(?:= Rule|@advice)\(\s*"(.*?)"', path.read_text("utf-8"))
     ]
     assert sorted(defined) == sorted(rules_by_name())
+
+
+def test_every_variable_is_defined_in_one_module_and_documented():
+    defined = {value for name, value in vars(environment).items() if name.isupper()}
+    rows = re.findall(r"(?m)^\| (`.*?) \|", (ROOT / "docs/environment.md").read_text("utf-8"))
+    assert set(re.findall(r"\w+", " ".join(rows))) == defined
+    spelled_in = [path.name for path in ROOT.glob("mlptools/**/*.py") if '"MLPTOOLS_' in path.read_text("utf-8")]
+    assert spelled_in == ["environment.py"]
