@@ -78,7 +78,7 @@ def test_every_rank_logs_to_the_runs_file_and_shares_streams_on_request():
     assert [status for status, _ in outcomes(2, source)] == [0, 0]
     draws = [record.value for record in mlptools.read_log("own.log") if record.key == "draw"]
     assert draws == draws[:1] * 2 and keys("own.log").count("init_start") == 3
-    assert not Path("mlperf_compliance.log").exists() or keys() == []
+    assert keys() == ["init_start"] * 2  # they are copied, and not erased
 
 
 def test_ranks_of_one_stream_draw_alike_in_their_workers_too():
