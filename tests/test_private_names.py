@@ -1,6 +1,7 @@
 """Each private name of Python's, mllog's and submitit's that mlptools uses. A test here fails when one goes."""
 
 import _signal
+import os
 import signal
 
 import pytest
@@ -21,6 +22,11 @@ def test_the_signal_module_goes_through_its_half_in_c(monkeypatch):
     answers = signal.signal(signal.SIGTERM, signal.SIG_DFL), signal.getsignal(signal.SIGTERM)
     monkeypatch.undo()
     assert answers == ((15, 0), print)
+
+
+def test_the_environment_keeps_its_variables_in_a_dict(monkeypatch):
+    monkeypatch.setenv("RANK", "3")
+    assert os.environ._data[b"RANK"] == b"3"
 
 
 def test_submitit_makes_its_batch_script(monkeypatch):

@@ -37,8 +37,6 @@ LAUNCHERS = (TORCHRUN, DEEPSPEED, LIGHTNING, OPEN_MPI, HYDRA, CRAY_PMI, MVAPICH2
 SHARING_TORCHRUNS_NAMES = (TORCHRUN, DEEPSPEED, LIGHTNING)
 # Scripts say "not distributed" by setting these to -1.
 _UNSET_BY_MINUS_ONE = (*TORCHRUN[1:], LIGHTNING.rank)
-# The commonest come first, as each miss in os.environ costs an event a microsecond.
-_RANK_VARIABLES = dict.fromkeys([TORCHRUN.rank, SRUN.rank, *(each.rank for each in LAUNCHERS), LIGHTNING.local_rank])
 
 
 class Claim(NamedTuple):
@@ -88,7 +86,7 @@ def is_set_by_hand(claim: Claim, environ: Mapping[str, str]) -> bool:
 
 def believed_claims(environ: Mapping[str, str]) -> list[Claim]:
     """Return the claim of the innermost launcher, then those that agree with it. Warn of any that contradicts it."""
-    claims = _claims(environ) if any(name in environ for name in _RANK_VARIABLES) else []
+    claims = _claims(environ)
     believed = [claim for claim in claims if claim.agrees_with(claims[0])]
     for other in claims:
         if other not in believed and not _may_be_inside(claims[0], other, environ):

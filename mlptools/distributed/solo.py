@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Mapping
+from typing import Any
 
 from mlptools import environment, messages
 from mlptools.distributed.accelerator import Accelerator
@@ -36,11 +37,17 @@ class Solo(Group):
         self.known = known
         self._is_forked = is_forked
         self._seeds_drawn = 0
+        self._variables_read: dict[Any, Any] | None = None
+        self._claims: list[Claim] = []
 
     @property
     def rank(self) -> int:
-        claims = [self.known] if self.known else _readable_claims(os.environ)
-        return claims[0].rank if claims else 0
+        if self.known:
+            return self.known.rank
+        # Looking up every launcher's variables for each event would make it dearer than mllog's.
+        if (variables := getattr(os.environ, "_data", os.environ)) != self._variables_read:
+            self._claims, self._variables_read = _readable_claims(os.environ), dict(variables)
+        return self._claims[0].rank if self._claims else 0
 
     def exact_rank(self) -> int:
         claims = [self.known] if self.known else believed_claims(os.environ)
