@@ -83,9 +83,9 @@ def events(scratch: Path) -> None:
         torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
         in_group = beside_mllog(ours)
         torch.distributed.destroy_process_group()
-    row("ssd_print(sync=False) beside mllogger.event, in a group", *in_group, "3x")
-    row("  with no launcher and no group", *alone, "3x")
-    row("  under a launcher, before the group", *before_group, "3x")
+    row("ssd_print(sync=False) beside mllogger.event, in a group", *in_group, "1x")
+    row("  with no launcher and no group", *alone, "1x")
+    row("  under a launcher, before the group", *before_group, "1x")
     row("  the limit: only encode the JSON and write it twice", *limit)
     row("ssd_print(sync=False) on other ranks, before the group", elsewhere)
 
