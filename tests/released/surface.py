@@ -10,6 +10,8 @@ import json
 import re
 from pathlib import Path
 
+from mlperf_logging.benchmark_meta import get_allowed_benchmarks
+
 import mlptools
 from mlptools.cli import main
 
@@ -88,8 +90,11 @@ def output_fields():
     for command in (("check", ORGANISATION, SAMPLES / "wrong.log", SAMPLES / "absent"), ("score", ORGANISATION)):
         yield from fields(json.loads(printed(*command, "--format", "json")), command[0])
     result = ORGANISATION / "results/sample/llama31_8b"
+    # The table has a column for each benchmark of the round, and those differ between releases of mlperf-logging.
+    others = set(get_allowed_benchmarks("training", "6.1.0")) - {result.name}
     for command in (("table", ORGANISATION), ("compare", result / "result_0.txt", result / "result_1.txt")):
-        yield from fields(json.loads(printed(*command, "--format", "json")), command[0])
+        found = fields(json.loads(printed(*command, "--format", "json")), command[0])
+        yield from (name for name in found if name.rpartition(".")[2] not in others)
     yield from (f"env.{name}" for name in json.loads(printed("env", "--format", "json")))
     header = printed("score", ORGANISATION, "--format", "csv").splitlines()[0]
     yield from (f"score column {index}: {name}" for index, name in enumerate(header.split(",")))
