@@ -21,7 +21,9 @@ def current_group() -> Group:
     """Return torch's default group, else JAX's processes, else `Solo`. A forked child has only its parent's place."""
     if distributed := live_distributed():
         world = distributed.group.WORLD
-        group = _groups.get(world) or _groups.setdefault(world, TorchGroup(distributed))
+        if (group := _groups.get(world)) is None:
+            group = _groups[world] = TorchGroup(distributed)
+            remember(group.placement())
     elif state := live_jax():
         if (known := _groups.get(state)) is None or (known.rank, known.size) != (state.process_id, state.num_processes):
             _groups[state] = JaxGroup(state)
@@ -31,6 +33,11 @@ def current_group() -> Group:
         return solo
     # A child's collectives would corrupt its parent's.
     return group if group.pid == os.getpid() else Solo(group.placement(), is_forked=True)
+
+
+def remember(placement: Placement) -> None:
+    """Keep a rank's place for after its group has ended, if no launcher tells it, as under multiprocessing.spawn."""
+    solo.known = placement if placement.launcher is None and placement.world_size != 1 else None
 
 
 @atexit.register

@@ -15,7 +15,7 @@ from mlptools.distributed.launcher_variables import LIGHTNING
 from mlptools.distributed.lightning_guard import guard_lone_group, refuse_further_rank
 from mlptools.distributed.meeting import attempt_name, roll_call
 from mlptools.distributed.placement import Placement, placement_as
-from mlptools.distributed.ranks import current_group, get_world_size, solo
+from mlptools.distributed.ranks import current_group, get_world_size, remember, solo
 from mlptools.distributed.torch_group import TorchGroup, live_distributed
 from mlptools.errors import DistError, import_extra
 
@@ -73,8 +73,7 @@ def setup_dist(
         guard_lone_group(_undo)
     else:
         group.long_waits  # noqa: B018 (which tells the others this rank's host)
-        if rank is not None and placement.launcher is None:
-            solo.known = placement  # as under torch.multiprocessing.spawn, where no variable would tell it afterwards
+    remember(placement)  # the group's own goes by the variables that were exported for it
     return own_device  # type: ignore[no-any-return]
 
 

@@ -257,6 +257,26 @@ def test_ranks_that_were_passed_by_hand_outlast_the_group():
     assert [record.value for record in records()] == [2]
 
 
+@pytest.mark.parametrize("ending", ["pass", "run.stop()"])
+def test_the_ranks_of_a_scripts_own_group_outlast_it(ending):
+    source = f"""
+        import torch.distributed as dist, torch.multiprocessing
+        from mlptools import *
+        def train(rank):
+            dist.init_process_group("gloo", store=dist.FileStore("store", 2), rank=rank, world_size=2)
+            with Run("llama31_8b", check="off") as run:
+                run.start(); run.accuracy(3.0, samples_count=1)
+                dist.barrier(); cleanup_dist()
+                {ending}
+            ssd_print(key="after", value=get_world_size())
+        if __name__ == "__main__":
+            torch.multiprocessing.spawn(train, nprocs=2)
+    """
+    assert "mlptools: " not in succeeded(python(source)).stderr
+    assert keys()[-3:] == ["eval_accuracy", "run_stop", "after"]
+    assert (records()[-2].meta("status"), records()[-1].value) == ("success", 2)
+
+
 def test_a_rank_that_is_only_known_not_to_be_0_does_not_join():
     os.environ.update(WORLD_SIZE="16", NODE_RANK="1", LOCAL_RANK="1")
     with pytest.raises(mlptools.DistError, match="set RANK"):
