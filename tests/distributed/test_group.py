@@ -166,6 +166,7 @@ def test_a_port_that_is_taken_is_a_clear_error():
 
 @pytest.mark.parametrize(("rank", "words"), [(0, "rank 1 did not join"), (1, "rank 0 was not found")])
 def test_waiting_for_a_rank_that_never_comes_ends(rank, words):
+    os.environ["SLURM_JOB_ID"] = str(os.getpid())  # or the two cases would be one job when they run side by side
     with pytest.raises(mlptools.DistError, match=words):
         mlptools.setup_dist(rank, 2, timeout=1)
 
