@@ -1,23 +1,19 @@
 """What mlptools needs from a job's ranks together, whichever framework joins them."""
 
 import abc
-import collections
 import contextlib
 import functools
 import os
 import random
 from collections.abc import Sequence
-from datetime import timedelta
 from typing import Any, TypeVar
 
 from mlptools.distributed.accelerator import Accelerator
+from mlptools.distributed.answers import Answers
 from mlptools.distributed.devices import backends_accelerator, touched_accelerator
 from mlptools.distributed.pairing import Pairing
 from mlptools.distributed.placement import Placement, placement_as
 from mlptools.distributed.waiting import LongWaits
-from mlptools.errors import DistError
-
-_LONGEST_WAIT = timedelta(hours=4)  # the most that the rules allow for initialisation
 
 Number = TypeVar("Number", bound=int | float | None)
 
@@ -35,7 +31,6 @@ class Group(abc.ABC):
     def __init__(self) -> None:
         self.pid = os.getpid()
         self.barriers_passed = 0
-        self._answers: collections.Counter[str] = collections.Counter()
 
     @property
     @abc.abstractmethod
@@ -95,25 +90,13 @@ class Group(abc.ABC):
         """Return rank 0's value. Every rank must make the call."""
         return self.gather(value)[0]
 
-    def answer_of_rank_0(self, topic: str, answer: bool) -> bool:
-        """Return rank 0's next answer on a topic. Where there is a store, ranks that do not ask are not missed."""
-        if (store := self.store()) is None:
-            return self.from_rank_0(answer)
-        self._answers[topic] += 1
-        key = f"answers/{topic}/{self._answers[topic]}"
-        if self.rank == 0:
-            store.set(key, "yes" if answer else "no")
-            return answer
-        self.accelerator().flush()  # rank 0 may need this rank's part of a collective in order to answer
-        try:
-            store.wait([key], _LONGEST_WAIT)
-            return bool(store.get(key) == b"yes")
-        except RuntimeError as error:
-            raise DistError("rank 0 did not answer: it has stopped, or its store has gone") from error
-
     def waiting_in(self, call: str, awaited: Sequence[int] | None = None) -> contextlib.AbstractContextManager[None]:
         """Name the ranks that have not arrived if the code inside waits long. `call` is what the user called."""
         return self.long_waits.watching(call, awaited) if self.size > 1 else contextlib.nullcontext()
+
+    @functools.cached_property
+    def answers(self) -> Answers:
+        return Answers(self)
 
     @functools.cached_property
     def long_waits(self) -> LongWaits:

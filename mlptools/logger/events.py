@@ -60,7 +60,7 @@ def synchronise_for(key: Any, wait: Callable[[], None], all_ranks: bool, mode: s
     with group.waiting_in(call), group.pairing.checked(call, starts_clock, all_ranks):
         if starts_clock:
             preflight.require_group(mode)
-            preflight.check_in_mode(mode, preflight.Rules(), functools.partial(group.answer_of_rank_0, "check"))
+            preflight.check_in_mode(mode, preflight.Rules(), functools.partial(group.answers.of_rank_0, "check"))
         wait()
 
 

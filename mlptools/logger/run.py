@@ -71,7 +71,7 @@ class Run:
         self._check_mode = settings.check_mode(check)
         self.state = RunState(benchmark, division, preflight.Rules(ruleset, rules))
         self._stop_lock = threading.Lock()
-        self._token = 0  # tells this run's keys in the group's store from those before a restart
+        self._topic = "target"  # of rank 0's answers to `accuracy`
 
     @property
     def seed(self) -> int:
@@ -113,13 +113,20 @@ class Run:
     def close(self, error: BaseException | None = None) -> None:
         """End the run, as leaving a `with` block does, with the exception that ends it if there is one.
 
-        It waits for no other rank, as those may be dead, and does nothing for a run that is not open.
+        It does nothing for a run that is not open. If the run ends in good order but without `stop`, rank 0 stays for
+        a while, off the clock, until the other ranks have left it too.
         """
-        if self.state.phase == "new":
+        if (phase := self.state.phase) == "new":
             return
         try:
-            if self.state.phase != "stopped" and current_group().rank == 0:
-                self._log_stop(*self._outcome(error))
+            is_orderly = False
+            if phase != "stopped" and current_group().rank == 0:
+                status, metadata, time_ms = self._outcome(error)
+                self._log_stop(status, metadata, time_ms)
+                is_orderly = INTERRUPTED_BY not in metadata
+            if phase == "running":
+                topic, self._topic = self._topic, f"after-{self._topic}"
+                current_group().answers.end(topic, settings.wait_seconds() if is_orderly else 0)
         finally:
             self.state.phase = "stopped"
             if process_log.run is self:
@@ -171,7 +178,7 @@ class Run:
             self._mark(INTERVAL_END, "init_stop")
             seeding.warn_of_other_seeds(self.seed)
             preflight.check_in_mode(self._check_mode, self.state.rules, group.from_rank_0)
-            self._token = group.from_rank_0(draw_seed())
+            self._topic = f"target-{group.from_rank_0(draw_seed())}"  # the store may have keys from before a restart
             if self._judges_accuracy():
                 self.state.prepare_to_judge()
             barrier()  # so that the check is not on the clock
@@ -234,7 +241,7 @@ class Run:
             self.log("eval_accuracy", value, metadata=metadata)
             is_reached = self.state.judge(Record("eval_accuracy", value, metadata, 0))
         with current_group().waiting_in("run.accuracy()", awaited=[0]):
-            return current_group().answer_of_rank_0(f"target-{self._token}", is_reached)
+            return current_group().answers.of_rank_0(self._topic, is_reached)
 
     def stop(
         self, success: bool | Literal["success", "aborted"] = True, *, time_ms: float | None = None, **metadata: Any
@@ -306,10 +313,10 @@ class Run:
 @atexit.register
 def _close_at_exit() -> None:
     """End a run that was opened by a hook, if the process ends before the hook that would close it."""
-    if (run := process_log.run) and current_group().rank == 0:
+    if run := process_log.run:
         # sys.exit leaves no trace by now, so only the target tells a failure from a run that has ended by choice.
-        error = getattr(sys, "last_value", None)
-        run.close(error or (None if run.state.has_reached_target() else SystemExit(1)))
+        is_short = current_group().rank == 0 and not run.state.has_reached_target()
+        run.close(getattr(sys, "last_value", None) or (SystemExit(1) if is_short else None))
 
 
 def _flattened(keywords: dict[str, Any]) -> dict[str, Any]:

@@ -83,6 +83,46 @@ def test_the_death_of_rank_0_is_no_answer():
     assert status == 1 and "DistError: rank 0 did not answer" in output and "answered True" not in output
 
 
+@pytest.mark.parametrize("leaving", ["sys.exit(0)", "1 / 0"])
+def test_rank_0_says_that_it_has_left_the_run(leaving):
+    source = f"""
+        setup_dist()
+        try:
+            with Run("llama31_8b", check="off") as run:
+                run.start()
+                get_rank() or {leaving}
+                print("answered", run.accuracy(1.0, samples_count=1))
+        finally:
+            barrier()  # rank 0 lives on, and so does its store
+    """
+    _, (status, output) = outcomes(2, source)
+    assert status == 1 and "DistError: rank 0 has left the run" in output and "answered True" not in output
+
+
+@pytest.mark.parametrize("ending", ["run.close()", "run.close(); cleanup_dist()", "pass"])
+def test_a_slow_rank_gets_its_answer_although_the_run_ends_without_stop(ending):
+    source = f"""
+        setup_dist()
+        run = Run("llama31_8b", check="off").open()
+        run.start()
+        time.sleep(3 * get_rank())
+        print("answered", run.accuracy(3.0, samples_count=1))
+        {ending}
+    """
+    found = outcomes(2, source, MLPTOOLS_WAIT_SECONDS="1000")  # so that rank 0 must hear of the other's leaving
+    assert warnings(found) == [] and all("answered True" in output for _, output in found)
+
+
+def test_rank_0_does_not_wait_for_ever_for_a_rank_that_has_died():
+    source = """
+        setup_dist()
+        with Run("llama31_8b", check="off") as run:
+            run.start(); run.accuracy(3.0, samples_count=1)
+            get_rank() and os._exit(0)
+    """
+    assert [status for status, _ in outcomes(2, source, MLPTOOLS_WAIT_SECONDS="1")] == [0, 0]
+
+
 def test_a_run_works_where_the_store_is_a_placeholder():
     source = """
 with llama.new_run(check="strict") as run:
