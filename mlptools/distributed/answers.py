@@ -2,10 +2,12 @@
 
 import collections
 import contextlib
+import json
 import time
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
+from mlptools import messages
 from mlptools.distributed.meeting import peek
 from mlptools.errors import DistError
 
@@ -23,13 +25,16 @@ class Answers:
         self._group = group
         self._counts: collections.Counter[str] = collections.Counter()
 
-    def of_rank_0(self, topic: str, answer: bool) -> bool:
-        """Return rank 0's next answer on a topic. Where there is a store, ranks that do not ask are not missed."""
+    def of_rank_0(self, topic: str, answer: bool, samples: int | None = None) -> bool:
+        """Return rank 0's next answer on a topic. Where there is a store, ranks that do not ask are not missed.
+
+        `samples` is how far this rank has trained, by which rank 1 notices an answer to another question than its own.
+        """
         if (store := self._group.store()) is None:
             return self._group.from_rank_0(answer)
         key = self._next_key(topic)
         if self._group.rank == 0:
-            store.set(key, "yes" if answer else "no")
+            store.set(key, json.dumps([answer, samples]))
             return answer
         self._group.accelerator().flush()  # rank 0 may need this rank's part of a collective in order to answer
         try:
@@ -39,7 +44,13 @@ class Answers:
             raise DistError("rank 0 did not answer: it has stopped, or its store has gone") from error
         if theirs == _LEFT:
             raise DistError("rank 0 has left the run without an answer; its own output says why")
-        return bool(theirs == "yes")
+        answer, their_samples = json.loads(theirs)
+        if self._group.rank == 1 and None not in (samples, their_samples) and samples != their_samples:
+            messages.warn_once(
+                "run.accuracy() gave rank 1 an answer for another samples_count than its own; "
+                "every rank must make the same calls of accuracy() and advance()"
+            )
+        return answer
 
     def end(self, topic: str, seconds: float) -> None:
         """Leave a topic. Rank 0 stays up to `seconds` for the others to leave it, as the store may end with it."""

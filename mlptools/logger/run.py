@@ -240,8 +240,9 @@ class Run:
             value, metadata = plain(value, "eval_accuracy"), plain(metadata, "eval_accuracy")
             self.log("eval_accuracy", value, metadata=metadata)
             is_reached = self.state.judge(Record("eval_accuracy", value, metadata, 0))
+        samples = metadata.get("samples_count")  # which only the judge has converted
         with current_group().waiting_in("run.accuracy()", awaited=[0]):
-            return current_group().answers.of_rank_0(self._topic, is_reached)
+            return current_group().answers.of_rank_0(self._topic, is_reached, samples if type(samples) is int else None)
 
     def stop(
         self, success: bool | Literal["success", "aborted"] = True, *, time_ms: float | None = None, **metadata: Any

@@ -113,6 +113,20 @@ def test_a_slow_rank_gets_its_answer_although_the_run_ends_without_stop(ending):
     assert warnings(found) == [] and all("answered True" in output for _, output in found)
 
 
+@pytest.mark.parametrize(("baseline_ranks", "count"), [([0], 1), ([0, 1], 0)])
+def test_an_answer_to_another_evaluation_draws_one_warning(baseline_ranks, count):
+    source = f"""
+        setup_dist()
+        with Run("llama31_8b", check="off") as run:
+            run.start()
+            get_rank() in {baseline_ranks} and run.accuracy(9.0, samples_count=0)
+            for loss in (5.0, 4.0):
+                run.advance(8); run.accuracy(loss)
+            run.stop(False)
+    """
+    assert ["for another samples_count" in line for line in warnings(outcomes(2, source))] == [True] * count
+
+
 def test_rank_0_does_not_wait_for_ever_for_a_rank_that_has_died():
     source = """
         setup_dist()
