@@ -285,6 +285,14 @@ def test_sigterm_ends_the_process_whenever_it_would_without_a_run(lines):
     assert stops() == [("aborted", "SIGTERM")]
 
 
+def test_a_script_that_dumps_its_stacks_on_sigterm_keeps_that_and_still_ends():
+    dump = "import faulthandler; faulthandler.register(15, chain=True)"
+    stuck = in_run(dump, "run.start()", SOON, STUCK, before="signal.alarm(60)")
+    afterwards = job(f"with llama.new_run(): {dump}", TERMINATE)
+    for done in (stuck, afterwards):
+        assert done.returncode == -signal.SIGTERM and "most recent call first" in done.stderr
+
+
 def test_a_script_sees_only_its_own_handlers_and_keeps_the_wakeup_pipe():
     lines = [
         "seen = [signal.getsignal(15), signal.signal(15, print), signal.signal(15, signal.SIG_IGN)]",

@@ -50,7 +50,7 @@ class Answers:
                 "run.accuracy() gave rank 1 an answer for another samples_count than its own; "
                 "every rank must make the same calls of accuracy() and advance()"
             )
-        return answer
+        return bool(answer)
 
     def end(self, topic: str, seconds: float) -> None:
         """Leave a topic. Rank 0 stays up to `seconds` for the others to leave it, as the store may end with it."""

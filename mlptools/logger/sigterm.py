@@ -20,6 +20,8 @@ _DEADLINE_SECONDS = 2.0  # after which the process ends, logged or not
 # What signal.signal and getsignal call, under whichever name they were imported.
 _signal: Any = importlib.import_module("_signal")
 _set_handler, _get_handler = _signal.signal, _signal.getsignal
+_faulthandler: Any = faulthandler
+_register_dump: Any = getattr(faulthandler, "register", None)  # Windows has none
 
 
 class SigtermGuard:
@@ -49,13 +51,13 @@ class SigtermGuard:
         reader, self._alarm = os.pipe()
         threading.Thread(target=self._watch, args=(reader,), daemon=True, name="mlptools-sigterm").start()
         self._set(signal.SIGTERM, theirs)
-        _signal.signal, _signal.getsignal = self._set, self._get
+        _signal.signal, _signal.getsignal, _faulthandler.register = self._set, self._get, self._register
 
     def remove(self) -> None:
         """Step aside. Only the main thread can; after any other, the guard stays and passes the signal on."""
         self._last_action = None
         if self._theirs is not None and threading.current_thread() is threading.main_thread():
-            _signal.signal, _signal.getsignal = _set_handler, _get_handler
+            _signal.signal, _signal.getsignal, _faulthandler.register = _set_handler, _get_handler, _register_dump
             self._hand_to(self._theirs)
             self._theirs = None
             os.close(self._alarm)
@@ -84,8 +86,13 @@ class SigtermGuard:
         previous, self._theirs = self._theirs, handler
         if self._is_fatal():
             # Python's handlers wait for the main thread, which may be stuck in a collective. This one is in C.
-            faulthandler.register(signal.SIGTERM, self._alarm, all_threads=False, chain=True)
+            _register_dump(signal.SIGTERM, self._alarm, all_threads=False, chain=True)
         return previous
+
+    def _register(self, signum: int, *args: Any, **kwargs: Any) -> None:
+        if signum == signal.SIGTERM and self._is_fatal():
+            self.remove()  # faulthandler has one place for each signal, and the script comes first
+        _register_dump(signum, *args, **kwargs)
 
     def _hand_to(self, handler: Any) -> None:
         if self._is_fatal():
