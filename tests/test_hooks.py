@@ -66,6 +66,13 @@ def test_accuracy_says_whether_the_target_is_reached(options, calls, answers):
     assert answers in done.stdout.splitlines() and ("no target is known" in done.stderr) == ("unknown" in options)
 
 
+@pytest.mark.parametrize(("value", "warnings"), [("numpy.array([3.0])", 1), ("'3.0'", 1), ("numpy.array(3.0)", 0)])
+def test_an_accuracy_that_can_reach_no_target_draws_one_warning(value, warnings):
+    body = f"run.start(); run.advance(8); run.accuracy({value}); run.accuracy({value})"
+    done = succeeded(job("import numpy", f"with mlptools.Run('llama31_8b', check='off') as run: {body}"))
+    assert done.stderr.count("run.accuracy() needs a number") == warnings
+
+
 @pytest.mark.parametrize("division", ["closed", "open"])
 @pytest.mark.parametrize(("loss", "status"), [(3.2, "success"), (3.4, "aborted")])
 def test_leaving_gives_the_answer_that_accuracy_gave(division, loss, status):

@@ -67,6 +67,8 @@ class RunState:
 
     def judge(self, accuracy: Record) -> bool:
         """Return whether the target is reached by this accuracy, with the latest of each other metric."""
+        if not isinstance(accuracy.value, int | float | dict):
+            messages.warn_once(f"run.accuracy() needs a number: a {type(accuracy.value).__name__} reaches no target")
         others = [each for each in self._accuracies if each.meta("metric") != accuracy.meta("metric")]
         self._accuracies = [*others, accuracy]
         return self.rulebook.is_reached(self._settings, self._accuracies)
