@@ -48,6 +48,8 @@ def setup_dist(
     import_extra("torch.distributed", "torch")
     if live_distributed():
         return _device_in_kept_group(named_accelerator(device))  # type: ignore[no-any-return]
+    if timeout is not None and not timeout >= 0:
+        raise DistError(f"timeout is {timeout}, expected a number of seconds above 0")
     solo.known = None
     if use_ddp_launch:
         rank = world_size = master_port = None

@@ -171,6 +171,12 @@ def test_waiting_for_a_rank_that_never_comes_ends(rank, words):
         mlptools.setup_dist(rank, 2, timeout=1)
 
 
+@pytest.mark.parametrize("timeout", [-1, float("nan")])
+def test_a_timeout_that_is_no_length_of_time(timeout):
+    with pytest.raises(mlptools.DistError, match="expected a number of seconds"):
+        mlptools.setup_dist(device="cpu", timeout=timeout)
+
+
 def test_run_puts_barriers_around_the_start_of_the_clock():
     source = """
         setup_dist()
