@@ -32,6 +32,9 @@ class Communicator(dist.ProcessGroupGloo):
     def perform_nocolor_split(self, device):
         hardware.calls.append(("split",))
 
+    def _shutdown(self):
+        """torch 2.6 calls this when the group ends, and gloo has nothing to release."""
+
 
 def install(kind):
     """Complete torch for a kind of device. Gaudi and XLA wait until their vendor's package is imported."""
