@@ -104,7 +104,8 @@ def _make_group(accelerator: Accelerator, placement: Placement, store: Any, time
     options: dict[str, Any] = {"timeout": timedelta(seconds=timeout)} if timeout else {}
     if timeout and not accelerator.heeds_timeout and placement.rank == 0:
         messages.warn(f"{backend} ignores the timeout, so it limits no collective; barrier(timeout=) keeps its own")
-    if device is not None and backend in device_choice.TORCHS_GPU_BACKENDS:
+    bindable = device_choice.TORCHS_GPU_BACKENDS if import_extra("torch", "torch").__version__ >= "2.7" else ["nccl"]
+    if device is not None and backend in bindable:
         options["device_id"] = device
     # torch does this only for a store of its own. NCCL waits on the store whenever it makes a communicator.
     store.set_timeout(options.get("timeout") or distributed.distributed_c10d._get_default_timeout(backend))

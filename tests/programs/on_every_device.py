@@ -66,12 +66,12 @@ def a_barrier_waits_for_the_device_and_the_slowest_rank(rank):
 
 
 def each_rank_gets_its_device_and_the_variables_come_back(rank):
-    before = dict(os.environ)
+    before, is_bindable = dict(os.environ), KIND == "cuda" or (KIND == "xpu" and torch.__version__ >= "2.7")
     for eager in (True, False):
         device = join(eager=eager) if KIND != "hpu" else mlptools.setup_dist(eager=eager)  # which imports the bridge
         assert device == torch.device(KIND, rank if KIND in ("cuda", "xpu", "npu") else None) == mlptools.setup_dist()
         assert dist.get_backend() == BACKENDS[KIND]
-        assert dist.group.WORLD.bound_device_id == (device if eager and KIND in ("cuda", "xpu") else None)
+        assert dist.group.WORLD.bound_device_id == (device if eager and is_bindable else None)
         mlptools.barrier()
         mlptools.cleanup_dist()
         assert dict(os.environ) == before

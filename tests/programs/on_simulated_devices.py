@@ -61,7 +61,8 @@ def each_rank_keeps_the_gpu_that_it_chose(rank):
             assert mlptools.broadcast_seeds(2**64 - 1 - rank) == 2**64 - 1 and hardware.library.get_index() == before
             assert calls_of("all_reduce") == [(f"{KIND}:{own}",)] and hardware.opened() == [own]
             mlptools.barrier()
-            assert calls_of("wait") == [(own,)] and calls_of("barrier")[0][1] == []
+            is_unbound = maker == "mlptools" and KIND == "xpu" and torch.__version__ < "2.7"
+            assert calls_of("wait") == [(own,)] and calls_of("barrier")[0][1] == ([own] if is_unbound else [])
         everyones(None)
 
     for choice in CHOICES:
