@@ -146,6 +146,7 @@ def test_explicit_arguments_win_over_the_environment():
     source = """
         rank = int(os.environ.pop("RANK"))
         setup_dist(rank, 2, sys.argv[1])
+        barrier()  # gloo fails on a rank that is still connecting when another one exits
         assert os.environ["MASTER_PORT"] == sys.argv[1]
         os.environ["RANK"] = "7"
         print([get_rank(), get_world_size(), get_local_rank(), get_local_size()])
