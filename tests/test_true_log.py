@@ -8,9 +8,8 @@ import pytest
 
 import mlptools
 from tests.helpers import keys, python, records, script, started, succeeded, wait_until
-from tests.test_logger import llama_is_importable_and_torch_is_not  # noqa: F401
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("llama_is_importable_and_torch_is_not")]
 
 LOG = "mlperf_compliance.log"
 PRELUDE = f"""

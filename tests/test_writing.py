@@ -1,0 +1,127 @@
+"""Records reach the file whole despite kills, threads and full disks. Each test is a real process, without torch."""
+
+import os
+import random
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import keys, python, records, run, script, started, succeeded, wait_until
+
+pytestmark = pytest.mark.usefixtures("llama_is_importable_and_torch_is_not")
+
+COUNTING = """
+    import itertools, os
+    from mlptools import ssd_print
+    returned = os.open("returned", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+    for number in itertools.count(1):
+        ssd_print(key="k", value=number, sync=False)
+        os.pwrite(returned, b"%12d" % number, 0)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("attempt", range(4))
+def test_sigkill_loses_no_record_whose_call_returned(attempt):
+    with started(sys.executable, script(COUNTING), stdout=subprocess.DEVNULL) as process:
+        wait_until(lambda: Path("returned").exists() and Path("returned").read_text())
+        time.sleep(random.Random(attempt).random() / 5)
+        process.kill()
+        process.wait()
+    values = [each.value for each in records()]
+    assert values == list(range(1, len(values) + 1)) and len(values) >= int(Path("returned").read_text())
+
+
+@pytest.mark.slow
+def test_eight_ranks_with_threads_never_tear_a_line():
+    source = """
+        import threading
+        from mlptools import ssd_print, get_rank
+        def log(thread):
+            for number in range(60):
+                ssd_print(key=f"{get_rank()}/{thread}/{number}", value="x" * 20_000, sync=False, all_ranks=True)
+        for thread in range(4):
+            threading.Thread(target=log, args=(thread,)).start()
+    """
+    command = [sys.executable, script(source)]
+    ranks = [
+        subprocess.Popen(command, env=os.environ | {"RANK": str(rank)}, stdout=subprocess.DEVNULL) for rank in range(8)
+    ]
+    assert [rank.wait() for rank in ranks] == [0] * 8
+    assert len(set(keys())) == Path("mlperf_compliance.log").read_bytes().count(b"\n") == 8 * 4 * 60
+
+
+FIVE = "from mlptools import ssd_print, mllogger\nfor log in [ssd_print] * 3 + [mllogger.event] * 2: log(key='k')"
+
+
+@pytest.mark.parametrize("path", ["/dev/full", "script.py/under-a-file", "."])
+def test_a_file_that_cannot_be_written_is_reported_once(path):
+    done = succeeded(python(FIVE, env={"COMPLIANCE_FILE": path}))
+    assert done.stdout.count(":::MLLOG") == 5 and done.stderr.count("\n") == 1 and "cannot write" in done.stderr
+
+
+def test_records_reach_the_file_once_there_is_room_again():
+    source = """
+        import resource, signal
+        from mlptools import ssd_print
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (300, -1))
+        for number in range(5):
+            ssd_print("k", number)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
+        ssd_print("k", 5)
+    """
+    assert succeeded(python(source)).stderr.count("cannot write") == 1
+    assert [each.value for each in records()] == list(range(6))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["pipe", "full", "import os; os.close(1)", "import sys; sys.stdout.close()"])
+def test_a_broken_stdout_is_reported_once(fault):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open("/dev/full" if fault == "full" else os.dup(writer), "w") as stdout:
+        source = script(f"import mlptools; mlptools.mllogger; {fault if ' ' in fault else ''}\n{FIVE}")
+        done = run(sys.executable, source, capture_output=False, stdout=stdout, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr.count("\n"), keys()) == (
+        0,
+        1,
+        ["k"] * 5,
+    ) and "cannot write to stdout" in done.stderr
+
+
+@pytest.mark.slow
+def test_a_backlog_is_not_copied_for_each_record():
+    source = """
+        import sys, tracemalloc
+        from mlptools import ssd_print
+        for _ in range(200):
+            ssd_print("k", "x" * 50_000)
+        tracemalloc.start()
+        grown = []
+        for _ in range(5):
+            tracemalloc.reset_peak()
+            before = tracemalloc.get_traced_memory()[0]
+            ssd_print("k")
+            grown.append(tracemalloc.get_traced_memory()[1] - before)
+        print(sorted(grown)[-2])
+    """
+    assert int(succeeded(python(source, env={"COMPLIANCE_FILE": "/dev/full"})).stdout.split()[-1]) < 100_000
+
+
+def test_a_formatter_costs_the_run_neither_its_lock_nor_other_threads_records():
+    source = """
+        import logging, threading, mlptools
+        from mlptools.records.locks import is_live
+        mlptools.mllogger.logger.handlers[0].setFormatter(logging.Formatter("rank 0 | %(message)s"))
+        with mlptools.Run("llama31_8b") as run:
+            thread = threading.Thread(target=run.log, args=["from_thread"], daemon=True)
+            thread.start(); thread.join(20)
+            assert is_live("mlperf_compliance.log") and not thread.is_alive()
+    """
+    succeeded(python(source))
+    assert "from_thread" in keys()
