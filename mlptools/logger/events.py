@@ -41,13 +41,14 @@ def ssd_print(
     and clear_line. `event_type` may be mllog_const.INTERVAL_START or INTERVAL_END.
     """
     key, group = args[0] if args else kwargs.get("key"), current_group()
-    accelerator = (named_accelerator(device, use_hpu) or group.accelerator()) if sync else None
-    if accelerator and accelerator.is_capturing():
-        messages.warn_once(
-            f"ssd_print(key={key!r}) cannot wait during CUDA graph capture; call it after graph.replay()"
-        )
-    elif accelerator:
-        synchronise_for(key, functools.partial(group.barrier, accelerator), all_ranks, _mode_before(key))
+    if sync:
+        accelerator = named_accelerator(device, use_hpu) or group.accelerator()
+        if accelerator.is_capturing():
+            messages.warn_once(
+                f"ssd_print(key={key!r}) cannot wait during CUDA graph capture; call it after graph.replay()"
+            )
+        else:
+            synchronise_for(key, functools.partial(group.barrier, accelerator), all_ranks, _mode_before(key))
     elif _starts_clock(key):
         preflight.check_in_mode(_mode_before(key), preflight.Rules())
     if all_ranks or group.rank == 0:
