@@ -125,6 +125,7 @@ class Run:
                 self._log_stop(status, metadata, time_ms)
                 is_orderly = INTERRUPTED_BY not in metadata
             if phase == "running":
+                # Ending takes one of rank 0's answers, so any later ones are counted afresh under another topic.
                 topic, self._topic = self._topic, f"after-{self._topic}"
                 current_group().answers.end(topic, settings.wait_seconds() if is_orderly else 0)
         finally:
