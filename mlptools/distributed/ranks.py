@@ -5,6 +5,7 @@ import os
 import weakref
 from typing import Any
 
+from mlptools import messages
 from mlptools.distributed.group import Group
 from mlptools.distributed.jax_group import JaxGroup, live_jax
 from mlptools.distributed.launcher_variables import TORCHRUN
@@ -103,3 +104,9 @@ def _unknown(placement: Placement, field: str) -> int:
     known = next((name for name in reversed(launcher[1:]) if os.environ.get(name)), launcher.rank)
     missing = getattr(launcher, field) or getattr(TORCHRUN, field)
     raise DistError(f"{known} is set, but {missing} is not; call setup_dist() first, or set it")
+
+
+def warn_on_rank_0(message: str) -> None:
+    """Give a warning that is the same on every rank once, on rank 0."""
+    if current_group().rank == 0:
+        messages.warn_once(message)

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 from torch.utils.data import IterableDataset
 
-from mlptools.distributed.ranks import current_group
-from mlptools.messages import warn_once
+from mlptools.distributed.ranks import warn_on_rank_0
 
 
 class Batching(NamedTuple):
@@ -71,15 +70,11 @@ def reconciled(declared: Mapping[str, Any], in_use: Mapping[str, Any]) -> dict[s
         if key in declared and _is_same(declared[key], value):
             continue
         if key in declared:
-            warn(f"{key} is declared as {declared[key]!r}, but the trainer uses {value!r}; {value!r} is logged")
+            warn_on_rank_0(
+                f"{key} is declared as {declared[key]!r}, but the trainer uses {value!r}; {value!r} is logged"
+            )
         settings[key] = value
     return settings
-
-
-def warn(message: str) -> None:
-    """Warn once, on rank 0."""
-    if current_group().rank == 0:
-        warn_once(message)
 
 
 def _is_same(declared: Any, used: Any) -> bool:

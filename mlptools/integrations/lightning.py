@@ -7,9 +7,9 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from mlptools.distributed.generators import generator_states, restore_generators
-from mlptools.distributed.ranks import current_group
+from mlptools.distributed.ranks import current_group, warn_on_rank_0
 from mlptools.errors import DistError, MlptoolsError
-from mlptools.integrations.in_use import Batching, dataset_size, loader_batch_size, schedule_settings, warn
+from mlptools.integrations.in_use import Batching, dataset_size, loader_batch_size, schedule_settings
 from mlptools.integrations.session import Session
 from mlptools.logger.run import Run
 from mlptools.reproduce.rehearsal import has_sampler
@@ -61,7 +61,7 @@ class MLPerfCallback(Callback):
         if stage != "fit":
             return
         if (other := os.environ.get("PL_GLOBAL_SEED")) not in (None, str(self.seed)):
-            warn(
+            warn_on_rank_0(
                 f"seed_everything({other}) came after the callback, so the logged seed, {self.seed}, "
                 "misses what was built since; remove it, or give the callback seed="
             )
@@ -73,7 +73,9 @@ class MLPerfCallback(Callback):
             return
         self._replicas = (trainer.distributed_sampler_kwargs or {}).get("num_replicas", trainer.world_size)
         if getattr(trainer.train_dataloader, "num_workers", 0):
-            warn("the data's workers were started before the clock; do not read trainer.estimated_stepping_batches")
+            warn_on_rank_0(
+                "the data's workers were started before the clock; do not read trainer.estimated_stepping_batches"
+            )
         # A loader that a hook makes, and a checkpoint's optimizer, are not there until the clock runs.
         loader = trainer.fit_loop._data_source.instance
         is_resumed = bool(trainer.ckpt_path)

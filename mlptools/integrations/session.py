@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from mlptools import settings
-from mlptools.distributed.ranks import current_group
+from mlptools.distributed.ranks import current_group, warn_on_rank_0
 from mlptools.errors import MlptoolsError
-from mlptools.integrations.in_use import reconciled, warn
+from mlptools.integrations.in_use import reconciled
 from mlptools.integrations.own_streams import OwnStreams
 from mlptools.logger import preflight
 from mlptools.logger.optimizer import optimizer_name, optimizer_settings
@@ -96,7 +96,9 @@ class Session:
         if self.phase == "init":
             return
         if self.phase == "stopped":
-            warn("this callback's run has ended, so further training is not logged; make a new callback for each run")
+            warn_on_rank_0(
+                "this callback's run has ended, so further training is not logged; make a new callback for each run"
+            )
             return
         if isinstance(process_log.run, _CallbacksRun):
             process_log.run.close()
@@ -104,7 +106,7 @@ class Session:
             self._prepare_run()  # that training was this callback's, and this is another try
         self.run.open()
         if len(set(current_group().gather(int(self.seed)))) > 1:
-            warn(
+            warn_on_rank_0(
                 f"the ranks began with different seeds, and now use rank 0's, {self.run.seed}; "
                 "export MLPTOOLS_SEED or use mlptools launch"
             )
@@ -114,12 +116,12 @@ class Session:
     def settle_seed(self, of_checkpoint: int | None, is_resumed: bool, loaders: Iterable[Any]) -> None:
         """Log the seed. A resumed run takes its checkpoint's, or it would reshuffle the epoch that it is in."""
         if is_resumed and of_checkpoint is None:
-            warn(
+            warn_on_rank_0(
                 f"the checkpoint holds no seed, so the data is shuffled with {self.seed}; "
                 "unless that was its seed, give the callback seed="
             )
         elif is_resumed and of_checkpoint is not None and of_checkpoint != self.seed:
-            warn(
+            warn_on_rank_0(
                 f"the run takes its checkpoint's seed, {of_checkpoint}; if the script has drawn anything that the "
                 f"checkpoint lacks, such as a split of the data, give the callback seed={of_checkpoint}"
             )
@@ -170,7 +172,9 @@ class Session:
         if self._per_rank:
             self.own_streams.begin_training(self.seed, step, loader)  # only now, as the samplers need one seed
         if step:
-            warn(f"the run resumes at step {step}, so its clock misses the earlier part and gives no time to train")
+            warn_on_rank_0(
+                f"the run resumes at step {step}, so its clock misses the earlier part and gives no time to train"
+            )
             self.run.log(RESUMED, step, samples_count=samples)
         self._advance_to(samples)
         self.begin_block()
@@ -198,7 +202,7 @@ class Session:
         own = float(metrics[self.metric]) if self.metric in metrics else None
         values: list[float] = [value for value in current_group().gather(own) if value is not None]
         if len(set(map(repr, values))) > 1:  # by repr, as NaN differs from itself
-            warn(
+            warn_on_rank_0(
                 f"{self.metric} differs between the ranks, so their mean is logged; "
                 "if that is not the whole set's value, reduce it yourself"
             )
@@ -213,7 +217,7 @@ class Session:
     def stop_short(self, samples: int) -> None:
         """Stop the clock of a run whose training has ended before the target."""
         self._end_block(samples)
-        warn('training ended short of a known target, so the run is "aborted"')
+        warn_on_rank_0('training ended short of a known target, so the run is "aborted"')
         self.run.stop(False)
 
     def _end_block(self, samples: int) -> None:

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from mlptools.distributed.ranks import warn_on_rank_0
 from mlptools.errors import how_to_install
-from mlptools.integrations.in_use import Batching, dataset_size, loader_batch_size, schedule_settings, warn
+from mlptools.integrations.in_use import Batching, dataset_size, loader_batch_size, schedule_settings
 from mlptools.integrations.session import Session
 from mlptools.logger.run import Run
 from mlptools.reproduce.rehearsal import has_sampler, layers, outer_sampler
@@ -114,12 +115,14 @@ class MLPerfCallback(TrainerCallback):
         if self._session.phase != "init":
             return
         if is_other_seed:
-            warn(
+            warn_on_rank_0(
                 f"TrainingArguments has seed {args.seed}, but the callback has {self.seed}, which is used; "
                 "give it seed= to choose"
             )
         if args.data_seed not in (None, self.seed):
-            warn(f"data_seed={args.data_seed} orders the data, and not the logged seed, {self.seed}; leave it unset")
+            warn_on_rank_0(
+                f"data_seed={args.data_seed} orders the data, and not the logged seed, {self.seed}; leave it unset"
+            )
         if args.seed != self.seed:
             args.seed = self.seed
             set_seed(self.seed)

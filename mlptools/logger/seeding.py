@@ -4,8 +4,8 @@ import contextlib
 import os
 from typing import Any
 
-from mlptools import environment, messages
-from mlptools.distributed.ranks import current_group
+from mlptools import environment
+from mlptools.distributed.ranks import current_group, warn_on_rank_0
 from mlptools.distributed.seeds import Streams, broadcast_seeds, seeds_in_use, streams_in_use
 from mlptools.errors import MlptoolsError
 from mlptools.reproduce.streams import warn_of_meshes, warn_of_seedable_samplers
@@ -14,13 +14,15 @@ from mlptools.reproduce.streams import warn_of_meshes, warn_of_seedable_samplers
 def agreed_seed(asked: Any, among_settings: Any) -> int:
     """Return the seed for all ranks: the script's, else the launcher's, else a new one."""
     if None not in (asked, among_settings) and asked != among_settings:
-        _warn(f"the seed is given as {asked} and, among the hyperparameters, as {among_settings}; {asked} is used")
+        warn_on_rank_0(
+            f"the seed is given as {asked} and, among the hyperparameters, as {among_settings}; {asked} is used"
+        )
     own = among_settings if asked is None else asked
     if current_group().rank != 0 and (inherited := seed_in_variable(environment.RUN_SEED)) is not None:
         return broadcast_seeds(inherited) if current_group().is_joined else inherited  # rank 0 started this process
     launchers = seed_in_variable(environment.SEED)
     if None not in (own, launchers) and own != launchers:
-        _warn(f"the script's seed, {own}, is used instead of the launcher's; runs must not share one")
+        warn_on_rank_0(f"the script's seed, {own}, is used instead of the launcher's; runs must not share one")
     if own is None and launchers is not None and not current_group().is_joined:
         return launchers  # which every rank has, so it needs no group
     return broadcast_seeds(launchers if own is None else own)
@@ -39,7 +41,7 @@ def warn_of_other_seeds(logged: int) -> None:
     """Warn, once for each, of generators that were seeded again with something else than the logged seed."""
     for library, seed in seeds_in_use().items():
         if seed != logged:
-            _warn(
+            warn_on_rank_0(
                 f"{library}'s seed {seed} is in use and not the logged seed, {logged}; "
                 f"unless it derives from run.seed, pass seed={seed} to Run"
             )
@@ -61,8 +63,3 @@ def seed_in_variable(name: str) -> int | None:
     if text and not (text.isascii() and text.isdigit() and int(text) < 2**64):
         raise MlptoolsError(f"{name} is {text!r}, expected a whole number from 0 to 2**64 - 1")
     return int(text) if text else None
-
-
-def _warn(message: str) -> None:
-    if current_group().rank == 0:
-        messages.warn_once(message)
