@@ -1,10 +1,12 @@
 """What the written rules say of each benchmark, and no rule file holds."""
 
 import math
+from typing import Any
 
 from msgspec import Struct
 
 from mlptools.spec.rounds import Round
+from mlptools.text import is_number
 
 TENTH_OF_BASE_RATE = "a tenth of opt_base_learning_rate"
 
@@ -41,6 +43,7 @@ class Benchmark(Struct, frozen=True, kw_only=True):
     has_rcps: bool = True
     rcp_allowance: float = 0  # by which its RCP minimum is lowered
     schedule: Schedule | None = None
+    evaluations_per_epoch: int | None = None  # in place of a schedule, in whole batches, rounded down (§9.4)
     fixed_values: dict[str, float | str] = {}  # in the closed division (§9.1), which the checker only asks to see
     evaluates_offline: bool = False  # on checkpoints, after the clock has stopped
     starts_from_checkpoint: bool = False  # and may go on with its counts; most that load one count from 0
@@ -52,6 +55,13 @@ class Benchmark(Struct, frozen=True, kw_only=True):
     def unit_of(self, progress: float, logged_unit: str) -> str:
         """Return what an amount of progress really counts, whatever the field in which it is logged."""
         return self.epoch_num_counts if logged_unit == "epochs" and progress > _MOST_EPOCHS else logged_unit
+
+    def fixed_value(self, key: str, base_rate: Any) -> float | None:
+        """Return the number that the written rules fix for a key, or None if they leave it open at this base rate."""
+        fixed = self.fixed_values.get(key)
+        if fixed == TENTH_OF_BASE_RATE:
+            return float(f"{base_rate / 10:.15g}") if is_number(base_rate) and base_rate > 0 else None
+        return fixed if is_number(fixed) else None
 
     def schedule_in(self, ruleset: Round, division: str | None) -> Schedule | None:
         """Return the evaluation schedule, where one binds this round and division."""
@@ -67,11 +77,11 @@ KNOWN = {
     "deepcam": _PLAIN,
     "deepseekv3_671b": Benchmark(schedule=Schedule("6.0.0", 1, has_fixed_start=False), starts_from_checkpoint=True),
     "dlrm": _PLAIN,
-    "dlrm_dcnv2": _PLAIN,
+    "dlrm_dcnv2": Benchmark(evaluations_per_epoch=20),
     "dlrmv4": _PLAIN,
     "flux1": Benchmark(schedule=Schedule("5.1.0", 262144)),
     "gnmt": _PLAIN,
-    "gnn": _PLAIN,
+    "gnn": Benchmark(evaluations_per_epoch=20),
     "gpt3": Benchmark(epoch_num_counts="tokens"),
     "gpt_oss_20b": Benchmark(schedule=Schedule("6.0.0", 12288)),
     "llama2_70b_lora": Benchmark(
@@ -89,8 +99,8 @@ KNOWN = {
     "openfold": _PLAIN,
     "qwen35_397b_grpo": Benchmark(starts_from_checkpoint=True),
     "resnet": _PLAIN,
-    "retinanet": _PLAIN,
-    "rgat": _PLAIN,
+    "retinanet": Benchmark(evaluations_per_epoch=1),
+    "rgat": Benchmark(evaluations_per_epoch=20),
     "rnnt": _PLAIN,
     "ssd": _PLAIN,
     "stable_diffusion": Benchmark(

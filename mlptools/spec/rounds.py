@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 from mlptools.errors import CheckError
 from mlptools.spec import upstream
 from mlptools.spec.upstream import release
-from mlptools.text import listing
+from mlptools.text import listing, nearest
 
 USAGES = ("training", "hpc")
 
@@ -139,6 +139,20 @@ def matching(version: str | None, usage: str | None) -> list[Round]:
 def rounds_with(benchmark: str) -> list[Round]:
     """Return the installed rounds that have the benchmark."""
     return [ruleset for ruleset in installed() if benchmark in ruleset.benchmarks]
+
+
+def having(benchmark: str, version: str | None, usage: str | None) -> list[Round]:
+    """Return the rounds that have the benchmark and that the user's options leave. Raise CheckError if none does."""
+    anywhere, allowed = rounds_with(benchmark), matching(version, usage)
+    if not anywhere:
+        meant = nearest(benchmark, {name for each in installed() for name in each.benchmarks})
+        hint = f"the nearest is {meant}" if meant else "mlptools rules lists those that it has"
+        raise CheckError(f"mlperf-logging {release()} has no benchmark {benchmark}; {hint}")
+    if found := [each for each in anywhere if each in allowed]:
+        return found
+    raise CheckError(
+        f"{benchmark} is only in {anywhere[0].usage} {listing([each.version for each in anywhere], most=20)}"
+    )
 
 
 def is_legacy_version(version: str | None) -> bool:

@@ -6,12 +6,10 @@ from collections.abc import Iterator
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Remark, advice, at
 from mlptools.records.record import Record
-from mlptools.spec.benchmarks import TENTH_OF_BASE_RATE, benchmark_named
+from mlptools.spec.benchmarks import benchmark_named
+from mlptools.spec.quantities import SIZES, expected_of_any
 from mlptools.spec.upstream import rcp_entries
-from mlptools.text import clip, is_finite, is_number, is_size, listing, rounded, show
-
-_SIZES = ("global_batch_size", "gradient_accumulation_steps", "micro_batch_size", "train_samples", "eval_samples")
-_NEVER_NEGATIVE = ("learning_rate", "weight_decay", "warmup_steps", "clip_norm", "epsilon")
+from mlptools.text import clip, is_finite, is_number, listing, rounded, show
 
 
 @advice(
@@ -37,20 +35,16 @@ def not_finite(log: ExaminedLog) -> Iterator[Remark]:
 def impossible_value(log: ExaminedLog) -> Iterator[Remark]:
     """Find each key's first size that is not a positive whole number, or rate that is negative."""
     for key, records in _values_that_count(log):
-        if key in _SIZES:
-            odd, expected = (each for each in records if not is_size(each.value)), "a positive whole number"
-        elif key == "eval_accuracy" or key.endswith(_NEVER_NEGATIVE):
-            odd, expected = (each for each in records if is_number(each.value) and each.value < 0), "0 or more"
-        else:
-            continue
-        if record := next((each for each in odd if is_finite(each.value)), None):
-            yield at(record, f"{clip(key)} is {show(record.value)}, expected {expected}")
+        # Several metrics, or a schedule of rates, may be logged as one value.
+        judged = (each for each in records if is_finite(each.value) and (key in SIZES or is_number(each.value)))
+        if record := next((each for each in judged if expected_of_any(key, each.value)), None):
+            yield at(record, f"{clip(key)} is {show(record.value)}, expected {expected_of_any(key, record.value)}")
 
 
 def _values_that_count(log: ExaminedLog) -> Iterator[tuple[str, list[Record]]]:
     ruled = log.ruled_keys
     for key, records in log.records.by_key.items():
-        if (key in ruled or key in _SIZES or key.startswith("opt_")) and not key.endswith(("_start", "_stop")):
+        if (key in ruled or key in SIZES or key.startswith("opt_")) and not key.endswith(("_start", "_stop")):
             yield key, records
 
 
@@ -65,11 +59,10 @@ def fixed_hyperparameter(log: ExaminedLog) -> Iterator[Remark]:
     """Find a value other than the one that the closed division fixes."""
     if log.division != "closed" or log.is_own_benchmark:
         return
-    base_rate = log.records.value("opt_base_learning_rate")
-    tenth = base_rate / 10 if is_number(base_rate) and base_rate > 0 else None
-    for key, fixed in benchmark_named(log.benchmark).fixed_values.items():
-        record, expected = log.records.first(key), tenth if fixed == TENTH_OF_BASE_RATE else fixed
-        if record is None or not is_number(expected):
+    benchmark, base_rate = benchmark_named(log.benchmark), log.records.value("opt_base_learning_rate")
+    for key, fixed in benchmark.fixed_values.items():
+        record, expected = log.records.first(key), benchmark.fixed_value(key, base_rate)
+        if record is None or expected is None:
             continue
         if not (is_number(record.value) and math.isclose(record.value, expected, rel_tol=1e-4)):
             why = f", {fixed}" if isinstance(fixed, str) else ""

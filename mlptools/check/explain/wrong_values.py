@@ -107,7 +107,9 @@ def _diagnosis(log: ExaminedLog, failure: Failure) -> tuple[Rule, str, str | Non
     message = f"{subject} is {show(found)}, expected {reading.expectation(clause)}"
     for choice in reading.choices(clause):
         if how := _rounding(found, choice):
-            return (ROUNDED_VALUE, f"{message}: it is {show(choice)} {how}", _passing_float(failure, clause, choice))
+            exact = reading.passing(clause, choice)
+            help = None if exact is None else f"Log exactly {show(exact)}, as a Python float."
+            return ROUNDED_VALUE, f"{message}: it is {show(choice)} {how}", help
     return WRONG_VALUE, message, _hint(failure, clause, reading, found)
 
 
@@ -143,17 +145,6 @@ def _rounding(found: Any, expected: Any) -> str | None:
     if not float(expected).is_integer() and any(float(f"{expected:.{digits}g}") == found for digits in range(3, 16)):
         return "rounded to fewer digits"
     return "but for a rounding error" if math.isclose(found, expected, rel_tol=1e-7) else None
-
-
-def _passing_float(failure: Failure, clause: ast.expr, expected: float) -> str | None:
-    """Return help that names the exact float that passes.
-
-    Where a rule multiplies both sides, that may be a neighbour of the quotient.
-    """
-    for value in (expected, math.nextafter(expected, math.inf), math.nextafter(expected, -math.inf)):
-        if Reading("", failure.state, {"v": {"value": value}}).evaluate(clause) is True:
-            return f"Log exactly {show(value)}, as a Python float."
-    return None
 
 
 def _about_state(

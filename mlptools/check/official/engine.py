@@ -6,6 +6,8 @@ is asked for late catches up on the records so far, which are kept only while th
 
 import functools
 import os
+from collections.abc import Mapping
+from typing import Any
 
 from msgspec import Struct, structs
 
@@ -120,6 +122,13 @@ class Engine:
         folder = os.path.join(RULES_FOLDER, self._ruleset.folder)
         paths = {os.path.join(folder, name) for name in _rule_files_in(folder)} - self._passes.keys()
         return {key for path in paths for key in rulefile.load(path).keys}
+
+
+def outcome_of(ruleset: Round, values: Mapping[str, Any], own_file: str | None = None) -> Outcome:
+    """Return the outcome for a log that holds nothing but these keys and values."""
+    engine = Engine(ruleset, None, own_file)
+    engine.feed([Record(key, value, {}, 0) for key, value in values.items()])
+    return engine.finish()
 
 
 def _may_need_history(rule_pass: RulePass) -> bool:

@@ -1,13 +1,15 @@
 """Put a rule's Python into plain words, with its formulas worked out where the state is known."""
 
 import ast
+import functools
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from mlptools.check.official.rulefile import RuleFile
+from mlptools.check.official.rulefile import RuleFile, Snippet
 from mlptools.check.official.rulepass import helpers
-from mlptools.text import listing, show
+from mlptools.text import is_number, listing, show
 
 UNKNOWN: Any = object()
 
@@ -22,6 +24,7 @@ RELATIONS: dict[type, str] = {
 _MIRRORED: dict[type, type] = {ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Gt: ast.Lt, ast.GtE: ast.LtE}
 
 
+@functools.cache
 def parse(source: str) -> ast.expr:
     return ast.parse(source, mode="eval").body
 
@@ -65,6 +68,14 @@ def writers(file: RuleFile, variable: str) -> list[str]:
     ]
 
 
+@functools.cache
+def prerequisites(file: RuleFile, key: str) -> list[str]:
+    """Return the keys that must be logged before this one, since its rule reads what theirs keep."""
+    rule, earlier = file.keys[key], list(file.keys)[: list(file.keys).index(key)]
+    variables = state_read(" ".join(snippet.source for snippet in (*rule.steps, *rule.first_checks)))
+    return list(dict.fromkeys(other for name in variables for other in writers(file, name) if other in earlier))
+
+
 def comparison(node: ast.expr) -> tuple[ast.expr, type, ast.expr] | None:
     """Split a single comparison into the side with the record's field, the relation and the other side."""
     match node:
@@ -105,6 +116,20 @@ class Reading:
             case _:
                 yield node
 
+    def clauses_of(self, checks: Iterable[Snippet]) -> list[ast.expr]:
+        """Return the parts of several checks."""
+        return [clause for check in checks for clause in self.clauses(parse(check.source))]
+
+    def passing(self, clause: ast.expr, expected: Any) -> float | None:
+        """Return the number that satisfies a clause. Where a rule multiplies both sides, that may be a neighbour."""
+        near = (
+            [expected, *(math.nextafter(expected, side) for side in (math.inf, -math.inf))]
+            if is_number(expected)
+            else []
+        )
+        tried = ((value, Reading(self.key, self._globals["s"], {"v": {"value": value}})) for value in near)
+        return next((value for value, reading in tried if reading.evaluate(clause) is True), None)
+
     def broken_clause(self, node: ast.expr) -> ast.expr:
         """Return the first clause that does not hold, or else the whole condition."""
         outcomes = ((clause, self.evaluate(clause)) for clause in self.clauses(node))
@@ -118,6 +143,9 @@ class Reading:
 
     def amount(self, node: ast.expr) -> str:
         """Return an expression's value as text, or its formula if the value is not known."""
+        match node:
+            case ast.BinOp(limit, ast.Mult(), ast.BinOp(ast.Constant(1), _, ast.Constant(1e-9))):
+                node = limit  # the rest only allows for rounding
         value = self.evaluate(node)
         return self.formula(node) if value is UNKNOWN or value is None else show(value)
 

@@ -1,0 +1,18 @@
+"""What a size or a rate must be in any round, whatever its rule lets through."""
+
+import math
+from typing import Any
+
+from mlptools.text import is_number, is_size
+
+SIZES = ("global_batch_size", "gradient_accumulation_steps", "micro_batch_size", "train_samples", "eval_samples")
+_NEVER_NEGATIVE = ("learning_rate", "weight_decay", "warmup_steps", "clip_norm", "epsilon", "eval_accuracy")
+
+
+def expected_of_any(key: str, value: Any) -> str | None:
+    """Return in words what a size or a rate must be, if this value is not that."""
+    if key in SIZES:
+        return None if is_size(value) else "a positive whole number"
+    if not key.endswith(_NEVER_NEGATIVE):
+        return None
+    return "a number" if not is_number(value) or math.isnan(value) else "0 or more" if value < 0 else None
