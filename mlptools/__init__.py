@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from mlptools.logger.events import mllog_const, mllogger, ssd_print
     from mlptools.logger.preflight import check_so_far
     from mlptools.logger.run import Run
+    from mlptools.logger.settings_for import settings_for
     from mlptools.records.reader import read_log
     from mlptools.records.record import Record
     from mlptools.runlog.model import RunLog, read_run
@@ -49,6 +50,7 @@ _NAMES_BY_MODULE = {
     "logger.events": "mllog_const mllogger ssd_print",
     "logger.preflight": "check_so_far",
     "logger.run": "Run",
+    "logger.settings_for": "settings_for",
     "records.reader": "read_log",
     "records.record": "Record",
     "runlog.model": "RunLog read_run",
@@ -92,6 +94,7 @@ __all__ = [
     "score_results",
     "seed_everything",
     "seed_worker",
+    "settings_for",
     "setup_dist",
     "ssd_print",
 ]
