@@ -4,7 +4,6 @@ import textwrap
 from collections.abc import Iterator
 
 from mlptools.check.findings import Rule, rules_in
-from mlptools.check.official.requirements import Requirements
 from mlptools.spec import rounds, upstream
 
 _PACKAGES = {
@@ -58,14 +57,3 @@ def overview_lines(version: str | None, usage: str | None) -> Iterator[str]:
         " ".join(sorted(rules_by_name())), 100, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False
     )
     yield "\nmlptools rules BENCHMARK prints what to log; mlptools rules RULE explains a rule."
-
-
-def requirements_lines(wanted: Requirements) -> Iterator[str]:
-    yield f"{wanted.benchmark}, {wanted.division} division, {wanted.ruleset} of mlperf-logging {upstream.release()}\n"
-    key_width = max(len(each.key) for each in wanted.keys)
-    often_width = max(len(each.how_often) for each in wanted.keys)
-    for each in wanted.keys:
-        constraints = "; ".join(each.constraints) or "any value"
-        yield f"  {each.key:<{key_width}}  {each.how_often:<{often_width}}  {constraints}"
-    yield f"\nTarget: {wanted.target or 'none in the rule files'}"
-    yield f"Evaluation: {wanted.schedule or 'mlptools knows no fixed schedule; see the training rules, §9.4'}"

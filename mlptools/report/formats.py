@@ -8,6 +8,7 @@ subject and a `Style`, and returns or yields pieces of text, line ends included:
 - `score(scores, style)`, for a sequence of `Score`
 - `compare(comparison, style)`, for a `Comparison`
 - `reproduce(reproduction, style)`, for a `Reproduction`
+- `rules(overview, style)`, for an `Overview`
 - `table(tables, style)`, for `Tables`. A format that only a file can hold gives pieces of bytes.
 """
 
@@ -19,8 +20,8 @@ from msgspec import Struct
 from mlptools.report.terminal import Paint, unpainted
 
 OUTPUTS_BY_FORMAT = {
-    "text": ("check", "follow", "score", "compare", "table", "reproduce"),
-    "json": ("check", "score", "compare", "table", "reproduce"),
+    "text": ("check", "follow", "score", "compare", "table", "reproduce", "rules"),
+    "json": ("check", "score", "compare", "table", "reproduce", "rules"),
     "csv": ("score", "table"),
     "xlsx": ("table",),
     "github": ("check", "follow"),

@@ -12,6 +12,7 @@ from mlptools.spec.upstream import release
 
 if TYPE_CHECKING:
     from mlptools.analysis.compare import Comparison
+    from mlptools.check.plan.overview import Overview
     from mlptools.check.summary import CheckSummary
     from mlptools.reproduce.verdict import Reproduction
     from mlptools.submission.score import Score
@@ -55,6 +56,11 @@ def table(tables: "Tables", style: Style) -> Iterator[str]:
 def reproduce(reproduction: "Reproduction", style: Style) -> Iterator[str]:
     """Yield a document with the answer, the first difference and its likely causes."""
     return json_pieces(**structs.asdict(reproduction))
+
+
+def rules(overview: "Overview", style: Style) -> Iterator[str]:
+    """Yield a document with a benchmark's settings, the choices that are left, its evaluations and its RCP."""
+    return json_pieces(**structs.asdict(overview))
 
 
 def json_pieces(**fields: Any) -> Iterator[str]:

@@ -10,6 +10,8 @@ from xml.etree import ElementTree
 import pytest
 
 from compliance.make_samples import llama_run, write
+from mlptools.check.plan.batch_sizes import reference_sizes
+from mlptools.check.plan.settings import Subject
 from mlptools.cli import main
 from mlptools.report.catalogue import rules_by_name
 from mlptools.spec import rounds, upstream
@@ -184,8 +186,9 @@ def test_rules_for_a_benchmark():
 def test_rules_are_put_in_words_for_every_benchmark(ruleset, capsys):
     for benchmark in ruleset.benchmarks:
         for division in ("closed", "open"):
+            size = str(reference_sizes(Subject(ruleset, benchmark))[0])
             assert (
-                main(["rules", benchmark, "--ruleset", ruleset.version, "--division", division, "--batch-size", "512"])
+                main(["rules", benchmark, "--ruleset", ruleset.version, "--division", division, "--batch-size", size])
                 == 0
             )
             output = capsys.readouterr().out

@@ -13,6 +13,7 @@ from mlptools.text import printable
 
 if TYPE_CHECKING:
     from mlptools.analysis.compare import Comparison
+    from mlptools.check.plan.overview import Overview
     from mlptools.reproduce.verdict import Reproduction
     from mlptools.submission.score import Score
     from mlptools.submission.table import Tables
@@ -60,6 +61,13 @@ def table(tables: "Tables", style: Style) -> Iterator[str]:
     from mlptools.report.text.tables import table_paragraphs
 
     yield "\n".join(paragraph for each in tables.tables for paragraph in table_paragraphs(each, style.paint))
+
+
+def rules(overview: "Overview", style: Style) -> Iterator[str]:
+    """Yield what a benchmark must log, and what follows from a batch size."""
+    from mlptools.report.text.overview import rules_lines
+
+    return (f"{line}\n" for line in rules_lines(overview))
 
 
 def reproduce(reproduction: "Reproduction", style: Style) -> Iterator[str]:
