@@ -88,9 +88,9 @@ class Group(abc.ABC):
         """Return a new seed that the ranks share."""
         return self.from_rank_0(draw_seed())
 
-    def from_rank_0(self, value: Value) -> Value:
+    def from_rank_0(self, value: Value, size: int = NUMBER_BYTES) -> Value:
         """Return rank 0's value. Every rank must make the call."""
-        return self.gather(value)[0]
+        return self.gather(value, size=size)[0]
 
     def waiting_in(self, call: str, awaited: Sequence[int] | None = None) -> contextlib.AbstractContextManager[None]:
         """Name the ranks that have not arrived if the code inside waits long. `call` is what the user called."""

@@ -226,7 +226,7 @@ class Session:
             self.run.end_block()
 
     def _advance_to(self, samples: int) -> None:
-        self.run.advance(samples - (self.run.state.samples or 0))
+        self.run.advance(samples - (self.run.state.progress.samples or 0))
 
 
 def _reseed_sampler(loader: Any, old: int, new: int) -> None:

@@ -7,25 +7,37 @@ from typing import Any
 from mlptools import messages
 from mlptools.check.log import choose_rules
 from mlptools.check.official.engine import Engine, Outcome
+from mlptools.check.official.rule_phrases import Reading, prerequisites
+from mlptools.check.official.rulefile import RuleFile
 from mlptools.check.official.target import find_target
+from mlptools.check.plan.evaluations import Evaluations, evaluations_at
+from mlptools.distributed.ranks import warn_on_rank_0
 from mlptools.errors import MlptoolsError
 from mlptools.logger.preflight import Rules
-from mlptools.records.reader import StrPath
 from mlptools.records.record import Record
+from mlptools.runlog.keys import COURSE_KEYS
+from mlptools.spec.benchmarks import benchmark_named
+from mlptools.spec.rounds import Round
 
 
 class Rulebook:
     """The rules for a run that is logged today. Where they cannot be read, it knows no keys and no target."""
 
-    def __init__(self, benchmark: str, division: str, ruleset: str | None = None, rules: StrPath | None = None) -> None:
+    def __init__(self, benchmark: str, division: str, rules: Rules) -> None:
         self._benchmark, self._division = benchmark, division
-        self._options = None
+        self.ruleset: Round | None = None
         try:
-            self._options = Rules(ruleset, rules).options()
-            self._choice, self._own_file = choose_rules(self._options, benchmark, time.time() * 1000, legacy=False)
+            choice, self._own_file = choose_rules(rules.options(), benchmark, time.time() * 1000, legacy=False)
+            self.ruleset = choice.ruleset
         except MlptoolsError as error:
-            messages.warn_once(f"the benchmark's rules cannot be read: {error}")
-        self._target = find_target(self._outcome("closed", []).passes)
+            warn_on_rank_0(f"the benchmark's rules cannot be read: {error}")
+        passes, known = self._outcome("closed", []).passes, benchmark_named(benchmark)
+        self._target = find_target(passes)
+        self.evaluations_per_epoch = known.evaluations_per_epoch
+        self.counts_passes = known.epoch_num_counts == "epochs"  # over the data, in epoch_num
+        reading = Reading("")
+        checks = [check for each in passes for rule in each.file.keys.values() if rule.target for check in rule.checks]
+        self.wants_epochs = (["epoch_num"], "metadata") in map(reading.wanted_fields, reading.clauses_of(checks))
 
     @property
     def target_key(self) -> str | None:
@@ -34,11 +46,21 @@ class Rulebook:
 
     def keys_with(self, settings: Mapping[str, Any]) -> list[str]:
         """Return the keys that the rules name, in their order, once `settings` are logged: those can add some."""
-        # The open division's rules name few keys. The closed division's spellings are the official ones there too.
-        passes = [
-            each for name in (self._division, "closed") for each in self._outcome(name, _records(settings)).passes
-        ]
-        return list(dict.fromkeys(key for each in passes for key in each.file.keys))
+        return list(dict.fromkeys(key for file in self._files(settings) for key in file.keys))
+
+    def prerequisites_with(self, settings: Mapping[str, Any]) -> dict[str, list[str]]:
+        """Return the settings that must be logged before each other one, once `settings` are logged."""
+        needed: dict[str, list[str]] = {}
+        for file in self._files(settings):
+            for key in file.keys.keys() - {*COURSE_KEYS, self.target_key}:
+                needed.setdefault(key, []).extend(each for each in prerequisites(file, key) if each not in COURSE_KEYS)
+        return needed
+
+    def evaluations(self, batch_size: int, train_samples: int | None) -> Evaluations | None:
+        """Return the closed division's schedule in samples, or None if none is known."""
+        if self.ruleset is None:
+            return None
+        return evaluations_at(self.ruleset, self._benchmark, batch_size, train_samples, self._own_file)
 
     def spelling_of_optimizer(self, name: str) -> str:
         """Return an optimizer's lower-case name as the rules spell it, which HPC's do with capitals."""
@@ -57,10 +79,15 @@ class Rulebook:
         target = find_target(self._outcome("closed", [*_records(settings), *accuracies]).passes)
         return bool(target and target.reached)
 
+    def _files(self, settings: Mapping[str, Any]) -> list[RuleFile]:
+        # The open division's rules name few keys. The closed division's spellings are the official ones there too.
+        divisions = dict.fromkeys((self._division, "closed"))
+        return [each.file for name in divisions for each in self._outcome(name, _records(settings)).passes]
+
     def _outcome(self, division: str, records: list[Record]) -> Outcome:
-        if self._options is None:
+        if self.ruleset is None:
             return Outcome([], [], [])
-        engine = Engine(self._choice.ruleset, None, self._own_file)
+        engine = Engine(self.ruleset, None, self._own_file)
         engine.feed(_records({"submission_division": division, "submission_benchmark": self._benchmark}) + records)
         return engine.finish()
 

@@ -15,16 +15,18 @@ from mlperf_logging.mllog.constants import INTERVAL_END, INTERVAL_START, POINT_I
 
 import mlptools.logger.events  # noqa: F401 (so that records from mllog's own logger reach the run too)
 from mlptools import environment, messages, settings
-from mlptools.distributed.group import draw_seed
-from mlptools.distributed.ranks import current_group
+from mlptools.distributed.group import NUMBER_BYTES, draw_seed
+from mlptools.distributed.ranks import current_group, warn_on_rank_0
 from mlptools.distributed.seeds import Streams, seed_everything, streams_in_use
 from mlptools.distributed.sync import barrier
 from mlptools.errors import MlptoolsError, import_extra
 from mlptools.logger import preflight, seeding
 from mlptools.logger.early_records import take_file
 from mlptools.logger.emit import emit
+from mlptools.logger.held_settings import HeldSettings, Setting
 from mlptools.logger.optimizer import optimizer_name, optimizer_settings
 from mlptools.logger.process_log import process_log
+from mlptools.logger.progress import SIZE_KEYS
 from mlptools.logger.run_state import RunState
 from mlptools.logger.saved_state import SavedState
 from mlptools.logger.values import plain
@@ -82,6 +84,7 @@ class Run:
         self._saved: SavedState | None = None  # the state that the run goes on from
         self._streams: Streams | None = None  # as entering has seeded them
         self._watch: Watch | None = None
+        self._held = HeldSettings({})
         self._until_closed = contextlib.ExitStack()
         self._stop_lock = threading.Lock()
         self._topic = "target"  # of rank 0's answers to `accuracy`
@@ -118,6 +121,8 @@ class Run:
         process_log.begin_run(self, seed)
         if current_group().rank == 0:
             process_log.sigterm.install(lambda: self._log_stop("aborted", {INTERRUPTED_BY: "SIGTERM"}))
+        rulebook = self.state.rulebook  # on every rank, so that none reads it on the clock
+        self._held = HeldSettings(rulebook.prerequisites_with({"opt_name": self._hyperparameters.get("opt_name")}))
         if self._cache_cleared is not None:
             self.log("cache_clear", self._cache_cleared)
         self._mark(INTERVAL_START, "init_start")
@@ -154,12 +159,17 @@ class Run:
 
     @untraced
     def log(self, key: str, value: Any = None, **metadata: Any) -> None:
-        """Log one event, such as a hyperparameter, on rank 0. It waits for no other rank."""
+        """Log one event, such as a hyperparameter, on rank 0. It waits for no other rank.
+
+        A setting whose rule reads another one is held back until that is logged, or until `start`.
+        """
         self.state.require("log()", "init", "running", "stopped")
+        self.state.progress.note_setting(key, value)
         if current_group().rank == 0:
             if key == "seed" and value != self._seed:
                 messages.warn(f"seed {value} is logged, but the run applied seed {self._seed}; pass seed= to Run")
-            emit(POINT_IN_TIME, key, value, _flattened(metadata), stack_offset=1)
+            for setting in self._held.in_order(Setting(key, value, _flattened(metadata))):
+                emit(POINT_IN_TIME, *setting, stack_offset=1)
             if process_log.run is None:
                 process_log.recent.restart()  # a late record of this run is not an early one of the next
 
@@ -180,7 +190,7 @@ class Run:
             return
         values = optimizer_settings(optimizer, self.state.rulebook.keys_with({"opt_name": name}))
         values["opt_name"] = self.state.rulebook.spelling_of_optimizer(name)
-        logged = process_log.recent.settings()
+        logged = self._held.values() | process_log.recent.settings()
         for key, value in values.items():
             if key in logged and logged[key] != value:
                 messages.warn(f"{key} was logged as {logged[key]!r}, but the optimizer has {value!r}")
@@ -211,13 +221,14 @@ class Run:
         with group.waiting_in("run.start()"):
             with group.pairing.checked("run.start()", starts_clock=True):
                 barrier()  # init_stop says that every rank is ready
+            self._log_held_settings()
             self._mark(INTERVAL_END, "init_stop")
             seeding.warn_of_other_seeds(self.seed)
             seeding.warn_of_own_streams(self._streams, self._until_closed)
             preflight.check_in_mode(self._check_mode, self.state.rules, group.from_rank_0)
-            self._topic = f"target-{group.from_rank_0(draw_seed())}"  # the store may have keys from before a restart
-            if self._judges_accuracy():
-                self.state.prepare_to_judge()
+            self._prepare_to_train()
+            if self._check_mode != "off" and (reason := self.state.progress.why_no_epochs()):
+                warn_on_rank_0(f"the rules want epoch_num with each accuracy, and it cannot be worked out: {reason}")
             if self._saved:
                 self._saved.restore_generators()  # only now has the script drawn all that it draws to set itself up
             barrier()  # so that the check is not on the clock
@@ -227,7 +238,17 @@ class Run:
 
     def advance(self, samples: int) -> None:
         """Count samples that were trained on, by all ranks together; later events carry the total."""
-        self.state.samples = (self.state.samples or 0) + samples
+        self.state.progress.samples = (self.state.progress.samples or 0) + samples
+
+    @untraced
+    def should_evaluate(self) -> bool:
+        """Return whether the closed division's schedule has an evaluation at the samples counted so far.
+
+        It is true from the step that reaches a point of the schedule, until the run evaluates or trains on. It waits
+        for no rank, and raises MlptoolsError if the schedule is not known.
+        """
+        self.state.require("should_evaluate()", "init", "running", "stopped")
+        return self.state.progress.is_evaluation_due()
 
     def block(self, **metadata: Any) -> contextlib.AbstractContextManager[None]:
         """Log the start and the end of the training between two evaluations."""
@@ -235,7 +256,7 @@ class Run:
 
     def epoch(self, number: int, **metadata: Any) -> contextlib.AbstractContextManager[None]:
         """Log the start and the end of one pass over the data, counted from 1. Later events carry the number."""
-        self.state.epoch = number
+        self.state.progress.epoch = number
         return self._interval("epoch", metadata)
 
     def evaluation(self, **metadata: Any) -> contextlib.AbstractContextManager[None]:
@@ -252,7 +273,7 @@ class Run:
 
     def begin_epoch(self, number: int, **metadata: Any) -> None:
         """Log the start of what `epoch` wraps."""
-        self.state.epoch = number
+        self.state.progress.epoch = number
         self._begin("epoch", metadata)
 
     def end_epoch(self, **metadata: Any) -> None:
@@ -275,6 +296,7 @@ class Run:
         """
         self.state.require("accuracy()", "init", "running", "stopped")
         metadata, is_reached = self.state.with_progress(_flattened(metadata)), False
+        self.state.progress.note_evaluation()
         if self._judges_accuracy():
             value, metadata = plain(value, "eval_accuracy"), plain(metadata, "eval_accuracy")
             self.log("eval_accuracy", value, metadata=metadata)
@@ -292,7 +314,7 @@ class Run:
         with current_group().waiting_in("run.stop()"):
             barrier()
         status = success if isinstance(success, str) else "success" if success else "aborted"
-        metadata = self.state.progress() | _flattened(metadata)
+        metadata = self.state.progress.metadata(_flattened(metadata))
         if process_log.sigterm.has_come and not (status == "success" and self.state.has_reached_target()):
             status, metadata = "aborted", metadata | {INTERRUPTED_BY: "SIGTERM"}
         self._log_stop(status, metadata, time_ms)
@@ -300,7 +322,7 @@ class Run:
     def state_dict(self) -> dict[str, Any]:
         """Return this rank's part of a checkpoint: the seed, the progress and the generators. It waits for no rank."""
         self.state.require("state_dict()", "init", "running", "stopped")
-        return msgspec.structs.asdict(SavedState.now(self.seed, self._per_rank, self.state))
+        return msgspec.structs.asdict(SavedState.now(self.seed, self._per_rank, self.state.progress))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from this rank's `state_dict`, and log that the run was resumed.
@@ -320,8 +342,24 @@ class Run:
             self._log_resumption(saved)
 
     def _log_resumption(self, saved: SavedState) -> None:
-        self.state.samples, self.state.epoch = saved.samples, saved.epoch
-        self.log(RESUMED, True, **self.state.progress())
+        self.state.progress.go_on_from(saved.samples, saved.epoch)
+        self.log(RESUMED, True, **self.state.progress.metadata())
+
+    def _log_held_settings(self) -> None:
+        for setting in self._held.rest():
+            emit(POINT_IN_TIME, *setting, stack_offset=1)
+
+    def _prepare_to_train(self) -> None:
+        """Share the sizes that only rank 0 may have logged, and work out from them what must not cost clock time."""
+        progress = self.state.progress
+        if self._judges_accuracy():
+            self.state.prepare_to_judge()
+        sizes = [progress.sizes.get(key) for key in SIZE_KEYS]
+        number, *sizes = current_group().from_rank_0([draw_seed(), *sizes], 3 * NUMBER_BYTES)
+        self._topic = f"target-{number}"  # the store may have keys from before a restart
+        for key, size in zip(SIZE_KEYS, sizes, strict=True):
+            progress.note_setting(key, size)
+        _ = progress.schedule
 
     def _log_seed(self) -> None:
         self.log("seed", self._seed, **conditions(self._per_rank))
@@ -337,10 +375,13 @@ class Run:
     def _begin(self, name: str, metadata: dict[str, Any]) -> None:
         self.state.require(f"{name}_start", "running", "stopped")
         metadata = _flattened(metadata)
-        is_first = name != "eval" and not self.state.progress()
-        opening = {"samples_count": 0} | metadata if is_first and "epoch_count" not in metadata else metadata
+        progress, opening = self.state.progress, metadata
+        if name == "eval":
+            progress.note_evaluation()
+        elif name == "block" and not metadata.keys() & {"epoch_count", "samples_count"}:
+            opening = progress.opening_of_block("epoch" in self.state.open_intervals) | metadata
         self.state.open_intervals.pop("eval", None)  # one that an exception has cut short
-        self._mark(INTERVAL_START, f"{name}_start", self.state.with_progress(opening))
+        self._mark(INTERVAL_START, f"{name}_start", self.state.with_progress(opening, name == "epoch"))
         self.state.open_intervals[name] = metadata
 
     @untraced
@@ -348,7 +389,11 @@ class Run:
         if name not in self.state.open_intervals:
             raise MlptoolsError(f"{name}_stop is out of place: there is no {name}_start that it could end")
         merged = self.state.open_intervals.pop(name) | _flattened(metadata)
-        self._mark(INTERVAL_END, f"{name}_stop", self.state.with_progress(merged))
+        if name == "block":
+            merged = self.state.progress.closing_of_block() | merged
+        self._mark(INTERVAL_END, f"{name}_stop", self.state.with_progress(merged, name == "epoch"))
+        if name == "epoch":
+            self.state.progress.note_end_of_epoch()
         if name == "epoch" and self._watch and self.state.phase == "running":
             self._watch.end_epoch()
 
@@ -363,6 +408,7 @@ class Run:
         """Log run_stop once, for the first of `stop`, an exception and SIGTERM, and never in a forked child."""
         if process_log.run is self and self._stop_lock.acquire(blocking=False):
             self.state.phase = "stopped"
+            self._log_held_settings()
             self._mark(INTERVAL_END, "run_stop", {"status": status} | (metadata or {}), time_ms)
             seeding.warn_of_other_seeds(self.seed)
 

@@ -7,6 +7,7 @@ from mlptools import messages
 from mlptools.errors import MlptoolsError
 from mlptools.logger.preflight import Rules
 from mlptools.logger.process_log import process_log
+from mlptools.logger.progress import Progress
 from mlptools.records.record import Record
 
 if TYPE_CHECKING:
@@ -27,10 +28,9 @@ class RunState:
     """A run's phase, its progress, its rules, and whether it has reached their target."""
 
     def __init__(self, benchmark: str, division: str, rules: Rules) -> None:
-        self._benchmark, self._division, self.rules = benchmark, division, rules
+        self.benchmark, self.division, self.rules = benchmark, division, rules
         self.phase: Phase = "new"
-        self.samples: int | None = None
-        self.epoch: int | None = None
+        self.progress = Progress(lambda: self.rulebook)
         self.open_intervals: dict[str, dict[str, Any]] = {}  # with the metadata that their ends repeat
         self._settings: dict[str, Any] = {}
         self._accuracies: list[Record] = []  # of the latest evaluation, which may have several metrics
@@ -41,14 +41,9 @@ class RunState:
         if self.phase not in phases:
             raise MlptoolsError(f"{what} is out of place: the run {_PHASES_IN_WORDS[self.phase]}")
 
-    def progress(self) -> dict[str, Any]:
-        """Return the metadata that tells how far training has come."""
-        known = {"samples_count": self.samples, "epoch_num": self.epoch}
-        return {name: value for name, value in known.items() if value is not None}
-
-    def with_progress(self, metadata: dict[str, Any]) -> dict[str, Any]:
+    def with_progress(self, metadata: dict[str, Any], is_of_epoch: bool = False) -> dict[str, Any]:
         """Return an event's metadata with the progress and that of the open evaluation, and warn if it has none."""
-        merged = self.progress() | self.open_intervals.get("eval", {}) | metadata
+        merged = self.progress.metadata(self.open_intervals.get("eval", {}) | metadata, is_of_epoch)
         if not merged.keys() & _PROGRESS_FIELDS and not self._has_warned_of_progress:
             self._has_warned_of_progress = True
             messages.warn("the rules want samples_count or epoch_num here: call run.advance(samples), or pass it")
@@ -58,12 +53,14 @@ class RunState:
     def rulebook(self) -> "Rulebook":
         from mlptools.logger.rulebook import Rulebook
 
-        return Rulebook(self._benchmark, self._division, *self.rules)
+        return Rulebook(self.benchmark, self.division, self.rules)
 
     def prepare_to_judge(self) -> None:
         """Read the rules, and the settings on which their target may depend, so that it is not done on the clock."""
         keys = self.rulebook.keys_with({})
         self._settings = {key: value for key, value in process_log.recent.settings().items() if key in keys}
+        for key, value in self._settings.items():
+            self.progress.note_setting(key, value)
 
     def judge(self, accuracy: Record) -> bool:
         """Return whether the target is reached by this accuracy, with the latest of each other metric."""

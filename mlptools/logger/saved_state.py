@@ -9,7 +9,7 @@ from mlptools.distributed.generators import generator_states, restore_generators
 from mlptools.distributed.ranks import current_group, known_world_size
 from mlptools.distributed.seeds import seed_everything, streams_in_use
 from mlptools.errors import MlptoolsError
-from mlptools.logger.run_state import RunState
+from mlptools.logger.progress import Progress
 from mlptools.logger.values import plain
 from mlptools.text import count
 
@@ -30,7 +30,7 @@ class SavedState(msgspec.Struct, frozen=True):
     generators: dict[str, Any]
 
     @classmethod
-    def now(cls, seed: int, per_rank: bool, progress: RunState) -> "SavedState":
+    def now(cls, seed: int, per_rank: bool, progress: Progress) -> "SavedState":
         """Return this rank's state. A later `seed_everything` with the run's seed overrules `per_rank`."""
         stream = None
         if (streams := streams_in_use()) and streams.seed == seed:

@@ -9,6 +9,7 @@ from torch import optim
 import mlptools
 from compliance import official
 from mlptools.logger.optimizer import optimizer_name, optimizer_settings
+from mlptools.logger.preflight import Rules
 from mlptools.logger.rulebook import Rulebook
 from tests.distributed.test_group import answers
 from tests.helpers import ROOT, records, run, succeeded
@@ -30,7 +31,7 @@ def weights(size=4):
 )
 def test_each_benchmark_gets_its_own_spellings(benchmark, optimizer, expected):
     live = optimizer(weights(), lr=0.5, weight_decay=0.25)
-    wanted = Rulebook(benchmark, "closed").keys_with({"opt_name": optimizer_name(live)})
+    wanted = Rulebook(benchmark, "closed", Rules()).keys_with({"opt_name": optimizer_name(live)})
     assert optimizer_settings(live, wanted).items() >= expected.items()
 
 
@@ -49,7 +50,7 @@ def test_another_algorithm_is_not_called_adam():
         "rmsprop",
         "adamw",
     ]
-    assert Rulebook("oc20", "closed").spelling_of_optimizer("adamw") == "AdamW"
+    assert Rulebook("oc20", "closed", Rules()).spelling_of_optimizer("adamw") == "AdamW"
     with pytest.raises(TypeError, match="a Linear is not an optimizer"):
         optimizer_name(torch.nn.Linear(1, 1))
 

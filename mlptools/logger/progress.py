@@ -1,0 +1,124 @@
+"""How far a run has trained, in the terms that its rules ask for, and whether it is time to evaluate."""
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from mlptools.errors import MlptoolsError
+from mlptools.logger.values import plain
+from mlptools.text import is_number, is_size
+
+if TYPE_CHECKING:
+    from mlptools.check.plan.evaluations import Evaluations
+    from mlptools.logger.rulebook import Rulebook
+
+SIZE_KEYS = ("global_batch_size", "train_samples")
+
+
+class Progress:
+    """A run's samples and epochs. Every rank keeps its own, from the same calls."""
+
+    def __init__(self, rulebook: Callable[[], "Rulebook"]) -> None:
+        self.samples: Any = None
+        self.epoch: Any = None  # the latest that the script has begun
+        self.sizes: dict[str, int] = {}
+        self._rulebook = rulebook
+        self._ended_epochs = 0
+        self._evaluated = 0  # the samples up to which no evaluation is owed
+        self._announced = 0  # and those at which one was last said to be due
+        self._block_first_epoch, self._block_epochs = 1, 1
+
+    def note_setting(self, key: Any, value: Any) -> None:
+        """Keep a logged value if the schedule or the epochs depend on it."""
+        if key in SIZE_KEYS and key not in self.sizes and is_size(size := plain(value, key)) and size < 2**63:
+            self.sizes[key] = int(size)
+            vars(self).pop("schedule", None)
+
+    def go_on_from(self, samples: Any, epoch: Any) -> None:
+        """Take the progress of an earlier process, which has seen to the evaluations up to there."""
+        self.samples, self.epoch = samples, epoch
+        self.note_evaluation()
+
+    def note_evaluation(self) -> None:
+        self._evaluated = self._position()
+
+    def note_end_of_epoch(self) -> None:
+        self._ended_epochs += 1
+
+    def metadata(self, given: dict[str, Any] | None = None, is_of_epoch: bool = False) -> dict[str, Any]:
+        """Return an event's metadata: the progress so far, overruled by what the script has `given`."""
+        known = {"samples_count": self.samples, "epoch_num": self.epoch}
+        merged = {name: value for name, value in known.items() if value is not None} | (given or {})
+        if (
+            "samples_count" in merged
+            and "epoch_num" not in (given or {})
+            and not is_of_epoch
+            and self._works_out_epochs()
+        ):
+            samples = plain(merged["samples_count"], "samples_count")
+            merged |= {"epoch_num": self._in_epochs(samples)} if is_number(samples) else {}
+        return merged
+
+    def opening_of_block(self, is_in_epoch: bool) -> dict[str, Any]:
+        """Return what the start of a block needs besides, while no samples are counted."""
+        if self.samples is not None:
+            return {}
+        self._block_first_epoch = (self.epoch or 0) + (not is_in_epoch)
+        if not (self._ended_epochs or (self.epoch or 0) > 1):
+            return {"samples_count": 0}
+        return {"first_epoch_num": self._block_first_epoch, "epoch_count": self._block_epochs}
+
+    def closing_of_block(self) -> dict[str, Any]:
+        """Return what the end of a block needs besides, while no samples are counted."""
+        if self.samples is not None or self.epoch is None:
+            return {}
+        self._block_first_epoch = min(self._block_first_epoch, self.epoch)
+        self._block_epochs = self.epoch - self._block_first_epoch + 1
+        return {"first_epoch_num": self._block_first_epoch}
+
+    def why_no_epochs(self) -> str | None:
+        """Return why epoch_num cannot be worked out, if the rules want it and the script has given none so far."""
+        rulebook = self._rulebook()
+        if not rulebook.wants_epochs or self._works_out_epochs() or self.epoch is not None:
+            return None
+        if not rulebook.counts_passes:
+            return "its meaning differs between the rounds; pass epoch_num= to run.evaluation(), or use run.epoch()"
+        return "train_samples is not logged yet; log it through the run, or use run.epoch()"
+
+    @functools.cached_property
+    def schedule(self) -> "Evaluations | None":
+        """The evaluations that the closed division's rules ask for, or None if they cannot be told."""
+        batch_size, train_samples = map(self.sizes.get, SIZE_KEYS)
+        return self._rulebook().evaluations(batch_size, train_samples) if batch_size else None
+
+    def is_evaluation_due(self) -> bool:
+        """Return whether training has passed a point of the schedule since it last evaluated or was told to."""
+        if (schedule := self.schedule) is None:
+            needed = SIZE_KEYS if self._rulebook().evaluations_per_epoch else SIZE_KEYS[:1]
+            missing = [key for key in needed if key not in self.sizes]
+            reason = f"{missing[0]} is not logged" if missing else "mlptools knows none for this benchmark and round"
+            raise MlptoolsError(f"the schedule of evaluations cannot be told: {reason}")
+        position = self._position()
+        if position > self._announced:
+            self._evaluated = max(self._evaluated, self._announced)
+        if is_due := position >= schedule.following(self._evaluated):
+            self._announced = position
+        return is_due
+
+    def _position(self) -> int:
+        """Return the samples trained on. An epoch that has ended counts whole, even if it dropped its last batch."""
+        is_by_epoch = self._rulebook().evaluations_per_epoch == 1
+        ended = self._ended_epochs * self.sizes.get("train_samples", 0) if is_by_epoch else 0
+        return max(int(self.samples or 0), ended)
+
+    def _works_out_epochs(self) -> bool:
+        """Tell whether epoch_num comes from the samples. A script's own count is too coarse only within an epoch."""
+        rulebook = self._rulebook()
+        is_wanted = rulebook.wants_epochs and (self.epoch is None or (rulebook.evaluations_per_epoch or 0) > 1)
+        return is_wanted and rulebook.counts_passes and "train_samples" in self.sizes
+
+    def _in_epochs(self, samples: float) -> float:
+        """Return the passes over the data. Passes that drop their last batch, or fill it up, are whole too."""
+        size, batch = self.sizes["train_samples"], self.sizes.get("global_batch_size", 1)
+        passes = (size, size // batch * batch, -(-size // batch) * batch)
+        return next((int(samples // each) for each in passes if each and samples % each == 0), samples / size)
