@@ -215,8 +215,11 @@ class Session:
         return MlptoolsError(f"the evaluation gave no {self.metric!r}, but {found}; name one with metric=")
 
     def stop_short(self, samples: int) -> None:
-        """Stop the clock of a run whose training has ended before the target."""
+        """Stop the clock of a run whose training has ended before the target, unless it is evaluated afterwards."""
         self._end_block(samples)
+        if current_group().from_rank_0(self.run.state.awaits_evaluation()):
+            self.run.suspend()
+            return
         warn_on_rank_0('training ended short of a known target, so the run is "aborted"')
         self.run.stop(False)
 

@@ -12,6 +12,7 @@ from mlptools.errors import os_reason
 from mlptools.logger.recent_records import RecentRecords
 from mlptools.records import locks
 from mlptools.runlog.files import default_log_path, holds_a_run
+from mlptools.runlog.model import read_what_is_there
 
 _LARGEST_BACKLOG = 64 * 2**20
 
@@ -90,7 +91,10 @@ class LogFile(logging.Handler):
             if locks.is_live(path):
                 messages.warn(f"another job is writing to {path}; give each job a COMPLIANCE_FILE of its own")
             elif holds_a_run(path, self._recent.since_ms):
-                messages.warn(f"{path} already holds a run; this one is appended, and two runs in a file fail")
+                if read_what_is_there(path).is_suspended:
+                    messages.info(f"{path} holds a suspended run, to which these records are added")
+                else:
+                    messages.warn(f"{path} already holds a run; this one is appended, and two runs in a file fail")
         with contextlib.suppress(OSError):
             os.makedirs(os.path.dirname(path), exist_ok=True)
         descriptor = locks.open_for_appending(path)

@@ -33,7 +33,7 @@ from mlptools.logger.values import plain
 from mlptools.records.reader import StrPath
 from mlptools.records.record import Record
 from mlptools.reproduce.conditions import conditions
-from mlptools.runlog.keys import INTERRUPTED_BY, RESUMED
+from mlptools.runlog.keys import INTERRUPTED_BY, RESUMED, SUSPENDED
 from mlptools.untraced import untraced
 
 if TYPE_CHECKING:
@@ -87,14 +87,27 @@ class Run:
         self._held = HeldSettings({})
         self._until_closed = contextlib.ExitStack()
         self._stop_lock = threading.Lock()
+        self._is_suspended = False
         self._topic = "target"  # of rank 0's answers to `accuracy`
 
     @property
     def seed(self) -> int:
         """The seed that was logged, the same on every rank."""
         self.state.require("seed", "init", "running", "stopped")
-        assert self._seed is not None
+        if self._seed is None:
+            raise MlptoolsError("the resumed run's log holds no seed")
         return self._seed
+
+    @staticmethod
+    def resume(log_file: StrPath | None = None, *, ruleset: str | None = None, rules: StrPath | None = None) -> "Run":
+        """Go on with the run in a log, by default $COMPLIANCE_FILE. Its clock runs, so it takes evaluations and `stop`.
+
+        Every rank makes the call. It seeds nothing. The run is open at once, and is a context manager too. If it is
+        left short of the target without `stop`, or by an exception, it can be resumed again.
+        """
+        from mlptools.logger.resumed_run import ResumedRun
+
+        return ResumedRun(log_file, ruleset, rules)
 
     def __enter__(self) -> "Run":
         return self.open()
@@ -144,9 +157,7 @@ class Run:
         try:
             is_orderly = False
             if phase != "stopped" and current_group().rank == 0:
-                status, metadata, time_ms = self._outcome(error)
-                self._log_stop(status, metadata, time_ms)
-                is_orderly = INTERRUPTED_BY not in metadata
+                is_orderly = self._log_ending(error)
             if phase == "running":
                 # Ending takes one of rank 0's answers, so any later ones are counted afresh under another topic.
                 topic, self._topic = self._topic, f"after-{self._topic}"
@@ -319,6 +330,15 @@ class Run:
             status, metadata = "aborted", metadata | {INTERRUPTED_BY: "SIGTERM"}
         self._log_stop(status, metadata, time_ms)
 
+    def suspend(self) -> None:
+        """Leave the run without run_stop, so that another process can `resume` it, evaluate it and stop its clock."""
+        self.state.require("suspend()", "running")
+        with current_group().waiting_in("run.suspend()"):
+            barrier()
+            self._log_suspension()
+            self.close()
+            barrier()  # no rank may resume before rank 0 has let go of the file
+
     def state_dict(self) -> dict[str, Any]:
         """Return this rank's part of a checkpoint: the seed, the progress and the generators. It waits for no rank."""
         self.state.require("state_dict()", "init", "running", "stopped")
@@ -368,8 +388,9 @@ class Run:
     def _interval(self, name: str, metadata: dict[str, Any]) -> Iterator[None]:
         self._begin(name, metadata)
         yield  # an interval that an exception cuts short did not end, and gets no record that says so
-        self.state.open_intervals[name] = _flattened(metadata)  # an inner interval of the same kind has taken it
-        self._end(name, {})
+        if not self._is_suspended:  # which has ended it
+            self.state.open_intervals[name] = _flattened(metadata)  # an inner interval of the same kind has taken it
+            self._end(name, {})
 
     @untraced
     def _begin(self, name: str, metadata: dict[str, Any]) -> None:
@@ -410,7 +431,30 @@ class Run:
             self.state.phase = "stopped"
             self._log_held_settings()
             self._mark(INTERVAL_END, "run_stop", {"status": status} | (metadata or {}), time_ms)
-            seeding.warn_of_other_seeds(self.seed)
+            if self._streams:
+                seeding.warn_of_other_seeds(self.seed)
+
+    def _log_suspension(self, ends_intervals: bool = True) -> None:
+        self.state.phase, self._is_suspended = "stopped", True
+        for name in reversed(list(self.state.open_intervals)) if ends_intervals else ():
+            self._end(name, {})
+        ruleset = self.state.rulebook.ruleset
+        metadata = self.state.progress.metadata({"ruleset": ruleset and ruleset.version}, is_of_epoch=True)
+        self._mark(POINT_IN_TIME, SUSPENDED, metadata)
+
+    def _stays_open(self, error: BaseException | None) -> bool:
+        """Return whether a run that is left without `stop` is suspended, and not stopped."""
+        return error is None and not process_log.sigterm.has_come and self.state.awaits_evaluation()
+
+    def _log_ending(self, error: BaseException | None) -> bool:
+        """Log the end of a run that is left without `stop` or `suspend`, and return whether it is in good order."""
+        if process_log.run is self and self._stays_open(error):
+            self._log_suspension(ends_intervals=False)
+            messages.warn("the run was left without run.stop(), and is suspended; Run.resume() goes on with it")
+            return error is None
+        status, metadata, time_ms = self._outcome(error)
+        self._log_stop(status, metadata, time_ms)
+        return INTERRUPTED_BY not in metadata
 
     def _outcome(self, error: BaseException | None) -> tuple[str, dict[str, Any], float]:
         """Return the status, metadata and time of run_stop for a run that ends without `stop`."""

@@ -9,6 +9,8 @@ from mlptools.logger.preflight import Rules
 from mlptools.logger.process_log import process_log
 from mlptools.logger.progress import Progress
 from mlptools.records.record import Record
+from mlptools.runlog.keys import ACCURACY_KEYS
+from mlptools.spec.benchmarks import benchmark_named
 
 if TYPE_CHECKING:
     from mlptools.logger.rulebook import Rulebook
@@ -69,6 +71,11 @@ class RunState:
         others = [each for each in self._accuracies if each.meta("metric") != accuracy.meta("metric")]
         self._accuracies = [*others, accuracy]
         return self.rulebook.is_reached(self._settings, self._accuracies)
+
+    def awaits_evaluation(self) -> bool:
+        """Return whether the clock runs for a benchmark that is evaluated afterwards, with no accuracy logged yet."""
+        is_offline = self.phase == "running" and benchmark_named(self.benchmark).evaluates_offline
+        return is_offline and not process_log.recent.records(lambda key: key in ACCURACY_KEYS)
 
     def has_reached_target(self) -> bool:
         """Return whether any accuracy that this process has logged, in whichever way, reaches the target."""

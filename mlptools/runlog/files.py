@@ -63,23 +63,26 @@ def claim(path: str, now_ms: float, belongs: Callable[[Record], bool]) -> int:
     descriptor = lock(path)
     if not holds_a_run(path, now_ms):
         return descriptor
-    lines = _last_lines(path, belongs)
+    lines, is_suspended = _last_lines(path, belongs), read_what_is_there(path).is_suspended
     try:
         kept = set_aside(path)
     except OSError as error:
         messages.warn(f"cannot move the earlier run out of {path}: {os_reason(error)}")
         return descriptor
     os.close(descriptor)
-    messages.info(f"{path} held an earlier run, which is now {kept}")
+    if is_suspended:
+        messages.warn(f"{path} held a suspended run, and this is a new one; Run.resume({kept!r}) goes on with that")
+    else:
+        messages.info(f"{path} held an earlier run, which is now {kept}")
     descriptor = lock(path)
     append(path, lines)
     return descriptor
 
 
 def keep_earlier_run(path: str) -> None:
-    """Move an earlier run out of the file, ahead of a job that will write to it."""
+    """Move an earlier run out of the file, ahead of a job that will write to it. A suspended one stays for that job."""
     try:
-        if holds_a_run(path, math.inf):
+        if holds_a_run(path, math.inf) and not read_what_is_there(path).is_suspended:
             os.close(claim(path, math.inf, is_recent_flush))
     except OSError as error:
         reason = "its run is still going" if isinstance(error, BlockingIOError) else os_reason(error)

@@ -10,3 +10,4 @@ ACCURACY_KEYS = ("eval_accuracy", "eval_error")  # CosmoFlow and OpenCatalyst lo
 INTERRUPTED_BY = "interrupted_by"  # in run_stop's metadata, when the run did not end by its own choice
 PROGRESS_UNITS = {"samples_count": "samples", "epoch_num": "epochs", "step_num": "steps"}  # in order of preference
 RESUMED = "resumed_from_checkpoint"
+SUSPENDED = "suspended"  # the process has left, and another is to evaluate the run and stop its clock

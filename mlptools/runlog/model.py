@@ -13,11 +13,22 @@ from mlptools.records.reader import StrPath, read_blocks
 from mlptools.records.record import Record
 from mlptools.records.scanner import Scanner
 from mlptools.runlog.index import RecordIndex
-from mlptools.runlog.keys import ACCURACY_KEYS, COURSE_KEYS, INTERRUPTED_BY, PROGRESS_UNITS
+from mlptools.runlog.keys import ACCURACY_KEYS, COURSE_KEYS, INTERRUPTED_BY, PROGRESS_UNITS, SUSPENDED
 from mlptools.text import is_number
 
 _NOT_SETTINGS = {*COURSE_KEYS, *ACCURACY_KEYS, "seed", "cache_clear", "status", "tracked_stats"}
-_SUMMARY = ("submission", "settings", "seeds", "date_ms", "last_ms", "init", "clock", "status", "interrupted_by")
+_SUMMARY = (
+    "submission",
+    "settings",
+    "seeds",
+    "date_ms",
+    "last_ms",
+    "init",
+    "clock",
+    "status",
+    "interrupted_by",
+    "is_suspended",
+)
 _COURSE = ("blocks", "evaluation_spans", "progress_unit", "evaluations", "step_seconds")
 
 
@@ -138,6 +149,11 @@ class RunLog:
     def is_finished(self) -> bool:
         """Whether the run ended by its own choice, which one that gave up short of the target did too."""
         return self.status is not None and not self.interrupted_by
+
+    @cached_property
+    def is_suspended(self) -> bool:
+        """Whether the run was left with `run.suspend()`, and has not been stopped since."""
+        return self.records.first(SUSPENDED) is not None and self.status is None
 
     @cached_property
     def blocks(self) -> list[Span]:

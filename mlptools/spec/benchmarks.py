@@ -97,7 +97,7 @@ KNOWN = {
     "ncf": _PLAIN,
     "oc20": _PLAIN,
     "openfold": _PLAIN,
-    "qwen35_397b_grpo": Benchmark(starts_from_checkpoint=True),
+    "qwen35_397b_grpo": Benchmark(evaluates_offline=True, starts_from_checkpoint=True),
     "resnet": _PLAIN,
     "retinanet": Benchmark(evaluations_per_epoch=1),
     "rgat": Benchmark(evaluations_per_epoch=20),
