@@ -66,13 +66,17 @@ class Series:
 
     def run(self) -> bool:
         """Do and judge the runs, and return whether the series passes. Raise LaunchError if a job fails."""
-        plan = self._plan
+        plan, suspended = self._plan, list[str]()
         with _alone_in(plan.folder), _outliving_the_terminal():
             self._judge = SeriesJudge(plan.folder, plan.runs, plan.options)
             try:
                 for number, log in enumerate(result_files(plan.folder, plan.runs), 1):
                     kept = self._earlier_run(log)
                     run = kept or self._new_run(number, log)
+                    if run.log.is_suspended:
+                        suspended.append(log)
+                        complain(f"run {number} of {plan.runs}: suspended ({log})")
+                        continue
                     complain(f"run {number} of {plan.runs}: {'finished earlier' if kept else 'ended'} ({log})")
                     is_sound = self._judge.add(log, run)
                     if plan.fails_fast and not (self._judge.can_pass and (is_sound or kept)):
@@ -82,15 +86,19 @@ class Series:
                     complain(f"set aside, and no part of the result: {path}: {reason}")
             if gone := [log for log in self._judge.logs if not os.path.exists(log)]:
                 raise LaunchError(f"something has deleted {listing(gone)}; start again to repeat the lost runs")
+            if suspended:
+                complain(f"no verdict yet: end {listing(suspended)} with Run.resume(), then start this command again")
+                return False
             return self._judge.conclude() and not self._has_failed_in_teardown
 
     def _earlier_run(self, log: str) -> LoggedRun | None:
         """Return the run that an earlier start has left in the file, if that counts. Otherwise free the name."""
         ending, options = complete_earlier_run(log), self._judge.options
         run = read_logged_run(options, (log, options.logs))
-        if not ending and not run.log.is_finished:
+        has_ended = run.log.is_finished or run.log.is_suspended
+        if not ending and not has_ended:
             set_run_aside(log, None)
-        return run if settle(log, run, ending) and run.log.is_finished else None
+        return run if settle(log, run, ending) and has_ended else None
 
     def _new_run(self, number: int, log: str) -> LoggedRun:
         if not self._has_started:

@@ -8,6 +8,7 @@ from mlptools.check.findings import Finding, Rule
 from mlptools.check.official.rulepass import Failure
 from mlptools.records.record import Record
 from mlptools.runlog.keys import DATA_SET_KEYS, EVALUATION_KEYS, INTERRUPTED_BY, TRAINING_KEYS
+from mlptools.spec.benchmarks import benchmark_named
 from mlptools.text import clip, listing, rounded
 
 UNFINISHED_RUN = Rule(
@@ -82,6 +83,9 @@ def _ends_early(log: ExaminedLog, last: Record, lacks: list[Failure]) -> Finding
         help = "Log run_stop, with a status, as soon as the target is reached."
     else:
         how += _how_far(log)
+    if log.run.is_suspended or (benchmark_named(log.benchmark).evaluates_offline and log.records.first("block_stop")):
+        first = "Log" if help else "Evaluate its checkpoints, as Run.resume() can, and log"
+        help = f"{first} run_stop, dated back to the end of the training that reached the target."
     message = f"the log ends before run_stop: {how}{_not_logged(log, lacks)}"
     return UNFINISHED_RUN.found(log.path, message, line=line, key="run_stop", help=help)
 

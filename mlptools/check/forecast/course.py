@@ -8,11 +8,12 @@ from typing import Any
 from msgspec import Struct
 
 from mlptools.check.examined_log import ExaminedLog
+from mlptools.check.plan.evaluations import evaluations_at
 from mlptools.runlog.keys import PROGRESS_UNITS
 from mlptools.runlog.model import RunLog
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.spec.convergence import ReferenceRuns, progress_field
-from mlptools.text import is_number
+from mlptools.text import is_number, is_size
 
 _MOST_EPOCHS = 10_000  # an epoch_num beyond this counts samples or tokens
 _LATE_FIRST_EVALUATION = 0.4  # of the reference's progress; one this late follows some that were skipped
@@ -58,6 +59,9 @@ def course_of(log: ExaminedLog, start_ms: float, reference: ReferenceRuns | None
     has_evaluated = bool(marks)
     if not has_evaluated:
         field, marks = "samples_count", _rising(_samples_after_blocks(run), start_ms)
+    if not marks and benchmark.evaluates_offline:  # its one block lasts until training ends
+        steps = run.records.all("tracked_stats")
+        marks = _rising([(each.meta(field), each.time_ms) for each in steps], start_ms)
     if not marks:
         return None
 
@@ -69,11 +73,13 @@ def course_of(log: ExaminedLog, start_ms: float, reference: ReferenceRuns | None
         is_comparable = False  # true epochs, beside a reference in samples
     unit = field if field == "epoch_num" and latest.progress > _MOST_EPOCHS else PROGRESS_UNITS[field]
     pairs = list(itertools.pairwise(marks))
-    schedule = benchmark.schedule_in(log.ruleset, log.division) if field == "samples_count" else None
+    schedule = None
+    if field == "samples_count" and log.division == "closed" and batch_size and is_size(batch_size):
+        schedule = evaluations_at(log.ruleset, log.benchmark or "", int(batch_size))
     if pairs and has_evaluated:
         interval = statistics.median_low(later.progress - earlier.progress for earlier, later in pairs)
-    elif schedule and batch_size:
-        interval = schedule.interval(batch_size)
+    elif schedule:
+        interval = schedule.interval
     elif reference and is_comparable and (not has_evaluated or _is_late(latest, reference)):
         interval = reference.interval or marks[0].progress
     else:
@@ -86,8 +92,9 @@ def course_of(log: ExaminedLog, start_ms: float, reference: ReferenceRuns | None
         pace = training / latest.progress + pause / interval
     else:
         pace = latest.minutes / latest.progress
-    if benchmark.evaluates_offline:  # any checkpoint so far may turn out to have reached the target
-        following = interval
+    if benchmark.evaluates_offline:  # any checkpoint that is not evaluated yet may have reached the target
+        evaluated = [amount(each.meta(field)) or 0 for each in log.records.all("eval_accuracy")]
+        following = schedule.following(max(evaluated, default=0)) if schedule else interval
     else:
         following = latest.progress + interval if has_evaluated else math.ceil(latest.progress / interval) * interval
     return Course(latest, unit, is_comparable, following, interval, pace, bool(pairs) and has_evaluated)

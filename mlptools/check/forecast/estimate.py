@@ -38,15 +38,17 @@ def outlook(log: ExaminedLog) -> tuple[Pace | None, Forecast | None]:
     if not (batch_size and reference and course.is_in_reference_unit):
         return pace, None
 
-    has_reached_target = bool(log.target and log.target.is_real and log.target.reached)
-    if has_reached_target:
-        progress = progress_high = course.latest.progress
-        minutes = low = high = elapsed
+    reached = log.target.reached if log.target and log.target.is_real else None
+    is_offline = benchmark_named(log.benchmark).evaluates_offline
+    if reached:
+        checkpoint = amount(reached.meta("samples_count")) if is_offline else None
+        progress = progress_high = checkpoint or course.latest.progress
+        minutes = low = high = course.minutes_at(checkpoint) if checkpoint else elapsed
     else:
         chances = _chances(log, course, reference)
         progress, progress_high = _quantile(chances, 0.5), _quantile(chances, 0.9)
         # With offline evaluation, the clock is stopped afterwards at the time of a checkpoint.
-        least = 0.0 if benchmark_named(log.benchmark).evaluates_offline else elapsed
+        least = 0.0 if is_offline else elapsed
         minutes = max(least, course.minutes_at(progress))
         low = min(minutes, max(least, _minutes_quantile(chances, course, 0.1)))
         high = max(minutes, _minutes_quantile(chances, course, 0.9))
@@ -56,7 +58,7 @@ def outlook(log: ExaminedLog) -> tuple[Pace | None, Forecast | None]:
         high=high,
         progress=progress,
         progress_high=progress_high,
-        has_reached_target=has_reached_target,
+        has_reached_target=reached is not None,
         batch_size=batch_size,
         rcp_minimum=reference.minimum,
         fastest_reference=reference.fastest,

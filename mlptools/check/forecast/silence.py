@@ -7,7 +7,7 @@ from mlptools.check.advice.unfinished_runs import MAY_HANG
 from mlptools.check.findings import Finding
 from mlptools.records.record import Record
 from mlptools.runlog.index import RecordIndex
-from mlptools.runlog.keys import EVALUATION_KEYS, TRAINING_KEYS
+from mlptools.runlog.keys import EVALUATION_KEYS, SUSPENDED, TRAINING_KEYS
 
 _TIMES_THE_LONGEST_GAP = 5
 _LEAST_SECONDS = 10.0
@@ -17,7 +17,11 @@ def patience_seconds(records: RecordIndex) -> float | None:
     """Return the silence that suggests a hang. It is None off the clock, and until a block or evaluation has ended."""
     start = records.first("run_start")
     ends = [each for key in ("block_stop", "epoch_stop", *EVALUATION_KEYS[1:]) for each in records.all(key)[-1:]]
-    if start is None or records.first("run_stop") or not any(each.time_ms > start.time_ms for each in ends):
+    if (
+        start is None
+        or any(map(records.first, ("run_stop", SUSPENDED)))
+        or not any(each.time_ms > start.time_ms for each in ends)
+    ):
         return None
     times = sorted(each.time_ms for key in (*TRAINING_KEYS, *EVALUATION_KEYS) for each in records.all(key))
     on_the_clock = [start.time_ms, *(each for each in times if each > start.time_ms)]

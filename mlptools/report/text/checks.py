@@ -110,7 +110,8 @@ def outlook_line(pace: Pace, forecast: Forecast | None) -> str:
         return f"{so_far}; no reference applies, so there is no forecast"
     limit = f"RCP minimum {rounded(forecast.rcp_minimum)} for batch size {rounded(forecast.batch_size)}"
     if forecast.has_reached_target:
-        return f"forecast: time to train {minutes(forecast.minutes)} if it stops now, on target; {so_far}; {limit}"
+        how = "run_stop is dated back" if forecast.minutes < pace.elapsed_minutes else "it stops now"
+        return f"forecast: time to train {minutes(forecast.minutes)} if {how}, on target; {so_far}; {limit}"
     interval = f"80% interval {minutes(forecast.low).removesuffix(' min')} to {minutes(forecast.high)}"
     end = f"converging at {rounded(forecast.progress)} {pace.unit}"
     return f"forecast: time to train {minutes(forecast.minutes)} ({interval}), {end}; {so_far}; {limit}"

@@ -1,0 +1,137 @@
+"""A run that one process trains and another evaluates and stops. Each is a real process, without torch."""
+
+import gzip
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+import mlptools
+from compliance import official
+from tests.helpers import ROOT, cli, keys, python, records, run, succeeded
+
+pytestmark = pytest.mark.usefixtures("llama_is_importable_and_torch_is_not")
+
+LOG = "mlperf_compliance.log"
+TRAIN, EVALUATE = (
+    [sys.executable, str(ROOT / "examples/evaluate_afterwards.py"), part] for part in ("train", "evaluate")
+)
+RESUME = "import mlptools\nwith mlptools.Run.resume() as run:\n"
+
+
+def assert_is_one_run_dated_back(path=LOG):
+    logged = {record.key: record for record in records(path)}
+    assert official.log_verdict(path, "6.1.0") == "pass" and mlptools.check_log(path).findings == []
+    assert [keys(path).count(key) for key in ("seed", "run_start", "block_stop", "run_stop")] == [1, 1, 1, 1]
+    assert logged["run_start"].time_ms < logged["run_stop"].time_ms < logged["block_stop"].time_ms
+    assert logged["run_stop"].meta("samples_count") == 5632 < logged["block_stop"].meta("samples_count")
+
+
+def test_a_second_process_evaluates_and_dates_the_stop_back():
+    assert succeeded(run(*TRAIN)).stderr == ""
+    (finding,) = mlptools.check_log(LOG).findings
+    assert mlptools.read_run(LOG).is_suspended and "dated back" in finding.help
+    Path(LOG).write_bytes(Path(LOG).read_bytes().rstrip())  # as an editor may leave it
+    assert succeeded(run(*EVALUATE)).stderr == ""
+    assert_is_one_run_dated_back()
+
+
+@pytest.mark.parametrize("failure", ["1 / 0", "import os; os.kill(os.getpid(), 15)", "pass"])
+def test_an_evaluation_that_fails_can_be_done_again(failure):
+    succeeded(run(*TRAIN))
+    python(RESUME + f"    with run.evaluation(): {failure}")
+    succeeded(run(*EVALUATE))
+    assert official.log_verdict(LOG, "6.1.0") == "pass"
+
+
+def test_a_run_that_is_evaluated_afterwards_is_suspended_if_it_is_just_left():
+    source = "import mlptools\nwith mlptools.Run({!r}, check='off') as run:\n    run.start()\n    run.advance(7)"
+    assert "is suspended" in succeeded(python(source.format("qwen35_397b_grpo"))).stderr
+    assert succeeded(python(RESUME + "    print('seed', run.seed); run.stop(False)")).stdout.split()[1].isdigit()
+    assert records()[-1].meta("samples_count") == 7 and keys().count("run_stop") == 1
+    succeeded(python(source.format("llama31_8b")))
+    assert records()[-1].meta("status") == "aborted"
+
+
+def test_suspending_within_a_block_ends_it_once_and_the_same_process_can_resume():
+    source = """
+        import llama, mlptools
+        with llama.new_run() as run:
+            run.start()
+            with run.block():
+                run.advance(12288)
+                run.suspend()
+        with mlptools.Run.resume() as run, run.evaluation():
+            assert not run.should_evaluate() and run.accuracy(3.0)
+    """
+    succeeded(python(source))
+    assert keys()[-7:] == [
+        "block_start",
+        "block_stop",
+        "suspended",
+        "eval_start",
+        "eval_accuracy",
+        "eval_stop",
+        "run_stop",
+    ]
+    assert official.log_verdict(LOG, "6.1.0") == "pass"
+
+
+def test_a_new_run_keeps_a_suspended_one_and_says_where():
+    succeeded(run(*TRAIN))
+    assert f"{LOG}.1') goes on with that" in succeeded(run(*TRAIN)).stderr
+
+
+def test_what_cannot_be_resumed_is_named_and_left_alone():
+    succeeded(run(*TRAIN))
+    Path("packed.gz").write_bytes(gzip.compress(Path(LOG).read_bytes()))
+    Path("text.log").write_text("no records")
+    succeeded(run(*EVALUATE))
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    for name, words in {
+        "packed.gz": "compressed",
+        "text.log": "holds no run",
+        LOG: "has a run_stop",
+        "absent": "no such file",
+        ".": "no such file",
+    }.items():
+        with pytest.raises(mlptools.MlptoolsError, match=words):
+            mlptools.Run.resume(name)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_run_that_is_still_going_is_not_resumed():
+    source = f"""
+        import llama, subprocess
+        with llama.new_run() as run:
+            run.start()
+            subprocess.run({EVALUATE})
+    """
+    assert "another process is writing to it" in python(source).stderr
+
+
+@pytest.mark.slow
+def test_under_launch_one_job_script_does_both():
+    job = f"{shlex.join(TRAIN)} && {shlex.join(EVALUATE)}"
+    succeeded(cli("launch", "--runs", 1, "--out", "results", "--own-ranks", "--", "sh", "-c", job))
+    assert_is_one_run_dated_back("results/result_0.txt")
+
+
+@pytest.mark.slow
+def test_a_second_launch_finds_the_suspended_run():
+    for command in (TRAIN, EVALUATE):
+        succeeded(cli("launch", "--", *command))
+    assert_is_one_run_dated_back()
+
+
+@pytest.mark.slow
+def test_a_series_keeps_its_suspended_runs_until_they_are_evaluated():
+    launch = "launch", "--runs", 2, "--out", "results", "--fail-fast", "--", *TRAIN
+    first, second = cli(*launch), cli(*launch)
+    assert (first.returncode, second.returncode) == (1, 1) and "no verdict yet" in second.stderr
+    assert "starting" not in second.stderr
+    for log in ("results/result_0.txt", "results/result_1.txt"):
+        succeeded(run(*EVALUATE, env={"COMPLIANCE_FILE": log}))
+        assert_is_one_run_dated_back(log)
+    assert "starting" not in succeeded(cli(*launch)).stderr
