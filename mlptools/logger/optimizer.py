@@ -57,14 +57,29 @@ def optimizer_settings(optimizer: Any, wanted_keys: Collection[str]) -> dict[str
     return settings
 
 
+def is_recognised(optimizer: Any) -> bool:
+    """Tell whether an optimizer is of a known algorithm, and not a wrapper that may hide other settings."""
+    inner = wrapped_optimizers(optimizer)[-1]
+    is_torchs = type(inner).__module__.startswith("torch.optim.") and type(inner).__name__ != "Optimizer"
+    return hasattr(inner, "param_groups") and (is_torchs or optimizer_name(inner) in _FAMILIES)
+
+
+def wrapped_optimizers(optimizer: Any) -> list[Any]:
+    """Return an optimizer and those that it wraps, as Lightning, Accelerate, NeMo, Megatron, DeepSpeed and torch do."""
+    chained = getattr(optimizer, "chained_optimizers", None)  # Megatron's, whose `optimizer` raises if it has several
+    inside = (
+        chained[:1]
+        if chained
+        else (getattr(optimizer, name, None) for name in ("optimizer", "mcore_optimizer", "optim"))
+    )
+    inner = next((each for each in inside if hasattr(each, "param_groups") and each is not optimizer), None)
+    return [optimizer] if inner is None else [optimizer, *wrapped_optimizers(inner)]
+
+
 def _innermost(optimizer: Any) -> Any:
-    """Unwrap the optimizers of Lightning, Accelerate, Megatron and DeepSpeed, and torch's ZeroRedundancyOptimizer."""
-    for attribute in ("optimizer", "optim"):
-        if hasattr(inner := getattr(optimizer, attribute, None), "param_groups") and inner is not optimizer:
-            return _innermost(inner)
-    if not hasattr(optimizer, "param_groups"):
-        raise TypeError(f"a {type(optimizer).__name__} is not an optimizer: it has no param_groups")
-    return optimizer
+    if not hasattr(inner := wrapped_optimizers(optimizer)[-1], "param_groups"):
+        raise TypeError(f"a {type(inner).__name__} is not an optimizer: it has no param_groups")
+    return inner
 
 
 def _settings_of(group: dict[str, Any]) -> dict[str, Any]:

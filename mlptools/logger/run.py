@@ -16,7 +16,7 @@ from mlperf_logging.mllog.constants import INTERVAL_END, INTERVAL_START, POINT_I
 import mlptools.logger.events  # noqa: F401 (so that records from mllog's own logger reach the run too)
 from mlptools import environment, messages, settings
 from mlptools.distributed.group import NUMBER_BYTES, draw_seed
-from mlptools.distributed.ranks import current_group, warn_on_rank_0
+from mlptools.distributed.ranks import current_group
 from mlptools.distributed.seeds import Streams, seed_everything, streams_in_use
 from mlptools.distributed.sync import barrier
 from mlptools.errors import MlptoolsError, import_extra
@@ -24,7 +24,7 @@ from mlptools.logger import preflight, seeding
 from mlptools.logger.early_records import take_file
 from mlptools.logger.emit import emit
 from mlptools.logger.held_settings import HeldSettings, Setting
-from mlptools.logger.optimizer import optimizer_name, optimizer_settings
+from mlptools.logger.optimizer import is_recognised, optimizer_name, optimizer_settings
 from mlptools.logger.process_log import process_log
 from mlptools.logger.progress import SIZE_KEYS
 from mlptools.logger.run_state import RunState
@@ -193,7 +193,7 @@ class Run:
         """Log a torch optimizer's name and settings, under the keys that the benchmark's rules ask for.
 
         A key that is logged already is left out, unless the optimizer has another value: that is logged too, with a
-        warning, since the log must show what is in use.
+        warning, since the log must show what is in use. An optimizer of an unknown kind overrules nothing.
         """
         self.state.require("log_optimizer()", "init", "running")
         name = optimizer_name(optimizer)
@@ -202,6 +202,8 @@ class Run:
         values = optimizer_settings(optimizer, self.state.rulebook.keys_with({"opt_name": name}))
         values["opt_name"] = self.state.rulebook.spelling_of_optimizer(name)
         logged = self._held.values() | process_log.recent.settings()
+        if not is_recognised(optimizer):
+            values = {key: value for key, value in values.items() if key not in logged}
         for key, value in values.items():
             if key in logged and logged[key] != value:
                 messages.warn(f"{key} was logged as {logged[key]!r}, but the optimizer has {value!r}")
@@ -238,8 +240,8 @@ class Run:
             seeding.warn_of_own_streams(self._streams, self._until_closed)
             preflight.check_in_mode(self._check_mode, self.state.rules, group.from_rank_0)
             self._prepare_to_train()
-            if self._check_mode != "off" and (reason := self.state.progress.why_no_epochs()):
-                warn_on_rank_0(f"the rules want epoch_num with each accuracy, and it cannot be worked out: {reason}")
+            if self._check_mode != "off":
+                self.state.progress.warn_if_epochs_are_unknown()
             if self._saved:
                 self._saved.restore_generators()  # only now has the script drawn all that it draws to set itself up
             barrier()  # so that the check is not on the clock
