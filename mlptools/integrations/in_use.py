@@ -2,46 +2,59 @@
 
 import math
 import re
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
-from torch.utils.data import IterableDataset
+from mlptools.distributed.ranks import current_group, warn_on_rank_0
+from mlptools.logger.optimizer import wrapped_optimizers
+from mlptools.reproduce.parallelism import is_dtensor, megatron_state
 
-from mlptools.distributed.ranks import warn_on_rank_0
+_MESH_NAMES = {"tp": "tensor", "pp": "pipeline", "cp": "context", "ep": "expert"}
 
 
-class Batching(NamedTuple):
-    """How the samples of one optimizer step are divided."""
-
-    micro_batch: int
-    accumulation: int
-    replicas: int  # the ranks that get different data
-
-    @property
-    def global_batch(self) -> int:
-        return self.micro_batch * self.accumulation * self.replicas
-
-    def settings(self) -> dict[str, Any]:
+def parallelism_settings(model: Any, mesh: Any = None) -> dict[str, Any]:
+    """Return the degrees of parallelism in Megatron's state, else those that `mesh` or the weights' own meshes name."""
+    if state := megatron_state():
         return {
-            "global_batch_size": self.global_batch,
-            "micro_batch_size": self.micro_batch,
-            "gradient_accumulation_steps": self.accumulation,
+            "tensor_parallelism": state.get_tensor_model_parallel_world_size(),
+            "pipeline_parallelism": state.get_pipeline_model_parallel_world_size(),
+            "context_parallelism": state.get_context_parallel_world_size(),
+            "expert_parallelism": state.get_expert_model_parallel_world_size(),
         }
+    found: dict[str, int] = {}
+    for each in {mesh, *(weight.device_mesh for weight in model.parameters() if is_dtensor(weight))} - {None}:
+        for name, size in zip(each.mesh_dim_names or (), each.shape, strict=False):
+            if (kind := _MESH_NAMES.get(name.lower(), name.lower().removesuffix("_parallel"))) in _MESH_NAMES.values():
+                found[f"{kind}_parallelism"] = max(size, found.get(f"{kind}_parallelism", 1))
+    return found
 
 
-def loader_batch_size(loader: Any) -> int | None:
-    """Return the size of a DataLoader's full batches, or None if it leaves the batching to its data set."""
-    size: int | None = getattr(getattr(loader, "batch_sampler", None), "batch_size", None)
-    return size
+def are_replicas_known(replicas: int, settings: Mapping[str, Any]) -> bool:
+    """Tell whether a trainer's count of replicas allows for the ranks that, by the settings, share one model."""
+    degrees = (settings.get(f"{kind}_parallelism") for kind in ("tensor", "pipeline", "context"))
+    sharing, ranks = math.prod(each for each in degrees if type(each) is int and each > 0), current_group().size
+    return sharing == 1 or ranks % sharing != 0 or replicas * sharing == ranks
 
 
-def dataset_size(loader: Any) -> int | None:
-    """Return the number of samples in a DataLoader's data set, or None for a stream or a set of ready batches."""
-    dataset = getattr(loader, "dataset", None)
-    if isinstance(dataset, Sized) and not isinstance(dataset, IterableDataset) and loader_batch_size(loader):
-        return len(dataset)
-    return None
+def lora_settings(model: Any) -> dict[str, Any]:
+    """Return the rank and alpha of PEFT's active LoRA adapters, each if all their layers have the same."""
+    holder = next((each for each in model.modules() if isinstance(getattr(each, "peft_config", None), dict)), None)
+    if holder is None:
+        return {}
+    active = getattr(holder, "active_adapter", None)
+    configs = [each for name, each in holder.peft_config.items() if name == active or not isinstance(active, str)]
+    found = {}
+    for key, name, exceptions in (("lora_rank", "r", "rank_pattern"), ("lora_alpha", "lora_alpha", "alpha_pattern")):
+        values = {None if getattr(each, exceptions, None) else getattr(each, name, None) for each in configs}
+        found[key] = values.pop() if len(values) == 1 else None
+    return found
+
+
+def megatron_clip_norm(optimizer: Any) -> float | None:
+    """Return the norm to which Megatron's optimizer clips the gradients, or None for any other optimizer."""
+    configs = (getattr(each, "config", None) for each in wrapped_optimizers(optimizer))
+    return next((float(each.clip_grad) for each in configs if each is not None and hasattr(each, "clip_grad")), None)
 
 
 def schedule_settings(scheduler: Any) -> dict[str, Any]:

@@ -3,47 +3,56 @@
 import contextlib
 import importlib
 import importlib.util
+import inspect
 import os
+import sys
+from fractions import Fraction
 from typing import TYPE_CHECKING, Any
+
+from torch.utils.data import DataLoader
 
 from mlptools.distributed.generators import generator_states, restore_generators
 from mlptools.distributed.ranks import current_group, warn_on_rank_0
-from mlptools.errors import DistError, MlptoolsError
-from mlptools.integrations.in_use import Batching, dataset_size, loader_batch_size, schedule_settings
+from mlptools.errors import DistError
+from mlptools.integrations import in_use
+from mlptools.integrations.batching import KEYS, Batching, dataset_size, loader_batch_size
+from mlptools.integrations.lightning_trainer import batching_of, clip_norm, takes_own_batches, validation_calls
 from mlptools.integrations.session import Session
+from mlptools.integrations.versions import is_supported, require_supported
 from mlptools.logger.run import Run
 from mlptools.reproduce.rehearsal import has_sampler
 
-_PACKAGES = [
+_INSTALLED = [
     importlib.import_module(name)
     for name in ("lightning.pytorch", "pytorch_lightning")
     if importlib.util.find_spec(name.partition(".")[0])
 ] or [importlib.import_module("lightning.pytorch")]  # for the usual error
+_PACKAGES = [each for each in _INSTALLED if is_supported(each.__name__.partition(".")[0])] or _INSTALLED
 
 if TYPE_CHECKING:
     from lightning.pytorch import Callback
 else:
     # Each package's Trainer tests for its own class.
-    Callback = type("Callback", tuple(package.Callback for package in _PACKAGES), {})
-
-_CLIPPING_HOOKS = ("configure_gradient_clipping", "on_before_optimizer_step", "optimizer_step")
+    Callback = type("Callback", tuple(package.Callback for package in _INSTALLED), {})
 
 
 class MLPerfCallback(Callback):
     """Seeds, logs one run of `trainer.fit`, and stops it at the benchmark's target.
 
     Make it before the model, as it seeds at once. `metric` is the name under which the module logs the benchmark's
-    accuracy in validation. With `watch=False` it leaves out the checks of `Run.watch`. Other options are those of
-    `Run`, but `per_rank` is false unless given.
+    accuracy in validation. With `watch=False` it leaves out the checks of `Run.watch`. With `follow_schedule=True` the
+    Trainer validates when the rules ask, whatever its own interval. Other options are those of `Run`, but `per_rank`
+    is false unless given.
     """
 
     def __init__(self, benchmark: str, metric: str = "val_loss", **options: Any) -> None:
+        require_supported(_PACKAGES[0].__name__.partition(".")[0])
         self._session = Session(benchmark, metric, _seed_lightning, options)
-        self._replicas = 1
-        self._micro_batch = 0
+        self._batching = Batching(0, 0, 1, 1, ())
         self._are_batches_measurable = False
         self._samples = 0  # of all ranks, when they were last added up
-        self._own_samples = 0  # of this rank since then
+        self._own_batches = Fraction()  # of this rank since then; a short one counts as its share
+        self._step = 0  # at which the schedule was last asked
         self._checkpoint: dict[str, Any] = {}  # this callback's part of the one that training goes on from
         self._has_watched_loader = False
 
@@ -60,6 +69,9 @@ class MLPerfCallback(Callback):
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
         if stage != "fit":
             return
+        require_supported(
+            *(each.__name__.partition(".")[0] for each in _INSTALLED if isinstance(trainer, each.Trainer))
+        )
         if (other := os.environ.get("PL_GLOBAL_SEED")) not in (None, str(self.seed)):
             warn_on_rank_0(
                 f"seed_everything({other}) came after the callback, so the logged seed, {self.seed}, "
@@ -71,7 +83,6 @@ class MLPerfCallback(Callback):
         # This is the last hook that is sure to come before Lightning begins to load training batches.
         if self._session.phase != "init":
             return
-        self._replicas = (trainer.distributed_sampler_kwargs or {}).get("num_replicas", trainer.world_size)
         if getattr(trainer.train_dataloader, "num_workers", 0):
             warn_on_rank_0(
                 "the data's workers were started before the clock; do not read trainer.estimated_stepping_batches"
@@ -84,8 +95,8 @@ class MLPerfCallback(Callback):
         gets_other_sampler = trainer._data_connector._requires_distributed_sampler
         self._has_watched_loader = has_sampler(loader) and not gets_other_sampler(loader)
         self._session.watch(trainer.strategy.model, loader if self._has_watched_loader else None, with_hooks=False)
-        if not is_resumed and (micro_batch := loader_batch_size(loader)):
-            self._log_settings(trainer, loader, micro_batch)
+        if not is_resumed and self._can_settle_batching(trainer, loader):
+            self._log_settings(trainer, loader)
         self._session.start()
         # Lightning keeps no generators, so under the checkpoint's seed the first epoch's draws would come again.
         if is_resumed and "generators" in self._checkpoint:
@@ -95,25 +106,26 @@ class MLPerfCallback(Callback):
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         if self._session.phase != "running":
             return
-        if not self._session.has_settings and (micro_batch := loader_batch_size(trainer.train_dataloader)):
-            self._log_settings(trainer, trainer.train_dataloader, micro_batch)
+        loader = trainer.train_dataloader
+        if not self._session.has_settings and (
+            self._can_settle_batching(trainer, loader) or takes_own_batches(trainer)
+        ):
+            self._log_settings(trainer, loader)
         # Every rank makes the call, as the ranks' loaders may be of different kinds.
-        self._session.watch(None, None if self._has_watched_loader else trainer.train_dataloader)
+        self._session.watch(None, None if self._has_watched_loader else loader)
         # A checkpoint that was saved without this callback tells only its steps.
-        self._samples = self._samples or trainer.global_step * self._batching(trainer).global_batch
-        self._session.begin_training(trainer.global_step, self._samples, trainer.train_dataloader)
+        self._samples = self._samples or trainer.global_step * self._batching.global_batch
+        self._step = trainer.global_step
+        self._session.begin_training(trainer.global_step, self._samples, loader)
+        if self._session.has_settings:
+            self._compare_schedule(trainer)
 
     def on_train_batch_start(self, trainer: Any, pl_module: Any, batch: Any, batch_idx: int) -> None:
         if self._session.phase != "running":
             return
         if not self._session.has_settings:
-            micro_batch = _measured_size(batch) or self._session.declared.get("micro_batch_size")
-            if not micro_batch:
-                raise MlptoolsError(
-                    "neither the training loader nor its batches tell their size; "
-                    "give micro_batch_size among the callback's hyperparameters"
-                )
-            self._log_settings(trainer, trainer.train_dataloader, micro_batch)
+            self._log_settings(trainer, trainer.train_dataloader, _measured_size(batch))
+            self._compare_schedule(trainer)
         self._session.begin_block()
         self._session.own_streams.begin_step(trainer.current_epoch, batch_idx)
         if self._session.tracer:  # and no hook, as training_step need not call the module's forward
@@ -126,9 +138,14 @@ class MLPerfCallback(Callback):
         if self._session.tracer:
             self._session.tracer.end_step(outputs)
         # A batch's first dimension need not count its samples, so it is believed once it has matched the loader's.
-        size = _measured_size(batch)
-        self._are_batches_measurable |= size == self._micro_batch
-        self._own_samples += size if size and self._are_batches_measurable else self._micro_batch
+        size = None if takes_own_batches(trainer) else _measured_size(batch)
+        full = self._batching.micro_batch * self._batching.accumulation // self._batching.calls_per_step
+        self._are_batches_measurable |= size == full
+        self._own_batches += Fraction(size, full) if size and self._are_batches_measurable else 1
+        has_stepped, self._step = trainer.global_step != self._step, trainer.global_step
+        is_due = has_stepped and self._session.is_evaluation_due(self._estimated_samples())
+        if self._session.follows_schedule:
+            trainer.check_val_every_n_epoch, trainer.val_check_batch = None, 1 if is_due else sys.maxsize
 
     def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
         self._session.own_streams.end_step()  # one that the module has cut short
@@ -159,31 +176,42 @@ class MLPerfCallback(Callback):
 
     def state_dict(self) -> dict[str, Any]:
         # No collective: after SIGTERM or an exception, not every rank saves.
-        samples = self._samples + self._own_samples * self._replicas
-        return {"samples": samples, "seed": self.seed, "generators": generator_states()}
+        return {"samples": self._estimated_samples(), "seed": self.seed, "generators": generator_states()}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._samples, self._own_samples = state_dict["samples"], 0
+        self._samples, self._own_batches = state_dict["samples"], Fraction()
         self._checkpoint = state_dict
 
+    def _estimated_samples(self) -> int:
+        """Return the samples of all ranks, if the others' batches since the last sum were like this one's."""
+        return self._samples + round(self._own_batches * self._batching.samples_per_call)
+
     def _add_up_samples(self) -> int:
-        counts = current_group().gather(self._own_samples)
-        self._samples += sum(counts) * self._replicas // len(counts)  # the ranks of one replica share their samples
-        self._own_samples = 0
+        counts = current_group().gather(float(self._own_batches))
+        self._samples += round(sum(counts) / len(counts) * self._batching.samples_per_call)
+        self._own_batches = Fraction()
         return self._samples
 
-    def _batching(self, trainer: Any) -> Batching:
-        accumulation = trainer.accumulate_grad_batches
-        if not trainer.lightning_module.automatic_optimization:
-            accumulation = self._session.declared.get("gradient_accumulation_steps", 1)
-        return Batching(self._micro_batch, accumulation, self._replicas)
+    def _can_settle_batching(self, trainer: Any, loader: Any) -> bool:
+        """Tell whether the sizes are as well known now as they will be with the first batch."""
+        declared = self._session.declared
+        is_declared = all(key in declared for key in KEYS[:2])
+        if takes_own_batches(trainer) and is_declared and "train_samples" in declared:
+            return True
+        return bool(loader_batch_size(loader) or (is_declared and isinstance(loader, DataLoader)))
 
-    def _log_settings(self, trainer: Any, loader: Any, micro_batch: int) -> None:
-        self._micro_batch = micro_batch
-        in_use = self._batching(trainer).settings() | {"opt_gradient_clip_norm": _clip_norm(trainer)}
+    def _compare_schedule(self, trainer: Any) -> None:
+        if (calls := validation_calls(trainer)) is not None:
+            self._session.compare_schedule(float(call * self._batching.samples_per_call) for call in calls)
+
+    def _log_settings(self, trainer: Any, loader: Any, measured: int | None = None) -> None:
+        module, declared = trainer.lightning_module, self._session.declared
+        used = in_use.parallelism_settings(module, getattr(module, "device_mesh", None)) | in_use.lora_settings(module)
+        self._batching = batching_of(trainer, loader, measured, declared | used)
+        used["opt_gradient_clip_norm"] = clip_norm(trainer)
         for config in trainer.lr_scheduler_configs[:1]:
             if config.interval == "step":
-                in_use |= schedule_settings(config.scheduler)
+                used |= in_use.schedule_settings(config.scheduler)
         # The Trainer's max_steps only cuts training off, so it need not be the schedule's.
         max_steps = trainer.max_steps if trainer.max_steps > 0 else None
         validation = trainer.val_dataloaders
@@ -195,12 +223,14 @@ class MLPerfCallback(Callback):
             "max_steps": max_steps,
             "opt_learning_rate_training_steps": max_steps,
         }
-        self._session.log_settings(in_use, next(iter(trainer.optimizers), None), defaults)
+        self._session.log_settings(self._batching, used, next(iter(trainer.optimizers), None), defaults)
 
 
 def _seed_lightning(seed: int) -> None:
     """Seed in Lightning's way, from which its samplers, workers and spawned ranks take their seeds."""
-    _PACKAGES[0].seed_everything(seed, workers=os.environ.get("PL_SEED_WORKERS") != "0", verbose=False)
+    seed_everything = _PACKAGES[0].seed_everything
+    quiet = {"verbose": False} if "verbose" in inspect.signature(seed_everything).parameters else {}
+    seed_everything(seed, workers=os.environ.get("PL_SEED_WORKERS") != "0", **quiet)
 
 
 def _is_whole(limit: float) -> bool:
@@ -212,15 +242,3 @@ def _measured_size(batch: Any) -> int | None:
     """Return the first dimension of the batch's first tensor, as Lightning's `log` takes it."""
     sizes = _PACKAGES[0].utilities.data._extract_batch_size(batch)
     return next((size for size in sizes if size is not None), None)
-
-
-def _clip_norm(trainer: Any) -> float | None:
-    """Return the norm that gradients are clipped to: 0 if they are not, and None if the Trainer cannot tell."""
-    if trainer.gradient_clip_val:
-        return 0.0 if trainer.gradient_clip_algorithm == "value" else float(trainer.gradient_clip_val)
-    module = trainer.lightning_module
-    base = next(package.LightningModule for package in _PACKAGES if isinstance(module, package.LightningModule))
-    may_clip = any(getattr(type(module), hook) is not getattr(base, hook) for hook in _CLIPPING_HOOKS)
-    if may_clip or not module.automatic_optimization or trainer.strategy.handles_gradient_accumulation:
-        return None
-    return 0.0

@@ -1,5 +1,6 @@
 """One run under a framework's trainer: the part that the callbacks have in common."""
 
+import itertools
 import statistics
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 from mlptools import settings
 from mlptools.distributed.ranks import current_group, warn_on_rank_0
 from mlptools.errors import MlptoolsError
+from mlptools.integrations.batching import Batching
 from mlptools.integrations.in_use import reconciled
 from mlptools.integrations.own_streams import OwnStreams
 from mlptools.logger import preflight
-from mlptools.logger.optimizer import optimizer_name, optimizer_settings
+from mlptools.logger.optimizer import is_recognised, optimizer_name, optimizer_settings
 from mlptools.logger.process_log import process_log
 from mlptools.logger.run import Run
 from mlptools.logger.run_state import Phase
@@ -20,6 +22,8 @@ from mlptools.reproduce.streams import warn_of_meshes
 from mlptools.reproduce.trace import Tracer, tracer
 from mlptools.reproduce.watch import Watch
 from mlptools.runlog.keys import RESUMED
+
+_POINTS_COMPARED = 50
 
 
 class _CallbacksRun(Run):
@@ -49,7 +53,7 @@ class _CallbacksRun(Run):
 class Session:
     """Drives a Run from a trainer's hooks. Every rank makes the same calls.
 
-    `apply_seed` is the framework's way to seed. `options` are those of Run, and `watch`.
+    `apply_seed` is the framework's way to seed. `options` are those of Run, `watch` and `follow_schedule`.
     """
 
     def __init__(
@@ -62,6 +66,7 @@ class Session:
         self.declared = dict(self._options.pop("hyperparameters", None) or {})
         self._per_rank = self._options.pop("per_rank", False)
         self._is_watching = self._options.pop("watch", True)
+        self.follows_schedule = self._options.pop("follow_schedule", False)
         self._check_mode = settings.check_mode(self._options.pop("check", None))
         declared_seed, given_seed = self.declared.pop("seed", None), self._options.pop("seed", None)
         self.seed = early_seed(declared_seed if given_seed is None else given_seed)
@@ -143,22 +148,60 @@ class Session:
         """The tracer, in a watched try of `mlptools reproduce`."""
         return tracer() if self._is_watching else None
 
-    def log_settings(self, in_use: Mapping[str, Any], optimizer: Any, defaults: Mapping[str, Any]) -> None:
+    def log_settings(
+        self, batching: Batching, in_use: Mapping[str, Any], optimizer: Any, defaults: Mapping[str, Any]
+    ) -> None:
         """Log each setting once, and check the log. `in_use` overrules what is declared, and `defaults` does not."""
         rulebook, (ruleset, rules) = self.run.state.rulebook, self.run.state.rules
-        name = {"opt_name": rulebook.spelling_of_optimizer(optimizer_name(optimizer))} if optimizer else {}
-        # A rule can depend on an earlier key's value, so the rules' order is kept.
+        is_readable = hasattr(optimizer, "param_groups")
+        name = {"opt_name": rulebook.spelling_of_optimizer(optimizer_name(optimizer))} if is_readable else {}
         keys = list(dict.fromkeys([*rulebook.keys_with(name), "global_batch_size", *self.declared]))
 
         def wanted(values: Mapping[str, Any]) -> dict[str, Any]:
             return {key: value for key, value in values.items() if key in keys and value is not None}
 
-        of_optimizer = optimizer_settings(optimizer, keys) | name if optimizer else {}
-        values = wanted(defaults) | reconciled(self.declared, wanted({**of_optimizer, **in_use}))
+        of_optimizer = optimizer_settings(optimizer, keys) | name if is_readable else {}
+        sizes = batching.settings()
+        certain = (of_optimizer if is_recognised(optimizer) else {}) | {key: sizes[key] for key in batching.certain}
+        values = (
+            wanted(of_optimizer | sizes)
+            | wanted(defaults)
+            | reconciled(self.declared, wanted(certain) | wanted(in_use))
+        )
         self.run.log_all({key: values[key] for key in keys if key in values})
         self.has_settings = True
         if self._check_mode != "off":
             preflight.check_so_far(strict=self._check_mode == "strict", ruleset=ruleset, rules=rules)
+            self.run.state.progress.warn_if_epochs_are_unknown()
+        if self.follows_schedule:
+            self.run.should_evaluate()  # so that an unknown schedule raises now
+
+    def compare_schedule(self, points: Iterable[float]) -> None:
+        """Warn if the trainer will evaluate at other `points`, in samples, than the closed division's rules give."""
+        state = self.run.state
+        if self.follows_schedule or state.division != "closed" or (schedule := state.progress.schedule) is None:
+            return
+        own = [round(point) for point in itertools.islice(points, _POINTS_COMPARED)]
+        if not own and state.awaits_evaluation():
+            return
+        batch = state.progress.sizes["global_batch_size"]
+        slack = batch if state.rulebook.evaluations_per_epoch else 0  # an epoch need not be of whole batches
+        gaps = [later - earlier for earlier, later in itertools.pairwise(own)]
+        is_first_right = own and (not schedule.has_fixed_start or abs(own[0] - schedule.first) <= slack)
+        if not is_first_right or any(abs(gap - schedule.interval) > slack for gap in gaps):
+            theirs = (
+                f"will evaluate at {', '.join(map(str, own[:3]))} samples" if own else "has no evaluations scheduled"
+            )
+            odd = next((later for later, gap in zip(own[1:], gaps, strict=True) if gap != gaps[0]), None)
+            warn_on_rank_0(
+                f"the trainer {theirs}{f', and out of step at {odd}' if odd else ''}, but the rules' schedule is at "
+                f"{schedule.first} samples, then every {schedule.interval}; give the callback follow_schedule=True"
+            )
+
+    def is_evaluation_due(self, samples: int) -> bool:
+        """Count the `samples` that all ranks have trained on so far, and return whether to evaluate on the schedule."""
+        self._advance_to(samples)
+        return bool(self.follows_schedule and self.run.should_evaluate())
 
     def start(self) -> None:
         """Start the clock."""
@@ -176,7 +219,7 @@ class Session:
                 f"the run resumes at step {step}, so its clock misses the earlier part and gives no time to train"
             )
             self.run.log(RESUMED, step, samples_count=samples)
-        self._advance_to(samples)
+        self.run.state.progress.go_on_from(samples, None)
         self.begin_block()
 
     def begin_block(self) -> None:

@@ -1,16 +1,22 @@
 """A callback that logs an MLPerf run from Hugging Face's Trainer."""
 
+import itertools
+import math
+from collections.abc import Iterator
 from typing import Any
 
 from mlptools.distributed.ranks import warn_on_rank_0
 from mlptools.errors import how_to_install
-from mlptools.integrations.in_use import Batching, dataset_size, loader_batch_size, schedule_settings
+from mlptools.integrations.batching import Batching, Seen, dataset_size, loader_batch_size, settle
+from mlptools.integrations.in_use import are_replicas_known, lora_settings, parallelism_settings, schedule_settings
 from mlptools.integrations.session import Session
+from mlptools.integrations.versions import require_supported
 from mlptools.logger.run import Run
+from mlptools.reproduce.parallelism import loaded
 from mlptools.reproduce.rehearsal import has_sampler, layers, outer_sampler
 
 try:
-    from accelerate.data_loader import SeedableRandomSampler
+    import accelerate.data_loader  # noqa: F401
     from transformers import TrainerCallback, TrainingArguments, set_seed
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(how_to_install("transformers") or str(error), name=error.name) from None
@@ -22,13 +28,15 @@ class MLPerfCallback(TrainerCallback):
     """Seeds, logs one run of `trainer.train`, and stops it at the benchmark's target.
 
     Make it before the model, as it seeds at once. `metric` is the name of the benchmark's accuracy among the
-    evaluation's metrics. With `watch=False` it leaves out the checks of `Run.watch`. Other options are those of `Run`,
-    but `per_rank` is false unless given.
+    evaluation's metrics. With `watch=False` it leaves out the checks of `Run.watch`. With `follow_schedule=True` the
+    Trainer evaluates when the rules ask, whatever its own arguments say. Other options are those of `Run`, but
+    `per_rank` is false unless given.
     """
 
     def __init__(self, benchmark: str, metric: str = "eval_loss", **options: Any) -> None:
+        require_supported("transformers", "accelerate")
         self._session = Session(benchmark, metric, set_seed, options)
-        self._batching = Batching(0, 1, 1)
+        self._batching = Batching(0, 0, 1, 1, ())
         self._epoch_size: tuple[int, int] | None = None  # in batches and in samples, unless the data is a stream
         self._batches = 0
         self._other_metrics: set[str] = set()  # from the open evaluation
@@ -52,22 +60,27 @@ class MLPerfCallback(TrainerCallback):
         if self._session.phase != "init":
             return
         # The Trainer saves this dict in each checkpoint, and has loaded it by now.
-        of_checkpoint = state.stateful_callbacks.get(_STATE_KEY, {}).get("seed")
+        saved = getattr(state, "stateful_callbacks", {})  # which Transformers has from 4.41 on
+        of_checkpoint = saved.get(_STATE_KEY, {}).get("seed")
         self._session.settle_seed(of_checkpoint, is_resumed=state.global_step > 0, loaders=[loader])
-        args.seed, state.stateful_callbacks[_STATE_KEY] = self.seed, {"seed": self.seed}
+        args.seed, saved[_STATE_KEY] = self.seed, {"seed": self.seed}
         if args.seed != trainers_seed and args.data_seed is None and has_sampler(loader):
             for sampler in layers(outer_sampler(loader)):
-                if isinstance(sampler, SeedableRandomSampler):
+                if isinstance(sampler, loaded("accelerate.data_loader", "SeedableRandomSampler")):
                     sampler.initial_seed = self.seed
         self._session.watch(kwargs["model"], loader)
-        self._measure_batches(args, state, loader, kwargs["model"])
-        in_use = self._batching.settings() | schedule_settings(kwargs["lr_scheduler"])
-        in_use |= {"max_steps": state.max_steps, "opt_gradient_clip_norm": args.max_grad_norm or 0.0}
+        in_use = _parallelism(args, kwargs["model"]) | lora_settings(kwargs["model"])
+        self._measure_batches(args, state, loader, in_use)
+        in_use |= schedule_settings(kwargs["lr_scheduler"]) | {"max_steps": state.max_steps}
         defaults = {"train_samples": dataset_size(loader), "opt_learning_rate_training_steps": state.max_steps}
-        self._session.log_settings(in_use, kwargs["optimizer"], defaults)
+        # DeepSpeed clips by a configuration of its own.
+        (defaults if args.deepspeed else in_use)["opt_gradient_clip_norm"] = args.max_grad_norm or 0.0
+        self._session.log_settings(self._batching, in_use, kwargs["optimizer"], defaults)
+        if (points := self._evaluation_points(args, state)) is not None:
+            self._session.compare_schedule(points)
         self._session.start()
         self._session.begin_training(state.global_step, self._samples(state), loader)
-        if args.eval_on_start:
+        if getattr(args, "eval_on_start", False):
             self._session.begin_evaluation(self._samples(state))
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
@@ -82,10 +95,10 @@ class MLPerfCallback(TrainerCallback):
     def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self._batches += 1
         self._session.own_streams.end_step()
-        self._begin_evaluation_if_due(state, control)
+        self._count_and_decide(state, control)
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        self._begin_evaluation_if_due(state, control)
+        self._count_and_decide(state, control)
 
     def on_prediction_step(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self._begin_evaluation_if_due(state, control)  # for one that a later callback has asked for
@@ -127,29 +140,53 @@ class MLPerfCallback(TrainerCallback):
             args.seed = self.seed
             set_seed(self.seed)
 
-    def _measure_batches(self, args: Any, state: Any, loader: Any, model: Any) -> None:
-        parallelism = getattr(args, "parallelism_config", None)
-        ranks_per_replica = parallelism.non_data_parallel_size if parallelism else getattr(model, "tp_size", None) or 1
-        processes = args.world_size // ranks_per_replica
+    def _measure_batches(self, args: Any, state: Any, loader: Any, parallelism: dict[str, Any]) -> None:
+        config = getattr(args, "parallelism_config", None)
+        sharing = config.non_data_parallel_size if config else parallelism.get("tensor_parallelism", 1)
+        processes = args.world_size // sharing
         devices = max(args.n_gpu, 1)  # several under DataParallel
         per_process = loader_batch_size(loader) or state.train_batch_size
-        if args.accelerator_config.split_batches:
+        if is_split := args.accelerator_config.split_batches:
             per_process = state.train_batch_size // processes
-        self._batching = Batching(per_process // devices, args.gradient_accumulation_steps, processes * devices)
-        self._batches = state.global_step * args.gradient_accumulation_steps
-        if size := dataset_size(loader):
+        calls, declared = args.gradient_accumulation_steps, self._session.declared
+        is_exact, is_known = (
+            bool(is_split or loader_batch_size(loader)),
+            are_replicas_known(processes, declared | parallelism),
+        )
+        self._batching = settle(Seen(per_process // devices, is_exact, calls, processes * devices, is_known), declared)
+        self._batches, self._epoch_size = state.global_step * calls, None
+        if (size := dataset_size(loader)) and self._batching.samples_per_call == per_process * processes:
             full = len(loader) * per_process * processes
             is_filled_up = processes > 1 and args.accelerator_config.even_batches
             self._epoch_size = len(loader), full if is_filled_up else min(size, full)
 
     def _samples(self, state: Any) -> int:
         """Return the samples that all ranks have trained on. The Trainer shows its callbacks no batch."""
-        per_batch = self._batching.micro_batch * self._batching.replicas
         if self._epoch_size is None:
-            return self._batches * per_batch
-        batches_per_epoch, samples_per_epoch = self._epoch_size
-        epochs, batches = divmod(round(float(state.epoch or 0) * batches_per_epoch), batches_per_epoch)
-        return epochs * samples_per_epoch + batches * per_batch
+            return self._samples_in(self._batches)
+        return self._samples_in(round(float(state.epoch or 0) * self._epoch_size[0]))
+
+    def _samples_in(self, batches: int) -> int:
+        epochs, rest = divmod(batches, self._epoch_size[0]) if self._epoch_size else (0, batches)
+        return epochs * (self._epoch_size or (0, 0))[1] + round(rest * self._batching.samples_per_call)
+
+    def _evaluation_points(self, args: Any, state: Any) -> Iterator[int] | None:
+        """Return the samples at which the Trainer's own arguments make it evaluate, or None if they cannot be told."""
+        strategy = getattr(args, "eval_strategy", None) or args.evaluation_strategy
+        delay, calls = args.eval_delay or 0, self._batching.calls_per_step
+        if strategy == "epoch":
+            size = self._epoch_size and self._epoch_size[1]
+            return itertools.count(max(1, math.ceil(delay)) * size, size) if size else None
+        if strategy != "steps":
+            return iter(())
+        steps = itertools.count(max(1, math.ceil(delay / state.eval_steps)) * state.eval_steps, state.eval_steps)
+        return (self._samples_in(step * calls) for step in steps)
+
+    def _count_and_decide(self, state: Any, control: Any) -> None:
+        if self._session.phase == "running":
+            is_due = self._session.is_evaluation_due(self._samples(state))
+            control.should_evaluate = is_due if self._session.follows_schedule else control.should_evaluate
+        self._begin_evaluation_if_due(state, control)
 
     def _begin_evaluation_if_due(self, state: Any, control: Any) -> None:
         if self._session.phase == "running" and control.should_evaluate and not self._session.is_evaluating:
@@ -164,3 +201,12 @@ class MLPerfCallback(TrainerCallback):
             self.run.close(error)
             raise error
         self._session.end_evaluation(None)  # a later callback has called it off
+
+
+def _parallelism(args: Any, model: Any) -> dict[str, Any]:
+    """Return the degrees of parallelism that the model shows, or that the Trainer has built its device mesh with."""
+    config = getattr(args, "parallelism_config", None)
+    found = {"tensor_parallelism": config.tp_size, "context_parallelism": config.cp_size} if config else {}
+    if (size := getattr(model, "tp_size", None) or 1) > 1:
+        found["tensor_parallelism"] = size
+    return found | parallelism_settings(model)

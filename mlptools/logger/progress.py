@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from mlptools.distributed.ranks import warn_on_rank_0
 from mlptools.errors import MlptoolsError
 from mlptools.logger.values import plain
 from mlptools.text import is_number, is_size
@@ -76,14 +77,14 @@ class Progress:
         self._block_epochs = self.epoch - self._block_first_epoch + 1
         return {"first_epoch_num": self._block_first_epoch}
 
-    def why_no_epochs(self) -> str | None:
-        """Return why epoch_num cannot be worked out, if the rules want it and the script has given none so far."""
+    def warn_if_epochs_are_unknown(self) -> None:
+        """Warn if the rules want epoch_num, the samples do not give it, and the script has given none so far."""
         rulebook = self._rulebook()
-        if not rulebook.wants_epochs or self._works_out_epochs() or self.epoch is not None:
-            return None
-        if not rulebook.counts_passes:
-            return "its meaning differs between the rounds; pass epoch_num= to run.evaluation(), or use run.epoch()"
-        return "train_samples is not logged yet; log it through the run, or use run.epoch()"
+        if rulebook.wants_epochs and not self._works_out_epochs() and self.epoch is None:
+            remedy = "log train_samples through the run" if rulebook.counts_passes else "pass it to run.evaluation()"
+            warn_on_rank_0(
+                f"the rules want epoch_num with each accuracy, which cannot be worked out; {remedy}, or use run.epoch()"
+            )
 
     @functools.cached_property
     def schedule(self) -> "Evaluations | None":

@@ -1,0 +1,78 @@
+"""Settle how a step's samples are divided, from what a trainer shows and what the script has declared."""
+
+from collections.abc import Mapping, Sized
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+from torch.utils.data import IterableDataset
+
+from mlptools.errors import MlptoolsError
+from mlptools.text import is_size
+
+KEYS = ("global_batch_size", "micro_batch_size", "gradient_accumulation_steps")
+
+
+class Seen(NamedTuple):
+    """What a trainer shows of its batches. A call is one call of its training step, on one rank."""
+
+    per_call: int | None
+    is_exact: bool  # the loader has told it, and each call gets one of its batches
+    calls_per_step: int | None  # None where the module steps its optimizer itself
+    replicas: int  # the ranks that get different data
+    are_replicas_known: bool
+
+
+class Batching(NamedTuple):
+    """The sizes that are logged. Those under the keys in `certain` were read from what really uses them."""
+
+    global_batch: int
+    micro_batch: int
+    accumulation: int
+    calls_per_step: int
+    certain: tuple[str, ...]
+
+    @property
+    def samples_per_call(self) -> Fraction:
+        """The samples of all ranks in one call with full batches."""
+        return Fraction(self.global_batch, self.calls_per_step)
+
+    def settings(self) -> dict[str, Any]:
+        return dict(zip(KEYS, self, strict=False))
+
+
+def settle(seen: Seen, declared: Mapping[str, Any]) -> Batching:
+    """Return the sizes in use where the trainer shows them beyond doubt, else the declared ones, else the likeliest."""
+    whole, micro, accumulation = (int(declared[key]) if is_size(declared.get(key)) else None for key in KEYS)
+    size, calls = seen.per_call, seen.calls_per_step
+    may_be_split = micro and accumulation and accumulation > 1 and micro * accumulation == size and calls in (1, None)
+    certain: list[str] = []
+    if seen.is_exact and size:
+        if not may_be_split:
+            micro, accumulation = size, calls or accumulation
+            certain += KEYS[1:] if calls else KEYS[1:2]
+        if calls and seen.are_replicas_known:
+            whole = size * calls * seen.replicas
+            certain.append("global_batch_size")
+    micro = micro or size or (whole and whole // ((accumulation or calls or 1) * seen.replicas))
+    if not micro:
+        raise MlptoolsError(
+            "neither the training loader nor its batches tell their size; "
+            "give global_batch_size and micro_batch_size among the callback's hyperparameters"
+        )
+    accumulation = accumulation or (whole and whole // (micro * seen.replicas)) or calls or 1
+    calls = calls or (1 if may_be_split else accumulation)
+    return Batching(whole or micro * accumulation * seen.replicas, micro, accumulation, calls, tuple(certain))
+
+
+def loader_batch_size(loader: Any) -> int | None:
+    """Return the size of a DataLoader's full batches, or None if it leaves the batching to its data set."""
+    size: int | None = getattr(getattr(loader, "batch_sampler", None), "batch_size", None)
+    return size
+
+
+def dataset_size(loader: Any) -> int | None:
+    """Return the number of samples in a DataLoader's data set, or None for a stream or a set of ready batches."""
+    dataset = getattr(loader, "dataset", None)
+    if isinstance(dataset, Sized) and not isinstance(dataset, IterableDataset) and loader_batch_size(loader):
+        return len(dataset)
+    return None
