@@ -15,6 +15,7 @@ from mlptools.errors import DoomedRunError, MlptoolsError
 from tests.distributed.callback_helpers import (
     EXAMPLES,
     OFFLINE,
+    QUIET,
     TORCHRUN,
     assert_accepted,
     course,
@@ -25,13 +26,6 @@ from tests.distributed.callback_helpers import (
 from tests.helpers import MLPTOOLS, PROGRAMS, keys, run, script, succeeded
 
 EVALUATION = ["block_start", "block_stop", "eval_start", "eval_accuracy", "eval_stop"]
-QUIET = {
-    "accelerator": "cpu",
-    "logger": False,
-    "enable_checkpointing": False,
-    "enable_progress_bar": False,
-    "enable_model_summary": False,
-}
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 
