@@ -4,12 +4,15 @@ VENV ?= .venv
 TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
-OLDEST_VENV ?= .venv-oldest-torch
+OLDEST_VENV ?= .venv-oldest
 OLDEST_TORCH := $(shell sed -n 's/.*"torch>=\([0-9.]*\)".*/\1/p' pyproject.toml)
+# As the llama2_70b_lora reference pins them. Lightning 2.0 imports pkg_resources, which later setuptools lack.
+OLDEST_FRAMEWORKS := transformers==4.38.1 accelerate==0.27.2 peft==0.8.2 lightning==2.0.9.post0 pytorch-lightning==2.0.0 \
+	'setuptools<80'
 # One worker more than two cores, since many tests wait for other processes.
 PYTEST := -m pytest --numprocesses 3 --dist worksteal
 
-.PHONY: setup setup-oldest-torch demo quick test test-oldest-torch test-cuda lint docs compare bench forecast scale fuzz
+.PHONY: setup setup-oldest demo quick test test-oldest test-cuda lint docs compare bench forecast scale fuzz
 
 setup: $(READY)
 
@@ -29,17 +32,18 @@ quick: $(READY)
 test: $(READY)
 	$(BIN)/python $(PYTEST) $(ARGS)
 
-# The tests of ranks, logger and launcher. micromamba fetches a CPU build from conda-forge; PyPI's brings all of CUDA.
-test-oldest-torch: $(OLDEST_VENV)/.ready
+# The tests of ranks, logger, launcher and callbacks. They run on the oldest torch and frameworks.
+test-oldest: $(OLDEST_VENV)/.ready
 	$(OLDEST_VENV)/bin/python $(PYTEST) tests/distributed tests/test_host.py tests/test_logger.py \
-		tests/test_run.py tests/test_writing.py -k 'not (lightning or transformers or jax or planted)' $(ARGS)
+		tests/test_run.py tests/test_writing.py -k 'not (jax or planted)' $(ARGS)
 
-setup-oldest-torch: $(OLDEST_VENV)/.ready
+setup-oldest: $(OLDEST_VENV)/.ready
 
+# micromamba fetches a CPU build of torch from conda-forge; PyPI's brings all of CUDA.
 $(OLDEST_VENV)/.ready: pyproject.toml
 	micromamba create --quiet --yes --prefix $(abspath $(OLDEST_VENV)) --channel conda-forge \
 		'pytorch=$(OLDEST_TORCH).*=cpu*' python=3.11 pip
-	$(OLDEST_VENV)/bin/python -m pip install --quiet --editable '.[torch,slurm,report]' \
+	$(OLDEST_VENV)/bin/python -m pip install --quiet --editable '.[torch,slurm,report]' $(OLDEST_FRAMEWORKS) \
 		hypothesis opencv-python-headless pytest pytest-xdist torchdata
 	touch $@
 

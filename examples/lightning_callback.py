@@ -17,11 +17,11 @@ class Counter(lightning.LightningModule):
         super().__init__()
         self.layers = torch.nn.Sequential(torch.nn.Embedding(VOCABULARY, 16), torch.nn.Linear(16, VOCABULARY))
 
-    def training_step(self, tokens):
+    def training_step(self, tokens, batch_idx):
         return torch.nn.functional.cross_entropy(self.layers(tokens), (tokens + 1) % VOCABULARY)
 
-    def validation_step(self, tokens):
-        self.log("val_loss", self.training_step(tokens), sync_dist=True)
+    def validation_step(self, tokens, batch_idx):
+        self.log("val_loss", self.training_step(tokens, batch_idx), sync_dist=True)
 
     def configure_optimizers(self):
         optimizer = torch.optim.AdamW(self.parameters(), lr=0.01, betas=(0.9, 0.95), eps=1e-5, weight_decay=0.1)

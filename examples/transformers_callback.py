@@ -23,6 +23,7 @@ callback = MLPerfCallback(
     platform="cpu",
     status="onprem",
     cache_cleared=True,
+    follow_schedule=True,  # evaluate when the rules ask
     hyperparameters={
         "lora_rank": 16,  # the benchmark's; this model stands in for one that has an adapter
         "lora_alpha": 32,
@@ -36,6 +37,7 @@ config = LlamaConfig(
     vocab_size=VOCABULARY, hidden_size=32, intermediate_size=32, num_hidden_layers=1, num_attention_heads=2
 )
 arguments = TrainingArguments(
+    output_dir="trainer_output",
     seed=callback.seed,
     use_cpu=True,
     per_device_train_batch_size=8,
@@ -45,8 +47,6 @@ arguments = TrainingArguments(
     weight_decay=0.0001,
     max_grad_norm=0.3,
     max_steps=1024,
-    eval_strategy="steps",
-    eval_steps=12,
     save_strategy="no",
     report_to="none",
 )

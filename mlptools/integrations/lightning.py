@@ -2,11 +2,12 @@
 
 import contextlib
 import importlib
-import importlib.util
 import inspect
 import os
 import sys
+from collections.abc import Iterator
 from fractions import Fraction
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from torch.utils.data import DataLoader
@@ -22,11 +23,15 @@ from mlptools.integrations.versions import is_supported, require_supported
 from mlptools.logger.run import Run
 from mlptools.reproduce.rehearsal import has_sampler
 
-_INSTALLED = [
-    importlib.import_module(name)
-    for name in ("lightning.pytorch", "pytorch_lightning")
-    if importlib.util.find_spec(name.partition(".")[0])
-] or [importlib.import_module("lightning.pytorch")]  # for the usual error
+
+def _importable(*names: str) -> Iterator[ModuleType]:
+    for name in names:
+        with contextlib.suppress(ImportError):  # a broken install of one must not cost the job that uses the other
+            yield importlib.import_module(name)
+
+
+_NAMES = ("lightning.pytorch", "pytorch_lightning")
+_INSTALLED = list(_importable(*_NAMES)) or [importlib.import_module(_NAMES[0])]  # for the usual error
 _PACKAGES = [each for each in _INSTALLED if is_supported(each.__name__.partition(".")[0])] or _INSTALLED
 
 if TYPE_CHECKING:

@@ -22,6 +22,7 @@ from mlptools.reproduce.streams import warn_of_meshes
 from mlptools.reproduce.trace import Tracer, tracer
 from mlptools.reproduce.watch import Watch
 from mlptools.runlog.keys import RESUMED
+from mlptools.spec.benchmarks import benchmark_named
 
 _POINTS_COMPARED = 50
 
@@ -182,7 +183,7 @@ class Session:
         if self.follows_schedule or state.division != "closed" or (schedule := state.progress.schedule) is None:
             return
         own = [round(point) for point in itertools.islice(points, _POINTS_COMPARED)]
-        if not own and state.awaits_evaluation():
+        if not own and benchmark_named(state.benchmark).evaluates_offline:
             return
         batch = state.progress.sizes["global_batch_size"]
         slack = batch if state.rulebook.evaluations_per_epoch else 0  # an epoch need not be of whole batches

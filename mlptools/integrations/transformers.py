@@ -146,7 +146,9 @@ class MLPerfCallback(TrainerCallback):
         processes = args.world_size // sharing
         devices = max(args.n_gpu, 1)  # several under DataParallel
         per_process = loader_batch_size(loader) or state.train_batch_size
-        if is_split := args.accelerator_config.split_batches:
+        sharing_out = args.accelerator_config  # which 4.38 leaves a dict, if it was given one
+        sharing_out = sharing_out if isinstance(sharing_out, dict) else vars(sharing_out)
+        if is_split := sharing_out.get("split_batches"):
             per_process = state.train_batch_size // processes
         calls, declared = args.gradient_accumulation_steps, self._session.declared
         is_exact, is_known = (
@@ -157,7 +159,7 @@ class MLPerfCallback(TrainerCallback):
         self._batches, self._epoch_size = state.global_step * calls, None
         if (size := dataset_size(loader)) and self._batching.samples_per_call == per_process * processes:
             full = len(loader) * per_process * processes
-            is_filled_up = processes > 1 and args.accelerator_config.even_batches
+            is_filled_up = processes > 1 and sharing_out.get("even_batches", True)
             self._epoch_size = len(loader), full if is_filled_up else min(size, full)
 
     def _samples(self, state: Any) -> int:

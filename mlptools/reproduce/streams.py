@@ -39,7 +39,8 @@ def warn_of_seedable_samplers(torch_seed: int, until: contextlib.ExitStack) -> N
         if isinstance(each, sampler_class):
             is_harmed = each.initial_seed == torch_seed
         else:
-            is_harmed = each.use_seedable_sampler and getattr(each.dataloader_config, "data_seed", None) is None
+            config = getattr(each, "dataloader_config", None)  # which Accelerate has from 0.28 on
+            is_harmed = each.use_seedable_sampler and getattr(config, "data_seed", None) is None
         if is_harmed:
             _warn("sampler")
             return

@@ -24,7 +24,7 @@ PROGRAM = """
         def __init__(self):
             super().__init__()
             self.layer = torch.nn.Linear(1, 1)
-        def training_step(self, batch):
+        def training_step(self, batch, batch_idx):
             Path(f"trained-{self.global_rank}-of-{torch.distributed.get_world_size()}").touch()
             return self.layer(batch).sum()
         def configure_optimizers(self):

@@ -49,10 +49,10 @@ def new_module(package, losses=(9.0,), **hooks):
             super().__init__()
             self.layer = torch.nn.Linear(1, 1)
 
-        def training_step(self, batch):
+        def training_step(self, batch, batch_idx):
             return self.layer(batch).sum()
 
-        def validation_step(self, batch):
+        def validation_step(self, batch, batch_idx):
             self.log("val_loss", 1.0 if self.trainer.sanity_checking else losses[self.current_epoch % len(losses)])
 
         def configure_optimizers(self):
@@ -108,6 +108,7 @@ def test_it_logs_what_is_in_use_and_stops_at_the_target(name, messages):
     assert sorted(messages) == [
         "global_batch_size is declared as 32, but the trainer uses 8; 8 is logged",
         "opt_base_learning_rate is declared as 0.1, but the trainer uses 0.5; 0.5 is logged",
+        "the trainer will evaluate at 12, 24, 36 samples, but the rules' schedule is at 12288 samples, then every 12288; give the callback follow_schedule=True",
     ]
 
 
@@ -239,12 +240,12 @@ def test_ranks_under_torchrun_share_a_seed_a_count_and_a_metric():
                 super().__init__()
                 self.layer = torch.nn.Linear(1, 1)
 
-            def training_step(self, batch):
+            def training_step(self, batch, batch_idx):
                 seen["samples"] += batch.flatten().tolist()
                 seen["noise"] = torch.rand(1).item()
                 return self.layer(batch).sum()
 
-            def validation_step(self, batch):
+            def validation_step(self, batch, batch_idx):
                 self.log("val_loss", [[3.0, 5.0], [2.0, 4.0]][self.current_epoch][self.global_rank])
 
             def configure_optimizers(self):
@@ -305,7 +306,7 @@ def test_a_resumed_run_does_not_repeat_the_first_epoch(lightning, per_rank):
     def train(epochs, ckpt_path=None, **options):
         seen = []
 
-        def training_step(self, batch):
+        def training_step(self, batch, batch_idx):
             seen.append((batch.flatten().tolist(), torch.rand(()).item()))
             return self.layer(batch).sum()
 

@@ -12,7 +12,7 @@ from tests.helpers import run, script, succeeded
 def test_each_process_knows_its_rank_before_in_and_after_the_group():
     pytest.importorskip("lightning", reason="needs Lightning")
     source = """
-        import json, mlptools, torch
+        import contextlib, json, os, mlptools, torch
         from lightning.fabric import Fabric
 
         def place():
@@ -26,9 +26,8 @@ def test_each_process_knows_its_rank_before_in_and_after_the_group():
         torch.distributed.destroy_process_group()
         with open(f"{fabric.global_rank}.json", "w") as file:
             json.dump([*places, place()], file)
-        if fabric.global_rank == 0:
-            for process in fabric.strategy.launcher.procs:
-                process.wait()
+        with contextlib.suppress(ChildProcessError):
+            os.wait()
     """
     succeeded(run(sys.executable, script(source)))
     first, second = (json.loads(Path(f"{rank}.json").read_text()) for rank in range(2))

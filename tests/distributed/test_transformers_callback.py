@@ -1,5 +1,7 @@
 """The callback for Hugging Face's Trainer, with the real one."""
 
+import importlib.metadata
+import importlib.util
 import os
 import sys
 from pathlib import Path
@@ -13,11 +15,15 @@ from tests.helpers import MLPTOOLS, PROGRAMS, keys, run, script, succeeded
 
 EVALUATION = ["block_start", "block_stop", "eval_start", "eval_accuracy", "eval_stop"]
 EXAMPLE = EXAMPLES / "transformers_callback.py"
+# The tests run on the newest release and on the oldest, which lacks some arguments and saves no callback's state.
+IS_NEW = bool(importlib.util.find_spec("transformers")) and not importlib.metadata.version("transformers").startswith(
+    "4.38."
+)
 
 
 @pytest.fixture(autouse=True)
 def transformers(own_folder_and_environment):
-    os.environ.update(OFFLINE)
+    os.environ.update(OFFLINE, TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD="1")  # or 4.38 cannot open its own checkpoints
     return pytest.importorskip("transformers", reason="needs Transformers")
 
 
@@ -56,9 +62,10 @@ def new_trainer(callback, model=None, train_dataset=None, eval_dataset=None, **o
         "save_strategy": "no",
         "eval_strategy": "epoch",
     }
-    arguments = TrainingArguments(
-        "out", **(usual | {"per_device_train_batch_size": 4, "num_train_epochs": 2} | options)
-    )
+    options = usual | {"per_device_train_batch_size": 4, "num_train_epochs": 2} | options
+    if not IS_NEW:
+        options["evaluation_strategy"] = options.pop("eval_strategy")
+    arguments = TrainingArguments("out", **options)
     data = {"train_dataset": train_dataset or samples(), "eval_dataset": eval_dataset or samples(4)}
     return Trainer(model or Model(), arguments, callbacks=[callback] if callback else None, **data)
 
@@ -71,7 +78,8 @@ def test_it_logs_what_is_in_use_and_stops_at_the_target(messages):
     trainer.evaluate()
 
     assert len(trainer.model.seen) == 20 and course() == ["run_start", *EVALUATION * 2, "run_stop"]
-    assert values("eval_accuracy") == [2.0, 0.5] and metadata("eval_accuracy", "samples_count") == [10, 20]
+    first, steps = (10, 18) if IS_NEW else (8, 9)  # 4.38 takes an epoch's odd batch into the next epoch's first step
+    assert values("eval_accuracy") == [2.0, 0.5] and metadata("eval_accuracy", "samples_count") == [first, 20]
     assert metadata("run_stop", "status") == ["success"]
     expected = {
         "global_batch_size": 8,
@@ -83,25 +91,26 @@ def test_it_logs_what_is_in_use_and_stops_at_the_target(messages):
     expected |= {
         "opt_base_learning_rate": 0.25,
         "opt_adamw_weight_decay": 0.01,
-        "opt_learning_rate_training_steps": 18,
+        "opt_learning_rate_training_steps": steps,
         "train_samples": 10,
     }
     assert {key: values(key) for key in expected} == {key: [value] for key, value in expected.items()}
-    assert messages == ["global_batch_size is declared as 4, but the trainer uses 8; 8 is logged"]
+    assert messages[0] == "global_batch_size is declared as 4, but the trainer uses 8; 8 is logged"
+    assert (
+        len(messages) == 2 and "will evaluate at 10, 20, 30 samples, but the rules' schedule is at 1536" in messages[1]
+    )
 
 
 def test_the_schedule_is_read_from_the_scheduler():
-    schedule = {
-        "lr_scheduler_type": "cosine_with_min_lr",
-        "lr_scheduler_kwargs": {"min_lr_rate": 0.1},
-        "warmup_steps": 2,
-    }
+    schedule = {"lr_scheduler_type": "cosine", "warmup_steps": 2}
+    if IS_NEW:
+        schedule |= {"lr_scheduler_type": "cosine_with_min_lr", "lr_scheduler_kwargs": {"min_lr_rate": 0.1}}
     new_trainer(new_callback("llama31_8b"), max_steps=5, learning_rate=0.5, eval_strategy="no", **schedule).train()
     expected = {
         "opt_learning_rate_warmup_steps": 2,
         "opt_learning_rate_decay_steps": 3,
         "max_steps": 5,
-        "opt_end_learning_rate": 0.05,
+        "opt_end_learning_rate": 0.05 if IS_NEW else 0,
     }
     assert {key: values(key) for key in expected} == {key: [value] for key, value in expected.items()}
     assert values("opt_learning_rate_decay_schedule") == ["cosine with linear warmup"]
@@ -138,9 +147,9 @@ def test_a_stream_is_touched_on_the_clock_and_counted():
             touched.append(keys())
             yield from samples(64)
 
-    options = {"max_steps": 4, "eval_strategy": "steps", "eval_steps": 2, "eval_on_start": True}
+    options = {"max_steps": 4, "eval_strategy": "steps", "eval_steps": 2} | ({"eval_on_start": True} if IS_NEW else {})
     new_trainer(new_callback(), train_dataset=Stream(), gradient_accumulation_steps=2, **options).train()
-    assert "run_start" in touched[0] and metadata("eval_accuracy", "samples_count") == [0, 16, 32]
+    assert "run_start" in touched[0] and metadata("eval_accuracy", "samples_count") == [0] * IS_NEW + [16, 32]
 
 
 def test_of_several_evaluation_sets_the_named_one_is_logged():
@@ -225,12 +234,16 @@ def test_the_example_is_accepted_under_mlptools_launch():
 def test_a_resumed_run_takes_its_checkpoints_seed_and_goes_on_with_the_epoch(restores_callbacks, messages):
     whole = new_trainer(first := new_callback(), train_dataset=samples(40), save_strategy="steps", save_steps=4)
     whole.train()
-    options = {"restore_callback_states_from_checkpoint": restores_callbacks}
-    rest = new_trainer(second := new_callback(), train_dataset=samples(40), **options)
+    options = {"restore_callback_states_from_checkpoint": restores_callbacks} if IS_NEW else {}
+    rest = new_trainer(
+        second := new_callback(seed=None if IS_NEW else first.seed), train_dataset=samples(40), **options
+    )
     rest.train(resume_from_checkpoint="out/checkpoint-4")
     assert rest.model.seen == whole.model.seen[16:] and values("seed") == [first.seed] == [second.seed]
     assert [each.partition(";")[0] for each in messages if "seed" in each] == [
         f"the run takes its checkpoint's seed, {first.seed}"
+        if IS_NEW
+        else f"the checkpoint holds no seed, so the data is shuffled with {first.seed}"
     ]
 
 
@@ -249,7 +262,9 @@ def test_a_run_that_ends_before_training_has_logged_its_seed():
 def test_it_watches_the_sampler_unless_told_not_to(messages):
     for watch in (False, True):
         new_trainer(new_callback(watch=watch), train_dataset=samples(40), data_seed=42).train()
-        assert any("it shuffles with seed 42" in message for message in messages) == watch
+        assert any("it shuffles with seed 42" in message for message in messages) == (
+            watch and IS_NEW
+        )  # 4.38 ignores data_seed
 
 
 def test_own_streams_lose_no_sample_and_draw_no_warning():

@@ -59,8 +59,12 @@ def test_each_fault_is_named_once():
 
 
 def test_the_samplers_of_accelerate_as_transformers_uses_them():
-    pytest.importorskip("accelerate", reason="needs Accelerate")
-    assert_each_job_hears_what_it_should(OF_ACCELERATE)
+    if not pytest.importorskip("accelerate", reason="needs Accelerate").__version__.startswith("0.27."):
+        assert_each_job_hears_what_it_should(OF_ACCELERATE)
+        return
+    # That release shuffles with each rank's global generator, so streams of their own really cost samples.
+    succeeded(run(sys.executable, PROGRAM, "accelerates_usual_sampler", env={"GLOO_SOCKET_IFNAME": "lo"}))
+    assert "samplers overlap" in Path("accelerates_usual_sampler-0.json").read_text()
 
 
 def test_a_loader_in_the_models_place_is_refused():

@@ -1,5 +1,6 @@
 """A callback's per_rank=True under each way to share out the data. Run it on two ranks, with the framework's name."""
 
+import os
 import random
 import sys
 
@@ -45,7 +46,8 @@ def under_transformers(way):
     if way == "stream":
         rows, options["accelerator_config"] = ShuffledStream(rows), {"dispatch_batches": False}
     elif way == "global generator":
-        options["train_sampling_strategy"] = "group_by_length"
+        is_old = hasattr(TrainingArguments, "group_by_length")
+        options |= {"group_by_length": True} if is_old else {"train_sampling_strategy": "group_by_length"}
     Trainer(Model(1, 1), TrainingArguments("out", **options), train_dataset=rows, callbacks=[callback]).train()
 
 
@@ -55,7 +57,7 @@ def under_lightning(way):
     from mlptools.integrations.lightning import MLPerfCallback
 
     class Module(lightning.LightningModule):
-        def training_step(self, batch):
+        def training_step(self, batch, batch_idx):
             note(batch)
             return self.layer.weight.sum()
 
@@ -74,6 +76,10 @@ def under_lightning(way):
     trainer.fit(module, loader)
 
 
+def shuffles_with_the_global_generator():
+    return sys.argv[1] == "transformers" and sys.modules["accelerate"].__version__.startswith("0.27.")
+
+
 for way in ("usual", "global generator", "stream"):
     seen.clear()
     draws.clear()
@@ -85,9 +91,10 @@ for way in ("usual", "global generator", "stream"):
     for start in range(0, EPOCHS * half, half):
         assert sorted(first[start : start + half] + second[start : start + half]) == list(range(SAMPLES)), way
     assert first[:half] != first[half:] and len({*first_draws, *second_draws}) == 2 * len(draws), way
-    if way == "usual":  # these are the streams of every release
+    if way == "usual" and not shuffles_with_the_global_generator():  # these are the streams of every release
         mlptools.seed_everything(SEED)
         assert draws[0][1] == random.random()
     if dist.get_rank() == 0:
-        print(f"{way}: each sample once")
-dist.destroy_process_group()
+        print(f"{way}: each sample once", flush=True)
+dist.barrier()
+os._exit(0)  # torch 2.6 can hang in ending a gloo group right after a collective

@@ -76,10 +76,12 @@ def own_loader(generator_for):
 
 
 def accelerated(seedable, size=1001, **options):
-    from accelerate import Accelerator, DataLoaderConfiguration
+    import accelerate
 
-    configuration = DataLoaderConfiguration(use_seedable_sampler=seedable, **options)
-    return Accelerator(cpu=True, dataloader_config=configuration).prepare(DataLoader(range(size), 8, shuffle=True))
+    options["use_seedable_sampler"] = seedable
+    if hasattr(accelerate, "DataLoaderConfiguration"):
+        options = {"dataloader_config": accelerate.DataLoaderConfiguration(**options)}
+    return accelerate.Accelerator(cpu=True, **options).prepare(DataLoader(range(size), 8, shuffle=True))
 
 
 def megatron(tensor_rank, stage):
