@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from mlptools.host.process import configure_module, configure_omp
     from mlptools.launch.config import LaunchConfig
     from mlptools.launch.job import multi_proc_run
-    from mlptools.logger.events import mllog_const, mllogger, ssd_print
+    from mlptools.logger.events import attach, mllog_const, mllogger, ssd_print
     from mlptools.logger.preflight import check_so_far
     from mlptools.logger.run import Run
     from mlptools.logger.settings_for import settings_for
@@ -47,7 +47,7 @@ _NAMES_BY_MODULE = {
     "host.process": "configure_module configure_omp",
     "launch.config": "LaunchConfig",
     "launch.job": "multi_proc_run",
-    "logger.events": "mllog_const mllogger ssd_print",
+    "logger.events": "attach mllog_const mllogger ssd_print",
     "logger.preflight": "check_so_far",
     "logger.run": "Run",
     "logger.settings_for": "settings_for",
@@ -70,6 +70,7 @@ __all__ = [
     "Record",
     "Run",
     "RunLog",
+    "attach",
     "barrier",
     "bind_cores_for_best_perf",
     "broadcast_seeds",

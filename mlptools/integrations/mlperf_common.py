@@ -1,6 +1,6 @@
-"""The logging interface of NVIDIA's mlperf-common, so that code written for it runs with only its imports changed.
+"""The logging interface of NVIDIA's mlperf-common, for code that uses only its wrapper and its torch handler.
 
-Its `constants` is the same module as `mllog_const`.
+Its `constants` is the same module as `mllog_const`. Code that needs more of it keeps it, and calls `mlptools.attach`.
 """
 
 import os
@@ -116,7 +116,12 @@ class MLLoggerWrapper:
         sync_group: Any = None,
         **metadata: Any,
     ) -> None:
-        """Stop the clock once the ranks are done. Further keywords become the record's metadata."""
+        """Stop the clock, with `sync` once the ranks are done. Further keywords become the record's metadata.
+
+        Two flags after the status are taken in mlperf-common's order: `sync`, `unique`, and then the rank.
+        """
+        if isinstance(unique_log_rank, bool):
+            sync, unique, unique_log_rank = unique, unique_log_rank, 0 if isinstance(sync, bool) else sync
         ranks = {"unique": unique, "unique_log_rank": unique_log_rank, "sync": sync, "sync_group": sync_group}
         self.end(key=constants.RUN_STOP, metadata={"status": status, **metadata}, **ranks)
 

@@ -4,7 +4,7 @@ import functools
 import logging
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from mlperf_logging.mllog import constants
 
@@ -13,6 +13,7 @@ from mlptools.distributed.devices import named_accelerator
 from mlptools.distributed.ranks import current_group
 from mlptools.logger import preflight
 from mlptools.logger.emit import emit, shared_logger
+from mlptools.logger.process_log import process_log
 from mlptools.untraced import untraced
 
 if TYPE_CHECKING:
@@ -55,6 +56,14 @@ def ssd_print(
         emit(event_type, *args, **kwargs)
 
 
+def attach(*, check: Literal["warn", "strict", "off"] | None = None) -> None:
+    """Give code that logs through mllog, as mlperf-common does, the conversion of values, the file and the early check.
+
+    Call it before the first record. `check` is what is done about a doomed run, as for `Run`.
+    """
+    process_log.attached_mode = settings.check_mode(check)
+
+
 def synchronise_for(key: Any, wait: Callable[[], None], all_ranks: bool, mode: str, caller: str = "ssd_print") -> None:
     """Check the log in `mode`, and wait at the barrier `wait` ahead of an event, with the warnings that go with it."""
     group, call, starts_clock = current_group(), f"{caller}(key={key!r})", _starts_clock(key)
@@ -70,8 +79,10 @@ def _starts_clock(key: Any) -> bool:
 
 
 def _mode_before(key: Any) -> str:
-    """Return the mode of the check ahead of an event: none, unless it starts the clock and the environment asks."""
-    return settings.check_mode() if _starts_clock(key) and os.environ.get(environment.CHECK) else "off"
+    """Return the mode of the check ahead of an event: none, unless it starts the clock and a check was asked for."""
+    if not _starts_clock(key):
+        return "off"
+    return process_log.attached_mode or (settings.check_mode() if os.environ.get(environment.CHECK) else "off")
 
 
 @untraced

@@ -24,6 +24,7 @@ class ProcessLog:
         self.file = LogFile(self.recent)
         self.outputs = Outputs(self.file)
         self.run: Run | None = None
+        self.attached_mode: str | None = None  # of the check before a run_start that comes from mllog
         self.sigterm = SigtermGuard()
         self._replaced_variables: Mapping[str, str | None] = {}
 

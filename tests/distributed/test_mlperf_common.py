@@ -1,12 +1,15 @@
-"""Code that is written for mlperf-common's wrapper, with only its import changed."""
+"""Code that is written for mlperf-common's wrapper, with its import changed or one line added."""
 
 import sys
 from pathlib import Path
 
+import pytest
+
 import mlptools
 from compliance import official
+from tests.distributed.callback_helpers import QUIET, TORCHRUN
 from tests.distributed.test_group import outcomes
-from tests.helpers import ROOT, cli, keys, python, records, succeeded
+from tests.helpers import ROOT, cli, keys, python, records, run, script, succeeded
 
 IMPORT = "from mlptools.integrations.mlperf_common import *\n"
 
@@ -63,3 +66,66 @@ helper(MLLoggerWrapper(Handler(), MLLogger()))
     lines = succeeded(python(IMPORT + source, env={"RANK": "1", "WORLD_SIZE": "2"})).stdout.splitlines()
     assert lines.count("barrier") == 2 and '"value": 1' in lines[-1]
     assert '"lineno": 10}' in lines[1] and '"lineno": 11}' in lines[-1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "barriers", "logged"),
+    [
+        ("", 1, 0),
+        ("sync=False", 0, 0),
+        ("False, False", 0, 1),  # mlperf-common's order: sync, unique, rank
+        ("True, True, 1", 1, 1),
+        ("False, True, 1", 0, 1),
+        ("False", 1, 1),  # and ours: unique, rank, sync
+        ("True, 1, False", 0, 1),
+    ],
+)
+def test_run_stop_takes_its_flags_in_either_order(arguments, barriers, logged):
+    source = f"""
+class Rank1:
+    def global_rank(self): return 1
+    def barrier(self, sync_group=None): print("barrier")
+MLLoggerWrapper(Rank1()).log_run_stop("success", {arguments})
+"""
+    output = succeeded(python(IMPORT + source)).stdout
+    assert (output.count("barrier\n"), output.count(":::MLLOG")) == (barriers, logged) and '"sync"' not in output
+
+
+@pytest.mark.parametrize("beta", [0.95, 0.999])
+def test_one_line_serves_a_job_that_logs_through_its_own_callback(beta):
+    pytest.importorskip("lightning", reason="needs Lightning")
+    source = f"""
+        import mlptools; mlptools.attach(check="strict")
+        import lightning, torch
+        from mlperf_common.callbacks import LoggingCallback
+        from compliance.make_samples import LLAMA_SETTINGS
+
+        class Module(lightning.LightningModule):
+            def training_step(self, batch, batch_idx):
+                self.log("loss", 3.0)
+                return self.weight.sum()
+
+            def configure_optimizers(self):
+                return torch.optim.SGD(self.parameters(), 0.1)
+
+        names = dict(benchmark="llama31_8b", division="closed", org="Org", platform="box")
+        settings = {{f"submission_{{key}}": value for key, value in names.items()}} | LLAMA_SETTINGS
+        settings |= dict(cache_clear=True, seed=torch.tensor(7), opt_adamw_beta_2={beta})
+        module = Module()
+        module.weight = torch.nn.Parameter(torch.ones(1))
+        trainer = lightning.Trainer(devices=2, max_steps=1, callbacks=LoggingCallback(settings), **{QUIET})
+        trainer.fit(module, torch.utils.data.DataLoader(range(4)))
+    """
+    done = run(
+        *TORCHRUN,
+        script(source),
+        env={"PYTHONPATH": f"{ROOT / 'tests/stand_in/common'}:{ROOT}", "MLPTOOLS_RULESET": "6.1.0"},
+    )
+    if beta == 0.95:
+        assert "mlptools:" not in succeeded(done).stderr and done.stdout.count(":::MLLOG") == len(records())
+        assert official.log_verdict("mlperf_compliance.log", "6.1.0") == "pass"
+        assert {Path(record.metadata["file"]).name for record in records()} == {"callbacks.py"}
+    else:
+        assert (
+            done.returncode and "opt_adamw_beta_2 is 0.999, expected 0.95" in done.stderr and keys()[-1] == "init_stop"
+        )

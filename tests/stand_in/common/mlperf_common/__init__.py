@@ -1,0 +1,1 @@
+"""A small imitation of NVIDIA's mlperf-common, written from its interface. It knows nothing of mlptools."""
