@@ -21,6 +21,7 @@ class ExaminedLog(Struct):
     target: Target | None
     unexplained: Symptoms[Failure]
     is_own_benchmark: bool
+    is_round_chosen: bool  # by the user, and not by the log's date
     is_complete: bool  # false while the log is still being written
     werror: bool
     holds_several_runs: bool = False

@@ -88,7 +88,12 @@ def choose_rules(
     """Return the ruleset for a run, and the rule file that stands in for its benchmark's, if one does."""
     is_demo = benchmark == DEMO_BENCHMARK and not (options.rules or options.config or options.as_submitted)
     if is_demo and options.ruleset is None:
-        choice = Choice(rounds.matching(_DEMO_RULESET, "training")[0], "the round that the demo is written for")
+        installed = rounds.matching(None, "training")
+        written_for = next((each for each in installed if each.version == _DEMO_RULESET), installed[-1])
+        choice = Choice(
+            written_for,
+            "the round that the demo is written for" if written_for.version == _DEMO_RULESET else "the newest",
+        )
     else:
         choice = rounds.choose(options.ruleset, options.usage, [benchmark] if benchmark else [], date_ms, legacy)
     return choice, _DEMO_RULES if is_demo else options.rules
@@ -215,6 +220,7 @@ class LogChecker:
             find_target(outcome.passes),
             Symptoms(outcome.failures if recorded.last else []),
             is_own_benchmark=self._own_rules is not None,
+            is_round_chosen=self._options.ruleset is not None,
             is_complete=is_complete,
             werror=self._options.werror,
         )

@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     arguments.apply_settings(args)
-    if args.name and rounds.rounds_with(args.name):
+    if args.name and (rounds.rounds_with(args.name) or rounds.lacks_benchmark(args.name)):
         write_all(render(args.format, "rules", _overview(args), Style()))
     else:
         write_all([f"{line}\n" for line in _catalogue_lines(args)])

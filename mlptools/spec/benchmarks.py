@@ -1,12 +1,14 @@
 """What the written rules say of each benchmark, and no rule file holds."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
-from mlptools.spec.rounds import Round
 from mlptools.text import is_number
+
+if TYPE_CHECKING:
+    from mlptools.spec.rounds import Round
 
 TENTH_OF_BASE_RATE = "a tenth of opt_base_learning_rate"
 
@@ -63,7 +65,7 @@ class Benchmark(Struct, frozen=True, kw_only=True):
             return float(f"{base_rate / 10:.15g}") if is_number(base_rate) and base_rate > 0 else None
         return fixed if is_number(fixed) else None
 
-    def schedule_in(self, ruleset: Round, division: str | None) -> Schedule | None:
+    def schedule_in(self, ruleset: "Round", division: str | None) -> Schedule | None:
         """Return the evaluation schedule, where one binds this round and division."""
         is_binding = self.schedule and division == "closed" and ruleset.is_at_least(self.schedule.since)
         return self.schedule if is_binding else None

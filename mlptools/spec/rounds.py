@@ -9,13 +9,14 @@ from typing import Any
 from msgspec import Struct, structs
 
 from mlptools.errors import CheckError
-from mlptools.spec import upstream
+from mlptools.spec import benchmarks, upstream
 from mlptools.spec.upstream import release
 from mlptools.text import listing, nearest
 
 USAGES = ("training", "hpc")
 
 _HALF_YEAR = timedelta(days=183)
+_NEWER = "; a newer release has it (pip install -U mlperf-logging)"
 
 
 class Round(Struct, frozen=True):
@@ -129,10 +130,10 @@ def matching(version: str | None, usage: str | None) -> list[Round]:
     number = str(version).removeprefix("v")
     found = [ruleset for ruleset in of_usage if ruleset.version in (number, f"{number}.0")]
     if not found:
+        is_later = any(each in (number, f"{number}.0") for each in KNOWN["training"]) and usage != "hpc"
         known = listing(sorted({ruleset.version for ruleset in of_usage}), most=99)
-        raise CheckError(
-            f"mlperf-logging {release()} has no {usage + ' ' if usage else ''}ruleset {version}; it has {known}"
-        )
+        lack = f"mlperf-logging {release()} has no {usage + ' ' if usage else ''}ruleset {version}"
+        raise CheckError(f"{lack}{_NEWER}" if is_later else f"{lack}; it has {known}")
     return found
 
 
@@ -141,18 +142,36 @@ def rounds_with(benchmark: str) -> list[Round]:
     return [ruleset for ruleset in installed() if benchmark in ruleset.benchmarks]
 
 
+def lacks_benchmark(benchmark: str) -> str | None:
+    """Return words that say so, if a benchmark is MLPerf's but newer than the installed mlperf-logging."""
+    is_lacking = benchmark in benchmarks.KNOWN and not rounds_with(benchmark)
+    return f"mlperf-logging {release()} has no round with {benchmark}{_NEWER}" if is_lacking else None
+
+
 def having(benchmark: str, version: str | None, usage: str | None) -> list[Round]:
     """Return the rounds that have the benchmark and that the user's options leave. Raise CheckError if none does."""
     anywhere, allowed = rounds_with(benchmark), matching(version, usage)
     if not anywhere:
         meant = nearest(benchmark, {name for each in installed() for name in each.benchmarks})
         hint = f"the nearest is {meant}" if meant else "mlptools rules lists those that it has"
-        raise CheckError(f"mlperf-logging {release()} has no benchmark {benchmark}; {hint}")
+        raise CheckError(
+            lacks_benchmark(benchmark) or f"mlperf-logging {release()} has no benchmark {benchmark}; {hint}"
+        )
     if found := [each for each in anywhere if each in allowed]:
         return found
     raise CheckError(
         f"{benchmark} is only in {anywhere[0].usage} {listing([each.version for each in anywhere], most=20)}"
     )
+
+
+def missing_round(ruleset: Round, time_ms: float | None) -> str | None:
+    """Return the version of the round that was open at a time, if that is later than all that are installed."""
+    if time_ms is None or ruleset.usage != "training":
+        return None
+    newest, day = matching(None, "training")[-1], _day(time_ms)
+    if newest.last_day is None or day <= newest.last_day:
+        return None
+    return next(version for version, facts in KNOWN["training"].items() if day <= facts.get("last_day", day))
 
 
 def is_legacy_version(version: str | None) -> bool:

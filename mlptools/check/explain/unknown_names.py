@@ -50,6 +50,8 @@ def _benchmark(log: ExaminedLog, value: Any) -> tuple[Rule, str]:
             UNKNOWN_BENCHMARK,
             f"{name} is not a benchmark of {log.ruleset}; it is in {having[0].usage} {versions}",
         )
+    if lacking := rounds.lacks_benchmark(name):
+        return UNKNOWN_BENCHMARK, lacking
     everywhere = [benchmark for ruleset in rounds.installed() for benchmark in ruleset.benchmarks]
     meant = nearest(name, log.ruleset.benchmarks) or nearest(name, everywhere)
     hint = f"the nearest is {meant}" if meant else f"{log.ruleset} has {listing(log.ruleset.benchmarks, most=20)}"
