@@ -9,6 +9,7 @@ from mlptools.check.plan.batch_sizes import reference_sizes, require_legal
 from mlptools.check.plan.settings import Solution, Subject, solve
 from mlptools.distributed.ranks import warn_on_rank_0
 from mlptools.errors import MlptoolsError
+from mlptools.logger.values import plain
 from mlptools.spec import rounds, upstream
 from mlptools.text import nearest
 
@@ -24,6 +25,7 @@ def settings_for(benchmark: str, batch_size: int, *, ruleset: str | None = None,
     size, made = int(batch_size), settings.read_in_job()
     if chosen.get("global_batch_size", size) != size:
         raise MlptoolsError(f"the batch size is {size}, but global_batch_size is {chosen['global_batch_size']!r}")
+    chosen = plain(chosen, "a setting")
     version, usage = ruleset or made.get("ruleset"), made.get("usage")
     rounds.having(benchmark, version, usage)
     subject = Subject(rounds.choose(version, usage, [benchmark], time.time() * 1000, legacy=False).ruleset, benchmark)

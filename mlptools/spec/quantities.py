@@ -6,7 +6,15 @@ from typing import Any
 from mlptools.text import is_number, is_size
 
 SIZES = ("global_batch_size", "gradient_accumulation_steps", "micro_batch_size", "train_samples", "eval_samples")
-_NEVER_NEGATIVE = ("learning_rate", "weight_decay", "warmup_steps", "clip_norm", "epsilon", "eval_accuracy")
+_NEVER_NEGATIVE = (
+    "learning_rate",
+    "weight_decay",
+    "warmup_steps",
+    "decay_steps",
+    "clip_norm",
+    "epsilon",
+    "eval_accuracy",
+)
 
 
 def expected_of_any(key: str, value: Any) -> str | None:

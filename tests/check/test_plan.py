@@ -12,7 +12,7 @@ from tests.helpers import cli, cli_json
 
 def test_choices_fix_further_settings():
     assert {"opt_end_learning_rate", "opt_learning_rate_decay_steps"}.isdisjoint(settings_for("llama31_8b", 32))
-    chosen = {"opt_base_learning_rate": 3e-4, "opt_learning_rate_warmup_steps": 16}
+    chosen = {"opt_base_learning_rate": 3e-4, "opt_learning_rate_warmup_steps": numpy.int64(16)}
     settings = settings_for("llama31_8b", numpy.int64(32), **chosen)
     assert chosen.items() < settings.items() and type(settings["global_batch_size"]) is int
     assert (settings["opt_end_learning_rate"], settings["opt_learning_rate_decay_steps"]) == (3e-5, 1_199_984)
@@ -59,6 +59,7 @@ def test_a_rate_that_is_compared_exactly_passes_or_its_batch_size_is_refused():
         ("llama31_8b", 32, {"opt_base_learning_rate": -1}, "expected 0 or more"),
         ("llama31_8b", 32, {"lowest_numerical_precision_in_attn": "bf16"}, '"bfloat16"'),
         ("llama31_8b", 32, {"base_learning_rate": 1e-3}, "the nearest is opt_base_learning_rate"),
+        ("llama31_8b", 32, {"opt_learning_rate_warmup_steps": 2_000_000}, "decay_steps is -800000"),
         ("llama31_8b", 32, {"global_batch_size": 64}, "but global_batch_size is 64"),
         ("llama31_8b", 32, {"ruleset": "4.1"}, "only in training 5.1.0"),
         ("llama3_8b", 32, {}, "the nearest is llama31_8b"),
