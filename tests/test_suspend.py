@@ -45,6 +45,33 @@ def test_an_evaluation_that_fails_can_be_done_again(failure):
     assert official.log_verdict(LOG, "6.1.0") == "pass"
 
 
+def test_a_checkpoint_that_is_evaluated_again_is_logged_once():
+    succeeded(run(*TRAIN))
+    python(RESUME + "    run.accuracy(0.5, samples_count=5120); 1 / 0")
+    assert "in the log already, as 0.5" in succeeded(run(*EVALUATE)).stderr
+    assert_is_one_run_dated_back()
+
+
+def test_a_stop_that_is_dated_back_has_the_count_of_the_first_checkpoint_at_the_target():
+    succeeded(run(*TRAIN))
+    succeeded(
+        python(
+            RESUME
+            + "    run.accuracy(0.8, samples_count=5120); run.accuracy(0.9, samples_count=5632); run.stop(time_ms=1)"
+        )
+    )
+    assert records()[-1].meta("samples_count") == 5120
+
+
+@pytest.mark.slow
+def test_a_series_keeps_a_run_whose_evaluation_has_crashed():
+    done = cli(
+        "launch", "--runs", 1, "--out", "results", "--own-ranks", "--", "sh", "-c", f"{shlex.join(TRAIN)}; exit 3"
+    )
+    assert done.returncode == 1 and "is kept, since its run was suspended" in done.stderr
+    assert mlptools.read_run("results/result_0.txt").is_suspended
+
+
 def test_a_run_that_is_evaluated_afterwards_is_suspended_if_it_is_just_left():
     source = "import mlptools\nwith mlptools.Run({!r}, check='off') as run:\n    run.start()\n    run.advance(7)"
     assert "is suspended" in succeeded(python(source.format("qwen35_397b_grpo"))).stderr

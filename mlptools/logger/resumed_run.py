@@ -11,10 +11,11 @@ from mlptools.logger.process_log import process_log
 from mlptools.logger.run import Run
 from mlptools.records import locks
 from mlptools.records.reader import GZIP_MAGIC, StrPath, end_of_file, read_log
+from mlptools.records.record import Record
 from mlptools.runlog import files
-from mlptools.runlog.keys import SUSPENDED
+from mlptools.runlog.keys import PROGRESS_UNITS, SUSPENDED
 from mlptools.runlog.model import RunLog, read_run
-from mlptools.text import clip, is_number
+from mlptools.text import clip, is_number, show
 
 _SHARED_BYTES = 512
 
@@ -46,6 +47,7 @@ class ResumedRun(Run):
             self._prepare_to_train()
         self.state.progress.go_on_from(so_far.samples, so_far.epoch)
         self.state.phase = "running"
+        self._evaluated_before = _accuracies()
         process_log.begin_run(self, so_far.seed or 0)
 
     def open(self) -> Run:
@@ -55,14 +57,30 @@ class ResumedRun(Run):
     def stop(
         self, success: bool | Literal["success", "aborted"] = True, *, time_ms: float | None = None, **metadata: Any
     ) -> None:
-        # The clock is dated back to the checkpoint that was evaluated last, so its count is too.
-        accuracies = process_log.recent.records(lambda key: key == "eval_accuracy") if time_ms is not None else []
-        if accuracies and (samples := accuracies[-1].meta("samples_count")) is not None:
+        # The clock is dated back to a checkpoint, so its count is too.
+        accuracies = _accuracies() if time_ms is not None else []
+        dated = next((each for each in accuracies if self.state.reaches_target([each])), None)
+        if accuracies and (samples := (dated or accuracies[-1]).meta("samples_count")) is not None:
             metadata = {"samples_count": samples} | metadata
         super().stop(success, time_ms=time_ms, **metadata)
 
+    def _log_accuracy(self, accuracy: Record) -> Record:
+        """Keep an earlier process's result for a checkpoint that is evaluated again, as a second would fail the log."""
+        for earlier in self._evaluated_before:
+            if all(earlier.meta(name) == accuracy.meta(name) for name in (*PROGRESS_UNITS, "metric")):
+                messages.warn(
+                    f"this checkpoint's accuracy is in the log already, as {show(earlier.value)}, which stands; "
+                    f"{show(accuracy.value)} is not logged"
+                )
+                return earlier
+        return super()._log_accuracy(accuracy)
+
     def _stays_open(self, error: BaseException | None) -> bool:
         return error is not None or not self.state.has_reached_target()
+
+
+def _accuracies() -> list[Record]:
+    return process_log.recent.records(lambda key: key == "eval_accuracy")
 
 
 def _shared_from(path: str) -> _SoFar:

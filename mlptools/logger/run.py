@@ -312,8 +312,7 @@ class Run:
         self.state.progress.note_evaluation()
         if self._judges_accuracy():
             value, metadata = plain(value, "eval_accuracy"), plain(metadata, "eval_accuracy")
-            self.log("eval_accuracy", value, metadata=metadata)
-            is_reached = self.state.judge(Record("eval_accuracy", value, metadata, 0))
+            is_reached = self.state.judge(self._log_accuracy(Record("eval_accuracy", value, metadata, 0)))
         samples = metadata.get("samples_count")  # which only the judge has converted
         with current_group().waiting_in("run.accuracy()", awaited=[0]):
             return current_group().answers.of_rank_0(self._topic, is_reached, samples if type(samples) is int else None)
@@ -366,6 +365,11 @@ class Run:
     def _log_resumption(self, saved: SavedState) -> None:
         self.state.progress.go_on_from(saved.samples, saved.epoch)
         self.log(RESUMED, True, **self.state.progress.metadata())
+
+    def _log_accuracy(self, accuracy: Record) -> Record:
+        """Log an accuracy, and return the record that counts for it."""
+        self.log(accuracy.key, accuracy.value, metadata=accuracy.metadata)
+        return accuracy
 
     def _log_held_settings(self) -> None:
         for setting in self._held.rest():

@@ -70,7 +70,7 @@ class RunState:
             messages.warn_once(f"run.accuracy() needs a number: a {type(accuracy.value).__name__} reaches no target")
         others = [each for each in self._accuracies if each.meta("metric") != accuracy.meta("metric")]
         self._accuracies = [*others, accuracy]
-        return self.rulebook.is_reached(self._settings, self._accuracies)
+        return self.reaches_target(self._accuracies)
 
     def awaits_evaluation(self) -> bool:
         """Return whether the clock runs for a benchmark that is evaluated afterwards, with no accuracy logged yet."""
@@ -80,4 +80,7 @@ class RunState:
     def has_reached_target(self) -> bool:
         """Return whether any accuracy that this process has logged, in whichever way, reaches the target."""
         accuracies = process_log.recent.records(lambda key: key == self.rulebook.target_key)
-        return bool(accuracies) and self.rulebook.is_reached(self._settings, accuracies)
+        return bool(accuracies) and self.reaches_target(accuracies)
+
+    def reaches_target(self, accuracies: list[Record]) -> bool:
+        return self.rulebook.is_reached(self._settings, accuracies)

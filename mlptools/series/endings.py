@@ -26,7 +26,7 @@ def settle(log: str, run: LoggedRun, error: BaseException | None) -> bool:
         reason = f"--fail-fast stopped it, since {error}"
     elif run.log.interrupted_by:
         reason = f"it was interrupted by {run.log.interrupted_by}"
-    elif error and not _has_succeeded(run):
+    elif error and not (_has_succeeded(run) or run.log.is_suspended):  # whose evaluation can be done again
         reason = described(error)
     if reason:
         set_run_aside(log, reason)

@@ -133,7 +133,8 @@ class Series:
             raise LaunchError(f"the job was stopped, since its run cannot pass: {error}")
         if counts and isinstance(error, LaunchError):
             self._has_failed_in_teardown = True
-            messages.warn(f"{log} is kept, since its run had logged its success, but then {described(error)}")
+            how = "was suspended" if run.log.is_suspended else "had logged its success"
+            messages.warn(f"{log} is kept, since its run {how}, but then {described(error)}")
         elif error and not isinstance(error, SilenceError):
             raise error
         if counts and _has_no_record(run):
