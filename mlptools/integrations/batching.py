@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from torch.utils.data import IterableDataset
 
+from mlptools.distributed.ranks import warn_on_rank_0
 from mlptools.errors import MlptoolsError
 from mlptools.text import is_size
 
@@ -30,11 +31,7 @@ class Batching(NamedTuple):
     accumulation: int
     calls_per_step: int
     certain: tuple[str, ...]
-
-    @property
-    def samples_per_call(self) -> Fraction:
-        """The samples of all ranks in one call with full batches."""
-        return Fraction(self.global_batch, self.calls_per_step)
+    samples_per_call: Fraction = Fraction()  # of all ranks, with full batches
 
     def settings(self) -> dict[str, Any]:
         return dict(zip(KEYS, self, strict=False))
@@ -61,7 +58,16 @@ def settle(seen: Seen, declared: Mapping[str, Any]) -> Batching:
         )
     accumulation = accumulation or (whole and whole // (micro * seen.replicas)) or calls or 1
     calls = calls or (1 if may_be_split else accumulation)
-    return Batching(whole or micro * accumulation * seen.replicas, micro, accumulation, calls, tuple(certain))
+    whole = whole or micro * accumulation * seen.replicas
+    per_call = Fraction(
+        size * seen.replicas if size and seen.is_exact and seen.are_replicas_known else Fraction(whole, calls)
+    )
+    if per_call * calls != whole:
+        warn_on_rank_0(
+            f"global_batch_size is declared as {whole}, and is logged, but the loader's batches and "
+            f"gradient_accumulation_steps make {per_call * calls}; one of the two is wrong"
+        )
+    return Batching(whole, micro, accumulation, calls, tuple(certain), per_call)
 
 
 def loader_batch_size(loader: Any) -> int | None:

@@ -57,6 +57,7 @@ class MLPerfCallback(Callback):
         self._are_batches_measurable = False
         self._samples = 0  # of all ranks, when they were last added up
         self._own_batches = Fraction()  # of this rank since then; a short one counts as its share
+        self._calls = 0  # of training_step since then, which are the same on every rank
         self._step = 0  # at which the schedule was last asked
         self._checkpoint: dict[str, Any] = {}  # this callback's part of the one that training goes on from
         self._has_watched_loader = False
@@ -147,10 +148,15 @@ class MLPerfCallback(Callback):
         full = self._batching.micro_batch * self._batching.accumulation // self._batching.calls_per_step
         self._are_batches_measurable |= size == full
         self._own_batches += Fraction(size, full) if size and self._are_batches_measurable else 1
-        has_stepped, self._step = trainer.global_step != self._step, trainer.global_step
-        is_due = has_stepped and self._session.is_evaluation_due(self._estimated_samples())
+        self._calls += 1
+        is_within_step = trainer.global_step == self._step and pl_module.automatic_optimization
+        self._step = trainer.global_step
         if self._session.follows_schedule:
-            trainer.check_val_every_n_epoch, trainer.val_check_batch = None, 1 if is_due else sys.maxsize
+            is_due = not is_within_step and self._is_evaluation_due(trainer)
+            trainer.check_val_every_n_epoch = trainer._val_check_time_interval = None
+            trainer.val_check_batch = 1 if is_due else sys.maxsize
+        elif not is_within_step:
+            self._session.is_evaluation_due(self._estimated_samples(), trainer.is_last_batch)
 
     def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
         self._session.own_streams.end_step()  # one that the module has cut short
@@ -194,8 +200,15 @@ class MLPerfCallback(Callback):
     def _add_up_samples(self) -> int:
         counts = current_group().gather(float(self._own_batches))
         self._samples += round(sum(counts) / len(counts) * self._batching.samples_per_call)
-        self._own_batches = Fraction()
+        self._own_batches, self._calls = Fraction(), 0
         return self._samples
+
+    def _is_evaluation_due(self, trainer: Any) -> bool:
+        """Decide alike on every rank. Their batches may differ, so the samples are added up wherever one may be due."""
+        most = self._samples + round(self._calls * self._batching.samples_per_call)
+        if trainer.is_last_batch or self.run.state.progress.would_be_due_at(most):
+            return self._session.is_evaluation_due(self._add_up_samples(), trainer.is_last_batch)
+        return self._session.is_evaluation_due(most, ends_epoch=False)
 
     def _can_settle_batching(self, trainer: Any, loader: Any) -> bool:
         """Tell whether the sizes are as well known now as they will be with the first batch."""
@@ -206,7 +219,9 @@ class MLPerfCallback(Callback):
         return bool(loader_batch_size(loader) or (is_declared and isinstance(loader, DataLoader)))
 
     def _compare_schedule(self, trainer: Any) -> None:
-        if (calls := validation_calls(trainer)) is not None:
+        if self._session.follows_schedule and not trainer.enable_validation:
+            warn_on_rank_0("follow_schedule=True can do nothing, as the Trainer has no validation to run")
+        elif (calls := validation_calls(trainer)) is not None:
             self._session.compare_schedule(float(call * self._batching.samples_per_call) for call in calls)
 
     def _log_settings(self, trainer: Any, loader: Any, measured: int | None = None) -> None:

@@ -199,9 +199,11 @@ class Session:
                 f"{schedule.first} samples, then every {schedule.interval}; give the callback follow_schedule=True"
             )
 
-    def is_evaluation_due(self, samples: int) -> bool:
+    def is_evaluation_due(self, samples: int, ends_epoch: bool) -> bool:
         """Count the `samples` that all ranks have trained on so far, and return whether to evaluate on the schedule."""
         self._advance_to(samples)
+        if ends_epoch:
+            self.run.state.progress.note_end_of_epoch()
         return bool(self.follows_schedule and self.run.should_evaluate())
 
     def start(self) -> None:

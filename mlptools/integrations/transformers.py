@@ -95,10 +95,10 @@ class MLPerfCallback(TrainerCallback):
     def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self._batches += 1
         self._session.own_streams.end_step()
-        self._count_and_decide(state, control)
+        self._count_and_decide(state, control, ends_epoch=False)
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        self._count_and_decide(state, control)
+        self._count_and_decide(state, control, ends_epoch=float(state.epoch or 0).is_integer())
 
     def on_prediction_step(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self._begin_evaluation_if_due(state, control)  # for one that a later callback has asked for
@@ -184,9 +184,9 @@ class MLPerfCallback(TrainerCallback):
         steps = itertools.count(max(1, math.ceil(delay / state.eval_steps)) * state.eval_steps, state.eval_steps)
         return (self._samples_in(step * calls) for step in steps)
 
-    def _count_and_decide(self, state: Any, control: Any) -> None:
+    def _count_and_decide(self, state: Any, control: Any, ends_epoch: bool) -> None:
         if self._session.phase == "running":
-            is_due = self._session.is_evaluation_due(self._samples(state))
+            is_due = self._session.is_evaluation_due(self._samples(state), ends_epoch)
             control.should_evaluate = is_due if self._session.follows_schedule else control.should_evaluate
         self._begin_evaluation_if_due(state, control)
 

@@ -25,6 +25,7 @@ class Progress:
         self.sizes: dict[str, int] = {}
         self._rulebook = rulebook
         self._ended_epochs = 0
+        self._dropped = 0  # the samples by which the epochs so far fell short of train_samples
         self._evaluated = 0  # the samples up to which no evaluation is owed
         self._announced = 0  # and those at which one was last said to be due
         self._block_first_epoch, self._block_epochs = 1, 1
@@ -44,7 +45,11 @@ class Progress:
         self._evaluated = self._position()
 
     def note_end_of_epoch(self) -> None:
+        """Count an epoch as whole, even if it has dropped its last batch or filled it up."""
         self._ended_epochs += 1
+        if self._rulebook().evaluations_per_epoch == 1 and (size := self.sizes.get("train_samples")):
+            self._ended_epochs = max(self._ended_epochs, round(self._position() / size))  # which a resumed run needs
+            self._dropped = self._ended_epochs * size - int(self.samples or 0)
 
     def metadata(self, given: dict[str, Any] | None = None, is_of_epoch: bool = False) -> dict[str, Any]:
         """Return an event's metadata: the progress so far, overruled by what the script has `given`."""
@@ -92,6 +97,11 @@ class Progress:
         batch_size, train_samples = map(self.sizes.get, SIZE_KEYS)
         return self._rulebook().evaluations(batch_size, train_samples) if batch_size else None
 
+    def would_be_due_at(self, samples: int) -> bool:
+        """Return whether an evaluation is due once this many samples are counted. Nothing is noted."""
+        passed = max(self._evaluated, self._announced)
+        return self.schedule is not None and samples + self._dropped >= self.schedule.following(passed)
+
     def is_evaluation_due(self) -> bool:
         """Return whether training has passed a point of the schedule since it last evaluated or was told to."""
         if (schedule := self.schedule) is None:
@@ -107,10 +117,7 @@ class Progress:
         return is_due
 
     def _position(self) -> int:
-        """Return the samples trained on. An epoch that has ended counts whole, even if it dropped its last batch."""
-        is_by_epoch = self._rulebook().evaluations_per_epoch == 1
-        ended = self._ended_epochs * self.sizes.get("train_samples", 0) if is_by_epoch else 0
-        return max(int(self.samples or 0), ended)
+        return int(self.samples or 0) + self._dropped
 
     def _works_out_epochs(self) -> bool:
         """Tell whether epoch_num comes from the samples. A script's own count is too coarse only within an epoch."""

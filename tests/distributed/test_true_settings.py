@@ -13,7 +13,7 @@ from mlptools.errors import MlptoolsError
 from tests.distributed import test_lightning_callback as under_lightning
 from tests.distributed import test_transformers_callback as under_transformers
 from tests.distributed.callback_helpers import OFFLINE, QUIET, TORCHRUN, metadata, values
-from tests.helpers import keys, run, script, succeeded
+from tests.helpers import ROOT, keys, run, script, succeeded
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 
@@ -209,6 +209,54 @@ def test_lightnings_schedule_is_held_against_the_rules(lightning, epochs, is_wro
         == is_wrong
         == any("schedule" in each for each in messages)
     )
+
+
+def test_under_manual_optimisation_the_loaders_batches_are_counted(lightning, messages):
+    def training_step(self, batch, batch_idx):
+        self.optimizers().step()
+
+    declared = {"global_batch_size": 32, "gradient_accumulation_steps": 1}
+    hooks = {"training_step": training_step, "automatic_optimization": False}
+    fit(lightning, declared, DataLoader(torch.ones(400, 1), 8), **hooks)
+    assert logged(declared) and metadata("run_stop", "samples_count") == [80]
+    assert "global_batch_size is declared as 32, and is logged, but the loader's batches" in messages[0]
+
+
+@pytest.mark.parametrize("framework", ["lightning", "transformers"])
+def test_a_benchmark_that_evaluates_by_epoch_does_so_when_the_last_batch_is_dropped(framework, request):
+    package, options = request.getfixturevalue(framework), {"check": "off", "follow_schedule": True}
+    if framework == "lightning":
+        trainer = package.Trainer(
+            callbacks=[under_lightning.new_callback("retinanet", **options)], max_epochs=5, **QUIET
+        )
+        trainer.fit(
+            under_lightning.new_module(package),
+            DataLoader(torch.ones(11, 1), 4, drop_last=True),
+            under_lightning.loader(),
+        )
+    else:
+        callback, rows = under_transformers.new_callback("retinanet", **options), under_transformers.samples(11)
+        under_transformers.new_trainer(
+            callback, train_dataset=rows, eval_dataset=rows, dataloader_drop_last=True, num_train_epochs=5
+        ).train()
+    assert metadata("eval_accuracy", "samples_count") == [8, 16, 24, 32, 40]
+    assert metadata("eval_accuracy", "epoch_num") == [1, 2, 3, 4, 5]
+
+
+def test_ranks_whose_batches_differ_follow_the_schedule_together(lightning):
+    source = f"""
+        import os, torch, lightning
+        from tests.distributed.test_lightning_callback import loader, new_callback, new_module
+
+        class Stream(torch.utils.data.IterableDataset):
+            def __iter__(self):
+                return (torch.ones(size, 1) for size in (2048, 2048, 2048 - 1024 * int(os.environ["RANK"]), 2048, 2048))
+
+        trainer = lightning.Trainer(devices=2, max_epochs=1, callbacks=[new_callback(check="off", follow_schedule=True)], **{QUIET})
+        trainer.fit(new_module(lightning), torch.utils.data.DataLoader(Stream(), batch_size=None), loader())
+    """
+    succeeded(run(*TORCHRUN, script(source), env=OFFLINE | {"PYTHONPATH": str(ROOT)}))
+    assert metadata("eval_accuracy", "samples_count") == [15360]
 
 
 def test_training_that_is_evaluated_afterwards_is_suspended(transformers, messages):
