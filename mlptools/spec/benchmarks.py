@@ -92,7 +92,9 @@ KNOWN = {
     ),
     "llama31_405b": Benchmark(schedule=Schedule("5.1.0", 18432, (0.0026, 12)), rcp_allowance=46080),
     "llama31_8b": Benchmark(
-        schedule=Schedule("5.1.0", 12288), fixed_values={"opt_end_learning_rate": TENTH_OF_BASE_RATE}
+        schedule=Schedule("5.1.0", 12288),
+        fixed_values={"opt_end_learning_rate": TENTH_OF_BASE_RATE},
+        epoch_num_counts="samples",
     ),
     "maskrcnn": Benchmark(aliases=("mask",)),
     "minigo": Benchmark(has_rcps=False, evaluates_offline=True, starts_from_checkpoint=True),

@@ -7,6 +7,7 @@ import numpy
 import pytest
 
 from mlptools import MlptoolsError, settings_for
+from mlptools.spec import upstream
 from tests.helpers import cli, cli_json
 
 
@@ -127,3 +128,10 @@ def test_rules_lists_the_batch_sizes_for_some_accelerators():
 def test_rules_refuses(arguments, words):
     done = cli("rules", *arguments.split())
     assert done.returncode == 2 and words in done.stderr and not done.stdout
+
+
+def test_samples_are_samples_where_the_rcp_checker_reads_them_from_epoch_num(monkeypatch):
+    expected, tables = cli_json("rules", "llama31_8b", "--batch-size", 32), upstream.rcp_tables()
+    of_4_1_25 = upstream.RcpTables(tables.runs, tables.counted_in_samples - {"llama31_8b"})
+    monkeypatch.setattr(upstream, "rcp_tables", lambda: of_4_1_25)
+    assert cli_json("rules", "llama31_8b", "--batch-size", 32) == expected and expected["unit"] == "samples"
