@@ -88,15 +88,18 @@ def choose_rules(
     """Return the ruleset for a run, and the rule file that stands in for its benchmark's, if one does."""
     is_demo = benchmark == DEMO_BENCHMARK and not (options.rules or options.config or options.as_submitted)
     if is_demo and options.ruleset is None:
-        installed = rounds.matching(None, "training")
-        written_for = next((each for each in installed if each.version == _DEMO_RULESET), installed[-1])
-        choice = Choice(
-            written_for,
-            "the round that the demo is written for" if written_for.version == _DEMO_RULESET else "the newest",
-        )
+        choice = _round_for_demo()
     else:
         choice = rounds.choose(options.ruleset, options.usage, [benchmark] if benchmark else [], date_ms, legacy)
     return choice, _DEMO_RULES if is_demo else options.rules
+
+
+def _round_for_demo() -> Choice:
+    installed = rounds.matching(None, "training")
+    for ruleset in installed:
+        if ruleset.version == _DEMO_RULESET:
+            return Choice(ruleset, "the round that the demo is written for")
+    return Choice(installed[-1], "the newest")
 
 
 class LogChecker:
