@@ -128,9 +128,10 @@ def matching(version: str | None, usage: str | None) -> list[Round]:
     if version is None:
         return of_usage
     number = str(version).removeprefix("v")
-    found = [ruleset for ruleset in of_usage if ruleset.version in (number, f"{number}.0")]
+    spellings = (number, f"{number}.0")
+    found = [ruleset for ruleset in of_usage if ruleset.version in spellings]
     if not found:
-        is_later = any(each in (number, f"{number}.0") for each in KNOWN["training"]) and usage != "hpc"
+        is_later = any(each in KNOWN["training"] for each in spellings) and usage != "hpc"
         known = listing(sorted({ruleset.version for ruleset in of_usage}), most=99)
         lack = f"mlperf-logging {release()} has no {usage + ' ' if usage else ''}ruleset {version}"
         raise CheckError(f"{lack}{_NEWER}" if is_later else f"{lack}; it has {known}")
