@@ -97,9 +97,8 @@ def rcp_tables() -> RcpTables:
                 runs.append(table)
             case ast.Compare(ast.Name("benchmark"), [ast.In()], [ast.Set() | ast.List() as names]):
                 in_samples.append(names)
-            case ast.BoolOp(
-                ast.Or(), [ast.Compare(ast.Name("benchmark"), [ast.Eq()]), *_] as tests
-            ):  # as 4.1.16 has it
+            # 4.1.16 compares the benchmark with each name in turn.
+            case ast.BoolOp(ast.Or(), [ast.Compare(ast.Name("benchmark"), [ast.Eq()]), *_] as tests):
                 in_samples.append(ast.List([getattr(each, "comparators", [each])[0] for each in tests]))
     return RcpTables(_only_literal(runs, "RCP checker"), frozenset(_only_literal(in_samples, "RCP checker")))
 
