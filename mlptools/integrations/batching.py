@@ -26,11 +26,11 @@ class Seen(NamedTuple):
 class Batching(NamedTuple):
     """The sizes that are logged. Those under the keys in `certain` were read from what really uses them."""
 
-    global_batch: int
-    micro_batch: int
-    accumulation: int
-    calls_per_step: int
-    certain: tuple[str, ...]
+    global_batch: int = 0
+    micro_batch: int = 0
+    accumulation: int = 1
+    calls_per_step: int = 1
+    certain: tuple[str, ...] = ()
     samples_per_call: Fraction = Fraction()  # of all ranks, with full batches
 
     def settings(self) -> dict[str, Any]:
@@ -59,9 +59,10 @@ def settle(seen: Seen, declared: Mapping[str, Any]) -> Batching:
     accumulation = accumulation or (whole and whole // (micro * seen.replicas)) or calls or 1
     calls = calls or (1 if may_be_split else accumulation)
     whole = whole or micro * accumulation * seen.replicas
-    per_call = Fraction(
-        size * seen.replicas if size and seen.is_exact and seen.are_replicas_known else Fraction(whole, calls)
-    )
+    if size and seen.is_exact and seen.are_replicas_known:
+        per_call = Fraction(size * seen.replicas)
+    else:
+        per_call = Fraction(whole, calls)
     if per_call * calls != whole:
         warn_on_rank_0(
             f"global_batch_size is declared as {whole}, and is logged, but the loader's batches and "

@@ -30,9 +30,13 @@ def _importable(*names: str) -> Iterator[ModuleType]:
             yield importlib.import_module(name)
 
 
+def _top_name(package: ModuleType) -> str:
+    return package.__name__.partition(".")[0]
+
+
 _NAMES = ("lightning.pytorch", "pytorch_lightning")
 _INSTALLED = list(_importable(*_NAMES)) or [importlib.import_module(_NAMES[0])]  # for the usual error
-_PACKAGES = [each for each in _INSTALLED if is_supported(each.__name__.partition(".")[0])] or _INSTALLED
+_PACKAGES = [each for each in _INSTALLED if is_supported(_top_name(each))] or _INSTALLED
 
 if TYPE_CHECKING:
     from lightning.pytorch import Callback
@@ -51,9 +55,9 @@ class MLPerfCallback(Callback):
     """
 
     def __init__(self, benchmark: str, metric: str = "val_loss", **options: Any) -> None:
-        require_supported(_PACKAGES[0].__name__.partition(".")[0])
+        require_supported(_top_name(_PACKAGES[0]))
         self._session = Session(benchmark, metric, _seed_lightning, options)
-        self._batching = Batching(0, 0, 1, 1, ())
+        self._batching = Batching()  # until the trainer shows its batches
         self._are_batches_measurable = False
         self._samples = 0  # of all ranks, when they were last added up
         self._own_batches = Fraction()  # of this rank since then; a short one counts as its share
@@ -75,9 +79,7 @@ class MLPerfCallback(Callback):
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
         if stage != "fit":
             return
-        require_supported(
-            *(each.__name__.partition(".")[0] for each in _INSTALLED if isinstance(trainer, each.Trainer))
-        )
+        require_supported(*(_top_name(each) for each in _INSTALLED if isinstance(trainer, each.Trainer)))
         if (other := os.environ.get("PL_GLOBAL_SEED")) not in (None, str(self.seed)):
             warn_on_rank_0(
                 f"seed_everything({other}) came after the callback, so the logged seed, {self.seed}, "

@@ -36,7 +36,7 @@ class MLPerfCallback(TrainerCallback):
     def __init__(self, benchmark: str, metric: str = "eval_loss", **options: Any) -> None:
         require_supported("transformers", "accelerate")
         self._session = Session(benchmark, metric, set_seed, options)
-        self._batching = Batching(0, 0, 1, 1, ())
+        self._batching = Batching()  # until the trainer shows its batches
         self._epoch_size: tuple[int, int] | None = None  # in batches and in samples, unless the data is a stream
         self._batches = 0
         self._other_metrics: set[str] = set()  # from the open evaluation
