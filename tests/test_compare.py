@@ -179,3 +179,15 @@ def test_runs_with_one_seed_are_named_with_the_evaluation_at_which_they_part():
     assert (parting["number"], parting["progress"], parting["values"][1]) == (3, [36864, 36864], 7.5)
     text = cli("compare", "0.log", "1.log").stdout
     assert "differ first at evaluation 3: " in text and "against 7.5 at 36864 samples" in text
+
+
+def with_evaluation_steps_alone(events):
+    """As NVIDIA's logs of round 5.0: no block_stop and no eval_start, but a record at the end of each validation step."""
+    starts = [each["time_ms"] for each in events if each["key"] == "eval_start"]
+    steps = [event("tracked_stats", {"validation_step_time": 2.0}, start + 2000) for start in starts]
+    return sorted([*without(events, "block_stop", "eval_start"), *steps], key=lambda each: each["time_ms"])
+
+
+def test_an_evaluations_own_steps_show_when_it_began():
+    slow = with_evaluation_steps_alone(delayed(llama_run(), "eval_accuracy", 3, 3))
+    assert parts(compared(slow, llama_run()).gaps[0]) == {"evaluation": -3}

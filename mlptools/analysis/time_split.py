@@ -1,16 +1,14 @@
 """Split a run's time on the clock into training, evaluation and the rest, as far as its log shows them."""
 
-import bisect
 import itertools
 import statistics
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from msgspec import Struct
 
+from mlptools.runlog.intervals import Interval, minutes_covered, pauses
 from mlptools.runlog.model import RunLog
 from mlptools.spec.benchmarks import benchmark_named
-
-Interval = tuple[float, float]
 
 _LEAST_COVER = 0.01  # of the time between two evaluations, for a block to count as logged there
 _NEIGHBOURS = 3  # on each side
@@ -40,21 +38,21 @@ class SlowBlock(Struct, frozen=True):
 def split_time(run: RunLog) -> TimeSplit:
     """Split the time of a run whose clock has stopped."""
     clock = _clock(run)
-    blocks, evaluations = _blocks(run, clock), _evaluations(run)
-    busy, evaluating = _minutes([*blocks, *evaluations], clock), _minutes(evaluations, clock)
+    blocks, evaluations = _blocks(run, clock), pauses(run)
+    busy, evaluating = minutes_covered([*blocks, *evaluations], clock), minutes_covered(evaluations, clock)
     is_shown = bool(evaluations) or benchmark_named(run.benchmark).evaluates_offline
     first_ms = run.evaluations[0].time_ms if run.evaluations else clock[0]
     return TimeSplit(
         training=busy - evaluating,
         evaluation=evaluating if is_shown else None,
-        other=_minutes([clock], clock) - busy,
+        other=minutes_covered([clock], clock) - busy,
         evaluates_in_blocks=not run.blocks or any(start < first_ms < stop for start, stop in blocks),
     )
 
 
 def slow_blocks(run: RunLog) -> Iterator[SlowBlock]:
     """Yield each stretch between two evaluations that trained much more slowly than those around it."""
-    benchmark, clock, evaluations = benchmark_named(run.benchmark), _clock(run), _evaluations(run)
+    benchmark, clock, evaluations = benchmark_named(run.benchmark), _clock(run), pauses(run)
     marks = [] if benchmark.starts_from_checkpoint else [(0.0, clock[0], 0)]
     for each in () if benchmark.evaluates_offline else run.evaluations:
         if each.progress is not None and (not marks or each.progress > marks[-1][0]):
@@ -63,13 +61,13 @@ def slow_blocks(run: RunLog) -> Iterator[SlowBlock]:
     for before, after in itertools.pairwise(marks):
         stretch = before[1], after[1]
         sizes.append(after[0] - before[0])
-        paces.append((_minutes([stretch], stretch) - _minutes(evaluations, stretch)) / sizes[-1])
+        paces.append((minutes_covered([stretch], stretch) - minutes_covered(evaluations, stretch)) / sizes[-1])
     for index, pace in enumerate(paces):
         neighbours = paces[max(0, index - _NEIGHBOURS) : index] + paces[index + 1 : index + 1 + _NEIGHBOURS]
         if len(neighbours) < 2 or (usual := statistics.median(neighbours)) <= 0:
             continue
         lost = (pace - usual) * sizes[index]
-        if pace > _SLOW_FACTOR * usual and lost > _LEAST_LOSS * _minutes([clock], clock):
+        if pace > _SLOW_FACTOR * usual and lost > _LEAST_LOSS * minutes_covered([clock], clock):
             progress, _, line = marks[index + 1]
             yield SlowBlock(run.path, line, progress, pace / usual, lost)
 
@@ -77,17 +75,6 @@ def slow_blocks(run: RunLog) -> Iterator[SlowBlock]:
 def _clock(run: RunLog) -> Interval:
     assert run.clock and run.clock.stop_ms is not None
     return run.clock.start_ms, run.clock.stop_ms
-
-
-def _evaluations(run: RunLog) -> list[Interval]:
-    """Return the time that each evaluation holds up training. An asynchronous one ends as the next block starts."""
-    restarts = sorted(block.start_ms for block in run.blocks)
-    intervals = []
-    for span in run.evaluation_spans:
-        if span.stop_ms is not None:
-            following = bisect.bisect_right(restarts, span.start_ms)
-            intervals.append((span.start_ms, min([span.stop_ms, *restarts[following : following + 1]])))
-    return intervals
 
 
 def _blocks(run: RunLog, clock: Interval) -> list[Interval]:
@@ -100,14 +87,6 @@ def _blocks(run: RunLog, clock: Interval) -> list[Interval]:
     if not logged:
         return [clock]
     stretches = itertools.pairwise([clock[0], *(evaluation.time_ms for evaluation in run.evaluations)])
-    return logged + [each for each in stretches if _minutes(logged, each) < _LEAST_COVER * _minutes([each], each)]
-
-
-def _minutes(intervals: Iterable[Interval], within: Interval) -> float:
-    """Return the time inside `within` that any of the intervals covers."""
-    covered_until, total = within[0], 0.0
-    for start, stop in sorted(each for each in intervals if each[0] < within[1] and each[1] > within[0]):
-        start, stop = max(start, covered_until), min(stop, within[1])
-        if stop > start:
-            covered_until, total = stop, total + stop - start
-    return total / 60 / 1000
+    return logged + [
+        each for each in stretches if minutes_covered(logged, each) < _LEAST_COVER * minutes_covered([each], each)
+    ]

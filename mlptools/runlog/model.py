@@ -1,6 +1,8 @@
 """RunLog: what one log says about its run."""
 
+import bisect
 import contextlib
+import itertools
 import math
 import os
 from functools import cached_property
@@ -13,10 +15,11 @@ from mlptools.records.reader import StrPath, read_blocks
 from mlptools.records.record import Record
 from mlptools.records.scanner import Scanner
 from mlptools.runlog.index import RecordIndex
-from mlptools.runlog.keys import ACCURACY_KEYS, COURSE_KEYS, INTERRUPTED_BY, PROGRESS_UNITS, SUSPENDED
+from mlptools.runlog.keys import ACCURACY_KEYS, COURSE_KEYS, INTERRUPTED_BY, PROGRESS_UNITS, SUSPENDED, TRACKED_STATS
+from mlptools.runlog.steps import evaluation_step_starts, statistic
 from mlptools.text import is_number
 
-_NOT_SETTINGS = {*COURSE_KEYS, *ACCURACY_KEYS, "seed", "cache_clear", "status", "tracked_stats"}
+_NOT_SETTINGS = {*COURSE_KEYS, *ACCURACY_KEYS, "seed", "cache_clear", "status", TRACKED_STATS}
 _SUMMARY = (
     "submission",
     "settings",
@@ -162,8 +165,8 @@ class RunLog:
 
     @cached_property
     def evaluation_spans(self) -> list[Span]:
-        """From each eval_start to its eval_stop."""
-        return self._spans("eval")
+        """From each eval_start to its eval_stop, or without those, from each evaluation's first step to its result."""
+        return self._spans("eval") or self._spans_of_evaluation_steps()
 
     @cached_property
     def progress_unit(self) -> str | None:
@@ -181,9 +184,7 @@ class RunLog:
     @cached_property
     def step_seconds(self) -> list[float]:
         """The training step times that tracked_stats records hold."""
-        values = (record.value for record in self.records.all("tracked_stats"))
-        times = (_number(value.get("train_step_time")) for value in values if isinstance(value, dict))
-        return [seconds for seconds in times if seconds and seconds > 0]
+        return list(filter(None, (statistic(each, "train_step_time") for each in self.records.all(TRACKED_STATS))))
 
     def detach(self, with_course: bool) -> None:
         """Work out the attributes and let go of the records, so that thousands of runs take little memory.
@@ -215,6 +216,12 @@ class RunLog:
             elif spans and spans[-1].stop_ms is None:
                 spans[-1] = Span(spans[-1].start_ms, record.time_ms)
         return spans
+
+    def _spans_of_evaluation_steps(self) -> list[Span]:
+        steps = evaluation_step_starts(self.records)
+        ends = [self.clock.start_ms, *(each.time_ms for each in self.evaluations)] if self.clock and steps else []
+        firsts = ((bisect.bisect_left(steps, previous), end) for previous, end in itertools.pairwise(ends))
+        return [Span(steps[first], end) for first, end in firsts if first < len(steps) and steps[first] < end]
 
 
 _NO_RECORDS = RecordIndex()
