@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from mlptools.runlog.intervals import Interval, minutes_covered, pauses
+from mlptools.runlog.intervals import Interval, Timeline, minutes_of, pauses
 from mlptools.runlog.model import RunLog
 from mlptools.spec.benchmarks import benchmark_named
 
@@ -39,20 +39,20 @@ def split_time(run: RunLog) -> TimeSplit:
     """Split the time of a run whose clock has stopped."""
     clock = _clock(run)
     blocks, evaluations = _blocks(run, clock), pauses(run)
-    busy, evaluating = minutes_covered([*blocks, *evaluations], clock), minutes_covered(evaluations, clock)
+    busy, evaluating = (Timeline(each).minutes_inside(clock) for each in ([*blocks, *evaluations], evaluations))
     is_shown = bool(evaluations) or benchmark_named(run.benchmark).evaluates_offline
     first_ms = run.evaluations[0].time_ms if run.evaluations else clock[0]
     return TimeSplit(
         training=busy - evaluating,
         evaluation=evaluating if is_shown else None,
-        other=minutes_covered([clock], clock) - busy,
+        other=minutes_of(clock) - busy,
         evaluates_in_blocks=not run.blocks or any(start < first_ms < stop for start, stop in blocks),
     )
 
 
 def slow_blocks(run: RunLog) -> Iterator[SlowBlock]:
     """Yield each stretch between two evaluations that trained much more slowly than those around it."""
-    benchmark, clock, evaluations = benchmark_named(run.benchmark), _clock(run), pauses(run)
+    benchmark, clock, evaluations = benchmark_named(run.benchmark), _clock(run), Timeline(pauses(run))
     marks = [] if benchmark.starts_from_checkpoint else [(0.0, clock[0], 0)]
     for each in () if benchmark.evaluates_offline else run.evaluations:
         if each.progress is not None and (not marks or each.progress > marks[-1][0]):
@@ -61,13 +61,13 @@ def slow_blocks(run: RunLog) -> Iterator[SlowBlock]:
     for before, after in itertools.pairwise(marks):
         stretch = before[1], after[1]
         sizes.append(after[0] - before[0])
-        paces.append((minutes_covered([stretch], stretch) - minutes_covered(evaluations, stretch)) / sizes[-1])
+        paces.append(evaluations.minutes_outside(stretch) / sizes[-1])
     for index, pace in enumerate(paces):
         neighbours = paces[max(0, index - _NEIGHBOURS) : index] + paces[index + 1 : index + 1 + _NEIGHBOURS]
         if len(neighbours) < 2 or (usual := statistics.median(neighbours)) <= 0:
             continue
         lost = (pace - usual) * sizes[index]
-        if pace > _SLOW_FACTOR * usual and lost > _LEAST_LOSS * minutes_covered([clock], clock):
+        if pace > _SLOW_FACTOR * usual and lost > _LEAST_LOSS * minutes_of(clock):
             progress, _, line = marks[index + 1]
             yield SlowBlock(run.path, line, progress, pace / usual, lost)
 
@@ -87,6 +87,5 @@ def _blocks(run: RunLog, clock: Interval) -> list[Interval]:
     if not logged:
         return [clock]
     stretches = itertools.pairwise([clock[0], *(evaluation.time_ms for evaluation in run.evaluations)])
-    return logged + [
-        each for each in stretches if minutes_covered(logged, each) < _LEAST_COVER * minutes_covered([each], each)
-    ]
+    covered = Timeline(logged)
+    return logged + [each for each in stretches if covered.minutes_inside(each) < _LEAST_COVER * minutes_of(each)]

@@ -8,22 +8,44 @@ from mlptools.runlog.model import RunLog
 Interval = tuple[float, float]
 
 
+class Timeline:
+    """The time that any of some intervals covers."""
+
+    def __init__(self, intervals: Iterable[Interval]) -> None:
+        self._starts: list[float] = []
+        self._stops: list[float] = []
+        for start, stop in sorted(each for each in intervals if each[0] < each[1]):
+            if self._stops and start <= self._stops[-1]:
+                self._stops[-1] = max(stop, self._stops[-1])
+            else:
+                self._starts.append(start)
+                self._stops.append(stop)
+
+    def minutes_inside(self, within: Interval) -> float:
+        """Return the part of an interval that is covered."""
+        start, stop = within
+        touched = range(bisect.bisect(self._stops, start), bisect.bisect(self._starts, stop)) if start < stop else ()
+        return sum(min(stop, self._stops[index]) - max(start, self._starts[index]) for index in touched) / 60_000
+
+    def minutes_outside(self, within: Interval) -> float:
+        """Return the part of an interval that is not covered."""
+        return minutes_of(within) - self.minutes_inside(within)
+
+
+def minutes_of(interval: Interval) -> float:
+    """Return the length of an interval, or 0 if it runs backwards."""
+    return max(0, interval[1] - interval[0]) / 60_000
+
+
 def pauses(run: RunLog) -> list[Interval]:
     """Return the time that each evaluation holds up training. An asynchronous one ends as the next block starts."""
     restarts = sorted(block.start_ms for block in run.blocks)
+    spans = [(span.start_ms, span.stop_ms) for span in run.evaluation_spans]
+    if spans and spans[-1][1] is None and run.evaluations and run.evaluations[-1].time_ms > spans[-1][0]:
+        spans[-1] = spans[-1][0], run.evaluations[-1].time_ms  # its eval_stop is still to come
     intervals = []
-    for span in run.evaluation_spans:
-        if span.stop_ms is not None:
-            following = bisect.bisect_right(restarts, span.start_ms)
-            intervals.append((span.start_ms, min([span.stop_ms, *restarts[following : following + 1]])))
+    for start_ms, stop_ms in spans:
+        if stop_ms is not None:
+            following = bisect.bisect_right(restarts, start_ms)
+            intervals.append((start_ms, min([stop_ms, *restarts[following : following + 1]])))
     return intervals
-
-
-def minutes_covered(intervals: Iterable[Interval], within: Interval) -> float:
-    """Return the time inside `within` that any of the intervals covers."""
-    covered_until, total = within[0], 0.0
-    for start, stop in sorted(each for each in intervals if each[0] < within[1] and each[1] > within[0]):
-        start, stop = max(start, covered_until), min(stop, within[1])
-        if stop > start:
-            covered_until, total = stop, total + stop - start
-    return total / 60 / 1000
