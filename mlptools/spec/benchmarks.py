@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 TENTH_OF_BASE_RATE = "a tenth of opt_base_learning_rate"
 
-_MOST_EPOCHS = 10_000
+MOST_EPOCHS = 10_000  # an epoch_num beyond this counts samples or tokens
 
 
 class Schedule(Struct, frozen=True):
@@ -56,7 +56,7 @@ class Benchmark(Struct, frozen=True, kw_only=True):
 
     def unit_of(self, progress: float, logged_unit: str) -> str:
         """Return what an amount of progress really counts, whatever the field in which it is logged."""
-        return self.epoch_num_counts if logged_unit == "epochs" and progress > _MOST_EPOCHS else logged_unit
+        return self.epoch_num_counts if logged_unit == "epochs" and progress > MOST_EPOCHS else logged_unit
 
     def fixed_value(self, key: str, base_rate: Any) -> float | None:
         """Return the number that the written rules fix for a key, or None if they leave it open at this base rate."""

@@ -1,19 +1,22 @@
 """Where the reference's runs converge at a batch size, as a guide to where another run will."""
 
+import functools
 import itertools
 import statistics
+from collections.abc import Sequence
 
 from msgspec import Struct
 
 from mlptools.spec import upstream
 from mlptools.spec.benchmarks import benchmark_named
-from mlptools.spec.references import limit_for
+from mlptools.spec.references import limit_for, trimmed_mean
 from mlptools.spec.rounds import Round
 
 
 class ReferenceRuns(Struct, frozen=True):
     """The samples or epochs that the reference's runs need at one batch size."""
 
+    mean: float  # without the runs that a score drops
     median: float
     deviation: float
     fastest: float
@@ -29,6 +32,7 @@ def progress_field(ruleset: Round, benchmark: str) -> str:
     return "samples_count" if benchmark in upstream.rcp_tables().counted_in_samples else "epoch_num"
 
 
+@functools.lru_cache(maxsize=256)
 def reference_runs(ruleset: Round, benchmark: str, batch_size: float) -> ReferenceRuns | None:
     """Return the reference's runs, interpolated between the nearest batch sizes, or None where there is no limit.
 
@@ -43,10 +47,14 @@ def reference_runs(ruleset: Round, benchmark: str, batch_size: float) -> Referen
     below = max(smaller, key=lambda each: each.batch_size, default=above)
     span = above.batch_size - below.batch_size
     share = (batch_size - below.batch_size) / span if span else 0.0
-    median, deviation, fastest, slowest = (
+
+    def usual(runs: Sequence[float]) -> float:
+        return trimmed_mean(runs, benchmark) or statistics.fmean(runs)
+
+    mean, median, deviation, fastest, slowest = (
         (1 - share) * measure(below.runs) + share * measure(above.runs)
-        for measure in (statistics.median, statistics.pstdev, min, max)
+        for measure in (usual, statistics.median, statistics.pstdev, min, max)
     )
     points = sorted(set((below if share < 0.5 else above).runs))
     interval = min((later - earlier for earlier, later in itertools.pairwise(points)), default=None)
-    return ReferenceRuns(median, deviation, fastest, slowest, interval, limit.minimum)
+    return ReferenceRuns(mean, median, deviation, fastest, slowest, interval, limit.minimum)
