@@ -8,25 +8,28 @@ from mlptools.check.findings import Finding
 from mlptools.records.record import Record
 from mlptools.runlog.index import RecordIndex
 from mlptools.runlog.keys import EVALUATION_KEYS, SUSPENDED, TRAINING_KEYS
+from mlptools.runlog.steps import training_steps
+
+LEAST_SECONDS = 10.0
 
 _TIMES_THE_LONGEST_GAP = 5
-_LEAST_SECONDS = 10.0
+_FEWEST_STEPS = 3
 
 
 def patience_seconds(records: RecordIndex) -> float | None:
-    """Return the silence that suggests a hang. It is None off the clock, and until a block or evaluation has ended."""
+    """Return the silence that suggests a hang. It is None off the clock, and until the run has shown some pace."""
     start = records.first("run_start")
-    ends = [each for key in ("block_stop", "epoch_stop", *EVALUATION_KEYS[1:]) for each in records.all(key)[-1:]]
-    if (
-        start is None
-        or any(map(records.first, ("run_stop", SUSPENDED)))
-        or not any(each.time_ms > start.time_ms for each in ends)
-    ):
+    if start is None or any(map(records.first, ("run_stop", SUSPENDED))):
         return None
-    times = sorted(each.time_ms for key in (*TRAINING_KEYS, *EVALUATION_KEYS) for each in records.all(key))
-    on_the_clock = [start.time_ms, *(each for each in times if each > start.time_ms)]
-    longest = max(later - earlier for earlier, later in itertools.pairwise(on_the_clock)) / 1000
-    return max(_LEAST_SECONDS, _TIMES_THE_LONGEST_GAP * longest)
+    marks = [each for each in records.in_order(*TRAINING_KEYS, *EVALUATION_KEYS) if each.time_ms > start.time_ms]
+    steps = [each for each in training_steps(records) if each.time_ms > start.time_ms]
+    if len(steps) >= _FEWEST_STEPS and not (marks and marks[-1].line > steps[-1].line):
+        marks += steps  # in the midst of a block, the next record is that of a step
+    elif not any(each.key.endswith(("_stop", "_accuracy")) for each in marks):
+        return None
+    times = sorted(each.time_ms for each in (start, *marks))
+    longest = max(later - earlier for earlier, later in itertools.pairwise(times)) / 1000
+    return max(LEAST_SECONDS, _TIMES_THE_LONGEST_GAP * longest)
 
 
 class SilenceWatch:
@@ -47,7 +50,7 @@ class SilenceWatch:
         self._patience = None
         words = f"{silence:.0f} s" if silence < 120 else f"{silence / 60:.0f} min"
         message = (
-            f"nothing has been logged for {words}, over {_TIMES_THE_LONGEST_GAP} times the run's longest block or "
-            "evaluation so far; it may hang"
+            f"nothing has been logged for {words}, over {_TIMES_THE_LONGEST_GAP} times the run's longest step, block "
+            "or evaluation so far; it may hang"
         )
         return MAY_HANG.found(self._path, message, line=self._last.line)
