@@ -6,6 +6,7 @@ from mlptools.check.claims import Symptoms
 from mlptools.check.official.engine import Outcome
 from mlptools.check.official.rulepass import Failure
 from mlptools.check.official.target import Target
+from mlptools.check.outlook import Forecast, Pace
 from mlptools.records.record import Record
 from mlptools.runlog.index import RecordIndex
 from mlptools.runlog.model import RunLog
@@ -25,6 +26,7 @@ class ExaminedLog(Struct):
     is_complete: bool  # false while the log is still being written
     werror: bool
     holds_several_runs: bool = False
+    outlook: tuple[Pace | None, Forecast | None] | None = None  # kept by `outlook_of`, which several callers ask
 
     @property
     def path(self) -> str:

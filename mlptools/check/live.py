@@ -22,6 +22,7 @@ from mlptools.records.reader import BLOCK_BYTES
 
 _Checker = TypeVar("_Checker", bound=LogChecker)
 _POLL_SECONDS = 0.1
+_OUTLOOK_SECONDS = 60  # between two forecasts, unless an evaluation comes sooner
 _LINGER_SECONDS = 1.0  # for the records that close a run right after run_stop
 
 
@@ -100,7 +101,7 @@ class LiveCheck(Generic[_Checker]):
         self.checker = self._new_checker()
         self._reported: set[tuple[str, str | None, str]] = set()
         self._progress: Progress | None = None
-        self._pace: Pace | None = None
+        self._next_outlook = 0.0
         self._stopped_at = None
 
     def _state(self) -> object:
@@ -130,11 +131,11 @@ class LiveCheck(Generic[_Checker]):
         elif checker.records.first("run_start"):
             yield from self.unreported(_settings_to_come(checker, is_advisory=True))
         if (progress := _progress(checker)) and progress != self._progress:
-            self._progress = progress
+            self._progress, self._next_outlook = progress, 0.0
             yield progress
         pace, forecast = outlook_of(checker.examined) if checker.examined and not self._stopped_at else (None, None)
-        if pace and not (self._pace and self._pace.progress == pace.progress):
-            self._pace = pace
+        if pace and time.monotonic() >= self._next_outlook:
+            self._next_outlook = time.monotonic() + _OUTLOOK_SECONDS
             yield Outlook(pace, forecast)
 
 

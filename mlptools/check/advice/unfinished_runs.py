@@ -13,8 +13,8 @@ _FAR_PAST = 1.25  # times the slowest reference
 MAY_HANG = Rule(
     "may-hang",
     "warning",
-    why="A followed or launched run has logged nothing for five times its longest block or evaluation, and for at "
-    "least ten seconds.",
+    why="A followed or launched run has logged nothing for five times its longest step, block or evaluation, and for "
+    "at least ten seconds.",
     fix="See whether every rank is alive and busy; one that has died or waits on storage stalls the others.",
 )
 
@@ -23,9 +23,11 @@ def outlook_of(log: ExaminedLog) -> tuple[Pace | None, Forecast | None]:
     """Return a run's pace and forecast. A finished run has neither, and does not load the code for them."""
     if log.run.is_finished:
         return None, None
-    from mlptools.check.forecast.estimate import outlook
+    if log.outlook is None:
+        from mlptools.check.forecast.estimate import outlook
 
-    return outlook(log)
+        log.outlook = outlook(log)
+    return log.outlook
 
 
 @advice(
