@@ -50,9 +50,9 @@ def pytest_configure(config):
 
 
 def pytest_itemcollected(item):
-    if "published" in item.fixturenames:
+    if is_published := {"published", "forecast_logs", "reference_logs"} & set(item.fixturenames):
         item.add_marker("published")
-    if {"published", "chromium"} & set(item.fixturenames):
+    if is_published or "chromium" in item.fixturenames:
         item.add_marker("slow")
 
 
@@ -120,3 +120,13 @@ def _unpacked(archive, factory):
 @pytest.fixture(scope="session")
 def published(tmp_path_factory):
     return _unpacked(SHARED / "published/results.tar.xz", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def forecast_logs(tmp_path_factory):
+    return _unpacked(SHARED / "published/forecast.tar.xz", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def reference_logs(tmp_path_factory):
+    return _unpacked(SHARED / "published/reference.tar.xz", tmp_path_factory)

@@ -2,17 +2,20 @@
 
 import math
 import random
+import statistics
 import sys
 from pathlib import Path
 
 import pytest
 
 import mlptools
-from benchmarks.forecast import half_of
-from compliance.make_samples import EVAL_INTERVAL, event, llama_run, text, write
+from benchmarks.habits import case_of, fit, forecasts
+from benchmarks.published_runs import accepted_runs, company_of
+from compliance.make_samples import EVAL_INTERVAL, event, llama_run, text, write, write_result
 from mlptools.check.forecast.silence import patience_seconds
 from mlptools.spec import references, rounds
-from mlptools.spec.curves import CURVES
+from mlptools.spec.curves import Habits
+from mlptools.spec.habits import HABITS
 from tests.helpers import MLPTOOLS, ROOT, changed, cli, cli_json, line_of, python, run, script, started, succeeded
 
 RUN = llama_run(minutes=60, evaluations=15)
@@ -37,7 +40,7 @@ def typical(needed, evaluations):
     """A run on the typical curve that takes 4 minutes an evaluation, and would converge at the `needed`th."""
     events = cut(llama_run(minutes=4 * needed, evaluations=needed), evaluations)
     for index in range(evaluations):
-        distance = math.exp(CURVES["llama31_8b"].at((index + 1) / needed)[0])
+        distance = math.exp(HABITS["llama31_8b"].by_batch_size[32].curve.at((index + 1) / needed)[0])
         events = changed(events, "eval_accuracy", index, value=3.3 + distance)
     return events
 
@@ -186,10 +189,10 @@ def test_a_silent_run_may_hang_when_followed_and_when_launched():
         assert "PASS" in launcher.stdout.read()  # a warning does not stop the job
 
 
-def test_the_benchmark_measures_each_half():
+def test_the_benchmark_measures_the_sample():
     done = succeeded(run(sys.executable, "-m", "benchmarks.forecast", "compliance/samples", cwd=ROOT))
-    assert "| llama31_8b | 10 | 10 | " in done.stdout
-    assert half_of("QCT") == half_of("Quanta_Cloud_Technology") != half_of("Dell")
+    assert "| llama31_8b | 10 | 1 | " in done.stdout
+    assert company_of("QCT") == company_of("Quanta_Cloud_Technology") != company_of("Dell")
 
 
 @pytest.mark.parametrize("loss", [8, 16.6, 1e3, 1e30])
@@ -201,3 +204,24 @@ def test_a_run_far_above_every_curve_is_not_said_to_converge_too_fast(loss):
         result = result_of(events)
         assert result.forecast.progress >= result.forecast.fastest_reference
         assert "converging-too-fast" not in {each.rule for each in result.findings}
+
+
+@pytest.mark.parametrize("benchmark", ["flux1", "llama31_8b"])
+def test_the_interval_holds_about_four_published_runs_in_five(forecast_logs, benchmark):
+    cases = [case_of(run) for run in accepted_runs([forecast_logs], "5.1") if run.log.benchmark == benchmark]
+    by_cut = zip(
+        *([(case.minutes, each) for each in forecasts(case, HABITS[benchmark])] for case in cases), strict=True
+    )
+    for trials in by_cut:
+        assert 0.7 <= statistics.fmean(each.low <= real <= each.high for real, each in trials) <= 0.92
+        assert statistics.median(abs(each.minutes / real - 1) for real, each in trials) < 0.04
+
+
+def test_fitting_learns_where_runs_end():
+    runs = [llama_run(seed, 4 * (17 + seed % 2), 17 + seed % 2, START_MS + seed) for seed in range(30)]
+    write_result(Path("training_6.1/Org"), runs)
+    cases = [case_of(run) for run in accepted_runs([Path("training_6.1")], "6.1")]
+    habits = fit(cases, with_curve=False)
+    assert habits.usual.end[0] == pytest.approx(17.5 / 15, abs=0.001)
+    assert forecasts(cases[0], Habits())[0].minutes == pytest.approx(60)
+    assert 68 <= round(forecasts(cases[0], habits)[0].minutes) <= 72

@@ -1,143 +1,144 @@
-"""How far a run has come, and how long each further evaluation takes to reach."""
+"""How far a run has come, how fast it trains, and when it evaluates."""
 
 import itertools
 import math
 import statistics
-from typing import Any
 
 from msgspec import Struct
 
 from mlptools.check.examined_log import ExaminedLog
-from mlptools.check.plan.evaluations import evaluations_at
+from mlptools.check.forecast.counts import SAMPLES, Counts, read_counts
+from mlptools.check.forecast.rate import Rate, Stretch, steady_rate
+from mlptools.check.plan.evaluations import Evaluations, evaluations_at
+from mlptools.runlog.intervals import minutes_of
 from mlptools.runlog.keys import PROGRESS_UNITS
-from mlptools.runlog.model import RunLog
-from mlptools.spec.benchmarks import benchmark_named
-from mlptools.spec.convergence import ReferenceRuns, progress_field
-from mlptools.text import is_number, is_size
+from mlptools.runlog.steps import amount
+from mlptools.spec.benchmarks import MOST_EPOCHS, benchmark_named
+from mlptools.spec.convergence import ReferenceRuns, progress_field, reference_runs
+from mlptools.text import is_size
 
-_MOST_EPOCHS = 10_000  # an epoch_num beyond this counts samples or tokens
+_COUNTING_SLACK = 0.05  # of an interval; a job's accuracies may lag its other counts by a batch
 _LATE_FIRST_EVALUATION = 0.4  # of the reference's progress; one this late follows some that were skipped
+_ASSUMED_EVALUATIONS = 10  # up to the reference's progress, where nothing shows their interval
+_FORWARD_SHARE = 1 / 3  # of the arithmetic of a training step, which is all that evaluating a sample needs
 
 
-class Mark(Struct, frozen=True):
-    """A progress that the run had made at a time, in minutes since run_start."""
+class Course(Struct, frozen=True, kw_only=True):
+    """A run's latest count, its pace, and its evaluations. Times are in minutes since run_start."""
 
     progress: float
-    minutes: float
+    minutes: float  # at which it had made that progress
+    evaluated: float | None  # the progress at its latest evaluation on the clock
+    field: str  # of the metadata, in whose unit all progress is given
+    batch_size: float | None
+    reference: ReferenceRuns | None  # at that batch size, if it binds the run and counts in the same unit
+    lead_in: float  # before the first block
+    training: Rate  # for one unit of progress
+    evaluation: Rate | None  # for one evaluation, as far as it holds up training; None if the log shows none
+    hides_evaluations: bool  # it has evaluated without showing for how long, so they are a part of `training`
+    pause: float  # what each evaluation adds to `training`: as measured, else as estimated from eval_samples
+    schedule: Evaluations | None
+    next_evaluation: float | None
 
+    @property
+    def unit(self) -> str:
+        """What the progress counts; "epoch_num" where that field counts samples or tokens."""
+        return self.field if self.field == "epoch_num" and self.progress > MOST_EPOCHS else PROGRESS_UNITS[self.field]
 
-class Course(Struct, frozen=True):
-    """A run's latest mark, and the evaluations to come: one every `interval` of progress, from `next_progress` on."""
-
-    latest: Mark
-    unit: str
-    is_in_reference_unit: bool
-    next_progress: float
-    interval: float
-    minutes_per_unit: float
-    is_pace_measured: bool  # between two evaluations, and not worked out from the run's start
+    @property
+    def per_minute(self) -> float:
+        """The progress that a minute brings, with the evaluations."""
+        return 1 / (self.training.minutes + (self.pause / self.schedule.interval if self.schedule else 0))
 
     def minutes_at(self, progress: float) -> float:
-        return self.latest.minutes + (progress - self.latest.progress) * self.minutes_per_unit
+        """Return the time at which the run will have come to a progress, and have evaluated there."""
+        evaluating = self._evaluating(self.next_evaluation, progress)
+        return self.minutes + (progress - self.progress) * self.training.minutes + evaluating
+
+    def evaluation_minutes(self, progress: float) -> float:
+        """Return the time that a whole run would spend on its evaluations up to a progress."""
+        return self._evaluating(self.schedule.first if self.schedule else None, progress)
+
+    def _evaluating(self, first: float | None, last: float) -> float:
+        return self.pause * max(0, (last - first) / self.schedule.interval + 1) if first and self.schedule else 0.0
 
 
-def amount(value: Any) -> float | None:
-    """Return a logged value if it is a number above zero, of a size that a count can have."""
-    return value if is_number(value) and 1e-9 < value < 1e18 else None
-
-
-def course_of(log: ExaminedLog, start_ms: float, reference: ReferenceRuns | None) -> Course | None:
-    """Return a run's course by its evaluations, or before the first by its blocks. It is None until it shows a pace."""
-    run, benchmark = log.run, benchmark_named(log.benchmark)
-    counted = progress_field(log.ruleset, log.benchmark or "")
-    evaluations = (
-        [] if benchmark.evaluates_offline else log.records.all(log.target.key if log.target else "eval_accuracy")
-    )
-    for field in dict.fromkeys([counted, *PROGRESS_UNITS]):
-        if marks := _rising([(each.meta(field), each.time_ms) for each in evaluations], start_ms):
-            break
-    has_evaluated = bool(marks)
-    if not has_evaluated:
-        field, marks = "samples_count", _rising(_samples_after_blocks(run), start_ms)
-    if not marks and benchmark.evaluates_offline:  # its one block lasts until training ends
-        steps = run.records.all("tracked_stats")
-        marks = _rising([(each.meta(field), each.time_ms) for each in steps], start_ms)
-    if not marks:
+def course_of(log: ExaminedLog) -> Course | None:
+    """Return a run's course, finished or not. It is None until the log shows some progress on the clock."""
+    run = log.run
+    if run.clock is None or log.holds_several_runs:
         return None
+    batch_size = amount(run.settings.get("global_batch_size"))
+    is_bound = log.benchmark in log.ruleset.benchmarks and log.division != "open" and not log.is_own_benchmark
+    reference = reference_runs(log.ruleset, log.benchmark or "", batch_size) if batch_size and is_bound else None
+    counted = progress_field(log.ruleset, log.benchmark or "")
+    is_in_epochs = counted == "epoch_num" and reference is not None and reference.median <= MOST_EPOCHS
+    counts = read_counts(log, counted, prefers_epochs=is_in_epochs)
+    if counts is None:
+        return None
+    if reference and not _is_in_unit_of(reference, counted, counts):
+        reference = None
 
-    latest, batch_size = marks[-1], amount(run.settings.get("global_batch_size"))
+    training = steady_rate(counts.stretches)
+    lengths = [Stretch(1, minutes_of(each)) for each in counts.pauses if amount(minutes_of(each))]
+    evaluation = steady_rate(lengths) if lengths else None
+    schedule = _schedule(log, counts, reference)
+    return Course(
+        progress=counts.latest.progress,
+        minutes=(counts.latest.time_ms - run.clock.start_ms) / 60_000,
+        evaluated=counts.evaluations[-1].progress if counts.evaluations else None,
+        field=counts.field,
+        batch_size=batch_size,
+        reference=reference,
+        lead_in=(counts.origin.time_ms - run.clock.start_ms) / 60_000,
+        training=training,
+        evaluation=evaluation,
+        hides_evaluations=bool(counts.evaluations) and not evaluation,
+        pause=evaluation.minutes if evaluation else _work_of_an_evaluation(log, counts) * training.minutes,
+        schedule=schedule,
+        next_evaluation=_next_evaluation(log, counts, schedule) if schedule else None,
+    )
+
+
+def _is_in_unit_of(reference: ReferenceRuns, counted: str, counts: Counts) -> bool:
+    if counts.field == "epoch_num" and counts.latest.progress * MOST_EPOCHS < reference.median:
+        return False  # true epochs, beside a reference in samples
     # Some references count samples under the name of epochs.
-    counts_samples = counted == "samples_count" or bool(reference and reference.median > _MOST_EPOCHS)
-    is_comparable = field == counted or (counts_samples and field == "samples_count")
-    if reference and latest.progress * _MOST_EPOCHS < reference.median:
-        is_comparable = False  # true epochs, beside a reference in samples
-    unit = field if field == "epoch_num" and latest.progress > _MOST_EPOCHS else PROGRESS_UNITS[field]
-    pairs = list(itertools.pairwise(marks))
-    schedule = None
-    if field == "samples_count" and log.division == "closed" and batch_size and is_size(batch_size):
-        schedule = evaluations_at(log.ruleset, log.benchmark or "", int(batch_size))
-    if pairs and has_evaluated:
-        interval = statistics.median_low(later.progress - earlier.progress for earlier, later in pairs)
-    elif schedule:
-        interval = schedule.interval
-    elif reference and is_comparable and (not has_evaluated or _is_late(latest, reference)):
-        interval = reference.interval or marks[0].progress
-    else:
-        interval = marks[0].progress
-
-    if pairs:
-        pace = statistics.median((b.minutes - a.minutes) / (b.progress - a.progress) for a, b in pairs)
-    elif has_evaluated:
-        training, pause = _first_stretch(run, start_ms, latest)
-        pace = training / latest.progress + pause / interval
-    else:
-        pace = latest.minutes / latest.progress
-    if benchmark.evaluates_offline:  # any checkpoint that is not evaluated yet may have reached the target
-        evaluated = [amount(each.meta(field)) or 0 for each in log.records.all("eval_accuracy")]
-        following = schedule.following(max(evaluated, default=0)) if schedule else interval
-    else:
-        following = latest.progress + interval if has_evaluated else math.ceil(latest.progress / interval) * interval
-    return Course(latest, unit, is_comparable, following, interval, pace, bool(pairs) and has_evaluated)
+    return counts.field == counted or (counts.field == SAMPLES and reference.median > MOST_EPOCHS)
 
 
-def _is_late(first: Mark, reference: ReferenceRuns) -> bool:
-    return first.progress > _LATE_FIRST_EVALUATION * reference.median
+def _work_of_an_evaluation(log: ExaminedLog, counts: Counts) -> float:
+    """Return the progress in training that would take as long as the run's first evaluation, if that is to come."""
+    if counts.evaluations or benchmark_named(log.benchmark).evaluates_offline or not counts.samples_in_one:
+        return 0.0
+    return (amount(log.run.settings.get("eval_samples")) or 0) / counts.samples_in_one * _FORWARD_SHARE
 
 
-def _rising(points: list[tuple[Any, float]], start_ms: float) -> list[Mark]:
-    """Return the points at which both progress and time move on. Progress that falls back starts the list again."""
-    marks: list[Mark] = []
-    for value, time_ms in points:
-        progress, minutes = amount(value), amount((time_ms - start_ms) / 60_000)
-        if progress is None or minutes is None:
-            continue
-        if marks and progress < marks[-1].progress:
-            marks.clear()
-        if not marks or (progress > marks[-1].progress and minutes > marks[-1].minutes):
-            marks.append(Mark(progress, minutes))
-    return marks
+def _schedule(log: ExaminedLog, counts: Counts, reference: ReferenceRuns | None) -> Evaluations | None:
+    """Return when the run evaluates: as it has so far, else as its rules say, else as the reference's runs did."""
+    points = [each.progress for each in counts.evaluations]
+    if len(points) > 1:
+        return Evaluations(points[0], statistics.median_low(b - a for a, b in itertools.pairwise(points)))
+    if ruled := _ruled_schedule(log, counts.samples_in_one):
+        return Evaluations(points[0], min(points[0], ruled.interval)) if points else ruled
+    interval = first = points[0] if points else counts.first_block
+    if reference and (not points or points[0] > _LATE_FIRST_EVALUATION * reference.median):
+        interval = reference.interval or first or reference.median / _ASSUMED_EVALUATIONS
+    return Evaluations(points[0] if points else interval, interval) if interval else None
 
 
-def _samples_after_blocks(run: RunLog) -> list[tuple[Any, float]]:
-    """Return the running count at the end of each block. Counts that do not rise are the blocks' sizes."""
-    first = run.records.first("block_stop")
-    # Where a block's stop repeats the count at its start, the next start is the first to give the new count.
-    key = "block_start" if first and first.meta("samples_count") == 0 else "block_stop"
-    stops = [each for each in run.records.all(key) if amount(each.meta("samples_count"))]
-    counts = [each.meta("samples_count") for each in stops]
-    if any(later <= earlier for earlier, later in itertools.pairwise(counts)):
-        counts = list(itertools.accumulate(counts))
-    return [(count, stop.time_ms) for count, stop in zip(counts, stops, strict=True)]
+def _ruled_schedule(log: ExaminedLog, samples_in_one: float | None) -> Evaluations | None:
+    batch_size, train_samples = (amount(log.run.settings.get(key)) for key in ("global_batch_size", "train_samples"))
+    if not (log.division == "closed" and samples_in_one and batch_size and is_size(batch_size)):
+        return None
+    ruled = evaluations_at(log.ruleset, log.benchmark or "", int(batch_size), int(train_samples or 0))
+    return ruled and Evaluations(ruled.first / samples_in_one, ruled.interval / samples_in_one)
 
 
-def _first_stretch(run: RunLog, start_ms: float, evaluation: Mark) -> tuple[float, float]:
-    """Return the minutes of training before the only evaluation, and those for which it held training up."""
-
-    def last_before_it(key: str) -> float | None:
-        times = ((each.time_ms - start_ms) / 60_000 for each in run.records.all(key))
-        return max((minutes for minutes in times if 0 < minutes <= evaluation.minutes), default=None)
-
-    trained = last_before_it("eval_start") or last_before_it("block_stop") or evaluation.minutes
-    # Where an evaluation runs beside training, the next epoch starts before its accuracy is logged.
-    resumed = last_before_it("epoch_start") or 0
-    return trained, (resumed if resumed >= trained else evaluation.minutes) - trained
+def _next_evaluation(log: ExaminedLog, counts: Counts, schedule: Evaluations) -> float:
+    if benchmark_named(log.benchmark).evaluates_offline:  # any checkpoint that is not evaluated yet may be on target
+        evaluated = [amount(each.meta(counts.field)) or 0 for each in log.records.all("eval_accuracy")]
+        return schedule.following(max(evaluated, default=0))
+    due = counts.evaluations[-1].progress + schedule.interval if counts.evaluations else schedule.first
+    skipped = math.ceil((counts.latest.progress - due) / schedule.interval - _COUNTING_SLACK)
+    return due + max(0, skipped) * schedule.interval
