@@ -22,3 +22,8 @@ def untraced(function: Function) -> Function:
 
     vars(call)["_torchdynamo_disable"] = True
     return cast(Function, call)
+
+
+def is_being_traced() -> bool:
+    """Return whether torch.compile is tracing the caller, for code that does less there than break the graph."""
+    return "torch._dynamo" in sys.modules and bool(sys.modules["torch"].compiler.is_compiling())

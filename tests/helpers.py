@@ -112,7 +112,12 @@ def is_alive(pid):
 
 
 def records(path="mlperf_compliance.log"):
-    return list(mlptools.read_log(path))
+    """Return a log's records, but for those of a Run's pace, whose number depends on the machine."""
+    return [each for each in mlptools.read_log(path) if not is_of_pace(each)]
+
+
+def is_of_pace(record):
+    return record.key == "tracked_stats" and isinstance(record.value, dict) and "throughput" in record.value
 
 
 def keys(path="mlperf_compliance.log"):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from mlptools.distributed.ranks import warn_on_rank_0
 from mlptools.errors import MlptoolsError
+from mlptools.logger.step_clock import StepClock
 from mlptools.logger.values import plain
 from mlptools.text import is_number, is_size
 
@@ -23,6 +24,7 @@ class Progress:
         self.samples: Any = None
         self.epoch: Any = None  # the latest that the script has begun
         self.sizes: dict[str, int] = {}
+        self.step_clock = StepClock()
         self._rulebook = rulebook
         self._ended_epochs = 0
         self._dropped = 0  # the samples by which the epochs so far fell short of train_samples
@@ -43,6 +45,10 @@ class Progress:
 
     def note_evaluation(self) -> None:
         self._evaluated = self._position()
+        self.restart_step_clock()
+
+    def restart_step_clock(self) -> None:
+        self.step_clock.restart(self.samples)
 
     def note_end_of_epoch(self) -> None:
         """Count an epoch as whole, even if it has dropped its last batch or filled it up."""

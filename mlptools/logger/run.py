@@ -33,8 +33,8 @@ from mlptools.logger.values import plain
 from mlptools.records.reader import StrPath
 from mlptools.records.record import Record
 from mlptools.reproduce.conditions import conditions
-from mlptools.runlog.keys import INTERRUPTED_BY, RESUMED, SUSPENDED
-from mlptools.untraced import untraced
+from mlptools.runlog.keys import INTERRUPTED_BY, RESUMED, SUSPENDED, TRACKED_STATS
+from mlptools.untraced import is_being_traced, untraced
 
 if TYPE_CHECKING:
     from mlptools.reproduce.watch import Watch
@@ -250,8 +250,16 @@ class Run:
             barrier()  # no rank may touch data before the clock runs
 
     def advance(self, samples: int) -> None:
-        """Count samples that were trained on, by all ranks together; later events carry the total."""
-        self.state.progress.samples = (self.state.progress.samples or 0) + samples
+        """Count samples that were trained on, by all ranks together; later events carry the total.
+
+        Now and then, rank 0 logs the total and the pace as tracked_stats. It waits for no rank and no device.
+        """
+        progress = self.state.progress
+        progress.samples = (progress.samples or 0) + samples
+        if is_being_traced() or self.state.phase != "running" or "eval" in self.state.open_intervals:
+            return
+        if stats := progress.step_clock.statistics(progress.samples, progress.sizes.get("global_batch_size")):
+            self.log(TRACKED_STATS, stats, samples_count=progress.samples)
 
     @untraced
     def should_evaluate(self) -> bool:
@@ -430,6 +438,8 @@ class Run:
     def _mark(self, event_type: str, key: str, metadata: Any = None, time_ms: float | None = None) -> None:
         if current_group().rank == 0:
             emit(event_type, key, metadata=metadata, time_ms=time_ms, stack_offset=1)
+        if key in ("run_start", "block_start", "eval_stop"):
+            self.state.progress.restart_step_clock()
 
     def _log_stop(self, status: str, metadata: dict[str, Any] | None = None, time_ms: float | None = None) -> None:
         """Log run_stop once, for the first of `stop`, an exception and SIGTERM, and never in a forked child."""

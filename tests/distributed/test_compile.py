@@ -59,3 +59,21 @@ def test_a_read_that_cuda_refuses_during_another_streams_capture_is_not_logged_a
     """
     done = succeeded(python(source))
     assert done.stdout == "" and "loss is not logged, as a tensor cannot be read during CUDA graph" in done.stderr
+
+
+def test_counting_samples_does_not_break_a_graph():
+    source = """
+        import time, torch, mlptools
+        with mlptools.Run("llama31_8b", check="off") as run:
+            run.start()
+            run.advance(0)
+            @torch.compile(backend="eager", fullgraph=True)
+            def step(batch):
+                run.advance(32)
+                return batch + 1
+            time.sleep(0.1)
+            step(torch.ones(()))
+            run.stop()
+    """
+    succeeded(python(source))
+    assert records()[-1].meta("samples_count") == 32
