@@ -41,6 +41,7 @@ class Schedule(Struct, frozen=True):
 
 class Benchmark(Struct, frozen=True, kw_only=True):
     aliases: tuple[str, ...] = ()  # other names of its result folder
+    models: dict[str, str] = {}  # from which round on it is which model, where the name does not tell
     runs_dropped: int = 1  # at each end of a result; as many logs may fail their check
     has_rcps: bool = True
     rcp_allowance: float = 0  # by which its RCP minimum is lowered
@@ -83,7 +84,7 @@ KNOWN = {
     "dlrmv4": _PLAIN,
     "flux1": Benchmark(schedule=Schedule("5.1.0", 262144)),
     "gnmt": _PLAIN,
-    "gnn": Benchmark(evaluations_per_epoch=20),
+    "gnn": Benchmark(models={"4.0.0": "rgat"}, evaluations_per_epoch=20),
     "gpt3": Benchmark(epoch_num_counts="tokens"),
     "gpt_oss_20b": Benchmark(schedule=Schedule("6.0.0", 12288)),
     "llama2_70b_lora": Benchmark(
@@ -97,7 +98,12 @@ KNOWN = {
         epoch_num_counts="samples",
     ),
     "maskrcnn": Benchmark(aliases=("mask",)),
-    "minigo": Benchmark(has_rcps=False, evaluates_offline=True, starts_from_checkpoint=True),
+    "minigo": Benchmark(
+        models={"0.6.0": "minigo on 9x9", "0.7.0": "minigo"},
+        has_rcps=False,
+        evaluates_offline=True,
+        starts_from_checkpoint=True,
+    ),
     "ncf": _PLAIN,
     "oc20": _PLAIN,
     "openfold": _PLAIN,
@@ -105,8 +111,8 @@ KNOWN = {
     "resnet": _PLAIN,
     "retinanet": Benchmark(evaluations_per_epoch=1),
     "rgat": Benchmark(evaluations_per_epoch=20),
-    "rnnt": _PLAIN,
-    "ssd": _PLAIN,
+    "rnnt": Benchmark(models={"1.0.0": "rnnt of 1.0", "1.1.0": "rnnt"}),
+    "ssd": Benchmark(models={"0.6.0": "ssd-resnet34", "2.0.0": "retinanet"}),
     "stable_diffusion": Benchmark(
         fid_and_clip_target=(90.0, 0.15), evaluates_offline=True, per_sample_in_rcps=("opt_base_learning_rate",)
     ),
@@ -118,6 +124,12 @@ KNOWN = {
 def benchmark_named(name: str | None) -> Benchmark:
     """Return what is known of a benchmark. One that is not known is taken to have nothing special about it."""
     return KNOWN.get(name or "", _PLAIN)
+
+
+def model_of(name: str | None, ruleset: "Round") -> str | None:
+    """Return a name that results share exactly if their times can be compared, by MLCommons' compatibility table."""
+    models = [model for since, model in benchmark_named(name).models.items() if ruleset.is_at_least(since)]
+    return models[-1] if models else name
 
 
 def official_name(alias: str) -> str:
