@@ -57,6 +57,7 @@ class Score(Struct, kw_only=True):
     provisional: bool
     throughput: Throughput | None = None
     median_window: Window | None = None
+    no_score_reason: str | None = None
     notes: list[str] = []
 
     @property
@@ -72,6 +73,15 @@ class Score(Struct, kw_only=True):
         if self.provisional or self.rcp.verdict != "pass" or self.throughput:
             return "only a complete result that passes the RCP check is scaled"
         return None
+
+    @property
+    def why_provisional(self) -> str:
+        return f"provisional: {count(len(self.runs), 'run')}, where a result has {self.required_runs}"
+
+    def withhold(self, reason: str, what: str = "score") -> None:
+        """Note why there is no score."""
+        self.no_score_reason = self.no_score_reason or reason
+        self.notes.append(f"no {what}: {reason}")
 
     def scale(self, factor: float, source: str | None) -> None:
         self.scaling_factor, self.scaling_source = factor, source
@@ -113,7 +123,7 @@ def score_result(result: Result, rcp: Rcp) -> Score:
         provisional=required is not None and (len(runs) < required if is_weak else len(runs) != required),
     )
     if score.provisional:
-        score.notes.append(f"provisional: {count(len(runs), 'run')}, where a result has {required}")
+        score.notes.append(score.why_provisional)
         if result.folder.is_named_officially and (
             others := [log for log in other_logs(result.folder.path) if not is_leftover(log)]
         ):
@@ -127,11 +137,11 @@ def score_result(result: Result, rcp: Rcp) -> Score:
     counted = _counted(runs, each_end)
     score.raw_minutes = _mean([run.result.minutes for run in counted])
     if (failing := sum(not _is_timed(run) for run in runs)) > each_end:
-        score.notes.append(f"no score: {failing} logs fail their check; the limit is {each_end}")
+        score.withhold(f"{failing} logs fail their check; the limit is {each_end}")
     elif not runs:
-        score.notes.append("no score: the folder holds no result_*.txt")
+        score.withhold("the folder holds no result_*.txt")
     elif score.raw_minutes is None:
-        score.notes.append(f"no score: it takes more than {2 * each_end} runs, as each end is dropped")
+        score.withhold(f"it takes more than {2 * each_end} runs, as each end is dropped")
     _apply_scaling(score)
     score.notes += [
         f"{remark.path}: {remark.message}" for run in counted if run.joules is None for remark in run.power_remarks
@@ -186,7 +196,7 @@ def _apply_scaling(score: Score) -> None:
         stored = read_scaling(score.path)
     except ValueError as error:
         score.scaling_factor, score.scaling_source = None, SCALING_FILE
-        score.notes.append(f"no scaled score: {SCALING_FILE} cannot be used: {error}")
+        score.withhold(f"{SCALING_FILE} cannot be used: {error}", "scaled score")
         return
     if stored is not None:
         score.scale(stored, SCALING_FILE)
@@ -197,7 +207,7 @@ def _apply_scaling(score: Score) -> None:
 def _score_weak_scaling(score: Score, timed: list[LoggedRun]) -> None:
     """Score the time until all the models are trained. The official summarizer scales nothing here."""
     if not timed or len(timed) < (score.required_runs or 0):
-        score.notes.append(f"no score: it takes {score.required_runs} logs that pass their check, not {len(timed)}")
+        score.withhold(f"it takes {score.required_runs} logs that pass their check, not {len(timed)}")
         return
     clocks = [run.log.clock for run in timed if run.log.clock]
     minutes = (max(clock.stop_ms or 0 for clock in clocks) - min(clock.start_ms for clock in clocks)) / 60 / 1000
