@@ -14,6 +14,7 @@ from msgspec import Struct, structs
 from mlptools.check.advice.settings import no_reference
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Remark
+from mlptools.check.forecast.course import Course, course_of
 from mlptools.check.log import LogChecker, LogResult
 from mlptools.check.official.target import Target
 from mlptools.check.options import CheckOptions
@@ -23,7 +24,7 @@ from mlptools.records.record import Batch, Record
 from mlptools.runlog.index import RecordIndex
 from mlptools.runlog.model import RunLog
 from mlptools.spec import rounds
-from mlptools.spec.benchmarks import official_name
+from mlptools.spec.benchmarks import benchmark_named, official_name
 from mlptools.spec.rounds import Round
 from mlptools.submission.discover import UNREADABLE_PATH, ResultFolder
 from mlptools.submission.energy import has_power_folder, measure_energy
@@ -48,6 +49,7 @@ class SubmissionOptions(Struct, frozen=True, kw_only=True):
     rcp_bert_train_samples: bool = False
     jobs: int | None = 1
     with_course: bool = False  # keep each run's blocks and evaluations
+    with_pace: bool = False  # work out each run's `course`, `progress` and `is_complete`
 
 
 class LoggedRun(Struct):
@@ -66,6 +68,10 @@ class LoggedRun(Struct):
     joules: float | None = None
     power_remarks: Sequence[Remark] = ()
     target: Target | None = None  # only with the log's course
+    course: Course | None = None
+    progress: tuple[float, str] | None = None  # by its evaluations, with the unit
+    is_complete: bool = False  # its clock has stopped, and not short of its target
+    holds_several_runs: bool = False
     name: str = ""  # within its result's folder
 
     @property
@@ -177,7 +183,7 @@ class RunReader(LogChecker):
 
     def __init__(self, path: str, log_options: CheckOptions, options: SubmissionOptions) -> None:
         super().__init__(path, log_options, self._watch)
-        self._with_course = options.with_course
+        self._with_course, self._with_pace = options.with_course, options.with_pace
         self._convergence, self._output = ConvergenceReader(options.rcp_bert_train_samples), OutputWatcher()
         self._seeds: list[Record] = []
 
@@ -190,7 +196,7 @@ class RunReader(LogChecker):
         result, examined = self.finish(), self.examined
         assert examined
         log = examined.run
-        run = LoggedRun(result, log, self.crashes_official_checker)
+        run = LoggedRun(result, log, self.crashes_official_checker, holds_several_runs=examined.holds_several_runs)
         run.convergence = self._convergence.read(examined.ruleset)
         run.seeds, run.seed_fault = _seeds(self._seeds, log.records)
         run.hyperparameter_keys = _hyperparameter_keys(examined)
@@ -199,6 +205,8 @@ class RunReader(LogChecker):
             run.joules, run.power_remarks = measure_energy(self.path, log.clock.stop_ms - log.clock.start_ms)
         if self._with_course and examined.target:
             run.target = structs.replace(examined.target, reached=None, derived=[])
+        if self._with_pace:
+            run.course, run.is_complete, run.progress = course_of(examined), _is_complete(examined), _progress(run)
         log.detach(self._with_course)
         return run
 
@@ -223,6 +231,21 @@ def read_logged_run(options: SubmissionOptions, reading: Reading) -> LoggedRun:
         return LoggedRun(
             LogResult(path=path, verdict="fail", findings=[finding]), RunLog(path, RecordIndex()), crashes=True
         )
+
+
+def _is_complete(log: ExaminedLog) -> bool:
+    if (log.run.minutes or 0) <= 0:
+        return False
+    return log.target.reached is not None if log.target and log.target.is_real else log.run.status != "aborted"
+
+
+def _progress(run: LoggedRun) -> tuple[float, str] | None:
+    """Return how far a run had to train by its evaluations, and the unit of that."""
+    log, benchmark = run.log, benchmark_named(run.log.benchmark)
+    point = max((each.progress for each in log.evaluations if each.progress is not None), default=None)
+    if benchmark.evaluates_offline and run.convergence and run.convergence.point:
+        point = run.convergence.point  # later checkpoints are evaluated too
+    return (point, benchmark.unit_of(point, log.progress_unit)) if point and point > 0 and log.progress_unit else None
 
 
 def _seeds(records: list[Record], recorded: RecordIndex) -> tuple[tuple[tuple[str, int], ...], str | None]:

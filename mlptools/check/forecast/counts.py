@@ -47,7 +47,9 @@ def read_counts(log: ExaminedLog, preferred_field: str, prefers_epochs: bool) ->
     They are in the unit of its evaluations. Before the first, they are in samples, unless epochs are preferred.
     """
     run, is_offline = log.run, benchmark_named(log.benchmark).evaluates_offline
-    accuracies = [] if is_offline else log.records.all(log.target.key if log.target else "eval_accuracy")
+    stop_ms = -math.inf if is_offline else (run.clock and run.clock.stop_ms) or math.inf
+    accuracies = log.records.all(log.target.key if log.target else "eval_accuracy")
+    accuracies = [each for each in accuracies if each.time_ms <= stop_ms]  # later ones say nothing of the pace
     begun = [] if is_offline or accuracies else log.records.all("eval_start")
     field, samples_in_one = _unit(run, accuracies or begun, preferred_field, prefers_epochs)
     steps, paused = training_steps(log.records), [] if is_offline else pauses(run)

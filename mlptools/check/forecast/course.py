@@ -30,6 +30,7 @@ class Course(Struct, frozen=True, kw_only=True):
     minutes: float  # at which it had made that progress
     evaluated: float | None  # the progress at its latest evaluation on the clock
     field: str  # of the metadata, in whose unit all progress is given
+    samples_in_one: float | None  # of that unit
     batch_size: float | None
     reference: ReferenceRuns | None  # at that batch size, if it binds the run and counts in the same unit
     lead_in: float  # before the first block
@@ -88,6 +89,7 @@ def course_of(log: ExaminedLog) -> Course | None:
         minutes=(counts.latest.time_ms - run.clock.start_ms) / 60_000,
         evaluated=counts.evaluations[-1].progress if counts.evaluations else None,
         field=counts.field,
+        samples_in_one=counts.samples_in_one,
         batch_size=batch_size,
         reference=reference,
         lead_in=(counts.origin.time_ms - run.clock.start_ms) / 60_000,
