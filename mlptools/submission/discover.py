@@ -63,16 +63,16 @@ class Organisation(Struct):
 class Layout(Struct):
     organisations: list[Organisation] = []
     results: list[ResultFolder] = []  # outside any organisation that is being checked whole
-    loose: list[ResultFolder] = []  # logs under other names; only when there is nothing above
+    loose: list[ResultFolder] = []  # logs under other names
     findings: list[Finding] = []
 
 
-def discover(path: str, usage: str | None) -> Layout:
-    """Return the organisations, results or loose logs under a folder."""
+def discover(path: str, usage: str | None, with_loose: bool = False) -> Layout:
+    """Return the organisations and results under a folder, and its loose logs if it has none or they are asked for."""
     layout = Layout()
     plain_folders = list(_explore(path, usage, layout, set()))
-    if not layout.organisations and not layout.results:
-        for folder in plain_folders:
+    if with_loose or not (layout.organisations or layout.results):
+        for folder in [*plain_folders, *(each.path for each in layout.results if each.organisation is None)]:
             if logs := other_logs(folder):
                 layout.loose.append(ResultFolder(folder, logs, is_named_officially=False))
     return layout
@@ -93,8 +93,8 @@ def _explore(path: str, usage: str | None, layout: Layout, seen: set[str]) -> It
     names = _entries(path, layout.findings)
     if _is_organisation(path, names):
         layout.organisations.append(_organisation(path, usage))
-    elif (logs := _result_files(path, names)) and (any(map(_is_a_run, logs)) or _surroundings(path)[0]):
-        layout.results.append(ResultFolder(path, logs, *_surroundings(path)))
+    elif (logs := _result_files(path, names)) and (any(map(_is_a_run, logs)) or surroundings(path)[0]):
+        layout.results.append(ResultFolder(path, logs, *surroundings(path)))
     else:
         yield path
         for folder in _folders(path, names, layout.findings):
@@ -135,7 +135,7 @@ def _usage(folders: list[str]) -> str:
     return "hpc" if votes["hpc"] > votes["training"] or (scalings and not votes) else "training"
 
 
-def _surroundings(path: str) -> tuple[str | None, str | None]:
+def surroundings(path: str) -> tuple[str | None, str | None]:
     """Return the organisation's and the system's folder, if `path` lies where a result belongs."""
     above = os.path.abspath(path).split(os.sep)[:-1]
     for depth in (1, 2) if above[-1] in SCALINGS else (1,):

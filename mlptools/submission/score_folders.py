@@ -51,12 +51,14 @@ def score_of(result: Result, options: SubmissionOptions) -> Score:
     return score_result(result, check_rcp(result, read_waivers(result.folder, options).rcp))
 
 
-def layouts_of(paths: Sequence[str], options: SubmissionOptions, takes_any_names: bool = False) -> list[Layout]:
+def layouts_of(
+    paths: Sequence[str], options: SubmissionOptions, takes_any_names: bool = False, with_loose: bool = False
+) -> list[Layout]:
     """Return what each path holds. Logs that are named one by one make a result with those from the same folder."""
     layouts, files_by_folder = [], dict[str, list[str]]()
     for path in dict.fromkeys(paths):
         if os.path.isdir(path):
-            layout = discover(path, options.logs.usage)
+            layout = discover(path, options.logs.usage, with_loose)
             folders = (
                 [folder for each in layout.organisations for folder in each.results] + layout.results + layout.loose
             )

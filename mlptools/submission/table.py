@@ -76,10 +76,9 @@ class _System(NamedTuple):
 
 def read_tables(paths: Sequence[str], options: SubmissionOptions, detailed: bool, on_progress: OnProgress) -> Tables:
     """Return the tables of the results under some paths. Raise CheckError if they would have no row."""
-    layout = _joined(layouts_of(paths, options))
+    layout = joined(layouts_of(paths, options))
     results = read_layout(layout, options, on_progress)
-    faults = layout.findings + [finding for each in layout.organisations for finding in each.findings]
-    notes = [Note(finding.path, finding.message) for finding in faults]
+    notes = layout_notes(layout)
     by_system = _by_system(layout, results, notes)
     rows: dict[Round, dict[str, list[Row]]] = {}
     for system, own in by_system.items():
@@ -97,7 +96,13 @@ def read_tables(paths: Sequence[str], options: SubmissionOptions, detailed: bool
     return Tables(tables, notes, list(_inputs(list(by_system), results)))
 
 
-def _joined(layouts: Sequence[Layout]) -> Layout:
+def layout_notes(layout: Layout) -> list[Note]:
+    """Return a note on each folder that could not be read."""
+    faults = layout.findings + [finding for each in layout.organisations for finding in each.findings]
+    return [Note(finding.path, finding.message) for finding in faults]
+
+
+def joined(layouts: Sequence[Layout]) -> Layout:
     """Return one layout with each folder once, so that organisations named one by one share their round."""
     organisations = {os.path.abspath(each.path): each for layout in layouts for each in layout.organisations}
     inside = {os.path.abspath(folder.path) for each in organisations.values() for folder in each.results}
