@@ -2,7 +2,7 @@
 
 import itertools
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
@@ -11,6 +11,7 @@ from mlptools.runlog.model import RunLog
 from mlptools.spec.benchmarks import benchmark_named
 
 _LEAST_COVER = 0.01  # of the time between two evaluations, for a block to count as logged there
+_LEAST_EVALUATION = 0.001  # of the run's time; a shorter gap between blocks is only that of logging
 _NEIGHBOURS = 3  # on each side
 _SLOW_FACTOR = 1.3
 _LEAST_LOSS = 0.005  # of the run's time
@@ -23,6 +24,23 @@ class TimeSplit(Struct, frozen=True):
     evaluation: float | None
     other: float
     evaluates_in_blocks: bool  # so an evaluation that is not shown is a part of `training`, and not of `other`
+    has_blocks: bool = True  # without which all other time is a part of `training`
+
+    @property
+    def minutes(self) -> float:
+        return self.training + (self.evaluation or 0) + self.other
+
+    @staticmethod
+    def mean(splits: "Sequence[TimeSplit]") -> "TimeSplit":
+        """Return the mean of several runs' splits."""
+        is_shown = any(each.evaluation is not None for each in splits)
+        return TimeSplit(
+            training=statistics.fmean(each.training for each in splits),
+            evaluation=statistics.fmean(each.evaluation or 0 for each in splits) if is_shown else None,
+            other=statistics.fmean(each.other for each in splits),
+            evaluates_in_blocks=splits[0].evaluates_in_blocks,
+            has_blocks=splits[0].has_blocks,
+        )
 
 
 class SlowBlock(Struct, frozen=True):
@@ -33,6 +51,7 @@ class SlowBlock(Struct, frozen=True):
     progress: float
     factor: float
     minutes_lost: float
+    is_first: bool
 
 
 def split_time(run: RunLog) -> TimeSplit:
@@ -41,12 +60,12 @@ def split_time(run: RunLog) -> TimeSplit:
     blocks, evaluations = _blocks(run, clock), pauses(run)
     busy, evaluating = (Timeline(each).minutes_inside(clock) for each in ([*blocks, *evaluations], evaluations))
     is_shown = bool(evaluations) or benchmark_named(run.benchmark).evaluates_offline
-    first_ms = run.evaluations[0].time_ms if run.evaluations else clock[0]
     return TimeSplit(
         training=busy - evaluating,
         evaluation=evaluating if is_shown else None,
         other=minutes_of(clock) - busy,
-        evaluates_in_blocks=not run.blocks or any(start < first_ms < stop for start, stop in blocks),
+        evaluates_in_blocks=not _has_room_to_evaluate(run, Timeline(blocks), clock),
+        has_blocks=bool(run.blocks),
     )
 
 
@@ -69,7 +88,13 @@ def slow_blocks(run: RunLog) -> Iterator[SlowBlock]:
         lost = (pace - usual) * sizes[index]
         if pace > _SLOW_FACTOR * usual and lost > _LEAST_LOSS * minutes_of(clock):
             progress, _, line = marks[index + 1]
-            yield SlowBlock(run.path, line, progress, pace / usual, lost)
+            yield SlowBlock(run.path, line, progress, pace / usual, lost, is_first=marks[index][0] == 0)
+
+
+def _has_room_to_evaluate(run: RunLog, blocks: Timeline, clock: Interval) -> bool:
+    """Return whether most accuracies are logged some time after the end of a block."""
+    gaps = [blocks.minutes_since(each.time_ms) for each in run.evaluations]
+    return bool(gaps) and statistics.median(gaps) * len(gaps) > _LEAST_EVALUATION * minutes_of(clock)
 
 
 def _clock(run: RunLog) -> Interval:

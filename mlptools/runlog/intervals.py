@@ -27,6 +27,11 @@ class Timeline:
         touched = range(bisect.bisect(self._stops, start), bisect.bisect(self._starts, stop)) if start < stop else ()
         return sum(min(stop, self._stops[index]) - max(start, self._starts[index]) for index in touched) / 60_000
 
+    def minutes_since(self, time_ms: float) -> float:
+        """Return for how long nothing has been covered before a time."""
+        begun = bisect.bisect_left(self._starts, time_ms)
+        return minutes_of((self._stops[begun - 1], time_ms)) if begun else 0.0
+
     def minutes_outside(self, within: Interval) -> float:
         """Return the part of an interval that is not covered."""
         return minutes_of(within) - self.minutes_inside(within)
