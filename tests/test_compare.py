@@ -1,6 +1,7 @@
 """Comparisons of made-up runs whose gaps are known, and of published results."""
 
 import itertools
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ import mlptools
 from compliance.make_samples import event, llama_run, write, write_result
 from mlptools.analysis.compare import PARTS
 from tests.helpers import changed, cli, cli_json, index_of, succeeded, without
+from tests.short_runs import head
 
 
 def compared(*runs):
@@ -121,8 +123,8 @@ def in_epochs(events):
     [
         (changed(llama_run(), "submission_benchmark", value="flux1"), "different benchmarks"),
         (in_epochs(llama_run()), "different units, so their times cannot be compared: samples in a.log and epochs"),
-        (llama_run()[:-1], "b.log has no time to train: the log ends before run_stop"),
-        (without(llama_run(), "eval_accuracy"), "does not show how far it trained"),
+        (head(), "b.log does not show how far it trained, or how fast: no evaluation or block counts its progress"),
+        (head() * 2, "b.log does not show how far it trained, or how fast: a second run begins"),
         ([], "the file is empty"),
     ],
 )
@@ -131,11 +133,11 @@ def test_what_cannot_be_compared_is_refused(other, words):
     assert done.returncode == 2 and words in done.stderr and done.stdout == ""
 
 
-def test_a_folder_without_one_score_is_refused():
-    one, short = result("one", 60), write_result(Path("Other"), [llama_run(1), llama_run(2)])
-    result("two", 60)
+def test_a_folder_without_one_result_or_with_a_broken_factor_is_refused():
+    one, two = result("one", 60), result("two", 60)
     assert "holds 2 results; name the folder of one" in cli("compare", one, "Org").stderr
-    assert "has no score: it takes more than 2 runs" in cli("compare", one, short).stderr
+    (two / "scaling.json").write_text("{")
+    assert "has no score: scaling.json cannot be used: it is not valid JSON" in cli("compare", one, two).stderr
 
 
 def test_every_published_result_from_round_4_on(published):
@@ -191,3 +193,89 @@ def with_evaluation_steps_alone(events):
 def test_an_evaluations_own_steps_show_when_it_began():
     slow = with_evaluation_steps_alone(delayed(llama_run(), "eval_accuracy", 3, 3))
     assert parts(compared(slow, llama_run()).gaps[0]) == {"evaluation": -3}
+
+
+@pytest.mark.parametrize(
+    "lost", [("eval_start", "block_stop"), ("eval_start",), ("eval_start", "block_start", "block_stop")]
+)
+@pytest.mark.parametrize("also_lost", [(), ("eval_start",), ("eval_start", "block_stop")])
+def test_time_that_is_gained_in_a_hidden_evaluation_is_never_shown_as_a_loss(lost, also_lost):
+    slow = llama_run()
+    for index in range(15):
+        slow = delayed(slow, "eval_accuracy", index, 0.2)
+    (gap,) = compared(without(slow, *lost), without(llama_run(), *also_lost)).gaps
+    assert parts(gap) == {gap.evaluation_counts_as: -3}
+    assert "and evaluation together" in cli("compare", "0.log", "1.log").stdout
+
+
+def test_an_evaluation_just_before_the_end_of_its_block_is_a_part_of_that():
+    stops = {each["metadata"]["samples_count"]: each["time_ms"] for each in llama_run() if each["key"] == "eval_stop"}
+    within = [
+        each | {"time_ms": stops[each["metadata"]["samples_count"]] - 1} if each["key"] == "block_stop" else each
+        for each in without(llama_run(), "eval_start")
+    ]
+    assert parts(compared(llama_run(), within).gaps[0]) == {}
+
+
+def test_nvidias_llama31_405b_gains_in_evaluation(forecast_logs):
+    (gap,) = mlptools.compare_runs(*sorted(forecast_logs.glob("*/NVIDIA/results/*/llama31_405b"))).gaps
+    assert (gap.evaluation, gap.other) == pytest.approx((-3.05, 0), abs=0.02)
+
+
+def dated(benchmark, day):
+    start_ms = datetime.fromisoformat(f"{day}T00:00+00:00").timestamp() * 1000
+    return in_epochs(llama_run(start_ms=int(start_ms), submission_benchmark=benchmark))
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_one_model"),
+    [
+        (("gnn", "2024-05-01"), ("rgat", "2025-10-01"), True),
+        (("ssd", "2023-05-01"), ("retinanet", "2025-10-01"), True),
+        (("ssd", "2021-10-01"), ("ssd", "2023-05-01"), False),
+        (("rnnt", "2021-05-01"), ("rnnt", "2021-10-01"), False),
+        (("resnet", "2021-05-01"), ("resnet", "2024-05-01"), True),
+    ],
+)
+def test_the_model_decides_what_can_be_compared(one, other, is_one_model):
+    done = cli("compare", write(Path("a.log"), dated(*one)), write(Path("b.log"), dated(*other)))
+    assert (done.returncode, "different benchmarks" in done.stderr) == ((0, False) if is_one_model else (2, True))
+
+
+def test_across_scales_it_speaks_in_ratios():
+    (gap,) = compared(llama_run(minutes=100, evaluations=10), llama_run(minutes=11, evaluations=22)).gaps
+    assert (gap.ratios.progress, gap.ratios.throughput, gap.ratios.overhead) == pytest.approx((2.2, 20, 1), rel=1e-3)
+    for logs in ("0.log", "1.log"), ("1.log", "0.log"):
+        text = cli("compare", *logs).stdout
+        assert "9.09 times as fast as" in text and "it needs 2.2 times the samples, at 20 times the throughput." in text
+        assert "Gap in minutes" not in text and " loses " not in text
+
+
+def test_figures_are_in_units_that_can_be_read():
+    def rows(*runs):
+        compared(*runs)
+        return [" ".join(line.split()) for line in cli("compare", "0.log", "1.log").stdout.splitlines()]
+
+    assert {"Gap in seconds B - A", "in all +0.12"} <= set(rows(llama_run(minutes=0.01), llama_run(minutes=0.012)))
+    assert "samples needed 1.229 million 1.229 million" in rows(*[llama_run(evaluations=100)] * 2)
+    assert "epochs an hour 1.091 1.091" in rows(*[in_epochs(llama_run())] * 2)
+
+
+def test_a_slow_first_block_is_mentioned_once():
+    runs = [delayed(llama_run(seed, 60 + seed / 10), "block_stop", 0, 4) for seed in range(10)]
+    text = cli("compare", *(write_result(Path("Org"), runs, system) for system in ("one", "two"))).stdout
+    (note,) = (line for line in text.splitlines() if "slow" in line)
+    assert (
+        "the first block is slow: in 10 runs of A it is 2.1 times as slow as its neighbours, which costs 4.00" in note
+    )
+
+
+def test_settings_that_follow_from_the_size_are_left_out():
+    def differing(nodes, **settings):
+        other = write_result(Path("Org"), [llama_run(**settings)], "other", number_of_nodes=str(nodes))
+        return [each.key for each in mlptools.compare_runs(one, other).settings]
+
+    one = write_result(Path("Org"), [llama_run(gradient_accumulation_steps=2)], "one")
+    assert differing(2, number_of_ranks=16, micro_batch_size=2) == []
+    assert differing(2, micro_batch_size=1, tensor_parallelism=2) == ["micro_batch_size", "tensor_parallelism"]
+    assert differing(1) == ["gradient_accumulation_steps"]

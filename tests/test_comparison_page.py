@@ -6,6 +6,7 @@ from compliance.make_samples import llama_run, write, write_result
 from mlptools.cli import main
 from tests.browser import MARKUP, chromium, open_page, tab, tooltip  # noqa: F401
 from tests.helpers import changed, cli, python, succeeded
+from tests.short_runs import stepping
 
 # ruff: noqa: F811
 
@@ -105,3 +106,16 @@ def test_a_missing_chart_library_gives_the_install_command():
         "import sys; sys.modules['plotly'] = None; from mlptools.cli import main; sys.exit(main(['report', 'a.log', 'a.log']))"
     )
     assert (done.returncode, done.stderr) == (2, "mlptools: plotly is not installed: pip install plotly\n")
+
+
+def test_sides_of_another_scale_get_ratios_and_short_runs_a_projection(open_page):
+    page = open_page(report(llama_run(), llama_run(2, 6), stepping([0.6] * 20)))
+    rows = [" ".join(row.split()) for row in page.locator("#gap tbody tr").all_inner_texts()]
+    assert rows[1] == "training throughput / 10" and page.inner_text("#gap thead").split()[-1] == "B"
+    assert page.locator("#gap .bartext").count() == 6 and "640 samples so far" in page.inner_text("body")
+    assert "this is a projection" in page.inner_text("#notes")
+
+
+def test_no_chart_shows_minutes_between_two_scales(open_page):
+    page = open_page(report(llama_run(), llama_run(2, 6)))
+    assert page.locator("#gap .chart").count() == 0 and "10 times as fast" in page.inner_text(".headline")

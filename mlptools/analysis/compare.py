@@ -2,21 +2,31 @@
 
 import math
 import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from mlptools.analysis.settings import Setting, differing_settings
 from mlptools.analysis.shared_seeds import SharedSeed, shared_seeds
-from mlptools.analysis.sides import Side, Source, are_different, read_sides
+from mlptools.analysis.sides import Side, Source, read_sides
+from mlptools.analysis.slowdown import noise_between, slowdown_by_pace, slowdown_of_finished
 from mlptools.check.options import check_options
-from mlptools.errors import CheckError
 from mlptools.records.reader import StrPath
 from mlptools.spec import references
 from mlptools.submission.load import SubmissionOptions
-from mlptools.text import is_size, listing
+from mlptools.text import is_size
 
 PARTS = ("convergence", "throughput", "evaluation", "other", "scaling")
+
+
+class Ratios(Struct, kw_only=True):
+    """A side over the first. `minutes` is `progress` over `throughput`, times `overhead` and `scaling`."""
+
+    minutes: float
+    progress: float
+    throughput: float
+    overhead: float  # of the time on the clock over that in training
+    scaling: float
 
 
 class Gap(Struct, kw_only=True):
@@ -29,18 +39,16 @@ class Gap(Struct, kw_only=True):
     evaluation: float
     other: float
     scaling: float
+    evaluation_counts_as: str  # the part that holds it, which is another one where a side does not show it
     spread_minutes: float | None  # the gap that chance alone gives in 19 of 20 cases; None if nothing tells
     is_within_spread: bool
+    ratios: Ratios | None  # None if a side has spent no time on training
+    slowdown: float  # the fraction that --fail-if-slower judges
+    slowdown_noise: float | None  # that which the noise of the steps gives in 19 of 20 cases
+    is_too_slow: bool | None = None  # None without --fail-if-slower
     scaling_efficiency: float | None  # of the larger system, where both have one kind of accelerator
     notes: list[str]
     shared_seeds: list[SharedSeed] = []
-
-
-class Setting(Struct):
-    """A setting that differs, with each side's value; None where a side does not log it."""
-
-    key: str
-    values: list[Any]
 
 
 class Comparison(Struct):
@@ -49,89 +57,105 @@ class Comparison(Struct):
     sides: list[Side]
     gaps: list[Gap]
     settings: list[Setting]
+    fail_if_slower: float | None = None  # in percent
 
 
 def compare_runs(first: StrPath, *others: StrPath, ruleset: str | None = None, usage: str | None = None) -> Comparison:
     """Compare logs or result folders with the first, and return the fields of `mlptools compare --format json`.
 
-    Raise CheckError if they are of different benchmarks, count progress in different units, or have no time.
+    One that is not finished is projected from its pace. Raise CheckError if they are of different models, count
+    progress in different units, or show no pace.
     """
-    options = SubmissionOptions(logs=check_options(ruleset, usage), with_course=True)
+    options = SubmissionOptions(logs=check_options(ruleset, usage))
     return compare_sources(read_sides([os.fspath(path) for path in (first, *others)], options))
 
 
-def compare_sources(sources: Sequence[Source]) -> Comparison:
-    """Compare sides that have been read."""
-    if len(sources) < 2:
-        raise CheckError("a comparison takes two logs or results, or more")
-    sides = [source.side for source in sources]
-    for field, what in (
-        ("benchmark", "are different benchmarks"),
-        ("progress_unit", "count progress in different units"),
-    ):
-        if len({getattr(side, field) for side in sides}) > 1:
-            each = listing([f"{getattr(side, field)} in {side.path}" for side in sides])
-            raise CheckError(f"these {what}, so their times cannot be compared: {each}")
-    keys = sorted({key for source in sources for key in source.settings})
-    settings = [Setting(key, [source.settings.get(key) for source in sources]) for key in keys]
-    gaps = [_gap(sources[0], other) for other in sources[1:]]
-    return Comparison(sides, gaps, [setting for setting in settings if are_different(setting.values)])
+def compare_sources(sources: Sequence[Source], fail_if_slower: float | None = None) -> Comparison:
+    """Compare sides that have been read, and say which are slower than the first by more than a percentage."""
+    sides, gaps = [source.side for source in sources], [_gap(sources[0], other) for other in sources[1:]]
+    if fail_if_slower is not None:
+        for gap in gaps:
+            gap.is_too_slow = round(gap.slowdown, 9) > max(fail_if_slower / 100, gap.slowdown_noise or 0)
+    settings = differing_settings([source.settings for source in sources], [side.accelerators for side in sides])
+    return Comparison(sides, gaps, settings, fail_if_slower)
 
 
 def _gap(first: Source, second: Source) -> Gap:
     """Split the gap. Training time is progress times pace, and each factor is weighed by the mean of the other."""
     one, other = first.side, second.side
-    blind = [source for source in (first, second) if source.side.eval_minutes is None]
-    (training_1, evaluation_1, rest_1), (training_2, evaluation_2, rest_2) = (
-        _times(each, blind) for each in (one, other)
-    )
-    pace_1, pace_2 = training_1 / one.progress, training_2 / other.progress
+    holders = _holders(first, second)
+    times_1, times_2 = _times(one, holders), _times(other, holders)
+    pace_1, pace_2 = times_1["throughput"] / one.progress, times_2["throughput"] / other.progress
     spread = _spread(first, second)
+    is_within_spread = spread is not None and abs(other.minutes - one.minutes) <= spread
+    are_finished = one.is_finished and other.is_finished
     return Gap(
         path=other.path,
         minutes=other.minutes - one.minutes,
         convergence=(other.progress - one.progress) * (pace_1 + pace_2) / 2,
         throughput=(pace_2 - pace_1) * (one.progress + other.progress) / 2,
-        evaluation=evaluation_2 - evaluation_1,
-        other=rest_2 - rest_1,
+        evaluation=times_2["evaluation"] - times_1["evaluation"],
+        other=times_2["other"] - times_1["other"],
         scaling=(other.minutes - other.raw_minutes) - (one.minutes - one.raw_minutes),
+        evaluation_counts_as=holders["evaluation"],
         spread_minutes=spread,
-        is_within_spread=spread is not None and abs(other.minutes - one.minutes) <= spread,
+        is_within_spread=is_within_spread,
+        ratios=_ratios(one, other, pace_1 / pace_2) if pace_1 and pace_2 else None,
+        slowdown=slowdown_of_finished(first, second, is_within_spread)
+        if are_finished
+        else slowdown_by_pace(first, second),
+        slowdown_noise=noise_between(first, second),
         scaling_efficiency=_scaling_efficiency(one, other),
-        notes=[
-            f"{source.side.path} does not show when it evaluates, so both sides' evaluation counts as "
-            + ("training" if _hides_it_in_blocks(blind) else "other time")
-            for source in blind
-        ],
-        shared_seeds=list(shared_seeds(*([run.log for run in each.result.runs] for each in (first, second)))),
+        notes=list(_notes((first, second), holders)),
+        shared_seeds=list(shared_seeds(*([run.log for run in each.entry.result.runs] for each in (first, second)))),
     )
 
 
-def _times(side: Side, blind: Sequence[Source]) -> tuple[float, float, float]:
-    """Return the minutes of training, evaluation and the rest. Evaluation goes where a `blind` side hides it."""
-    evaluation = side.eval_minutes or 0.0
-    if not blind:
-        return side.train_minutes, evaluation, side.other_minutes
-    if _hides_it_in_blocks(blind):
-        return side.train_minutes + evaluation, 0.0, side.other_minutes
-    return side.train_minutes, 0.0, side.other_minutes + evaluation
+def _holders(*sources: Source) -> dict[str, str]:
+    """Return the part that holds each kind of time. What one side hides in another part goes there for both."""
+    splits = [source.split for source in sources]
+    hiding = {"throughput" if each.evaluates_in_blocks else "other" for each in splits if each.evaluation is None}
+    is_other_apart = len(hiding) < 2 and all(each.has_blocks for each in splits)
+    holders = {"throughput": "throughput", "other": "other" if is_other_apart else "throughput"}
+    return holders | {"evaluation": holders[max(hiding)] if hiding else "evaluation"}
 
 
-def _hides_it_in_blocks(blind: Sequence[Source]) -> bool:
-    return any(source.evaluates_in_blocks for source in blind)
+def _times(side: Side, holders: dict[str, str]) -> dict[str, float]:
+    own = {"throughput": side.train_minutes, "evaluation": side.eval_minutes or 0.0, "other": side.other_minutes}
+    return {part: math.fsum(minutes for kind, minutes in own.items() if holders[kind] == part) for part in own}
+
+
+def _notes(sources: Sequence[Source], holders: dict[str, str]) -> Iterator[str]:
+    holder = "training" if holders["evaluation"] == "throughput" else "other time"
+    for side in (source.side for source in sources if source.side.eval_minutes is None):
+        yield f"{side.path} does not show when it evaluates, so both sides' evaluation counts as {holder}"
+
+
+def _ratios(one: Side, other: Side, throughput: float) -> Ratios:
+    progress, raw_minutes = other.progress / one.progress, other.raw_minutes / one.raw_minutes
+    return Ratios(
+        minutes=other.minutes / one.minutes,
+        progress=progress,
+        throughput=throughput,
+        overhead=raw_minutes * throughput / progress,
+        scaling=other.minutes / one.minutes / raw_minutes,
+    )
 
 
 def _spread(first: Source, second: Source) -> float | None:
-    """Return two standard errors of the gap. A single log varies as the other side's runs do, or the reference's."""
-    variations = [_variation(first), _variation(second)]
-    measured = [each for each, source in zip(variations, (first, second), strict=True) if source.side.runs > 1]
-    errors = []
-    for source, own in zip((first, second), variations, strict=True):
-        variation = own if source.side.runs > 1 or not measured else measured[0]
+    """Return two standard errors of the gap.
+
+    A single log varies as the other side's runs do, or the reference's. A projection varies only with its steps.
+    """
+    finished = [source for source in (first, second) if source.side.is_finished]
+    measured = [_variation(source) for source in finished if source.side.runs > 1]
+    errors = [(side.noise or 0) * side.minutes for side in (first.side, second.side) if not side.is_finished]
+    for source in finished:
+        variation = _variation(source) if source.side.runs > 1 or not measured else measured[0]
         if variation is None:
             return None
         errors.append(variation * source.side.minutes / math.sqrt(source.side.runs))
-    return 2 * math.hypot(*errors)
+    return 2 * math.hypot(*errors) if finished or any(errors) else None
 
 
 def _variation(source: Source) -> float | None:
@@ -139,7 +163,7 @@ def _variation(source: Source) -> float | None:
     if source.side.deviation_minutes is not None:
         return source.side.deviation_minutes / source.side.minutes
     batch_size = source.settings.get("global_batch_size")
-    points = references.reference_points(source.result.ruleset, source.side.benchmark or "")
+    points = references.reference_points(source.entry.result.ruleset, source.side.benchmark or "")
     if not points or batch_size is None or not is_size(batch_size):
         return None
     nearest = min(points, key=lambda point: abs(math.log(point.batch_size / batch_size)))

@@ -1,194 +1,215 @@
-"""Read a log or a result as one side of a comparison."""
+"""Put logs and results on one footing, as the sides of a comparison."""
 
-import os
 import statistics
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from mlptools.analysis.time_split import SlowBlock, slow_blocks, split_time
+from mlptools.analysis.entries import Entry, read_entries
+from mlptools.analysis.projection import noise_of, project, projected_minutes, scale_to, unit_of
+from mlptools.analysis.settings import ReferenceDifference, Settings, differences_from_reference, usual_settings
+from mlptools.analysis.systems import system_of
+from mlptools.analysis.time_split import SlowBlock, TimeSplit, slow_blocks, split_time
+from mlptools.check.forecast.course import Course
 from mlptools.errors import CheckError
-from mlptools.spec import upstream
-from mlptools.spec.benchmarks import benchmark_named
-from mlptools.submission.check_folders import read_layout
-from mlptools.submission.checks.system_file import accelerators_of, read_system
-from mlptools.submission.load import LoggedRun, Result, SubmissionOptions
-from mlptools.submission.score import Score
-from mlptools.submission.score_folders import by_benchmark, layouts_of, score_of
-from mlptools.submission.surveys import Surveys
-from mlptools.text import count, is_number, listing
+from mlptools.submission.load import SubmissionOptions
+from mlptools.text import count, listing, rounded
 
 
 class Side(Struct, kw_only=True):
-    """A log or a result. `minutes` is its time to train or its score; the rest are means over the runs that count."""
+    """A log or a result. `minutes` is its time to train or its score; the rest are means over the runs that count.
+
+    For a side that is not finished, the times and `progress` are those of a whole run at its pace.
+    """
 
     path: str
     benchmark: str | None
+    model: str | None
+    is_finished: bool
     minutes: float
+    projected_minutes: float | None  # its score if it converges as the reference does; None if it is finished
     raw_minutes: float  # before the scaling factor
     train_minutes: float
     eval_minutes: float | None  # None if the logs do not show it
     other_minutes: float
     progress: float
+    progress_so_far: float  # which is `progress` for a finished side
     progress_unit: str
     runs: int
     deviation_minutes: float | None  # between its runs
     throughput: float | None  # progress in a second of training
+    steady_throughput: float | None  # likewise, without warm-up
+    noise: float | None  # the standard error of that, as a fraction
     step_seconds: float | None
     accelerator: str | None
     accelerators: int | None
     throughput_per_accelerator: float | None
-    differences_from_reference: list["ReferenceDifference"]
+    differences_from_reference: list[ReferenceDifference]
     slow_blocks: list[SlowBlock]
     notes: list[str]
-
-
-class ReferenceDifference(Struct):
-    """A setting that differs from that of the RCP's reference runs at the same batch size."""
-
-    key: str
-    value: Any
-    reference: Any
 
 
 class Source(Struct):
     """A side, with what it was read from."""
 
     side: Side
-    result: Result
-    score: Score
-    counted: list[LoggedRun]
-    settings: dict[str, Any]
-    evaluates_in_blocks: bool
+    entry: Entry
+    settings: Settings
+    split: TimeSplit
+
+
+class _Footing(Struct, frozen=True):
+    """What all the sides share."""
+
+    unit: str
+    progress: float | None  # to which unfinished sides are taken; None if each has a reference of its own
+    evaluation_work: float | None  # the progress that takes as long as an evaluation, where a side has shown that
 
 
 def read_sides(paths: Iterable[str], options: SubmissionOptions) -> list[Source]:
-    """Read each log, or folder that holds one result. Raise CheckError if one has no time to compare."""
-    surveys = Surveys()
-    return [_read_side(path, options, surveys) for path in paths]
+    """Read each log, or folder that holds one result. Raise CheckError if they cannot be compared."""
+    entries = read_entries(paths, options)
+    if len(entries) < 2:
+        raise CheckError("a comparison takes two logs or results, or more")
+    _require_one("are different benchmarks", entries, lambda entry: [entry.model], _model_in_words)
+    unit = next((run.progress[1] for entry in entries for run in entry.counted if run.progress), None)
+    unit = unit or unit_of(entries[0].courses[0], entries[0].benchmark)
+    _require_one("count progress in different units", entries, lambda entry: _units(entry, unit))
+    footing = _footing(entries, unit)
+    return [_source(entry, footing) for entry in entries]
 
 
-def _read_side(path: str, options: SubmissionOptions, surveys: Surveys) -> Source:
-    (layout,) = layouts_of([path], options, takes_any_names=True)
-    results = [result for result in by_benchmark(read_layout(layout, options, lambda _: None, surveys)) if result.runs]
-    if len(results) != 1:
-        folders = listing([os.path.relpath(result.folder.path, path) for result in results], most=3)
-        raise CheckError(f"{path} holds {count(len(results), 'result')}; name the folder of one: {folders}")
-    (result,) = results
-    score, is_log = score_of(result, options), not os.path.isdir(path) or len(result.runs) == 1
-    counted = _timed_log(result) if is_log else _scored_runs(result, score)
-    splits = [split_time(run.log) for run in counted]
-    progress, unit = _mean_progress(counted, path)
-    raw_minutes = statistics.fmean(run.log.minutes or 0 for run in counted)
-    minutes = raw_minutes if is_log or score.minutes is None else score.minutes
-    times = [run.log.minutes * minutes / raw_minutes for run in result.runs if run.result.ok and run.log.minutes]
-    training = statistics.fmean(split.training for split in splits)
-    evaluation = statistics.fmean(split.evaluation or 0 for split in splits)
-    throughput = progress / training / 60 if training else None
-    step_times = [seconds for run in counted for seconds in run.log.step_seconds]
-    settings = _usual_settings(counted)
-    model, accelerators = accelerators_of(read_system(result.folder.system_file) or {})
+def _require_one(
+    fault: str,
+    entries: Sequence[Entry],
+    values_of: Callable[[Entry], Iterable[str | None]],
+    in_words: Callable[[Entry], str] | None = None,
+) -> None:
+    if len({value for entry in entries for value in values_of(entry)}) > 1:
+        words = in_words or (lambda entry: listing(sorted(set(map(str, values_of(entry))))))
+        each = listing([f"{words(entry)} in {entry.path}" for entry in entries])
+        raise CheckError(f"these {fault}, so their times cannot be compared: {each}")
+
+
+def _model_in_words(entry: Entry) -> str:
+    renamed = f" ({entry.benchmark} of {entry.result.ruleset})" if entry.model != entry.benchmark else ""
+    return f"{entry.model or 'none'}{renamed}"
+
+
+def _units(entry: Entry, wanted: str) -> Iterator[str]:
+    for run in entry.counted:
+        if entry.is_finished and run.progress:
+            yield run.progress[1]
+        elif run.course:
+            yield wanted if scale_to(wanted, run.course, entry.benchmark) else unit_of(run.course, entry.benchmark)
+
+
+def _scaled(entry: Entry, unit: str) -> list[tuple[Course, float]]:
+    """Return each course that can be given in a unit, and how many of that unit one of its own is."""
+    return [(course, scale) for course in entry.courses if (scale := scale_to(unit, course, entry.benchmark))]
+
+
+def _progress_so_far(entry: Entry, unit: str) -> float:
+    if entry.is_finished:
+        return statistics.fmean(run.progress[0] for run in entry.counted if run.progress)
+    return statistics.fmean(course.progress * scale for course, scale in _scaled(entry, unit))
+
+
+def _footing(entries: Sequence[Entry], unit: str) -> _Footing:
+    progress = None
+    if not all(course.reference for entry in entries if not entry.is_finished for course in entry.courses):
+        finished = [entry for entry in entries if entry.is_finished]
+        progress = max(_progress_so_far(entry, unit) for entry in finished[:1] or entries)
+    works = [
+        course.pause / course.training.minutes * scale
+        for entry in entries
+        for course, scale in _scaled(entry, unit)
+        if course.evaluation
+    ]
+    return _Footing(unit, progress, statistics.median(works) if works else None)
+
+
+def _projection(entry: Entry, footing: _Footing) -> tuple[float, TimeSplit, float | None]:
+    """Return the progress to which an unfinished side is taken, its time up to there, and its projected score."""
+    ends, splits, scores = [], [], []
+    for course, scale in _scaled(entry, footing.unit):
+        if footing.evaluation_work and not (course.evaluation or course.hides_evaluations):
+            # A guess beside a measurement would show as a gap in evaluation.
+            course = structs.replace(course, pause=footing.evaluation_work / scale * course.training.minutes)
+        ends.append(footing.progress or (course.reference.mean if course.reference else 0) * scale)
+        splits.append(project(course, ends[-1] / scale, entry.benchmark))
+        scores.append(projected_minutes(course, entry.benchmark))
+    score = statistics.fmean(filter(None, scores)) if all(scores) else None
+    return statistics.fmean(ends), TimeSplit.mean(splits), score
+
+
+def _source(entry: Entry, footing: _Footing) -> Source:
+    result, so_far = entry.result, _progress_so_far(entry, footing.unit)
+    if entry.is_finished:
+        progress, split, projected = so_far, TimeSplit.mean([split_time(run.log) for run in entry.counted]), None
+        raw_minutes = statistics.fmean(run.log.minutes or 0 for run in entry.counted)
+    else:
+        progress, split, projected = _projection(entry, footing)
+        raw_minutes = split.minutes if footing.progress or not projected else projected
+    minutes = (entry.is_finished and not entry.is_log and entry.score.minutes) or raw_minutes
+    timed = [run for run in result.runs if run.log.minutes and entry.is_finished]
+    times = [(run.log.minutes or 0) * minutes / raw_minutes for run in timed if run.result.ok]
+    paces = [course.training.minutes / scale for course, scale in _scaled(entry, footing.unit)]
+    throughput = progress / split.training / 60 if split.training else None
+    step_times = [seconds for run in entry.counted for seconds in run.log.step_seconds]
+    settings, system = usual_settings(entry.counted), system_of(result, entry.counted[0])
     side = Side(
-        path=path,
-        benchmark=result.benchmark if os.path.isdir(path) else counted[0].result.benchmark,
+        path=entry.path,
+        benchmark=entry.benchmark,
+        model=entry.model,
+        is_finished=entry.is_finished,
         minutes=minutes,
+        projected_minutes=projected,
         raw_minutes=raw_minutes,
-        train_minutes=training,
-        eval_minutes=None if all(split.evaluation is None for split in splits) else evaluation,
-        other_minutes=statistics.fmean(split.other for split in splits),
+        train_minutes=split.training,
+        eval_minutes=split.evaluation,
+        other_minutes=split.other,
         progress=progress,
-        progress_unit=unit,
-        runs=len(result.runs),
+        progress_so_far=so_far,
+        progress_unit=footing.unit,
+        runs=len(result.runs if entry.is_finished else entry.counted),
         deviation_minutes=statistics.stdev(times) if len(times) > 1 else None,
         throughput=throughput,
+        steady_throughput=1 / statistics.fmean(paces) / 60 if paces else None,
+        noise=noise_of(entry.courses, paces),
         step_seconds=statistics.median(step_times) if step_times else None,
-        accelerator=model,
-        accelerators=accelerators,
-        throughput_per_accelerator=throughput / accelerators if throughput and accelerators else None,
-        differences_from_reference=_differences_from_reference(result, settings),
-        slow_blocks=[block for run in result.runs if run.log.minutes for block in slow_blocks(run.log)],
-        notes=_notes(counted, score, is_log),
+        accelerator=system.accelerator,
+        accelerators=system.accelerators,
+        throughput_per_accelerator=throughput / system.accelerators if throughput and system.accelerators else None,
+        differences_from_reference=differences_from_reference(result, settings),
+        slow_blocks=[block for run in timed for block in slow_blocks(run.log)],
+        notes=list(_notes_on_finished(entry) if entry.is_finished else _notes_on_unfinished(entry, footing)),
     )
-    return Source(side, result, score, counted, settings, splits[0].evaluates_in_blocks)
+    return Source(side, entry, settings, split)
 
 
-def _timed_log(result: Result) -> list[LoggedRun]:
-    (run,) = result.runs
-    if run.log.minutes is None or run.log.minutes <= 0:
-        cause = run.result.findings[0].message if run.result.findings else "its clock did not run"
-        raise CheckError(f"{run.result.path} has no time to train: {cause}")
-    return [run]
+def _notes_on_finished(entry: Entry) -> Iterator[str]:
+    if not entry.is_log and entry.score.provisional:
+        yield entry.score.why_provisional
+    if entry.is_log and not (checked := entry.counted[0].result).ok:
+        yield f"the log fails its check: {checked.findings[0].message}"
 
 
-def _scored_runs(result: Result, score: Score) -> list[LoggedRun]:
-    if score.throughput:
-        raise CheckError(f"{score.path} is scored by weak scaling, which has no time to split; compare its logs")
-    if score.minutes is None:
-        reasons = [note.removeprefix("no score: ") for note in score.notes if note.startswith("no ")]
-        raise CheckError(f"{score.path} has no score: {listing(reasons)}; compare single logs instead")
-    counted = [run for run, scored in zip(result.runs, score.runs, strict=True) if not scored.dropped]
-    if backwards := [run.name for run in counted if (run.log.minutes or 0) <= 0]:
-        raise CheckError(f"{score.path}: the clock of {listing(backwards)} does not run forward")
-    return counted
-
-
-def _mean_progress(runs: Sequence[LoggedRun], path: str) -> tuple[float, str]:
-    """Return how far the runs had to train, and the unit of that."""
-    points, units = [], set()
-    for run in runs:
-        benchmark = benchmark_named(run.log.benchmark)
-        point = max((each.progress for each in run.log.evaluations if each.progress is not None), default=None)
-        if benchmark.evaluates_offline and run.convergence and run.convergence.point:
-            point = run.convergence.point  # later checkpoints are evaluated too
-        if not point or point < 0 or run.log.progress_unit is None:
-            raise CheckError(f"{run.result.path} does not show how far it trained: no evaluation counts its progress")
-        points.append(point)
-        units.add(benchmark.unit_of(point, run.log.progress_unit))
-    if len(units) > 1:
-        raise CheckError(f"the runs of {path} count their progress in different units: {listing(sorted(units))}")
-    return statistics.fmean(points), units.pop()
-
-
-def _usual_settings(runs: Sequence[LoggedRun]) -> dict[str, Any]:
-    """Return each setting that most of the runs share. One that differs from run to run is a measurement."""
-    settings = {}
-    for key in dict.fromkeys(key for run in runs for key in run.log.settings):
-        values = [run.log.settings[key] for run in runs if key in run.log.settings]
-        spelling, sharers = Counter(map(repr, values)).most_common(1)[0]
-        if 2 * sharers > len(runs):
-            settings[key] = next(value for value in values if repr(value) == spelling)
-    return settings
-
-
-def _differences_from_reference(result: Result, settings: dict[str, Any]) -> list[ReferenceDifference]:
-    batch_size = settings.get("global_batch_size")
-    entries = upstream.rcp_entries(result.ruleset.usage, result.ruleset.version, result.benchmark or "")
-    reference = next((entry.hyperparameters for entry in entries if entry.batch_size == batch_size), {})
-    per_sample = benchmark_named(result.benchmark).per_sample_in_rcps
-    reference = {key: value * batch_size if key in per_sample else value for key, value in reference.items()}
-    warmup_steps = settings.get("opt_learning_rate_warmup_steps")
-    if is_number(warmup_steps) and is_number(batch_size):  # some references count the warm-up in samples
-        settings = {"opt_learning_rate_warmup_samples": warmup_steps * batch_size} | settings
-    return [
-        ReferenceDifference(key, settings[key], value)
-        for key, value in reference.items()
-        if key in settings and are_different([settings[key], value])
-    ]
-
-
-def are_different(values: Iterable[Any]) -> bool:
-    """Return whether values differ by more than their spelling, or the rounding of a float."""
-    return len({f"{float(value):.6g}" if type(value) is float else repr(value) for value in map(_whole, values)}) > 1
-
-
-def _whole(value: Any) -> Any:
-    return int(value) if type(value) is float and value.is_integer() else value
-
-
-def _notes(counted: Sequence[LoggedRun], score: Score, is_log: bool) -> list[str]:
-    if not is_log:
-        return [note for note in score.notes if note.startswith("provisional")]
-    result = counted[0].result
-    return [] if result.ok else [f"the log fails its check: {result.findings[0].message}"]
+def _notes_on_unfinished(entry: Entry, footing: _Footing) -> Iterator[str]:
+    courses = entry.courses
+    if not entry.is_log:
+        yield f"it has no score: {entry.score.no_score_reason or 'its runs have not reached the target'}"
+    if silent := [run.name for run in entry.result.runs if not run.course]:
+        yield f"{count(len(silent), 'log')} with no pace left out: {listing(silent, most=3)}"
+    if len(sizes := {course.batch_size for course in courses}) > 1:
+        yield f"it mixes runs of the batch sizes {listing([rounded(each) for each in sorted(filter(None, sizes))])}"
+    if unbound := next((course for course in courses if not course.reference), None):
+        at = f" at batch size {rounded(unbound.batch_size)}" if unbound.batch_size else " without a global_batch_size"
+        yield f"no reference applies to it{at}, so no score is projected, and only paces are compared"
+    if not all(course.training.is_warm for course in courses):
+        yield "its pace rests on one count, and so includes its warm-up; log tracked_stats more often"
+    if not any(course.evaluation or course.hides_evaluations for course in courses):
+        if footing.evaluation_work:
+            yield "it has not evaluated, so its evaluations are taken to cost as many steps as another side's"
+        elif any(course.pause for course in courses):
+            yield "it has not evaluated, so the time for that is estimated from eval_samples"

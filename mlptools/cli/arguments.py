@@ -22,6 +22,13 @@ def seconds(text: str) -> float:
     return float(text)
 
 
+def percent(text: str) -> float:
+    """Parse an argument that must be a percentage of 0 or more, with or without its sign."""
+    if not re.fullmatch(r"[0-9]*\.?[0-9]+%?", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage, such as 2 or 0.5")
+    return float(text.removesuffix("%"))
+
+
 def seed(text: str) -> int:
     """Parse an argument that must be a seed."""
     if not (text.isascii() and text.isdigit() and int(text) < 2**64):

@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
     options = submission_options(args, check_options(args.ruleset, args.usage, rules=args.rules), with_course=True)
     if args.others:
         sources = read_sides([args.path, *args.others], options)
-        _save(render_comparison(sources), args.output, [source.result for source in sources])
+        _save(render_comparison(sources), args.output, [source.entry.result for source in sources])
         write(f"wrote {printable(args.output)}\n")
     else:
         _report_on_one(args.path, args.output, options)

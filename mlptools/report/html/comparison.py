@@ -8,28 +8,24 @@ from mlptools.analysis.sides import Side, Source
 from mlptools.report.html.charts import BarChart, Bars
 from mlptools.report.html.curves import Curve, curve_charts
 from mlptools.report.html.document import render_document
-from mlptools.report.text.comparisons import (
-    GAP_LABELS,
-    comparison_notes,
-    figure_rows,
-    gap_figures,
-    gap_sentence,
-    letter,
-    setting_text,
-)
+from mlptools.report.text.comparison_notes import comparison_notes
+from mlptools.report.text.comparisons import figure_rows, ratio_rows, runs_text, setting_rows
+from mlptools.report.text.gaps import GAP_LABELS, gap_figures, gap_sentence, letter, ratios_across_scales, time_unit
 from mlptools.spec.benchmarks import benchmark_named
-from mlptools.text import clip, count, printable
+from mlptools.text import clip, printable
 
 
 def render_comparison(sources: Sequence[Source]) -> str:
-    """Return the page that compares the sides with the first. Raise CheckError if they cannot be compared."""
+    """Return the page that compares the sides with the first."""
     comparison = compare_sources(sources)
     first = comparison.sides[0]
     evaluates_offline = benchmark_named(first.benchmark).evaluates_offline
     curves = [
-        Curve(run, f"{letter(index)}: {printable(run.name)}", index, not any(run is each for each in source.counted))
+        Curve(
+            run, f"{letter(index)}: {printable(run.name)}", index, not any(run is each for each in source.entry.counted)
+        )
         for index, source in enumerate(sources)
-        for run in source.result.runs
+        for run in source.entry.result.runs
     ]
     return render_document(
         "comparison.html.jinja",
@@ -39,11 +35,12 @@ def render_comparison(sources: Sequence[Source]) -> str:
         short_names=_short_names([side.path for side in comparison.sides]),
         sentences=[gap_sentence(comparison, index) for index in range(1, len(sources))],
         gap_chart=_gap_chart(comparison),
+        ratios=ratio_rows(comparison),
         figures=figure_rows(comparison),
         curve_charts=curve_charts(curves, first.progress_unit, against_time=not evaluates_offline),
         has_dropped_runs=any(curve.is_faint for curve in curves),
         evaluates_offline=evaluates_offline,
-        settings=[[clip(each.key), *map(setting_text, each.values)] for each in comparison.settings],
+        settings=setting_rows(comparison),
         notes=list(comparison_notes(comparison)),
     )
 
@@ -56,15 +53,18 @@ def _short_names(paths: Sequence[str]) -> list[str]:
 
 
 def _summary(side: Side) -> str:
-    runs = count(side.runs, "run")
+    runs = runs_text(side)
     return (
         f"{runs} on {side.accelerators} x {clip(side.accelerator)}" if side.accelerators and side.accelerator else runs
     )
 
 
-def _gap_chart(comparison: Comparison) -> BarChart:
-    series = []
+def _gap_chart(comparison: Comparison) -> BarChart | None:
+    """Return the chart of the gaps to the sides of the first one's scale, if there are any."""
+    series, unit = [], time_unit(comparison)
     for index, gap in enumerate(comparison.gaps, 1):
-        minutes = [round(getattr(gap, part), 2) for part in (*PARTS, "minutes")]
-        series.append(Bars(f"{letter(index)} - A, in minutes", index, minutes, gap_figures(comparison, index)))
-    return BarChart("Minutes more than A, by cause", "minutes", GAP_LABELS, series, ends_with_total=True)
+        if not ratios_across_scales(comparison, index):
+            times = [round(getattr(gap, part) * unit.factor, 2) for part in (*PARTS, "minutes")]
+            series.append(Bars(f"{letter(index)} - A, in {unit.name}", index, times, gap_figures(comparison, index)))
+    caption = f"{unit.name.capitalize()} more than A, by cause"
+    return BarChart(caption, unit.name, GAP_LABELS, series, ends_with_total=True) if series else None
