@@ -70,6 +70,7 @@ bench: $(READY)
 
 forecast: $(READY)
 	$(BIN)/python -m benchmarks.forecast $(or $(RESULTS),compliance/samples)
+	$(BIN)/python -m benchmarks.projection $(or $(RESULTS),compliance/samples)
 
 scale: $(READY)
 	$(BIN)/python -m benchmarks.scale
