@@ -15,7 +15,7 @@ PASSED, FAILED, NOT_CHECKED = 0, 1, 2
 COMMANDS = {
     "check": "give the official verdict on logs or submissions, with its causes",
     "score": "compute the scores of results",
-    "table": "make a round's table, as text, CSV, JSON or a workbook",
+    "table": "make a table of a round or of runs, as text, CSV, JSON or a workbook",
     "compare": "say why one run or result is slower than another",
     "report": "write one HTML page about a log, a result or a round, or one that compares several",
     "rules": "print what a benchmark must log, or explain a rule",

@@ -1,4 +1,4 @@
-"""Make a round's table, with the columns and values of the official summarizer.
+"""Make a round's table, with the columns and values of the official summarizer, or a table of all runs.
 
 Exits 0 once it is written. What is left out, has no score or fails the RCP check is named on standard error.
 """
@@ -8,6 +8,7 @@ import itertools
 import os
 from collections.abc import Iterator, Sequence
 
+from mlptools.analysis.run_rows import read_run_rows
 from mlptools.check.options import check_options
 from mlptools.cli import PASSED, arguments
 from mlptools.cli.folders import submission_options
@@ -16,7 +17,7 @@ from mlptools.console import complain, write, write_all
 from mlptools.errors import MlptoolsError, import_extra
 from mlptools.report import terminal
 from mlptools.report.formats import Style, formats_with, render, render_file
-from mlptools.submission.table import Note, read_tables
+from mlptools.submission.table import Note, Tables, read_tables
 from mlptools.text import count, printable
 
 _MOST_REMARKS = 3  # on one path; a fault in its power logs has a note for each run
@@ -25,7 +26,10 @@ _MOST_REMARKS = 3  # on one path; a fault in its power logs has a note for each 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", metavar="PATH", help="a round's folder, an organisation's or a result's")
     help = "add energy, batch size, samples to converge, and the RCP result and factor"
-    parser.add_argument("--detailed", action="store_true", help=help)
+    kinds = parser.add_mutually_exclusive_group()
+    kinds.add_argument("--detailed", action="store_true", help=help)
+    help = "give a row for each run with its pace and settings; PATH may also be a log, or a folder of logs"
+    kinds.add_argument("--runs", action="store_true", help=help)
     parser.add_argument(
         "--format", choices=formats_with("table"), help="output format (default: by FILE's ending, else text)"
     )
@@ -39,18 +43,23 @@ def run(args: argparse.Namespace) -> int:
     format = _format(args.format, args.output)
     arguments.apply_settings(args)
     options = submission_options(args, check_options(args.ruleset, args.usage))
+    output = "runs" if args.runs else "table"
     with terminal.progress_bar("Reading") as advance:
-        found = read_tables(args.paths, options, args.detailed, advance)
+        found = (
+            read_run_rows(args.paths, options, advance)
+            if args.runs
+            else read_tables(args.paths, options, args.detailed, advance)
+        )
 
     remarks = list(_remarks(found.notes))
-    if args.detailed and format == "csv":
+    if isinstance(found, Tables) and args.detailed and format == "csv":
         if weak := sum(len(table.rows) for table in found.tables if table.scaling == "weak"):
             remarks.append(f"the detailed CSV has no weak scaling; the plain one has {count(weak, 'row')} of it")
         found.tables = [table for table in found.tables if table.scaling != "weak"]
     if args.output is None:
-        write_all(render(format, "table", found, Style(terminal.painter(args.color))))
+        write_all(render(format, output, found, Style(terminal.painter(args.color))))
     else:
-        save(render_file(format, "table", found), args.output, found.inputs)
+        save(render_file(format, output, found), args.output, found.inputs)
         if os.path.isfile(args.output):
             write(f"wrote {printable(args.output)}\n")
     for remark in remarks:

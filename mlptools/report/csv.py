@@ -5,7 +5,8 @@ import io
 import os
 from collections.abc import Callable, Iterator, Sequence
 
-from mlptools.report.cells import cell_text
+from mlptools.analysis.run_rows import RunRows
+from mlptools.report.cells import cell_of, cell_text
 from mlptools.report.formats import Style
 from mlptools.submission.score import Score
 from mlptools.submission.table import Tables
@@ -60,6 +61,15 @@ def table(tables: Tables, style: Style) -> Iterator[str]:
     for each in tables.tables:
         writer.writerow(column.name for column in each.columns)
         writer.writerows([_literal(cell, cell_text) for cell in row.cells(each.columns)] for row in each.rows)
+    yield output.getvalue()
+
+
+def runs(runs: RunRows, style: Style) -> Iterator[str]:
+    """Yield one header, and a row for each run."""
+    output = io.StringIO()
+    rows: list[Sequence[object]] = [runs.columns]
+    rows += ([cell_of(row.get(name)) for name in runs.columns] for row in runs.rows)
+    csv.writer(output, lineterminator="\n").writerows([_literal(cell) for cell in row] for row in rows)
     yield output.getvalue()
 
 

@@ -10,6 +10,7 @@ subject and a `Style`, and returns or yields pieces of text, line ends included:
 - `reproduce(reproduction, style)`, for a `Reproduction`
 - `rules(overview, style)`, for an `Overview`
 - `table(tables, style)`, for `Tables`. A format that only a file can hold gives pieces of bytes.
+- `runs(runs, style)`, for `RunRows`, likewise
 """
 
 import importlib
@@ -20,10 +21,10 @@ from msgspec import Struct
 from mlptools.report.terminal import Paint, unpainted
 
 OUTPUTS_BY_FORMAT = {
-    "text": ("check", "follow", "score", "compare", "table", "reproduce", "rules"),
-    "json": ("check", "score", "compare", "table", "reproduce", "rules"),
-    "csv": ("score", "table"),
-    "xlsx": ("table",),
+    "text": ("check", "follow", "score", "compare", "table", "runs", "reproduce", "rules"),
+    "json": ("check", "score", "compare", "table", "runs", "reproduce", "rules"),
+    "csv": ("score", "table", "runs"),
+    "xlsx": ("table", "runs"),
     "github": ("check", "follow"),
     "junit": ("check",),
 }

@@ -12,6 +12,7 @@ from mlptools.spec.upstream import release
 
 if TYPE_CHECKING:
     from mlptools.analysis.compare import Comparison
+    from mlptools.analysis.run_rows import RunRows
     from mlptools.check.plan.overview import Overview
     from mlptools.check.summary import CheckSummary
     from mlptools.reproduce.verdict import Reproduction
@@ -51,6 +52,12 @@ def table(tables: "Tables", style: Style) -> Iterator[str]:
         kind = {"usage": each.ruleset.usage, "ruleset": each.ruleset.version, "scaling": each.scaling}
         documents.append(kind | {"columns": names, "rows": rows})
     return json_pieces(tables=documents, notes=tables.notes)
+
+
+def runs(runs: "RunRows", style: Style) -> Iterator[str]:
+    """Yield a document with the columns, each run's row by their names, and the notes."""
+    blank = dict.fromkeys(runs.columns)
+    return json_pieces(columns=runs.columns, rows=[blank | row for row in runs.rows], notes=runs.notes)
 
 
 def reproduce(reproduction: "Reproduction", style: Style) -> Iterator[str]:

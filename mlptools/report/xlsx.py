@@ -1,14 +1,15 @@
-"""A round's table as a workbook: a sheet for each division, in sections by availability."""
+"""Tables as workbooks. A round's has a sheet for each division, in sections by availability."""
 
 import io
 import itertools
 from collections.abc import Iterator
 from typing import Any
 
+from mlptools.analysis.run_rows import RunRows
 from mlptools.errors import import_extra
-from mlptools.report.cells import cell_text
+from mlptools.report.cells import cell_of, cell_text
 from mlptools.report.formats import Style
-from mlptools.submission.table import Row, Table, Tables
+from mlptools.submission.table import Note, Row, Table, Tables
 from mlptools.submission.table_cells import Cell
 
 _DIVISIONS = ("closed", "open")
@@ -33,12 +34,34 @@ def table(tables: Tables, style: Style) -> Iterator[bytes]:
                 before, after = f"{ruleset} " if has_several_rounds else "", " weak" if each.scaling == "weak" else ""
                 for division, rows in _by_division(each).items():
                     _add_division(book, f"{before}{division}{after}", each, rows, ids)
-        if tables.notes:
-            sheet = _add_sheet(book, "notes", ["path", "message"])
-            for line, note in enumerate(tables.notes, 1):
-                _write_row(sheet, line, [note.path, note.message])
-            sheet.autofit()
+        _add_notes(book, tables.notes)
     yield output.getvalue()
+
+
+def runs(runs: RunRows, style: Style) -> Iterator[bytes]:
+    """Yield the bytes of a workbook with a row for each run."""
+    output, columns = io.BytesIO(), runs.columns
+    with import_extra("xlsxwriter", "xlsx").Workbook(output, {"in_memory": True}) as book:
+        sheet = _add_sheet(book, "runs", columns)
+        for line, row in enumerate(runs.rows, 1):
+            _write_row(sheet, line, [_exact(cell_of(row.get(name))) for name in columns])
+        sheet.autofilter(0, 0, len(runs.rows), len(columns) - 1)
+        sheet.autofit(_WIDEST_PIXELS)
+        _add_notes(book, runs.notes)
+    yield output.getvalue()
+
+
+def _exact(cell: Cell) -> Cell:
+    """Return a whole number as text if a spreadsheet would round it, as it would a long seed."""
+    return str(cell) if isinstance(cell, int) and abs(cell) >= 10**15 else cell
+
+
+def _add_notes(book: Any, notes: list[Note]) -> None:
+    if notes:
+        sheet = _add_sheet(book, "notes", ["path", "message"])
+        for line, note in enumerate(notes, 1):
+            _write_row(sheet, line, [note.path, note.message])
+        sheet.autofit()
 
 
 def _by_division(table: Table) -> dict[str, list[Row]]:

@@ -13,6 +13,7 @@ from mlptools.text import printable
 
 if TYPE_CHECKING:
     from mlptools.analysis.compare import Comparison
+    from mlptools.analysis.run_rows import RunRows
     from mlptools.check.plan.overview import Overview
     from mlptools.reproduce.verdict import Reproduction
     from mlptools.submission.score import Score
@@ -61,6 +62,13 @@ def table(tables: "Tables", style: Style) -> Iterator[str]:
     from mlptools.report.text.tables import table_paragraphs
 
     yield "\n".join(paragraph for each in tables.tables for paragraph in table_paragraphs(each, style.paint))
+
+
+def runs(runs: "RunRows", style: Style) -> Iterator[str]:
+    """Yield a line for each run."""
+    from mlptools.report.text.run_lines import run_lines
+
+    return (f"{line}\n" for line in run_lines(runs, style.paint))
 
 
 def rules(overview: "Overview", style: Style) -> Iterator[str]:
