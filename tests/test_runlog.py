@@ -51,3 +51,9 @@ def test_a_detached_run_says_the_same_without_its_records(with_course):
     run = pickle.loads(pickle.dumps(run))
     assert (run.benchmark, run.minutes, run.is_finished, run.records.by_key) == ("llama31_8b", 60, True, {})
     assert len(run.evaluations) == len(run.blocks) == 15 * with_course
+
+
+def test_an_epoch_may_end_after_the_next_has_begun():
+    marks = [("start", 1, 0), ("start", 2, 20), ("stop", 1, 30), ("start", 3, 40), ("stop", 2, 50), ("stop", 3, 60)]
+    run = read([event(f"epoch_{edge}", None, time_ms, epoch_num=number) for edge, number, time_ms in marks])
+    assert [(each.start_ms, each.stop_ms) for each in run.blocks] == [(0, 30), (20, 50), (40, 60)]

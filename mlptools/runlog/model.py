@@ -208,13 +208,21 @@ class RunLog:
         return next((name for name in PROGRESS_UNITS if any(is_number(each.meta(name)) for each in ends)), "")
 
     def _spans(self, interval: str) -> list[Span]:
-        """Pair each end with the latest start. A start that another follows has no end."""
+        """Pair each end with the latest start, or with the one before if it has that one's epoch_num alone.
+
+        Any other start that another follows has no end.
+        """
         spans: list[Span] = []
+        numbers: list[Any] = []
         for record in self.records.in_order(f"{interval}_start", f"{interval}_stop"):
+            number = record.meta("epoch_num")
             if record.key.endswith("_start"):
                 spans.append(Span(record.time_ms, None))
-            elif spans and spans[-1].stop_ms is None:
-                spans[-1] = Span(spans[-1].start_ms, record.time_ms)
+                numbers.append(number)
+            elif spans:
+                is_late = len(spans) > 1 and spans[-2].stop_ms is None and numbers[-2] == number != numbers[-1]
+                if spans[index := -2 if is_late else -1].stop_ms is None:
+                    spans[index] = Span(spans[index].start_ms, record.time_ms)
         return spans
 
     def _spans_of_evaluation_steps(self) -> list[Span]:
