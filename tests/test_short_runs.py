@@ -176,3 +176,9 @@ def test_odd_values_give_a_comparison_or_a_refusal():
 def test_the_benchmark_measures_the_sample():
     done = succeeded(run(sys.executable, "-m", "benchmarks.projection", "compliance/samples", cwd=ROOT))
     assert "| first block | llama31_8b | 10 | " in done.stdout
+
+
+def test_a_regression_does_not_excuse_itself_by_its_noise():
+    assert gate(stepping([1] * 100), stepping([1] * 60 + [20] + [1] * 20 + [3] + [1] * 18)).returncode == 1
+    uneven = write_result(Path("Org"), [stepping([seconds] * 20) for seconds in (1, 1.01, 3)])
+    assert cli("compare", "0.log", uneven, "--fail-if-slower", 2).returncode == 1

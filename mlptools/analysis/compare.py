@@ -149,7 +149,7 @@ def _spread(first: Source, second: Source) -> float | None:
     """
     finished = [source for source in (first, second) if source.side.is_finished]
     measured = [_variation(source) for source in finished if source.side.runs > 1]
-    errors = [(side.noise or 0) * side.minutes for side in (first.side, second.side) if not side.is_finished]
+    errors = [(side.noise or 0) * first.side.minutes for side in (first.side, second.side) if not side.is_finished]
     for source in finished:
         variation = _variation(source) if source.side.runs > 1 or not measured else measured[0]
         if variation is None:

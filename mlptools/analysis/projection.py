@@ -1,11 +1,11 @@
 """Work out from a run's pace what a whole run would take."""
 
 import math
-import statistics
 from collections.abc import Sequence
 
 from mlptools.analysis.time_split import TimeSplit
 from mlptools.check.forecast.course import Course
+from mlptools.check.forecast.rate import Stretch, standard_error
 from mlptools.runlog.keys import PROGRESS_UNITS
 from mlptools.spec.benchmarks import benchmark_named
 
@@ -39,7 +39,6 @@ def projected_minutes(course: Course, benchmark: str | None) -> float | None:
 def noise_of(courses: Sequence[Course], paces: Sequence[float]) -> float | None:
     """Return the standard error of some runs' mean pace, as a fraction: by their steps, or between them if larger."""
     of_steps = [each.training.noise for each in courses if each.training.noise is not None]
-    errors = [math.hypot(*of_steps) / len(of_steps)] if of_steps else []
-    if len(paces) > 1:
-        errors.append(statistics.stdev(paces) / statistics.fmean(paces) / math.sqrt(len(paces)))
-    return max(errors, default=None)
+    within = math.hypot(*of_steps) / len(of_steps) if of_steps else None
+    between = standard_error([Stretch(1, pace) for pace in paces])
+    return max((each for each in (within, between) if each is not None), default=None)

@@ -9,6 +9,7 @@ from msgspec import Struct
 _WARM = 1.03  # times the later stretches' pace, below which a run has warmed up
 _STALL = 1.5  # times the usual pace
 _FEWEST_BESIDE_A_STALL = 4
+_OUTLIER = 6  # times the median deviation, which is four standard deviations of normal noise
 
 
 class Stretch(Struct, frozen=True, gc=False):
@@ -29,17 +30,31 @@ class Rate(Struct, frozen=True):
     noise: float | None  # its standard error as a fraction; None if one stretch gave it
     size: float
     is_warm: bool  # false if there was only the first stretch, with all its warm-up
+    warm_up: float  # the minutes that it cost beyond this rate
+    stall: float  # likewise
 
 
 def steady_rate(stretches: Sequence[Stretch]) -> Rate:
     """Return the mean pace of some stretches in their order, without their warm-up and without a single stall."""
-    steady = _without_a_stall(_without_warm_up(stretches))
-    size, minutes = sum(each.size for each in steady), sum(each.minutes for each in steady)
-    noise = None
-    if len(steady) > 1:
-        errors = math.hypot(*(each.minutes / minutes - each.size / size for each in steady))
-        noise = errors * math.sqrt(len(steady) / (len(steady) - 1))
-    return Rate(minutes / size, noise, size, is_warm=len(stretches) > 1)
+    warm = _without_warm_up(stretches)
+    steady = _without_a_stall(warm)
+    size = sum(each.size for each in steady)
+    pace = sum(each.minutes for each in steady) / size
+    lost, stall = (sum(each.minutes - pace * each.size for each in some) for some in (stretches, warm))
+    return Rate(pace, standard_error(steady), size, len(stretches) > 1, max(0, lost - stall), max(0, stall))
+
+
+def standard_error(stretches: Sequence[Stretch]) -> float | None:
+    """Return the standard error of some stretches' mean pace as a fraction, or None for a single one.
+
+    An outlier counts only up to a bound, or a run that stalls would excuse itself by its own noise.
+    """
+    if len(stretches) < 2:
+        return None
+    usual = statistics.median(each.pace for each in stretches)
+    bound = _OUTLIER * statistics.median(abs(each.pace - usual) for each in stretches)
+    errors = math.hypot(*(min(bound, abs(each.pace - usual)) * each.size for each in stretches))
+    return errors / sum(each.minutes for each in stretches) * math.sqrt(len(stretches) / (len(stretches) - 1))
 
 
 def _without_warm_up(stretches: Sequence[Stretch]) -> Sequence[Stretch]:
