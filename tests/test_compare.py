@@ -277,5 +277,8 @@ def test_settings_that_follow_from_the_size_are_left_out():
 
     one = write_result(Path("Org"), [llama_run(gradient_accumulation_steps=2)], "one")
     assert differing(2, number_of_ranks=16, micro_batch_size=2) == []
-    assert differing(2, micro_batch_size=1, tensor_parallelism=2) == ["micro_batch_size", "tensor_parallelism"]
+    assert differing(2, global_batch_size=64, gradient_accumulation_steps=4) == [
+        "global_batch_size",
+        "gradient_accumulation_steps",
+    ]
     assert differing(1) == ["gradient_accumulation_steps"]

@@ -1,5 +1,6 @@
 """Find the settings in which runs differ, from each other or from the reference."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -15,7 +16,7 @@ from mlptools.text import is_number
 Settings = dict[str, Any]
 
 _SIZES = ("number_of_nodes", "number_of_ranks", "accelerators_per_node")
-_SHARES_OF_A_BATCH = ("gradient_accumulation_steps", "local_batch_size", "d_batch_size")
+_SHARES_OF_A_BATCH = ("gradient_accumulation_steps", "micro_batch_size", "local_batch_size", "d_batch_size")
 
 
 class Setting(Struct):
@@ -54,12 +55,17 @@ def differing_settings(sides: Sequence[Settings], accelerators: Sequence[int | N
 def _following_from(accelerators: Sequence[int | None], sides: Sequence[Settings]) -> set[str]:
     if None in accelerators or len(set(accelerators)) == 1:
         return set()
-    # A micro batch may be a choice. It is none where it is the same part of each accelerator's share.
-    parts = [
-        (amount(side.get("micro_batch_size")) or 0) * (size or 0) / (amount(side.get("global_batch_size")) or 1)
+    shares = [
+        (amount(side.get("global_batch_size")) or 1) / (size or 1)
         for side, size in zip(sides, accelerators, strict=True)
     ]
-    return {*_SIZES, *_SHARES_OF_A_BATCH, *([] if are_different(parts) else ["micro_batch_size"])}
+    return {*_SIZES, *(key for key in _SHARES_OF_A_BATCH if _moves_with([side.get(key) for side in sides], shares))}
+
+
+def _moves_with(values: Sequence[Any], shares: Sequence[float]) -> bool:
+    """Return whether a setting rises and falls only as each accelerator's share of the batch does."""
+    known = [(value, share) for value, share in zip(values, shares, strict=True) if amount(value)]
+    return all(a == b or (a - b) * (x - y) > 0 for (a, x), (b, y) in itertools.pairwise(sorted(known)))
 
 
 def differences_from_reference(result: Result, settings: Settings) -> list[ReferenceDifference]:
