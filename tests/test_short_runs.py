@@ -83,7 +83,7 @@ def test_a_folder_with_too_few_runs_is_projected():
     two = write_result(Path("Org"), [llama_run(1, 60), llama_run(2, 66)], "two")
     text = succeeded(cli("compare", few, two)).stdout
     assert (
-        "A: 2 logs with no pace left out: result_2.txt and" in text
+        "A: 2 logs with no steady pace left out: result_2.txt and" in text
         and "B: it has no score: it takes more than 2" in text
     )
 
@@ -182,3 +182,24 @@ def test_a_regression_does_not_excuse_itself_by_its_noise():
     assert gate(stepping([1] * 100), stepping([1] * 60 + [20] + [1] * 20 + [3] + [1] * 18)).returncode == 1
     uneven = write_result(Path("Org"), [stepping([seconds] * 20) for seconds in (1, 1.01, 3)])
     assert cli("compare", "0.log", uneven, "--fail-if-slower", 2).returncode == 1
+
+
+@pytest.mark.parametrize(("crashed", "words"), [(head(), "shows no pace"), (stepping([60]), "has only one count")])
+def test_a_run_that_ends_at_its_start_does_not_pass_the_gate(crashed, words):
+    base = write(Path("base.log"), stepping(STEADY))
+    folder = write_result(Path("Org"), [stepping(STEADY), crashed])
+    for sides in (base, folder), (folder, base):
+        done = cli("compare", *sides, "--fail-if-slower", 2)
+        assert done.returncode == 2 and f"result_1.txt {words}" in done.stderr
+    assert mlptools.compare_runs(base, folder).gaps[0].minutes == pytest.approx(0)
+
+
+def test_the_gate_says_what_it_has_judged():
+    assert "33.3% slower than A in its time to train" in gate(llama_run(), llama_run(minutes=80, evaluations=20)).stdout
+    assert "than A in its time for the same progress" in gate(llama_run(), llama_run(minutes=64, evaluations=16)).stdout
+    done = gate(stepping([2] + [1.5, 2.5] * 4), stepping([2] + [1.6, 2.6] * 4))
+    assert (
+        done.returncode == 0
+        and "in steady training, without evaluation" in done.stdout
+        and "leaves it open" in done.stdout
+    )

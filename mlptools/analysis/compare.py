@@ -9,7 +9,7 @@ from msgspec import Struct
 from mlptools.analysis.settings import Setting, differing_settings
 from mlptools.analysis.shared_seeds import SharedSeed, shared_seeds
 from mlptools.analysis.sides import Side, Source, read_sides
-from mlptools.analysis.slowdown import noise_between, slowdown_by_pace, slowdown_of_finished
+from mlptools.analysis.slowdown import Basis, noise_between, require_paces, slowdown_of
 from mlptools.check.options import check_options
 from mlptools.records.reader import StrPath
 from mlptools.spec import references
@@ -44,6 +44,7 @@ class Gap(Struct, kw_only=True):
     is_within_spread: bool
     ratios: Ratios | None  # None if a side has spent no time on training
     slowdown: float  # the fraction that --fail-if-slower judges
+    slowdown_in: Basis
     slowdown_noise: float | None  # that which the noise of the steps gives in 19 of 20 cases
     is_too_slow: bool | None = None  # None without --fail-if-slower
     scaling_efficiency: float | None  # of the larger system, where both have one kind of accelerator
@@ -74,6 +75,8 @@ def compare_sources(sources: Sequence[Source], fail_if_slower: float | None = No
     """Compare sides that have been read, and say which are slower than the first by more than a percentage."""
     sides, gaps = [source.side for source in sources], [_gap(sources[0], other) for other in sources[1:]]
     if fail_if_slower is not None:
+        for source in sources:
+            require_paces(source)
         for gap in gaps:
             gap.is_too_slow = round(gap.slowdown, 9) > max(fail_if_slower / 100, gap.slowdown_noise or 0)
     settings = differing_settings([source.settings for source in sources], [side.accelerators for side in sides])
@@ -88,7 +91,7 @@ def _gap(first: Source, second: Source) -> Gap:
     pace_1, pace_2 = times_1["throughput"] / one.progress, times_2["throughput"] / other.progress
     spread = _spread(first, second)
     is_within_spread = spread is not None and abs(other.minutes - one.minutes) <= spread
-    are_finished = one.is_finished and other.is_finished
+    slowdown, basis = slowdown_of(first, second, is_beyond_chance=spread is not None and not is_within_spread)
     return Gap(
         path=other.path,
         minutes=other.minutes - one.minutes,
@@ -101,9 +104,8 @@ def _gap(first: Source, second: Source) -> Gap:
         spread_minutes=spread,
         is_within_spread=is_within_spread,
         ratios=_ratios(one, other, pace_1 / pace_2) if pace_1 and pace_2 else None,
-        slowdown=slowdown_of_finished(first, second, is_within_spread)
-        if are_finished
-        else slowdown_by_pace(first, second),
+        slowdown=slowdown,
+        slowdown_in=basis,
         slowdown_noise=noise_between(first, second),
         scaling_efficiency=_scaling_efficiency(one, other),
         notes=list(_notes((first, second), holders)),

@@ -59,7 +59,8 @@ def _entry(path: str, result: Result, options: SubmissionOptions) -> Entry:
     counted = result.runs if is_log else _scored_runs(result, score)
     is_finished = bool(counted) and all(run.progress and run.is_complete for run in counted)
     if not is_finished:
-        counted = [run for run in result.runs if run.course]
+        paced = [run for run in result.runs if run.course]
+        counted = [run for run in paced if run.course and run.course.training.is_warm] or paced
     if not counted:
         raise CheckError(_why_no_pace(result.runs[0]) + ("" if is_log else f"; nor does any other log in {path}"))
     return Entry(path=path, result=result, score=score, is_log=is_log, is_finished=is_finished, counted=counted)

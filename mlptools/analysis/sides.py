@@ -199,8 +199,8 @@ def _notes_on_unfinished(entry: Entry, footing: _Footing) -> Iterator[str]:
     courses = entry.courses
     if not entry.is_log:
         yield f"it has no score: {entry.score.no_score_reason or 'its runs have not reached the target'}"
-    if silent := [run.name for run in entry.result.runs if not run.course]:
-        yield f"{count(len(silent), 'log')} with no pace left out: {listing(silent, most=3)}"
+    if silent := [run.name for run in entry.result.runs if not any(run is each for each in entry.counted)]:
+        yield f"{count(len(silent), 'log')} with no steady pace left out: {listing(silent, most=3)}"
     if len(sizes := {course.batch_size for course in courses}) > 1:
         yield f"it mixes runs of the batch sizes {listing([rounded(each) for each in sorted(filter(None, sizes))])}"
     if unbound := next((course for course in courses if not course.reference), None):

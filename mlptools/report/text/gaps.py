@@ -15,6 +15,12 @@ PART_NAMES = {
 }
 GAP_LABELS = [*(PART_NAMES[part].removeprefix("the ") for part in PARTS), "in all"]
 RATIO_LABELS = ["convergence", "training throughput", "evaluation and other time", "scaling factor", "in all"]
+_BASES = {
+    "time": "its time to train",
+    "time_for_each_unit": "its time for the same progress",
+    "training": "steady training, without evaluation",
+    "training_and_evaluation": "steady training and evaluation",
+}
 
 
 def letter(index: int) -> str:
@@ -80,9 +86,11 @@ def gap_sentence(comparison: Comparison, index: int) -> str:
 def gate_sentence(gap: Gap, index: int, percent: float) -> str:
     """Return whether a side is slower than the first by more than --fail-if-slower allows."""
     how = f"{gap.slowdown:.1%} slower" if gap.slowdown >= 0.0005 else "no slower"
-    sentence = f"{letter(index)} is {how} than A, luck in converging aside; the limit is {percent:g}%"
+    sentence = f"{letter(index)} is {how} than A in {_BASES[gap.slowdown_in]}; the limit is {percent:g}%"
     if gap.slowdown_noise is None:
         return f"{sentence}, and the logs have too few steps to show their noise"
+    if not gap.is_too_slow and gap.slowdown_noise >= gap.slowdown > percent / 100:
+        return f"{sentence}, but their steps' noise of {gap.slowdown_noise:.1%} leaves it open; longer runs would tell"
     return f"{sentence}, and the noise of their steps is {gap.slowdown_noise:.1%}"
 
 
