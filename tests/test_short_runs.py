@@ -203,3 +203,14 @@ def test_the_gate_says_what_it_has_judged():
         and "in steady training, without evaluation" in done.stdout
         and "leaves it open" in done.stdout
     )
+
+
+def test_an_open_run_is_finished_only_at_the_target():
+    def stopped(steps, loss):
+        events = then(
+            stepping([2] * steps, submission_division="open"), "eval_accuracy", loss, samples_count=32 * steps
+        )
+        return then(events, "run_stop", status="success")
+
+    assert [side.is_finished for side in compared(stopped(20, 7.0), stopped(20, 3.2)).sides] == [False, True]
+    assert gate(stopped(20, 7.0), stopped(40, 7.0)).returncode == 0

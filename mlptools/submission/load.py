@@ -16,7 +16,8 @@ from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Remark
 from mlptools.check.forecast.course import Course, course_of
 from mlptools.check.log import LogChecker, LogResult
-from mlptools.check.official.target import Target
+from mlptools.check.official.engine import outcome_of
+from mlptools.check.official.target import Target, find_target
 from mlptools.check.options import CheckOptions
 from mlptools.check.parallel import map_in_order
 from mlptools.errors import CheckError
@@ -236,7 +237,11 @@ def read_logged_run(options: SubmissionOptions, reading: Reading) -> LoggedRun:
 def _is_complete(log: ExaminedLog) -> bool:
     if (log.run.minutes or 0) <= 0:
         return False
-    return log.target.reached is not None if log.target and log.target.is_real else log.run.status != "aborted"
+    target = log.target
+    if target and log.division == "open" and not log.is_own_benchmark:  # its rule files leave out the target
+        logged = {"submission_division": "closed", "submission_benchmark": log.benchmark} | log.run.settings
+        target = find_target(outcome_of(log.ruleset, logged, then=log.records.all(target.key)).passes)
+    return target.reached is not None if target and target.is_real else log.run.status != "aborted"
 
 
 def _progress(run: LoggedRun) -> tuple[float, str] | None:

@@ -6,7 +6,7 @@ is asked for late catches up on the records so far, which are kept only while th
 
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from msgspec import Struct, structs
@@ -124,10 +124,12 @@ class Engine:
         return {key for path in paths for key in rulefile.load(path).keys}
 
 
-def outcome_of(ruleset: Round, values: Mapping[str, Any], own_file: str | None = None) -> Outcome:
-    """Return the outcome for a log that holds nothing but these keys and values."""
+def outcome_of(
+    ruleset: Round, values: Mapping[str, Any], own_file: str | None = None, then: Iterable[Record] = ()
+) -> Outcome:
+    """Return the outcome for a log that holds nothing but these keys and values, and `then` some records."""
     engine = Engine(ruleset, None, own_file)
-    engine.feed([Record(key, value, {}, 0) for key, value in values.items()])
+    engine.feed([*(Record(key, value, {}, 0) for key, value in values.items()), *then])
     return engine.finish()
 
 
