@@ -84,7 +84,7 @@ def test_a_folder_with_too_few_runs_is_projected():
     text = succeeded(cli("compare", few, two)).stdout
     assert (
         "A: 2 logs with no steady pace left out: result_2.txt and" in text
-        and "B: it has no score: it takes more than 2" in text
+        and "its 2 finished runs took 63.00 min on average" in text
     )
 
 
@@ -214,3 +214,19 @@ def test_an_open_run_is_finished_only_at_the_target():
 
     assert [side.is_finished for side in compared(stopped(20, 7.0), stopped(20, 3.2)).sides] == [False, True]
     assert gate(stopped(20, 7.0), stopped(40, 7.0)).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("events", "words"),
+    [
+        (stepping([2] * 10 + [200] + [2] * 9), "its pace leaves out one stall that cost 3.3 min"),
+        (stepping([3] * 9 + [2] * 11), "its pace leaves out a warm-up that cost 9 s"),
+        (
+            then(stepping([2] * 20), "block_stop", seconds=18_000, samples_count=288_640),
+            "it has trained past the RCP's mean",
+        ),
+    ],
+)
+def test_what_the_projection_leaves_out_is_named(events, words):
+    (note,) = (note for note in compared(stepping([2] * 20), events).sides[1].notes if "evaluated" not in note)
+    assert note.startswith(words)

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter
 
 from msgspec import Struct, structs
 
@@ -13,7 +14,9 @@ from mlptools.analysis.time_split import SlowBlock, TimeSplit, slow_blocks, spli
 from mlptools.check.forecast.course import Course
 from mlptools.errors import CheckError
 from mlptools.submission.load import SubmissionOptions
-from mlptools.text import count, listing, rounded
+from mlptools.text import count, duration, listing, rounded
+
+_NOTABLE_LOSS = 0.05  # of the time that a run has trained
 
 
 class Side(Struct, kw_only=True):
@@ -197,15 +200,22 @@ def _notes_on_finished(entry: Entry) -> Iterator[str]:
 
 def _notes_on_unfinished(entry: Entry, footing: _Footing) -> Iterator[str]:
     courses = entry.courses
-    if not entry.is_log:
-        yield f"it has no score: {entry.score.no_score_reason or 'its runs have not reached the target'}"
+    if times := [run.log.minutes or 0 for run in entry.counted if run.is_complete and run.progress]:
+        took = f"{statistics.fmean(times):.2f} min on average"
+        why = entry.score.no_score_reason or "not all its runs are finished"
+        yield f"it has no score ({why}); its {count(len(times), 'finished run')} took {took}"
     if silent := [run.name for run in entry.result.runs if not any(run is each for each in entry.counted)]:
         yield f"{count(len(silent), 'log')} with no steady pace left out: {listing(silent, most=3)}"
     if len(sizes := {course.batch_size for course in courses}) > 1:
         yield f"it mixes runs of the batch sizes {listing([rounded(each) for each in sorted(filter(None, sizes))])}"
-    if unbound := next((course for course in courses if not course.reference), None):
-        at = f" at batch size {rounded(unbound.batch_size)}" if unbound.batch_size else " without a global_batch_size"
-        yield f"no reference applies to it{at}, so no score is projected, and only paces are compared"
+    if not all(course.reference for course in courses):
+        why = "the open division" if entry.counted[0].log.division == "open" else "its benchmark and batch size"
+        yield f"no RCP applies to {why}, so no score is projected, and only paces are compared"
+    if not times and any(course.reference and course.progress > course.reference.mean for course in courses):
+        yield "it has trained past the RCP's mean without reaching the target, so its real score would be higher"
+    for what, lost in (("a warm-up", attrgetter("training.warm_up")), ("one stall", attrgetter("training.stall"))):
+        if lost(worst := max(courses, key=lost)) > _NOTABLE_LOSS * worst.minutes:
+            yield f"its pace leaves out {what} that cost {duration(lost(worst) * 60_000)}"
     if not all(course.training.is_warm for course in courses):
         yield "its pace rests on one count, and so includes its warm-up; log tracked_stats more often"
     if not any(course.evaluation or course.hides_evaluations for course in courses):

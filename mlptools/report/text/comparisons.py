@@ -85,15 +85,19 @@ def figure_rows(comparison: Comparison) -> Rows:
         return row(f"{unit} {period.name}{ending}", field, factor=period.factor)
 
     are_finished = all(side.is_finished for side in sides)
+    is_by_pace = any(not side.is_finished and side.projected_minutes != side.minutes for side in sides)
     are_steps_short = all((side.step_seconds or 0) < 0.01 for side in sides)
     efficiencies = [f"{gap.scaling_efficiency:.1%}" if gap.scaling_efficiency else "-" for gap in comparison.gaps]
     return [
-        *time_row(time.name if are_finished else f"{time.name} of a whole run", "minutes"),
+        *(time_row(f"projected score in {time.name}", "projected_minutes") if is_by_pace else []),
+        *time_row(
+            time.name + ("" if are_finished else f" for equal {unit}" if is_by_pace else " of a whole run"), "minutes"
+        ),
         *(time_row("  before scaling", "raw_minutes") if any(side.is_finished for side in sides) else []),
         *time_row("  training", "train_minutes"),
         *time_row("  evaluation", "eval_minutes"),
         *time_row("  other", "other_minutes"),
-        *row(f"{unit} needed" if are_finished else f"{unit} in it", "progress"),
+        *row(f"{unit} needed" if are_finished else f"{unit} in that time", "progress"),
         *rate_row("throughput"),
         *([] if are_finished else row("  noise (standard error)", "noise", "{:.2%}".format)),
         *row(f"{'milli' * are_steps_short}seconds a step (median)", "step_seconds", factor=1000**are_steps_short),

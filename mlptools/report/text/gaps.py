@@ -15,6 +15,7 @@ PART_NAMES = {
 }
 GAP_LABELS = [*(PART_NAMES[part].removeprefix("the ") for part in PARTS), "in all"]
 RATIO_LABELS = ["convergence", "training throughput", "evaluation and other time", "scaling factor", "in all"]
+_NOTABLE_OVERHEAD = 1.1
 _BASES = {
     "time": "its time to train",
     "time_for_each_unit": "its time for the same progress",
@@ -68,11 +69,8 @@ def gap_sentence(comparison: Comparison, index: int) -> str:
         return f"{lead}A and {pair[1][0]} {'are projected to take' if is_projected else 'take'} the same time."
     if ratios := ratios_across_scales(comparison, index):
         power = 1 if gap.minutes < 0 else -1  # from the faster side's point of view
-        return (
-            f"{lead}{fast} {verb} {_ratio(slower.minutes / faster.minutes)} times as fast as {slow}: it needs "
-            f"{_ratio(ratios.progress**power)} times the {faster.progress_unit}, "
-            f"at {_ratio(ratios.throughput**power)} times the throughput."
-        )
+        times = f"{_ratio(slower.minutes / faster.minutes)} times as fast as {slow}"
+        return f"{lead}{fast} {verb} {times}: {_causes_as_ratios(ratios, power, faster.progress_unit)}."
     sentence = (
         f"{lead}{fast} {verb} {size:.2f} {unit.symbol} ({abs(gap.minutes) / slower.minutes:.1%}) faster than {slow}"
     )
@@ -99,9 +97,10 @@ def _causes(gap: Gap, faster: Side, slower: Side, unit: Unit) -> str:
     main, against = max(PARTS, key=shares.__getitem__), min(PARTS, key=shares.__getitem__)
     causes = f"{'mostly' if shares[main] >= 0.5 else 'above all'} by {_name(main, gap)}"
     if main == "convergence":
-        causes += (
-            f": it needs {amount_text(faster.progress)} {faster.progress_unit} against {amount_text(slower.progress)}"
+        fewer, more = (
+            ("" if side.is_finished else "the RCP's ") + amount_text(side.progress) for side in (faster, slower)
         )
+        causes += f": it needs {fewer} {faster.progress_unit} against {more}"
     elif main == "throughput" != gap.evaluation_counts_as and (faster.throughput or 0) > (slower.throughput or 0):
         period = period_for([faster.throughput, slower.throughput])
         more, fewer = (amount_text((side.throughput or 0) * period.factor) for side in (faster, slower))
@@ -109,6 +108,15 @@ def _causes(gap: Gap, faster: Side, slower: Side, unit: Unit) -> str:
     if shares[against] < -0.25:
         lost = abs(getattr(gap, against)) * unit.factor
         causes += f", although it loses {lost:.2f} {unit.symbol} by {_name(against, gap)}"
+    return causes
+
+
+def _causes_as_ratios(ratios: Ratios, power: int, unit: str) -> str:
+    progress, overhead = _ratio(ratios.progress**power), ratios.overhead**power
+    needs = f"as many {unit}" if progress == "1" else f"{progress} times the {unit}"
+    causes = f"it needs {needs}, at {_ratio(ratios.throughput**power)} times the throughput"
+    if max(overhead, 1 / overhead) > _NOTABLE_OVERHEAD:
+        causes += f", and evaluation and other time stretch its run {_ratio(overhead)} times as much"
     return causes
 
 
