@@ -208,14 +208,14 @@ class RunLog:
         return next((name for name in PROGRESS_UNITS if any(is_number(each.meta(name)) for each in ends)), "")
 
     def _spans(self, interval: str) -> list[Span]:
-        """Pair each end with the latest start, or with the one before if it has that one's epoch_num alone.
+        """Pair each end with the latest start, or an epoch's with the one before if only that has its number.
 
         Any other start that another follows has no end.
         """
         spans: list[Span] = []
         numbers: list[Any] = []
         for record in self.records.in_order(f"{interval}_start", f"{interval}_stop"):
-            number = record.meta("epoch_num")
+            number = record.meta("epoch_num") if interval == "epoch" else None
             if record.key.endswith("_start"):
                 spans.append(Span(record.time_ms, None))
                 numbers.append(number)

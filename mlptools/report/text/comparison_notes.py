@@ -20,8 +20,8 @@ def comparison_notes(comparison: Comparison) -> Iterator[str]:
     sides, unit = {letter(index): side for index, side in enumerate(comparison.sides)}, time_unit(comparison)
     if projected := [name for name, side in sides.items() if side.projected_minutes == side.minutes]:
         yield (
-            f"{listing(projected, most=len(projected))}: this is a projection, from the pace without warm-up and the RCP's mean at the "
-            "batch size; it cannot show whether the settings converge"
+            f"{listing(projected, most=len(projected))}: this is a projection, from the pace without warm-up and the "
+            "RCP's mean at the batch size; it cannot show whether the settings converge"
         )
     yield from dict.fromkeys(note for gap in comparison.gaps for note in gap.notes)
     for gap in comparison.gaps:
