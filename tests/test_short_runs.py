@@ -230,3 +230,7 @@ def test_an_open_run_is_finished_only_at_the_target():
 def test_what_the_projection_leaves_out_is_named(events, words):
     (note,) = (note for note in compared(stepping([2] * 20), events).sides[1].notes if "evaluated" not in note)
     assert note.startswith(words)
+
+
+def test_steps_of_two_lengths_are_noise_too():
+    assert gate(stepping([1.6, 2.4] * 10), stepping([1.68, 2.52] * 10)).returncode == 0

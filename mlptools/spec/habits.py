@@ -17,7 +17,7 @@ HABITS = {
                 deviations=(0.052, 0.626, 0.433, 0.175, 0.115, 0.09, 0.112, 0.203, 0.592),
             ),
         ),
-        levels=(0.088, 0.908),
+        levels=(0.088, 0.909),
     ),
     # Its mean error on held-out companies is 3.0% with a curve, and 3.0% without.
     "dlrm_dcnv2": Habits(
@@ -49,7 +49,7 @@ HABITS = {
                 ),
             )
         },
-        levels=(0.164, 0.863),
+        levels=(0.158, 0.866),
     ),
     # Its mean error on held-out companies is 3.8% with a curve, and 6.3% without.
     "llama31_405b": Habits(
@@ -96,5 +96,5 @@ HABITS = {
         levels=(0.092, 0.906),
     ),
     # Its mean error on held-out companies is 4.3% with a curve, and 4.3% without.
-    "rgat": Habits(usual=Habit(), levels=(0.127, 0.773)),
+    "rgat": Habits(usual=Habit(), levels=(0.124, 0.773)),
 }

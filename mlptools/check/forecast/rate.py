@@ -9,7 +9,7 @@ from msgspec import Struct
 _WARM = 1.03  # times the later stretches' pace, below which a run has warmed up
 _STALL = 1.5  # times the usual pace
 _FEWEST_BESIDE_A_STALL = 4
-_OUTLIER = 6  # times the median deviation, which is four standard deviations of normal noise
+_OUTLIER = 3.5  # times the upper quartile of the deviations, which is four standard deviations of normal noise
 
 
 class Stretch(Struct, frozen=True, gc=False):
@@ -52,7 +52,7 @@ def standard_error(stretches: Sequence[Stretch]) -> float | None:
     if len(stretches) < 2:
         return None
     usual = statistics.median(each.pace for each in stretches)
-    bound = _OUTLIER * statistics.median(abs(each.pace - usual) for each in stretches)
+    bound = _OUTLIER * sorted(abs(each.pace - usual) for each in stretches)[(len(stretches) - 1) * 3 // 4]
     errors = math.hypot(*(min(bound, abs(each.pace - usual)) * each.size for each in stretches))
     return errors / sum(each.minutes for each in stretches) * math.sqrt(len(stretches) / (len(stretches) - 1))
 
