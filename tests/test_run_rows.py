@@ -18,9 +18,10 @@ ROUND_5_1_MS = 1_759_000_000_000
 
 
 def frame(*paths):
+    text = succeeded(cli("table", *paths, "--runs", "--format", "csv")).stdout
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        return pandas.read_csv(io.StringIO(succeeded(cli("table", *paths, "--runs", "--format", "csv")).stdout))
+        return pandas.read_csv(io.StringIO(text))
 
 
 def two_rounds_and_experiments():
