@@ -44,7 +44,7 @@ class _RankProcess:
             self._process.start()
         except OSError as error:
             raise MlptoolsError(f"cannot start the ranks: {os_reason(error)}") from None
-        self.pid, self.kill, self.wait = self._process.pid, self._process.kill, self._process.join
+        self.pid, self.kill = self._process.pid, self._process.kill
 
     def poll(self) -> int | None:
         status: int | None = self._process.exitcode

@@ -1,6 +1,7 @@
 """The one loop over a job's processes on this machine, whether they run a command or a function."""
 
 import contextlib
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
@@ -22,7 +23,6 @@ class Process(Protocol):
     def pid(self) -> int: ...
     def poll(self) -> int | None: ...
     def kill(self) -> None: ...
-    def wait(self) -> object: ...
 
 
 @contextlib.contextmanager
@@ -82,4 +82,12 @@ class LocalRanks:
                 self.family.kill()
                 for process in self.running.values():
                     process.kill()  # one that has not made its session yet
-                    process.wait()
+                    _wait_for(process)
+
+
+def _wait_for(process: Process) -> None:
+    """Wait until a process has ended. Popen.wait would block for ever if a signal has cut short a call of `poll`."""
+    if process.poll() is None:
+        with contextlib.suppress(ChildProcessError):
+            os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        process.poll()
