@@ -51,6 +51,11 @@ class Side(Struct, kw_only=True):
     slow_blocks: list[SlowBlock]
     notes: list[str]
 
+    @property
+    def is_projected(self) -> bool:
+        """Whether `minutes` is its projected score. It is not if it is finished, or is compared by pace alone."""
+        return self.minutes == self.projected_minutes
+
 
 class Source(Struct):
     """A side, with what it was read from."""

@@ -18,7 +18,7 @@ _MOST_SLOW_BLOCKS = 3
 def comparison_notes(comparison: Comparison) -> Iterator[str]:
     """Yield what limits the comparison, where sides differ from the reference, and their slow blocks."""
     sides, unit = {letter(index): side for index, side in enumerate(comparison.sides)}, time_unit(comparison)
-    if projected := [name for name, side in sides.items() if side.projected_minutes == side.minutes]:
+    if projected := [name for name, side in sides.items() if side.is_projected]:
         yield (
             f"{listing(projected, most=len(projected))}: this is a projection, from the pace without warm-up and the "
             "RCP's mean at the batch size; it cannot show whether the settings converge"

@@ -85,7 +85,7 @@ def figure_rows(comparison: Comparison) -> Rows:
         return row(f"{unit} {period.name}{ending}", field, factor=period.factor)
 
     are_finished = all(side.is_finished for side in sides)
-    is_by_pace = any(not side.is_finished and side.projected_minutes != side.minutes for side in sides)
+    is_by_pace = not all(side.is_finished or side.is_projected for side in sides)
     are_steps_short = all((side.step_seconds or 0) < 0.01 for side in sides)
     efficiencies = [f"{gap.scaling_efficiency:.1%}" if gap.scaling_efficiency else "-" for gap in comparison.gaps]
     return [

@@ -59,7 +59,7 @@ def gap_sentence(comparison: Comparison, index: int) -> str:
     """Return which of the first side and another is faster, and why."""
     gap, pair = comparison.gaps[index - 1], [("A", comparison.sides[0]), (letter(index), comparison.sides[index])]
     (fast, faster), (slow, slower) = pair if gap.minutes >= 0 else reversed(pair)
-    is_projected = any(side.projected_minutes == side.minutes for side in (faster, slower))
+    is_projected = faster.is_projected or slower.is_projected
     is_measured = faster.is_finished and slower.is_finished
     lead, verb = (
         ("", "is") if is_measured else ("", "is projected to be") if is_projected else ("By pace alone, ", "is")
