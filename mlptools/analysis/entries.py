@@ -9,7 +9,8 @@ from mlptools.check.forecast.course import Course
 from mlptools.errors import CheckError
 from mlptools.spec.benchmarks import model_of
 from mlptools.submission.check_folders import read_layout
-from mlptools.submission.load import LoggedRun, Result, SubmissionOptions
+from mlptools.submission.load import LoggedRun, Result
+from mlptools.submission.options import SubmissionOptions
 from mlptools.submission.score import Score
 from mlptools.submission.score_folders import by_benchmark, layouts_of, score_of
 from mlptools.submission.surveys import Surveys

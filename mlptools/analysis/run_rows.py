@@ -13,7 +13,8 @@ from mlptools.spec.accelerators import plain_name
 from mlptools.spec.benchmarks import model_of
 from mlptools.submission.check_folders import read_layout
 from mlptools.submission.discover import Layout, ResultFolder
-from mlptools.submission.load import LoggedRun, OnProgress, Result, SubmissionOptions, read_results
+from mlptools.submission.load import LoggedRun, OnProgress, Result, read_results
+from mlptools.submission.options import SubmissionOptions
 from mlptools.submission.score_folders import layouts_of, score_of
 from mlptools.submission.table import Note, joined, layout_notes
 from mlptools.text import readable

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from mlptools.check.options import CheckOptions
 from mlptools.check.summary import CheckSummary
 from mlptools.submission.known_logs import KnownLogs
-from mlptools.submission.load import OnProgress, SubmissionOptions
+from mlptools.submission.load import OnProgress
+from mlptools.submission.options import SubmissionOptions
 from mlptools.submission.surveys import Surveys
 
 

@@ -18,7 +18,8 @@ from mlptools.report import terminal
 from mlptools.report.html.comparison import render_comparison
 from mlptools.report.html.page import render_page
 from mlptools.submission.check_folders import judge, read_layout
-from mlptools.submission.load import Result, SubmissionOptions
+from mlptools.submission.load import Result
+from mlptools.submission.options import SubmissionOptions
 from mlptools.submission.score_folders import by_benchmark, layouts_of, score_of
 from mlptools.text import printable
 

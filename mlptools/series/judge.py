@@ -15,7 +15,8 @@ from mlptools.report.text import checks, scores
 from mlptools.series.series_verdict import SeriesVerdict, verdict_on
 from mlptools.submission.checks.result import FAILED_RUNS
 from mlptools.submission.discover import ResultFolder, discover
-from mlptools.submission.load import LoggedRun, Reading, SubmissionOptions, read_results
+from mlptools.submission.load import LoggedRun, Reading, options_in, read_results
+from mlptools.submission.options import SubmissionOptions
 from mlptools.submission.surveys import Surveys
 from mlptools.text import count, listing, printable
 
@@ -26,8 +27,7 @@ class SeriesJudge:
     def __init__(self, folder: str, runs: int, options: CheckOptions) -> None:
         in_submission = (each for each in discover(folder, options.usage).results if each.path == folder)
         self._folder, self._runs = next(in_submission, ResultFolder(folder, [])), runs
-        is_submitted = self._folder.organisation is not None
-        self.options = SubmissionOptions(logs=structs.replace(options, as_submitted=is_submitted))  # to read a log with
+        self.options = options_in(self._folder, SubmissionOptions(logs=options))  # to read a log with
         self.logs: list[str] = []
         self._already_read: dict[Reading, LoggedRun] = {}
         self._surveys = Surveys()
@@ -48,7 +48,7 @@ class SeriesJudge:
 
         could_pass = self.can_pass
         self.logs.append(log)
-        self._already_read[log, self.options.logs] = run
+        self._already_read[log, self.options] = run
         group = [structs.replace(self._folder, logs=list(self.logs))], self.options.logs.usage
         (result,) = read_results([group], self.options, lambda _: None, self._surveys, already_read=self._already_read)
         self._so_far = verdict_on(result, self._runs, self.options)

@@ -94,7 +94,7 @@ class Series:
     def _earlier_run(self, log: str) -> LoggedRun | None:
         """Return the run that an earlier start has left in the file, if that counts. Otherwise free the name."""
         ending, options = complete_earlier_run(log), self._judge.options
-        run = read_logged_run(options, (log, options.logs))
+        run = read_logged_run((log, options))
         has_ended = run.log.is_finished or run.log.is_suspended
         if not ending and not has_ended:
             set_run_aside(log, None)

@@ -11,7 +11,8 @@ from mlptools.submission.advice import ScoredResult, advice_on
 from mlptools.submission.checks.power_files import POWER_FILES
 from mlptools.submission.checks.result import FAILED_RUNS, official_findings
 from mlptools.submission.checks.waivers import read_waivers
-from mlptools.submission.load import LoggedRun, Result, SubmissionOptions
+from mlptools.submission.load import LoggedRun, Result
+from mlptools.submission.options import SubmissionOptions
 from mlptools.submission.rcp.check import check_rcp
 from mlptools.submission.rcp.substring_reader import Convergence
 from mlptools.submission.score import Score, Window, median_window

@@ -14,7 +14,8 @@ from mlptools.records.follow import Pause
 from mlptools.report import terminal
 from mlptools.report.text import checks
 from mlptools.series import side_files
-from mlptools.submission.load import LoggedRun, RunReader, SubmissionOptions, read_logged_run
+from mlptools.submission.load import LoggedRun, RunReader, read_logged_run
+from mlptools.submission.options import SubmissionOptions
 
 _PAUSE_SECONDS = 0.2
 _LINGER_SECONDS = 1.0  # a job that is just ending is left to end by itself
@@ -27,7 +28,7 @@ class Supervisor(Observer):
 
     def __init__(self, log: str, options: SubmissionOptions, fails_fast: bool) -> None:
         self._log, self._options, self._fails_fast = log, options, fails_fast
-        self._live = LiveCheck(log, lambda: RunReader(log, options.logs, options))
+        self._live = LiveCheck(log, lambda: RunReader(log, options))
         self._first_error: tuple[float, Finding] | None = None
         self._next_look = self._next_forecast = 0.0
         self._has_given_up = self.have_ranks_ended_well = self.has_ended_by_itself = False
@@ -79,4 +80,4 @@ class Supervisor(Observer):
             pass  # reading it whole gives a run with that finding
         finally:
             self._live.close()
-        return read_logged_run(self._options, (self._log, self._options.logs))
+        return read_logged_run((self._log, self._options))

@@ -21,7 +21,8 @@ from mlptools.submission.checks.system_file import check_system_file, read_syste
 from mlptools.submission.checks.waivers import read_waivers
 from mlptools.submission.discover import Layout, Organisation, ResultFolder, discover, file_names_in, walk
 from mlptools.submission.known_logs import KnownLogs
-from mlptools.submission.load import OnProgress, Result, SubmissionOptions, read_results
+from mlptools.submission.load import OnProgress, Result, read_results
+from mlptools.submission.options import SubmissionOptions
 from mlptools.submission.rcp.check import check_rcp
 from mlptools.submission.score import score_result
 from mlptools.submission.surveys import Surveys

@@ -1,6 +1,5 @@
 """Read each log of a submission once, for its verdict and for all that its result needs from it."""
 
-import functools
 import hashlib
 import json
 import os
@@ -18,7 +17,6 @@ from mlptools.check.forecast.course import Course, course_of
 from mlptools.check.log import LogChecker, LogResult
 from mlptools.check.official.engine import outcome_of
 from mlptools.check.official.target import Target, find_target
-from mlptools.check.options import CheckOptions
 from mlptools.check.parallel import map_in_order
 from mlptools.errors import CheckError
 from mlptools.records.record import Batch, Record
@@ -29,28 +27,19 @@ from mlptools.spec.benchmarks import benchmark_named, official_name
 from mlptools.spec.rounds import Round
 from mlptools.submission.discover import UNREADABLE_PATH, ResultFolder
 from mlptools.submission.energy import has_power_folder, measure_energy
+from mlptools.submission.options import SubmissionOptions
 from mlptools.submission.other_output import OutputWatcher
 from mlptools.submission.rcp.substring_reader import Convergence, ConvergenceReader
 from mlptools.submission.surveys import RoundHints, Surveys
 from mlptools.text import is_number, natural_order
 
 OnProgress = Callable[[int], None]
-Reading = tuple[str, CheckOptions]  # a log, and the options to check it with
+Reading = tuple[str, SubmissionOptions]  # a log, and the options to read it with
 
 # BERT logs the samples that it used as train_samples, so that differs from run to run.
 _NOT_HYPERPARAMETERS = ("train_samples", "config_filename", "staging_start", "staging_stop")
 # Independent runs may tie on a curve with fewer different accuracies, or with fewer digits in them all.
 _FEWEST_ACCURACIES, _FEWEST_DIGITS = 3, 12
-
-
-class SubmissionOptions(Struct, frozen=True, kw_only=True):
-    logs: CheckOptions = CheckOptions()
-    rcp_bypass: bool = False
-    seed_checker_bypass: bool = False
-    rcp_bert_train_samples: bool = False
-    jobs: int | None = 1
-    with_course: bool = False  # keep each run's blocks and evaluations
-    with_pace: bool = False  # work out each run's `course`, `progress` and `is_complete`
 
 
 class LoggedRun(Struct):
@@ -105,6 +94,11 @@ def commonest(values: Iterable[str | None]) -> str | None:
     return next((value for value, _ in Counter(filter(None, values)).most_common(1)), None)
 
 
+def options_in(folder: ResultFolder, options: SubmissionOptions) -> SubmissionOptions:
+    """Return the options with which the official tools read the logs of this folder."""
+    return structs.replace(options, logs=structs.replace(options.logs, as_submitted=folder.organisation is not None))
+
+
 def read_results(
     groups: Sequence[tuple[list[ResultFolder], str | None]],
     options: SubmissionOptions,
@@ -129,16 +123,17 @@ def read_results(
 
     def read(tasks: list[Reading], report: OnProgress) -> dict[str, LoggedRun]:
         unread = [task for task in tasks if task not in readings]
-        new_runs = map_in_order(functools.partial(read_logged_run, options), unread, options.jobs)
+        new_runs = map_in_order(read_logged_run, unread, options.jobs)
         for task, run in zip(unread, new_runs, strict=True):
             run.log.settings, run.log.submission = shared(run.log.settings), shared(run.log.submission)
             run.hyperparameter_keys = shared(run.hyperparameter_keys)
             readings[task] = run
             report(len(tasks))
-        return {path: readings[path, log_options] for path, log_options in tasks}
+        return {path: readings[path, own] for path, own in tasks}
 
-    def options_for(folder: ResultFolder, **changes: str | None) -> CheckOptions:
-        return structs.replace(options.logs, as_submitted=folder.organisation is not None, **changes)
+    def options_for(folder: ResultFolder, **changes: str | None) -> SubmissionOptions:
+        own = options_in(folder, options)
+        return structs.replace(own, logs=structs.replace(own.logs, **changes))
 
     by_folder = {folder: options_for(folder, usage=usage) for folders, usage in groups for folder in folders}
     runs = read([(log, own) for folder, own in by_folder.items() for log in folder.logs], on_progress)
@@ -182,8 +177,8 @@ def _shared_choice(
 class RunReader(LogChecker):
     """A checker that also gathers what a result needs from the log. Call `finish_run` once at the end."""
 
-    def __init__(self, path: str, log_options: CheckOptions, options: SubmissionOptions) -> None:
-        super().__init__(path, log_options, self._watch)
+    def __init__(self, path: str, options: SubmissionOptions) -> None:
+        super().__init__(path, options.logs, self._watch)
         self._with_course, self._with_pace = options.with_course, options.with_pace
         self._convergence, self._output = ConvergenceReader(options.rcp_bert_train_samples), OutputWatcher()
         self._seeds: list[Record] = []
@@ -218,10 +213,10 @@ class RunReader(LogChecker):
         self._seeds.extend([record for record in batch.records if record.key == "seed"])
 
 
-def read_logged_run(options: SubmissionOptions, reading: Reading) -> LoggedRun:
+def read_logged_run(reading: Reading) -> LoggedRun:
     """Read one log. If it cannot be checked, its run fails with that finding."""
-    path, log_options = reading
-    reader = RunReader(path, log_options, options)
+    path, options = reading
+    reader = RunReader(path, options)
     try:
         if os.path.exists(path) and not os.path.isfile(path):
             raise CheckError("it is not a regular file")  # and a named pipe would block for ever

@@ -14,7 +14,8 @@ from mlptools.spec.benchmarks import official_name
 from mlptools.submission.check_folders import read_layout
 from mlptools.submission.checks.waivers import read_waivers
 from mlptools.submission.discover import Layout, ResultFolder, discover, other_logs
-from mlptools.submission.load import OnProgress, Result, SubmissionOptions
+from mlptools.submission.load import OnProgress, Result
+from mlptools.submission.options import SubmissionOptions
 from mlptools.submission.rcp.check import check_rcp
 from mlptools.submission.score import SCALING_FILE, Score, read_scaling, score_result
 from mlptools.submission.surveys import Surveys

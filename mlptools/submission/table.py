@@ -14,7 +14,8 @@ from mlptools.submission import table_cells
 from mlptools.submission.check_folders import read_layout
 from mlptools.submission.checks.system_file import read_json_object
 from mlptools.submission.discover import SCALINGS, Layout
-from mlptools.submission.load import OnProgress, Result, SubmissionOptions
+from mlptools.submission.load import OnProgress, Result
+from mlptools.submission.options import SubmissionOptions
 from mlptools.submission.score import SCALING_FILE, Score
 from mlptools.submission.score_folders import layouts_of, score_of
 from mlptools.submission.table_cells import Cell, Cells

@@ -13,7 +13,8 @@ from compliance.make_samples import START_MS, llama_run, write, write_result
 from mlptools.check.options import check_options
 from mlptools.series.series_verdict import verdict_on
 from mlptools.submission.discover import discover
-from mlptools.submission.load import SubmissionOptions, read_results
+from mlptools.submission.load import read_results
+from mlptools.submission.options import SubmissionOptions
 from tests.helpers import cli, without
 
 pytestmark = pytest.mark.slow

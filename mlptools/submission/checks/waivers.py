@@ -7,7 +7,7 @@ from msgspec import Struct
 from mlptools.check.findings import Finding, Rule
 from mlptools.errors import os_reason
 from mlptools.submission.discover import UNREADABLE_PATH, ResultFolder
-from mlptools.submission.load import SubmissionOptions
+from mlptools.submission.options import SubmissionOptions
 
 WAIVED = Rule(
     "waived",

@@ -1,0 +1,15 @@
+"""How a submission is to be read and checked."""
+
+from msgspec import Struct
+
+from mlptools.check.options import CheckOptions
+
+
+class SubmissionOptions(Struct, frozen=True, kw_only=True):
+    logs: CheckOptions = CheckOptions()
+    rcp_bypass: bool = False
+    seed_checker_bypass: bool = False
+    rcp_bert_train_samples: bool = False
+    jobs: int | None = 1
+    with_course: bool = False  # keep each run's blocks and evaluations
+    with_pace: bool = False  # work out each run's `course`, `progress` and `is_complete`
