@@ -24,6 +24,8 @@ import mlptools
 from compliance import official
 from mlptools import cli
 
+_PARAMS = "package_checker_params"
+
 
 class Organisation(NamedTuple):
     path: Path
@@ -80,7 +82,8 @@ def compare_result(folder: Path, organisation: Organisation, kept: official.Kept
         (alone / "systems").mkdir()
         for extra in (
             Path("systems", f"{relative.parts[1]}.json"),
-            Path(*relative.parts[:2], "package_checker_params"),
+            Path(*relative.parts[:2], _PARAMS),
+            Path(_PARAMS),
         ):
             if (organisation.path / extra).exists():
                 shutil.copyfile(organisation.path / extra, alone / extra)
@@ -89,14 +92,19 @@ def compare_result(folder: Path, organisation: Organisation, kept: official.Kept
         has_stored_factor = (copy / "scaling.json").exists()
         if ours.rcp.verdict != "skipped":
             stored = (copy / "scaling.json").read_bytes() if has_stored_factor else None
-            yield _compare_rcp(folder, ours.rcp, official.rcp(copy, ruleset, usage))
+            yield _compare_rcp(
+                folder, ours.rcp, official.rcp(copy, ruleset, usage, official.counts_train_samples(alone))
+            )
             if stored is not None:
                 (copy / "scaling.json").write_bytes(stored)
             elif ruleset < "2.1":  # scores were not scaled yet
                 (copy / "scaling.json").unlink(missing_ok=True)
         theirs = official.score(copy, ours.benchmark or "", ruleset, usage, "weak" in relative.parts, kept)
         yield _compare_score(folder, ours, theirs)
-        yield compare_package("result", folder, alone, organisation)
+        yield (as_it_is := compare_package("result", folder, alone, organisation))
+        if as_it_is.theirs == "fail":
+            (alone / _PARAMS).write_text("rcp-bypass\nseed-checker-bypass\n")
+            yield compare_package("failing result with root waivers", folder, alone, organisation)
 
 
 def _compare_rcp(folder: Path, ours: Any, theirs: Any) -> Comparison:
@@ -189,6 +197,8 @@ def compare(organisation: Organisation, logs_only: bool = False) -> list[Compari
         for part in ("results", "systems"):
             if (organisation.path / part).is_dir():
                 shutil.copytree(organisation.path / part, copy / part, copy_function=shutil.copyfile)
+        if (organisation.path / _PARAMS).is_file():
+            shutil.copyfile(organisation.path / _PARAMS, copy / _PARAMS)
         comparisons.append(compare_package("organisation", organisation.path, copy, organisation))
         comparisons += compare_tables(organisation, copy, kept)
     return comparisons

@@ -6,6 +6,7 @@ import io
 import logging
 import os
 import re
+import subprocess
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
@@ -60,6 +61,20 @@ def log_verdict(path: Any, ruleset: str, usage: str = "training", werror: bool =
     return _verdict(_attempt(lambda: checker.check_file(os.fspath(path), config or f"{usage}_{ruleset}/common.yaml")))
 
 
+def root_flags(organisation: str) -> list[str]:
+    """The words that bash makes of the root's package_checker_params, read by lines as the verify scripts read it."""
+    path = Path(organisation, "package_checker_params")
+    if not path.is_file():
+        return []
+    loop = r'while IFS= read -r entry; do printf "%s\n" --$entry; done'
+    done = subprocess.run(["bash", "-c", loop], input=path.read_bytes(), capture_output=True, check=False)
+    return os.fsdecode(done.stdout).split("\n")[:-1]
+
+
+def counts_train_samples(organisation: Any) -> bool:
+    return "--rcp-bert-train-samples" in root_flags(organisation)
+
+
 def package_verdict(
     copy: Any,
     ruleset: str,
@@ -68,14 +83,23 @@ def package_verdict(
     seed_bypass: bool = False,
     bert: bool = False,
 ) -> str:
-    """The package checker only logs its verdict, so this joins its two halves as it does."""
+    """The package checker's verdict with the verify script's flags. It only logs that, so this joins its two halves."""
     from mlperf_logging.package_checker import package_checker
 
+    folder = os.fspath(copy)
+    try:
+        with contextlib.redirect_stderr(io.StringIO()):
+            flags = [] if ruleset.startswith("0.") else root_flags(folder)
+            given = package_checker.get_parser().parse_args([folder, usage, ruleset, *flags])
+    except SystemExit:
+        return CRASH
+    rcp_bypass, seed_bypass = rcp_bypass or given.rcp_bypass, seed_bypass or given.seed_checker_bypass
+    bert = bert or given.rcp_bert_train_samples
+
     def check() -> bool:
-        folder = os.fspath(copy)
         systems = ruleset.startswith("0.") or package_checker.check_systems(folder, usage, ruleset)
         results = package_checker.check_training_result_files(
-            folder, usage, ruleset, True, False, rcp_bypass, bert, seed_bypass
+            folder, usage, ruleset, True, given.werror, rcp_bypass, bert, seed_bypass
         )
         return bool(systems and results)
 
