@@ -18,7 +18,7 @@ from mlptools.submission.advice.reused_logs import resubmitted
 from mlptools.submission.advice.skipped_checks import skipped_check
 from mlptools.submission.checks.result import misplaced, official_findings
 from mlptools.submission.checks.system_file import check_system_file, read_system
-from mlptools.submission.checks.waivers import read_waivers
+from mlptools.submission.checks.waivers import read_waivers, root_findings
 from mlptools.submission.discover import Layout, Organisation, ResultFolder, discover, file_names_in, walk
 from mlptools.submission.known_logs import KnownLogs
 from mlptools.submission.load import OnProgress, Result, read_results
@@ -101,10 +101,10 @@ def judge(
     summary, known_logs, surveys = CheckSummary(), known or KnownLogs(), surveys or Surveys()
     by_folder = {result.folder: result for result in results}
 
-    def add(result: Result, file_names: Collection[str] | None, system_findings: list[Finding]) -> FolderResult:
+    def add(result: Result, file_names: Collection[str] | None, from_above: list[Finding]) -> FolderResult:
         findings = _check_result(result, options, file_names, known_logs)
         kind = "skipped" if _why_skipped(result) else "result"
-        folder = _folder(result.folder.path, kind, system_findings + findings, result.ruleset)
+        folder = _folder(result.folder.path, kind, from_above + findings, result.ruleset)
         summary.logs += [run.result for run in result.runs]
         summary.add_folder(folder)
         return folder
@@ -117,7 +117,8 @@ def judge(
         ruleset = (
             own[0].ruleset if own else rounds.choose(options.logs.ruleset, organisation.usage, [], None, False).ruleset
         )
-        findings = organisation.findings + _system_findings(organisation, ruleset)
+        findings = [*organisation.findings, *root_findings(organisation.path, ruleset)]
+        findings += _system_findings(organisation, ruleset)
         logs = [run.result for result in own for run in result.runs]
         tree = FolderTree(organisation.path, True, walked, own, {log.path for log in logs})
         unreadable = [finding for log in logs if log.ruleset is None for finding in log.findings]
@@ -130,7 +131,8 @@ def judge(
         system_file, organisation_path = result.folder.system_file, result.folder.organisation
         has_configs = any("config_filename" in run.log.settings for run in result.runs)
         names = surveys.file_names(organisation_path) if organisation_path and has_configs else None
-        add(result, names, _check_system(system_file, result.ruleset) if system_file else [])
+        findings = list(root_findings(organisation_path, result.ruleset)) if organisation_path else []
+        add(result, names, findings + (_check_system(system_file, result.ruleset) if system_file else []))
     _add_the_rest(summary, path, layout, [log for folder in layout.results for log in folder.logs])
 
     if all(_why_skipped(result) for result in results):

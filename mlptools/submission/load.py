@@ -30,6 +30,7 @@ from mlptools.submission.energy import has_power_folder, measure_energy
 from mlptools.submission.options import SubmissionOptions
 from mlptools.submission.other_output import OutputWatcher
 from mlptools.submission.rcp.substring_reader import Convergence, ConvergenceReader
+from mlptools.submission.root_flags import read_root_flags
 from mlptools.submission.surveys import RoundHints, Surveys
 from mlptools.text import is_number, natural_order
 
@@ -96,7 +97,10 @@ def commonest(values: Iterable[str | None]) -> str | None:
 
 def options_in(folder: ResultFolder, options: SubmissionOptions) -> SubmissionOptions:
     """Return the options with which the official tools read the logs of this folder."""
-    return structs.replace(options, logs=structs.replace(options.logs, as_submitted=folder.organisation is not None))
+    if folder.organisation is None:
+        return options
+    options = read_root_flags(folder.organisation).added_to(options)
+    return structs.replace(options, logs=structs.replace(options.logs, as_submitted=True))
 
 
 def read_results(
