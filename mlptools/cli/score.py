@@ -40,5 +40,6 @@ def run(args: argparse.Namespace) -> int:
             is_refused = True
 
     write_all(render(args.format, "score", scores, Style(terminal.painter(args.color))))
-    is_good = all(score.minutes is not None and (score.rcp.verdict != "fail" or score.rcp.waived) for score in scores)
+    submitted = [score.to_submit for score in scores]
+    is_good = all(each.minutes is not None and (each.rcp.verdict != "fail" or each.rcp.waived) for each in submitted)
     return NOT_CHECKED if is_refused else PASSED if is_good else FAILED

@@ -30,9 +30,8 @@ def score(scores: Sequence[Score], style: Style) -> Iterator[str]:
     """Yield a header and a row for each result."""
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
-    writer.writerow(
-        [*_RESULT_COLUMNS, "rcp_verdict", "rcp_factor", "runs", "dropped_runs", "models", "instance_scale", "notes"]
-    )
+    others = ["rcp_verdict", "rcp_factor", "runs", "dropped_runs", "models", "instance_scale", "notes"]
+    writer.writerow([*_RESULT_COLUMNS, *others, "window_minutes", "window_rcp_verdict"])
     for result in scores:
         dropped = " ".join(os.path.relpath(run.path, result.path) for run in result.runs if run.dropped)
         rate = (result.throughput.models, result.throughput.instance_scale) if result.throughput else (None, None)
@@ -48,6 +47,7 @@ def score(scores: Sequence[Score], style: Style) -> Iterator[str]:
                     dropped,
                     *rate,
                     "; ".join(result.notes),
+                    *((window.minutes, window.rcp.verdict) if (window := result.median_window) else (None, None)),
                 ],
             )
         )

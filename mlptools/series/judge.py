@@ -1,6 +1,5 @@
 """Judging a series of runs as they end, for `mlptools launch --runs`."""
 
-import os
 from collections.abc import Iterable, Iterator
 
 from msgspec import structs
@@ -80,8 +79,8 @@ class SeriesJudge:
 
     def _score_lines(self, so_far: SeriesVerdict) -> Iterator[str]:
         if window := so_far.window:
-            names = listing([printable(os.path.basename(path)) for path in window.runs], most=len(window.runs))
-            yield f"A result has {count(len(window.runs), 'run')}. The median window (§12.1), to submit, is {names}"
+            names = listing([*map(printable, window)], most=len(window))
+            yield f"A result has {count(len(window), 'run')}. The median window (§12.1), to submit, is {names}"
         if so_far.is_whole:
             yield from scores.score_lines(so_far.score, self._paint)
 

@@ -15,7 +15,7 @@ from mlptools.submission.load import LoggedRun, Result
 from mlptools.submission.options import SubmissionOptions
 from mlptools.submission.rcp.check import check_rcp
 from mlptools.submission.rcp.substring_reader import Convergence
-from mlptools.submission.score import Score, Window, median_window
+from mlptools.submission.score import Score, median_window
 from mlptools.submission.score_folders import score_of
 
 _VERY_LATE = 1e18  # samples or epochs; the RCP check objects only to early convergence
@@ -29,7 +29,7 @@ class SeriesVerdict(Struct, kw_only=True):
     findings: list[Finding]  # until then, an error is one that no further run can undo
     minutes: float | None  # the score, or the plain mean while there are too few runs to drop any
     margin: float | None  # likewise for the RCP margin
-    window: Window | None = None
+    window: list[str] | None = None  # the names of its runs
 
     @property
     def can_pass(self) -> bool:
@@ -50,13 +50,13 @@ def verdict_on(result: Result, planned: int, options: SubmissionOptions) -> Seri
     is_whole, window = len(result.runs) >= max(planned, size), None
     if is_whole:
         if len(result.runs) > size and not result.is_weak_scaling:
-            window = median_window(result.runs, size, benchmark_named(result.benchmark).runs_dropped)
-            result = _part(result, [run for run in result.runs if run.result.path in window.runs])
+            window = [run.name for run in median_window(result, size).runs]
+            result = result.part([run for run in result.runs if run.name in window])
             score = score_of(result, options)
         findings = official_findings(result, score.rcp, read_waivers(result.folder, options))
     else:
         # With runs to spare, any window may turn out to be the median, so all must be lost.
-        parts = [_part(result, result.runs[first : first + size]) for first in range(max(planned - size, 0) + 1)]
+        parts = [result.part(result.runs[first : first + size]) for first in range(max(planned - size, 0) + 1)]
         outlooks = [_findings_at_best(part, size, options) for part in parts]
         findings = next((each for each in outlooks if not has_errors(each)), outlooks[-1])
     findings += advice_on(ScoredResult(result, score, None), result.folder.path, findings)
@@ -66,12 +66,6 @@ def verdict_on(result: Result, planned: int, options: SubmissionOptions) -> Seri
     if not so_far.drops_runs:
         so_far.minutes, so_far.margin = _plain_means(result, score)
     return so_far
-
-
-def _part(result: Result, runs: list[LoggedRun]) -> Result:
-    paths = {run.result.path for run in runs}
-    folder = structs.replace(result.folder, logs=[log for log in result.folder.logs if log in paths])
-    return Result(folder, result.ruleset, runs)
 
 
 def _findings_at_best(result: Result, size: int, options: SubmissionOptions) -> list[Finding]:

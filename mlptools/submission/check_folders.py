@@ -23,7 +23,6 @@ from mlptools.submission.discover import Layout, Organisation, ResultFolder, dis
 from mlptools.submission.known_logs import KnownLogs
 from mlptools.submission.load import OnProgress, Result, read_results
 from mlptools.submission.options import SubmissionOptions
-from mlptools.submission.rcp.check import check_rcp
 from mlptools.submission.score import score_result
 from mlptools.submission.surveys import Surveys
 from mlptools.text import clip, listing, nearest
@@ -159,7 +158,7 @@ def _check_result(
     if why := _why_skipped(result):
         return [*misplaced(result), skipped_check.found(result.folder.path, f"the official checker skips it: {why}")]
     waivers = read_waivers(result.folder, options)
-    score = score_result(result, check_rcp(result, waivers.rcp))
+    score = score_result(result, waivers.rcp)
     findings = official_findings(result, score.rcp, waivers)
     subject = ScoredResult(result, score, file_names, known.add(result), known.in_previous(result))
     advice = advice_on(subject, result.folder.path, findings)

@@ -90,6 +90,12 @@ class Result(Struct):
     def is_official(self) -> bool:
         return all(run.result.official for run in self.runs)
 
+    def part(self, runs: list[LoggedRun]) -> "Result":
+        """Return the result that the folder would hold with only these of its runs."""
+        paths = {run.result.path for run in runs}
+        folder = structs.replace(self.folder, logs=[log for log in self.folder.logs if log in paths])
+        return Result(folder, self.ruleset, runs)
+
 
 def commonest(values: Iterable[str | None]) -> str | None:
     return next((value for value, _ in Counter(filter(None, values)).most_common(1)), None)

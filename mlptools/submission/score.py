@@ -11,8 +11,8 @@ from mlptools.spec.benchmarks import benchmark_named
 from mlptools.submission.checks.system_file import read_json_object
 from mlptools.submission.discover import is_leftover, other_logs
 from mlptools.submission.load import LoggedRun, Result
-from mlptools.submission.rcp.check import Rcp
-from mlptools.text import count, is_number, show
+from mlptools.submission.rcp.check import Rcp, check_rcp
+from mlptools.text import count, is_number, listing, show
 
 SCALING_FILE = "scaling.json"
 
@@ -35,10 +35,14 @@ class Throughput(Struct):
 
 
 class Window(Struct):
-    """The consecutive runs to submit, out of more than are needed (training rules, section 12.1)."""
+    """The consecutive runs to submit, out of more than are needed (training rules, section 12.1), and their score."""
 
     runs: list[str]
     raw_minutes: float | None
+    scaling_factor: float | None
+    scaling_source: str | None
+    minutes: float | None
+    rcp: Rcp
 
 
 class Score(Struct, kw_only=True):
@@ -59,6 +63,11 @@ class Score(Struct, kw_only=True):
     median_window: Window | None = None
     no_score_reason: str | None = None
     notes: list[str] = []
+
+    @property
+    def to_submit(self) -> "Score | Window":
+        """The figures that a submission would get: those of the median window, where there is one."""
+        return self.median_window or self
 
     @property
     def factor_from_logs(self) -> float:
@@ -102,7 +111,8 @@ def read_scaling(folder: str) -> float | None:
     return factor
 
 
-def score_result(result: Result, rcp: Rcp) -> Score:
+def score_result(result: Result, has_rcp_waiver: bool) -> Score:
+    """Return a result's score and RCP check. With runs to spare, its median window has its own."""
     benchmark, runs, is_weak = result.benchmark, result.runs, result.is_weak_scaling
     required = upstream.required_runs(result.ruleset.usage, benchmark or "") if result.is_official else None
     each_end = benchmark_named(benchmark).runs_dropped
@@ -114,7 +124,7 @@ def score_result(result: Result, rcp: Rcp) -> Score:
         scaling_factor=1.0,
         minutes=None,
         energy_joules=None,
-        rcp=rcp,
+        rcp=check_rcp(result, has_rcp_waiver),
         runs=[_scored(run, dropped.get(run.name)) for run in runs],
         usage=result.ruleset.usage,
         ruleset=result.ruleset.version,
@@ -137,7 +147,8 @@ def score_result(result: Result, rcp: Rcp) -> Score:
     counted = _counted(runs, each_end)
     score.raw_minutes = _mean([run.result.minutes for run in counted])
     if (failing := sum(not _is_timed(run) for run in runs)) > each_end:
-        score.withhold(f"{failing} logs fail their check; the limit is {each_end}")
+        what = f"score of all {len(runs)} runs" if required and len(runs) > required else "score"
+        score.withhold(f"{failing} logs fail their check; the limit is {each_end}", what)
     elif not runs:
         score.withhold("the folder holds no result_*.txt")
     elif score.raw_minutes is None:
@@ -147,12 +158,21 @@ def score_result(result: Result, rcp: Rcp) -> Score:
         f"{remark.path}: {remark.message}" for run in counted if run.joules is None for remark in run.power_remarks
     ]
     if required and len(runs) > required:
-        window = median_window(runs, required, each_end)
-        if window.raw_minutes is None:
-            score.notes.append(f"no median window: too many of the windows of {required} runs have no score")
-        else:
-            score.median_window = window
+        _add_window(score, result, required, has_rcp_waiver)
     return score
+
+
+def _add_window(score: Score, result: Result, size: int, has_rcp_waiver: bool) -> None:
+    if undated := [run.name for run in result.runs if _start_ms(run) is None]:
+        score.notes.append(f"no time is logged in {listing(undated)}, so the windows place each by its file's name")
+    part = score_result(median_window(result, size), has_rcp_waiver)
+    if part.raw_minutes is None:
+        score.notes.append(f"no median window: too many of the windows of {size} runs have no score")
+    else:
+        runs = [run.path for run in part.runs]
+        score.median_window = Window(
+            runs, part.raw_minutes, part.scaling_factor, part.scaling_source, part.minutes, part.rcp
+        )
 
 
 def _is_timed(run: LoggedRun) -> bool:
@@ -229,13 +249,24 @@ def _instance_scale(run: LoggedRun) -> int | None:
         return None
 
 
-def median_window(runs: Sequence[LoggedRun], size: int, each_end: int) -> Window:
-    """Return the consecutive runs, in order of starting, with the median score. Of two medians, take the slower."""
-    started = sorted(runs, key=lambda run: run.log.clock.start_ms if run.log.clock else run.log.date_ms or math.inf)
-    scores = [
-        _mean([run.result.minutes for run in _counted(started[first : first + size], each_end)])
-        for first in range(len(started) - size + 1)
-    ]
-    ranked = sorted(enumerate(scores), key=lambda window: math.inf if window[1] is None else window[1])
-    first, minutes = ranked[len(ranked) // 2]
-    return Window([run.result.path for run in started[first : first + size]], minutes)
+def median_window(result: Result, size: int) -> Result:
+    """Return the consecutive runs, in order of starting, with the median score. Of two medians, take the slower.
+
+    A run that logged no time keeps its place among the files' names.
+    """
+    dated = iter(
+        sorted((run for run in result.runs if _start_ms(run) is not None), key=lambda run: _start_ms(run) or 0)
+    )
+    started = [run if _start_ms(run) is None else next(dated) for run in result.runs]
+    each_end = benchmark_named(result.benchmark).runs_dropped
+
+    def minutes(runs: list[LoggedRun]) -> float:
+        mean = _mean([run.result.minutes for run in _counted(runs, each_end)])
+        return math.inf if mean is None else mean
+
+    ranked = sorted((started[first : first + size] for first in range(len(started) - size + 1)), key=minutes)
+    return result.part(ranked[len(ranked) // 2])
+
+
+def _start_ms(run: LoggedRun) -> float | None:
+    return run.log.clock.start_ms if run.log.clock else run.log.date_ms

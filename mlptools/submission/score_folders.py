@@ -16,7 +16,6 @@ from mlptools.submission.checks.waivers import read_waivers
 from mlptools.submission.discover import Layout, ResultFolder, discover, other_logs
 from mlptools.submission.load import OnProgress, Result
 from mlptools.submission.options import SubmissionOptions
-from mlptools.submission.rcp.check import check_rcp
 from mlptools.submission.score import SCALING_FILE, Score, read_scaling, score_result
 from mlptools.submission.surveys import Surveys
 
@@ -49,7 +48,7 @@ def score_paths(paths: Sequence[str], options: SubmissionOptions, on_progress: O
 
 
 def score_of(result: Result, options: SubmissionOptions) -> Score:
-    return score_result(result, check_rcp(result, read_waivers(result.folder, options).rcp))
+    return score_result(result, read_waivers(result.folder, options).rcp)
 
 
 def layouts_of(

@@ -138,6 +138,37 @@ def test_with_more_runs_the_median_window_is_named():
     assert window.raw_minutes == 55.5
 
 
+def test_the_median_window_has_the_score_that_its_runs_alone_get_officially():
+    runs = [llama_run(index, 50 + index, 14 + index % 2, START_MS + index * 10**7) for index in range(14)]
+    runs[1], runs[12] = runs[1][:-9], runs[12][:-9]
+    folder = result(runs)
+    window, text = score().median_window, succeeded(cli("score", folder)).stdout
+    assert score().minutes is None and "no result" not in text and "RCP of the window: pass, factor 1.00" in text
+    assert f"Score: {window.minutes:.7g} min (of the window)" in text
+    (row,) = csv.DictReader(io.StringIO(cli("score", folder, "--format", "csv").stdout))
+    assert (float(row["window_minutes"]), row["window_rcp_verdict"]) == (window.minutes, "pass")
+
+    for log in set(map(str, folder.iterdir())) - set(window.runs):
+        Path(log).unlink()
+    assert official.rcp(folder, "6.1.0") == (True, pytest.approx(window.scaling_factor)) and window.scaling_factor > 1
+    assert official.score(folder, "llama31_8b", "6.1.0")["minutes"] == pytest.approx(window.minutes)
+
+
+def test_a_window_that_fails_the_rcp_check_fails_the_command():
+    folder = result([llama_run(index, 50 + index, 8, START_MS + index * 10**7) for index in range(11)])
+    done = cli("score", folder)
+    assert done.returncode == 1 and "RCP of the window: fail" in done.stdout
+
+
+@pytest.mark.parametrize(("empty", "window"), [([4], range(2, 12)), ([4, 5], None)])
+def test_a_run_that_logged_nothing_keeps_its_place(empty, window):
+    runs = [[] if index in empty else llama_run(index, 50 + index, 15, START_MS + index * 10**7) for index in range(14)]
+    result(runs)
+    found = score().median_window
+    assert (found and [Path(path).name for path in found.runs]) == (window and [f"result_{n}.txt" for n in window])
+    assert any("no time is logged in result_4.txt" in note for note in score().notes)
+
+
 def test_scaling_json_is_written_only_when_asked_and_replaced_only_by_force():
     path = result(A_LITTLE_FAST) / "scaling.json"
     factor = score().rcp.factor

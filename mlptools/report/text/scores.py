@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from mlptools.report.terminal import Paint
 from mlptools.spec.upstream import release
-from mlptools.submission.score import Score
+from mlptools.submission.rcp.check import Rcp
+from mlptools.submission.score import Score, Window
 from mlptools.text import listing, printable, rounded
 
 _SOURCES = {"scaling.json": "from scaling.json", "rcp": "from the RCP check", None: "none applies"}
@@ -34,31 +35,46 @@ def score_lines(score: Score, paint: Paint) -> Iterator[str]:
         cells = [name.ljust(widths[0]), *map(str.rjust, numbers, widths[1:]), remark]
         yield f"  {'  '.join(cells)}".rstrip()
 
-    rcp = score.rcp
-    factor = f", factor {rcp.factor:.6g}" if rcp.verdict == "pass" else ", waived" if rcp.waived else ""
-    verdict = paint(rcp.verdict, "dim" if rcp.verdict == "skipped" else rcp.verdict)
-    outcome = "" if rcp.verdict == "skipped" and rcp.margin is not None else f"{verdict}{factor}: "
-    yield f"  RCP{' so far' if score.provisional else ''}: {outcome}{printable(rcp.explanation)}"
+    rcp, window = score.rcp, score.median_window
+    of = f" of all {len(score.runs)} runs" if window else " so far" if score.provisional else ""
+    yield f"  RCP{of}: {_rcp_words(rcp, paint)}"
     crash = [f"the official RCP check would crash: {rcp.official_crash}"] if rcp.official_crash else []
     for note in (*rcp.notes, *crash, *score.notes):
         yield f"  {paint('note', 'note')}: {printable(note)}"
-    if window := score.median_window:
-        names = listing([printable(os.path.relpath(path, score.path)) for path in window.runs], most=99)
-        yield f"  Median window (§12.1), olympic score {_number(window.raw_minutes, '.6g')} min: {names}"
     if score.energy_joules is not None:
         yield f"  Energy: {score.energy_joules:,.2f} J"
-    yield f"  {paint('Score:', 'bold')} {score_words(score)}"
+    if window is None:
+        yield f"  {paint('Score:', 'bold')} {score_words(score)}"
+        return
+    if score.minutes is not None:
+        yield f"  Score{of}: {score_words(score)}"
+    names = listing([printable(os.path.relpath(path, score.path)) for path in window.runs], most=99)
+    yield f"  Median window (§12.1), to submit: {names}"
+    yield f"  RCP of the window: {_rcp_words(window.rcp, paint)}"
+    yield f"  {paint('Score:', 'bold')} {_scaled_words(window, ' (of the window)')}"
 
 
 def score_words(score: Score) -> str:
+    remark = " (provisional)" if score.provisional else ""
+    if score.minutes is not None and (rate := score.throughput):
+        each = f" on {rate.instance_scale} devices each" if rate.instance_scale else ""
+        models = f"{rate.models} models{each}: {_number(rate.models_per_minute, '.4g')} models a minute"
+        return f"{score.minutes:.7g} min{remark} to train {models}"
+    return _scaled_words(score, remark)
+
+
+def _scaled_words(score: Score | Window, remark: str) -> str:
     if score.minutes is None or score.raw_minutes is None:
         return "no result"
-    words = f"{score.minutes:.7g} min{' (provisional)' if score.provisional else ''}"
-    if rate := score.throughput:
-        each = f" on {rate.instance_scale} devices each" if rate.instance_scale else ""
-        return f"{words} to train {rate.models} models{each}: {_number(rate.models_per_minute, '.4g')} models a minute"
     scaling = f"scaling factor {score.scaling_factor:.7g} ({_SOURCES[score.scaling_source]})"
-    return f"{words} = olympic score {score.raw_minutes:.7g} x {scaling}"
+    return f"{score.minutes:.7g} min{remark} = olympic score {score.raw_minutes:.7g} x {scaling}"
+
+
+def _rcp_words(rcp: Rcp, paint: Paint) -> str:
+    factor = f", factor {rcp.factor:.6g}" if rcp.verdict == "pass" else ", waived" if rcp.waived else ""
+    verdict = paint(rcp.verdict, "dim" if rcp.verdict == "skipped" else rcp.verdict)
+    outcome = "" if rcp.verdict == "skipped" and rcp.margin is not None else f"{verdict}{factor}: "
+    return f"{outcome}{printable(rcp.explanation)}"
 
 
 def _number(value: float | None, spec: str) -> str:
