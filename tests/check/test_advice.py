@@ -87,6 +87,32 @@ def test_legitimate_logs_draw_nothing(log):
     assert findings(log) == []
 
 
+@pytest.mark.parametrize(
+    ("batch", "points", "blamed", "severity", "words"),
+    [
+        (8, [1560, 1920, 2304], 0, "warning", "the first evaluation is at 1560 samples, not 1536"),
+        (8, [1560, 1920], 0, "warning", "the first evaluation is at 1560 samples, not 1536"),
+        (8, [1400, 1920, 2304], 0, "note", "the first evaluation is at 1400 samples, not 1536"),
+        (8, [1560, 1920, 2304, 3072, 3456], 3, "warning", "comes 768 samples after the last"),
+        (8, [1536, 2304, 2688], 1, "warning", "comes 768 samples after the last"),
+        (8, [384, 2304, 2688], 1, "warning", "comes 1920 samples after the last"),
+        (8, [1536, 1920, 2688], 2, "warning", "comes 768 samples after the last"),
+        (2, [1152, 1512, 1890], 2, "warning", "come every 378 samples, not 384"),
+        (6, [1152, 1512, 1890, 2268], 2, "warning", "come every 378 samples, not 384"),
+        (18, [1530, 1890, 2268], 2, "warning", "come every 378 samples, not 396"),
+        (18, [1890, 2646, 3024, 3402], 1, "warning", "comes 756 samples after the last"),
+    ],
+)
+def test_the_evaluation_that_is_off_the_schedule_is_the_one_blamed(batch, points, blamed, severity, words):
+    log = lora(global_batch_size=batch)
+    last = index_of(log, "eval_accuracy")
+    log[last : last + 1] = [
+        log[last] | {"metadata": log[last]["metadata"] | {"samples_count": each}} for each in points
+    ]
+    (finding,) = [each for each in checked(log).findings if each.rule == "eval-schedule"]
+    assert (finding.line, finding.severity) == (last + 1 + blamed, severity) and words in finding.message
+
+
 def test_a_rule_holds_only_in_its_rounds_and_division():
     old = with_samples(passing_log("5.1.0", "llama31_405b", "closed"), lambda _: 46080)
     assert [rule for _, rule, *_ in findings(old, "5.1.0")] == ["eval-schedule"]

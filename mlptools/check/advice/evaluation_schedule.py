@@ -31,25 +31,29 @@ def eval_schedule(log: ExaminedLog) -> Iterator[Remark]:
     )
     if schedule is None or not is_size(batch) or "eval_accuracy" in log.records.thinned:
         return
-    if "eval_accuracy" in log.records.last_flaws:
+    if not log.records.last_flaws.keys().isdisjoint(("eval_accuracy", None)):
         return  # a gap would only repeat the finding about the lost record
     by_samples: dict[float, Record] = {}
     for record in log.records.all("eval_accuracy"):
         if is_number(samples := record.meta("samples_count")) and 0 < samples < math.inf:
             by_samples.setdefault(samples, record)
-    points = sorted(by_samples)
+    if not (points := sorted(by_samples)):
+        return
     interval, due = schedule.interval(batch), schedule.first(batch)
     slack = batch if interval > batch else 0
-    gaps = [(later - earlier, later) for earlier, later in itertools.pairwise(points)]
-    if wrong := [(gap, later) for gap, later in gaps if abs(gap - interval) > slack]:
-        gap, occurrences = Counter(gap for gap, _ in wrong).most_common(1)[0]
-        where = by_samples[next(later for other, later in wrong if other == gap)]
-        if occurrences > len(gaps) / 2:
-            message = f"evaluations come every {rounded(gap)} samples, not {rounded(interval)}"
-        else:
-            message = f"this evaluation comes {rounded(gap)} samples after the last, not {rounded(interval)}"
-        yield at(where, message)
-    elif points and schedule.has_fixed_start and abs(points[0] - due) > batch * due / interval:
+    gaps = {later: later - earlier for earlier, later in itertools.pairwise(points)}
+    wrong = [point for point, gap in gaps.items() if abs(gap - interval) > slack]
+    is_second_in_time = bool(wrong) and wrong[0] == points[1] <= due + interval + slack
+    is_first_astray = is_second_in_time and abs(points[0] - due) > slack  # which explains the first gap
+    if schedule.has_fixed_start and is_first_astray:
+        del wrong[0]
+    if rhythm := _wrong_rhythm(list(gaps.values()), interval, slack):
+        where = by_samples[next(point for point, gap in gaps.items() if gap == rhythm)]
+        yield at(where, f"evaluations come every {rounded(rhythm)} samples, not {rounded(interval)}")
+    elif wrong:
+        message = f"this evaluation comes {rounded(gaps[wrong[0]])} samples after the last, not {rounded(interval)}"
+        yield at(by_samples[wrong[0]], message)
+    elif schedule.has_fixed_start and (is_first_astray or abs(points[0] - due) > batch * due / interval):
         if points[0] > due and head_start(log.run):
             return  # which has a finding of its own
         message = f"the first evaluation is at {rounded(points[0])} samples, not {rounded(due)}"
@@ -57,3 +61,18 @@ def eval_schedule(log: ExaminedLog) -> Iterator[Remark]:
         first = by_samples[points[0]]
         severity: Severity | None = "note" if only_unskipped else None
         yield Remark(message, line=first.line, key=first.key, severity=severity)
+
+
+def _wrong_rhythm(gaps: list[float], interval: float, slack: float) -> float | None:
+    """Return the gap that a run keeps to in place of the interval, if that puts any evaluation off the schedule.
+
+    The first gap has no say, since many runs are sent to their first evaluation and then count from 0.
+    """
+    if len(gaps) < 2:
+        return None
+    first, *later = gaps
+    usual, occurrences = Counter(later).most_common(1)[0]
+    is_first_wrong = abs(first - interval) > slack
+    if usual == interval or occurrences <= len(later) / 2 or (occurrences == 1 and not is_first_wrong):
+        return None
+    return usual if abs(usual - interval) > slack or (is_first_wrong and first % usual) else None
