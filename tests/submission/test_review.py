@@ -163,6 +163,21 @@ def test_batch_arithmetic(settings, words):
     assert words in only("note", "batch-arithmetic") if words else found() == []
 
 
+@pytest.mark.parametrize(
+    ("fields", "settings", "adds_up"),
+    [
+        ({"accelerator_model_name": "TPU7x"}, {"micro_batch_size": 2}, True),
+        ({"system_name": "tpu"}, {"micro_batch_size": 2, "tensor_parallelism": 2}, True),
+        ({"accelerator_model_name": "AMD Instinct MI250X"}, {"micro_batch_size": 2}, True),
+        ({"accelerator_model_name": "TPU7x"}, {"micro_batch_size": 1}, False),
+        ({"system_name": "high-output"}, {"micro_batch_size": 2}, False),
+    ],
+)
+def test_a_chip_may_be_two_devices(fields, settings, adds_up):
+    write_result(ORG, ten_runs(**settings), **fields)
+    assert [rule for _, rule, _ in found()] == ([] if adds_up else ["batch-arithmetic"])
+
+
 def test_parallelism_that_is_not_logged_may_be_any():
     write_result(ORG, [without(run, "tensor_parallelism") for run in ten_runs(micro_batch_size=8)])
     assert list(mlptools.check_submission(ORG, "5.1.0").findings()) == []
