@@ -102,6 +102,7 @@ def test_a_result_file_needs_the_frameworks_output_from_round_6_1():
     runs = ten_runs()
     (write_result(ORG, runs) / "result_3.txt").write_text(text([*runs[3], ""]))
     assert "only MLLOG lines in result_3.txt" in only("warning", "no-framework-output")
+    assert "training rules §11" in next(mlptools.check_submission(ORG).findings()).help
     assert list(mlptools.check_submission(ORG, "5.1.0").findings()) == []
 
 

@@ -11,6 +11,7 @@ from mlptools.submission.advice import ScoredResult, about, run_names
     "warning",
     why="From round 6.1, a result file holds the framework's whole output as well as the MLLOG lines.",
     fix="Submit the job's own output, as mlptools launch saves it. Paths and variables may be redacted.",
+    section='§11, "Result files"',
 )
 @about(ScoredResult)
 def no_framework_output(subject: ScoredResult) -> Iterator[Remark]:
