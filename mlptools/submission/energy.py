@@ -16,6 +16,11 @@ _LONGEST_GAP_MS = 5000
 _LEAST_COVERAGE = 0.95
 _NODE_KEYS = ("power_measurement_start", "power_measurement_stop", "power_reading", "conversion_eff")
 _SWITCH_KEYS = ("interconnect_power_est", "conversion_eff")
+_FOR_A_SWITCH = "Log the switch's power, in watts, as interconnect_power_est."
+_HOW_TO_CONVERT = (
+    "Convert the meter's output to MLLOG records, in plain UTF-8: power_measurement_start, a power_reading in watts "
+    "for each second, and power_measurement_stop."
+)
 
 
 def has_power_folder(log: str) -> bool:
@@ -38,23 +43,29 @@ def measure_energy(log: str, run_ms: float) -> tuple[float | None, list[Remark]]
     """
     nodes, switches = power_files(log, "node"), power_files(log, "sw")
     if not nodes:
-        return None, [Remark("no node_*.txt, so the run has no energy", path=readings_folder(log))]
+        return None, [_no_energy(readings_folder(log), "there is no node_*.txt")]
     joules, remarks = 0.0, list[Remark]()
     for path in nodes + switches:
         misspelt, others = list[Remark](), list[Remark]()
         try:
             records = list(read_log(path))
+            if not records and path in nodes:
+                return None, [_no_energy(path, "the file holds no MLLOG record", _HOW_TO_CONVERT)]
             misspelt = _misspelt_keys(path, records, _NODE_KEYS if path in nodes else _SWITCH_KEYS)
             joules += (_node_energy if path in nodes else _switch_energy)(path, records, run_ms, others)
         except (CheckError, ValueError) as error:
-            return None, misspelt or [Remark(f"no energy: {str(error).removeprefix(f'{path}: ')}", path=path)]
+            return None, misspelt or [_no_energy(path, str(error).removeprefix(f"{path}: "))]
         except (TypeError, OverflowError):
-            return None, [Remark("no energy: a reading or conversion_eff is not a number", path=path)]
+            return None, [_no_energy(path, "a reading or conversion_eff is not a number")]
         if not math.isfinite(joules):
             line = next((record.line for record in records if not is_finite(record.value)), None)
             return None, [Remark("no energy: a value is NaN or infinite", line=line, path=path)]
         remarks += misspelt or others  # which the misspelling would explain
     return joules, remarks
+
+
+def _no_energy(path: str, cause: str, help: str | None = None) -> Remark:
+    return Remark(f"no energy: {cause}, and the official summarizer stops on that", help=help, path=path)
 
 
 def _misspelt_keys(path: str, records: list[Record], known: tuple[str, ...]) -> list[Remark]:
@@ -117,5 +128,6 @@ def _switch_energy(path: str, records: list[Record], run_ms: float, remarks: lis
             efficiency = record.value
         elif record.key == "interconnect_power_est":
             return float(efficiency * record.value * run_ms / 1000)
-    remarks.append(Remark("interconnect_power_est is missing, so the switch adds no energy", path=path))
+    lack = "interconnect_power_est is missing" if records else "the file holds no MLLOG record"
+    remarks.append(Remark(f"{lack}, so the switch adds no energy", help=_FOR_A_SWITCH, path=path))
     return 0.0

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import mlptools
+from compliance import official
 from compliance.make_samples import START_MS, event, llama_run, text, write, write_result
 from mlptools.cli import main
 from mlptools.submission.other_output import OutputWatcher
@@ -219,6 +220,32 @@ def test_a_misspelt_key_of_a_node_is_the_only_finding(key):
     path = with_power(write_result(ORG, ten_runs())) / "result_3/node_0.txt"
     path.write_text(path.read_text().replace(key, f"{key}s"))
     assert only("warning", "power-key") == f"{key}s is not counted in the energy: did you mean {key}?"
+
+
+@pytest.mark.parametrize(
+    ("contents", "words"),
+    [
+        ("Instantaneous power reading: 900 Watts\n", "holds no MLLOG record"),
+        ("", "holds no MLLOG record"),
+        (text([event("power_reading", 900)]), "power_measurement_start is missing"),
+        (text([event("power_measurement_start"), event("power_measurement_stop")]), "stops when it starts"),
+        (text([event("power_measurement_start"), event("power_reading", "900 W", START_MS + 1)]), "not a number"),
+    ],
+)
+def test_power_files_that_stop_the_official_summarizer(contents, words):
+    power = with_power(write_result(ORG, ten_runs()))
+    (power / "result_3/node_0.txt").write_text(contents)
+    message = only("warning", "power-readings")
+    assert words in message and "the official summarizer stops" in message
+    assert official.score(power.parent, "llama31_8b", "6.1.0") == official.CRASH
+
+
+def test_a_run_without_readings_is_tolerated_by_the_checker_but_not_by_the_summarizer():
+    power = with_power(write_result(ORG, ten_runs()))
+    shutil.rmtree(power / "result_9")
+    (finding,) = mlptools.check_submission(ORG).findings()
+    assert finding.severity == "warning" and "summarizer stops" in finding.help
+    assert official.score(power.parent, "llama31_8b", "6.1.0") == official.CRASH
 
 
 def two_nodes():

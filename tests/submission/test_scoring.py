@@ -100,7 +100,7 @@ def test_energy():
     )
     (folder / "power/result_4/node_0.txt").write_text("")
     assert (score().minutes, score().energy_joules) == (54.5, None)
-    assert "power_measurement_start is missing" in score().notes[0]
+    assert "holds no MLLOG record" in score().notes[0]
 
 
 def test_any_folder_of_logs_is_scored_provisionally():

@@ -13,6 +13,7 @@ from mlptools.submission.checks.power_files import POWER_FILES, check_power_fold
 from mlptools.submission.checks.seeds import SEEDS, seed_findings
 from mlptools.submission.checks.waivers import WAIVED, Waivers
 from mlptools.submission.discover import SCALINGS, is_leftover, other_logs
+from mlptools.submission.energy import power_files
 from mlptools.submission.load import Result
 from mlptools.submission.rcp.check import Rcp, is_closed
 from mlptools.text import clip, count, listing
@@ -120,9 +121,12 @@ def _failed_runs(result: Result) -> Iterator[Finding]:
             power_faults = {}
     failing = [run.name for run in result.runs if not run.result.ok or run.result.path in power_faults]
     is_tolerated = len(failing) <= tolerated and result.is_official and len(failing) < len(result.runs)
+    passing = {run.result.path for run in result.runs if run.result.ok}
     for log, fault in power_faults.items():
         message = f"{fault}, which counts as a failed run; the limit is {tolerated}"
-        yield POWER_FILES.found(log, message, severity="warning" if is_tolerated else "error")
+        stops = log in passing and not power_files(log, "node")
+        help = f"{POWER_FILES.fix} The official summarizer stops on a run that has no node_*.txt." if stops else None
+        yield POWER_FILES.found(log, message, help=help, severity="warning" if is_tolerated else "error")
 
     if crashing := [run.name for run in result.runs if run.crashes]:
         yield OFFICIAL_CRASH.found(path, f"{listing(crashing)} would crash the official checker")
