@@ -13,7 +13,7 @@ from mlptools.errors import CheckError
 from mlptools.records.reader import StrPath, refuse_archive
 from mlptools.spec import rounds
 from mlptools.spec.rounds import Round
-from mlptools.submission.advice import FolderTree, ScoredResult, SystemFile, advice_on
+from mlptools.submission.advice import FolderTree, ScoredResult, SystemFiles, advice_on
 from mlptools.submission.advice.reused_logs import resubmitted
 from mlptools.submission.advice.skipped_checks import skipped_check
 from mlptools.submission.checks.result import misplaced, official_findings
@@ -131,7 +131,7 @@ def judge(
         has_configs = any("config_filename" in run.log.settings for run in result.runs)
         names = surveys.file_names(organisation_path) if organisation_path and has_configs else None
         findings = list(root_findings(organisation_path, result.ruleset)) if organisation_path else []
-        add(result, names, findings + (_check_system(system_file, result.ruleset) if system_file else []))
+        add(result, names, findings + (_check_systems([system_file], result.ruleset) if system_file else []))
     _add_the_rest(summary, path, layout, [log for folder in layout.results for log in folder.logs])
 
     if all(_why_skipped(result) for result in results):
@@ -194,13 +194,13 @@ def _system_findings(organisation: Organisation, ruleset: Round) -> list[Finding
     paths = {folder.system_file for folder in organisation.results if folder.system_file}
     if ruleset.checks_system_fields:
         paths.update(glob.glob(os.path.join(glob.escape(organisation.path), "systems", "*.json")))
-    return [finding for path in sorted(paths) for finding in _check_system(path, ruleset)]
+    return _check_systems(sorted(paths), ruleset) if paths else []
 
 
-def _check_system(path: str, ruleset: Round) -> list[Finding]:
-    findings = check_system_file(path, ruleset)
-    fields = read_system(path) if ruleset.checks_system_fields else None
-    return findings + advice_on(SystemFile(fields), path, findings) if fields else findings
+def _check_systems(paths: list[str], ruleset: Round) -> list[Finding]:
+    findings = [finding for path in paths for finding in check_system_file(path, ruleset)]
+    readable = {path: fields for path in paths if ruleset.checks_system_fields and (fields := read_system(path))}
+    return findings + advice_on(SystemFiles(readable), os.path.dirname(paths[0]), findings)
 
 
 def _folder(path: str, kind: str, findings: list[Finding], ruleset: Round | None = None) -> FolderResult:

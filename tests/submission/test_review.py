@@ -64,7 +64,16 @@ def test_a_whole_submission_raises_no_question():
 )
 def test_a_system_file_without_answers(fields, rule, words):
     write_result(ORG, ten_runs(), **fields)
-    assert words in only("warning", rule)
+    assert words in only("note" if rule == "blank-fields" else "warning", rule)
+
+
+def test_blank_fields_are_one_note_for_an_organisation():
+    write_result(ORG, ten_runs(), cooling="")
+    alone = write_result(ORG, ten_runs(range(10, 20), range(20, 30))[::-1], "b", cooling="", framework="")
+    (finding,) = [each for each in mlptools.check_submission(ORG).findings() if each.rule == "blank-fields"]
+    assert (finding.severity, finding.path) == ("note", "Org/systems")
+    assert finding.message == "can you fill in cooling and framework? There are blanks in b.json and sample.json"
+    assert found(alone) == [("note", "blank-fields", "can you fill in cooling and framework?")]
 
 
 @pytest.mark.parametrize(

@@ -28,10 +28,10 @@ class ScoredResult(Struct):
     submitted_before: Sequence[Overlap] = ()  # likewise, of an earlier round
 
 
-class SystemFile(Struct):
-    """The fields of a system file, in a round that prescribes them."""
+class SystemFiles(Struct):
+    """An organisation's system files, or that of a result which is checked alone, in a round that prescribes fields."""
 
-    fields: dict[str, Any]
+    by_path: dict[str, dict[str, Any]]
 
 
 class FolderTree(Struct):
@@ -44,7 +44,7 @@ class FolderTree(Struct):
     checked_logs: Collection[str]
 
 
-Subject = ScoredResult | FolderTree | SystemFile
+Subject = ScoredResult | FolderTree | SystemFiles
 
 
 def about(kind: type) -> Callable[[Finder], Finder]:
