@@ -101,6 +101,34 @@ def test_missing_code_is_one_finding_for_an_organisation(names, what):
     assert only("warning", "missing-code") == f"can you add the {what} for llama31_8b under benchmarks/?"
 
 
+@pytest.mark.parametrize(
+    ("logged", "described", "severity"),
+    [
+        ("onprem", "Available on-premise", None),
+        ("available", "Available cloud", None),
+        ("research", "Research, Development, or Internal (RDI)", None),
+        ("SUBMISSION_STATUS_PLACEHOLDER", "Preview", None),
+        ("onprem", "Available cloud", "note"),
+        ("onprem", "Preview", "warning"),
+        ("preview", "Available on-premise", "warning"),
+    ],
+)
+def test_a_logged_status_against_the_systems(logged, described, severity):
+    write_result(ORG, ten_runs(submission_status=logged), status=described)
+    about_status = [each for each in found() if each[1] == "disagreement"]
+    assert [each[0] for each in about_status] == ([severity] if severity else [])
+    assert all(f'"{logged}"' in message and f'"{described}"' in message for _, _, message in about_status)
+
+
+def test_a_system_file_with_no_result():
+    folder = write_result(ORG, ten_runs())
+    shutil.copy(ORG / "systems/sample.json", ORG / "systems/old.json")
+    (ORG / "results/old").mkdir()
+    (ORG / "systems/notes.md").write_text("No system.")
+    assert only("warning", "unused-system") == "there is no result for old.json"
+    assert found(folder) == found(f"{folder}/") == [] and len(found(f"{ORG}/")) == 1
+
+
 def test_code_behind_a_link_is_there():
     write_result(ORG, ten_runs())
     code = ORG / "benchmarks/llama31_8b/implementations/sample"

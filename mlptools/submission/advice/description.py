@@ -1,19 +1,33 @@
 """Advice on whether the logs agree with the folder, system file and configuration that describe them."""
 
+import fnmatch
 import os
 import re
 from collections.abc import Iterator
 
 from mlptools.check.findings import Remark, advice
-from mlptools.submission.advice import ScoredResult, about, run_names
+from mlptools.submission.advice import FolderTree, ScoredResult, about, run_names
 from mlptools.submission.checks.system_file import read_system
-from mlptools.text import show
+from mlptools.submission.load import LoggedRun
+from mlptools.text import clip, listing, natural_order, show
+
+# The first word that a status holds names it.
+_STATUSES = {
+    "preview": "preview",
+    "research": "research",
+    "rdi": "research",
+    "cloud": "cloud",
+    "onprem": "on-premise",
+    "available": "available",
+}
+_AVAILABLE = {"cloud", "on-premise", "available"}
 
 
 @advice(
     "disagreement",
     "warning",
-    why="The logs name another organisation, division or benchmark than their system file or folder does.",
+    why="The logs name another organisation, division, status or benchmark than their system file or folder "
+    "does. A status is only a note if both say that the system is available.",
     fix="Correct whichever is wrong.",
 )
 @about(ScoredResult)
@@ -34,6 +48,26 @@ def disagreement(subject: ScoredResult) -> Iterator[Remark]:
             in_logs = f"{key} is {show(odd[0].log.submission[name])} in {run_names(odd)}"
             message = f"the logs and the system file disagree: {in_logs}, but {field} is {show(system[field])}"
             yield Remark(message, key=key)
+    yield from _other_status(runs, system.get("status"))
+
+
+def _other_status(runs: list[LoggedRun], status: object) -> Iterator[Remark]:
+    described = _status_named(status)
+    for run in runs if described else ():
+        logged = _status_named(value := run.log.submission.get("status"))
+        both_available = {logged, described} <= _AVAILABLE
+        if logged not in (None, described) and not (both_available and "available" in (logged, described)):
+            names = run_names([each for each in runs if each.log.submission.get("status") == value])
+            in_logs = f"submission_status is {show(value)} in {names}"
+            message = f"the logs and the system file disagree: {in_logs}, but status is {show(status)}"
+            yield Remark(message, key="submission_status", severity="note" if both_available else None)
+            return
+
+
+def _status_named(value: object) -> str | None:
+    """Return which status a value means, however its round spells it."""
+    letters = re.sub("[^a-z]", "", value.lower()) if isinstance(value, str) else ""
+    return next((status for word, status in _STATUSES.items() if word in letters), None)
 
 
 def _is_another(logged: object, described: object) -> bool:
@@ -57,3 +91,20 @@ def missing_config(subject: ScoredResult) -> Iterator[Remark]:
         if subject.file_names is not None and os.path.basename(name) not in subject.file_names:
             message = f"config_filename is {show(name)}, but the submission has no such file"
             yield Remark(message, key="config_filename")
+
+
+@advice(
+    "unused-system",
+    "warning",
+    why="A system file has no result, so it is left over, or its results are missing or under another name.",
+    fix="Remove the file, or add its results under results/<the file's name without .json>/.",
+)
+@about(FolderTree)
+def unused_system(tree: FolderTree) -> Iterator[Remark]:
+    """Find the system files that no result belongs to, in one remark for the organisation."""
+    systems, used = os.path.join(tree.path, "systems"), {result.folder.system_file for result in tree.results}
+    names = [name for folder, _, files in tree.folders if folder == systems and used for name in files]
+    unused = [name for name in names if fnmatch.fnmatch(name, "[!.]*.json") and os.path.join(systems, name) not in used]
+    if unused:
+        files = listing([clip(name) for name in sorted(unused, key=natural_order)], most=4)
+        yield Remark(f"there is no result for {files}", path=systems)
