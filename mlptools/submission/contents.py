@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from mlptools.errors import MlptoolsError, os_reason
-from mlptools.submission.discover import holds_records, is_circular, is_leftover
+from mlptools.submission.discover import holds_records, is_circular, is_leftover, refuse_deep
 from mlptools.text import natural_order
 
 _OUR_FILES = ("mlptools-jobs", "scaling.json.*.tmp", "mlperf_submission_*.tar.gz", "mlperf_submission_*.sha1")
@@ -51,6 +51,7 @@ def list_contents(organisation: str) -> Contents:
     contents, root = Contents(), os.path.realpath(organisation)
 
     def members(path: str, name: str, above: tuple[str, ...]) -> Iterator[Member]:
+        refuse_deep(organisation, path)
         yield (member := Member(path, name, os.stat(path)))
         above += (os.path.realpath(path),)
         for entry in sorted(os.listdir(path), key=natural_order) if member.is_folder else ():

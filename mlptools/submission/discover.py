@@ -27,6 +27,7 @@ UNREADABLE_PATH = Rule(
 SCALINGS = ("strong", "weak")
 _NOT_LOGS = (".py", ".pyc", ".md", ".rst", ".json", ".html", ".xml", ".sh", ".yaml", ".ipynb")
 _SNIFFED_BLOCKS = 64
+_DEEPEST = 200  # folders below the one given. Python's own walk runs out of stack near 1,000
 
 
 class ResultFolder(Struct, eq=False):
@@ -70,7 +71,7 @@ class Layout(Struct):
 def discover(path: str, usage: str | None, with_loose: bool = False) -> Layout:
     """Return the organisations and results under a folder, and its loose logs if it has none or they are asked for."""
     layout = Layout()
-    plain_folders = list(_explore(path, usage, layout, set()))
+    plain_folders = list(_explore(path, path, usage, layout, set()))
     if with_loose or not (layout.organisations or layout.results):
         for folder in [*plain_folders, *(each.path for each in layout.results if each.organisation is None)]:
             if logs := other_logs(folder):
@@ -85,11 +86,12 @@ def other_logs(folder: str) -> list[str]:
     return [path for path in sorted(paths, key=natural_order) if _is_log(path)]
 
 
-def _explore(path: str, usage: str | None, layout: Layout, seen: set[str]) -> Iterator[str]:
+def _explore(root: str, path: str, usage: str | None, layout: Layout, seen: set[str]) -> Iterator[str]:
     """Fill the layout, and yield the folders that are part of no submission."""
     if (real := os.path.realpath(path)) in seen:
         return
     seen.add(real)
+    refuse_deep(root, path)
     names = _entries(path, layout.findings)
     if _is_organisation(path, names):
         layout.organisations.append(_organisation(path, usage))
@@ -99,7 +101,7 @@ def _explore(path: str, usage: str | None, layout: Layout, seen: set[str]) -> It
         yield path
         for folder in _folders(path, names, layout.findings):
             if not os.path.basename(folder).startswith("."):
-                yield from _explore(folder, usage, layout, seen)
+                yield from _explore(root, folder, usage, layout, seen)
 
 
 def _is_organisation(path: str, names: list[str]) -> bool:
@@ -210,9 +212,18 @@ def walk(root: str, apart: Collection[str] = ()) -> list[tuple[str, list[str], l
     """Return what os.walk gives, in order, without going into .git or the folders that are checked `apart`."""
     found = []
     for folder, folders, files in os.walk(root) if root not in apart else ():
+        refuse_deep(root, folder)
         found.append((folder, sorted(folders), files))
         folders[:] = sorted(name for name in folders if name != ".git" and os.path.join(folder, name) not in apart)
     return found
+
+
+def refuse_deep(root: str, path: str) -> None:
+    """Raise CheckError if a path, which is spelt from `root` on, lies too many folders below it."""
+    below = path.removeprefix(root).strip(os.sep).split(os.sep)
+    if len(below) > _DEEPEST:
+        start = os.path.join(root, *below[:3], "...")
+        raise CheckError(f"{start}: its folders are nested deeper than the limit, {_DEEPEST}; move them away")
 
 
 def file_names_in(walked: list[tuple[str, list[str], list[str]]]) -> set[str]:

@@ -151,3 +151,32 @@ def test_every_missing_system_field_is_listed():
     (ORG / "systems/sample.json").write_text('{"division": "closed"}')
     message = only()[2]
     assert [field for field in system_fields().required if field not in message] == ["division"]
+
+
+@pytest.fixture
+def deep_tree():
+    """Make 1,100 folders, one inside the other, and remove them again, which shutil.rmtree cannot."""
+    made = []
+
+    def make(top):
+        for depth in range(1100):
+            made.append(Path(top, *"d" * (depth + 1)))
+            made[-1].mkdir()
+
+    yield make
+    for folder in reversed(made):
+        folder.rmdir()
+
+
+@pytest.mark.parametrize("place", [".", ORG / "benchmarks/llama31_8b", ORG / "results/sample/llama31_8b"])
+def test_a_tree_too_deep_is_refused_by_name(place, deep_tree):
+    result()
+    deep_tree(place)
+    Path("password").write_text("a password\n")
+    commands = [["check", "."], ["report", "."]]
+    commands += (
+        [["score", "."], ["table", "."]] if place == "." else [["pack", ORG, "--out=up", "--password-file=password"]]
+    )
+    for command in commands:
+        done = cli(*command)
+        assert done.returncode == 2 and "nested deeper than the limit, 200" in done.stderr and len(done.stderr) < 300

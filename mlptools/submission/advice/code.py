@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from mlptools.check.findings import Remark, advice
 from mlptools.submission.advice import FolderTree, about
+from mlptools.submission.discover import refuse_deep
 from mlptools.text import clip, listing
 
 
@@ -41,6 +42,7 @@ def _files_under(root: str) -> Iterator[str]:
     """Yield the files' names in lower case. Links are followed, as implementations often share their code."""
     seen = set()
     for folder, folders, files in os.walk(root, followlinks=True):
+        refuse_deep(root, folder)
         if (real := os.path.realpath(folder)) in seen:
             folders.clear()
         else:
