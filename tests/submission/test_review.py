@@ -129,6 +129,27 @@ def test_a_system_file_with_no_result():
     assert found(folder) == found(f"{folder}/") == [] and len(found(f"{ORG}/")) == 1
 
 
+@pytest.mark.parametrize(
+    "place",
+    ["benchmark/llama31_8b", "benchmarks/llama3_8b", "code/Llama-3.1-8B", "benchmarks/implementations/llama31_8b_nemo"],
+)
+def test_code_in_a_misnamed_folder_is_named(place):
+    write_result(ORG, ten_runs())
+    (ORG / place).parent.mkdir(exist_ok=True)
+    (ORG / "benchmarks/llama31_8b").rename(ORG / place)
+    assert only("warning", "missing-code").endswith(f"can you move {place} to benchmarks/llama31_8b?")
+    next(ORG.rglob("README.md")).unlink()
+    assert found()[1][2] == "can you add the README for llama31_8b under benchmarks/?"
+
+
+@pytest.mark.parametrize("name", ["llama2_70b_lora", "llama2_70b", "llama3_405b", "llama", "common", "flux1/llama3_8b"])
+def test_another_benchmarks_code_is_not_offered(name):
+    write_result(ORG, ten_runs())
+    (ORG / "benchmarks" / name).parent.mkdir(exist_ok=True)
+    (ORG / "benchmarks/llama31_8b").rename(ORG / "benchmarks" / name)
+    assert only("warning", "missing-code") == "can you add the code and README for llama31_8b under benchmarks/?"
+
+
 def test_code_behind_a_link_is_there():
     write_result(ORG, ten_runs())
     code = ORG / "benchmarks/llama31_8b/implementations/sample"
