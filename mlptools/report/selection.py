@@ -15,7 +15,8 @@ from mlptools.report.formats import Style
 TOLERATED = "tolerated error"  # of a failed run that its result passes with
 ROUTINE = "routine note"
 GRADES = ("note", TOLERATED, "warning", "error")  # the gravest last
-ROUTINE_NOTES = frozenset({"eval-schedule", "placeholder", "power-readings", "rcp"})  # accepted results often have them
+# Accepted results often have these.
+ROUTINE_NOTES = frozenset({"eval-schedule", "logged-system", "placeholder", "power-readings", "rcp"})
 
 
 class Entry(Struct):

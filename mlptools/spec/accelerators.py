@@ -20,12 +20,15 @@ _NO_ANSWERS = ("", "n/a", "na", "none", "-")
 def plain_name(model: str | None) -> str | None:
     """Return a name such as "H100" or "TPU v5p", without maker, memory or form. One that is not known stays whole."""
     words = " ".join((model or "").split())
-    text = re.sub(r"\((r|tm)\)", "", words.lower()).replace("_", " ")
-    if text in _NO_ANSWERS:
-        return None
+    return None if words.lower() in _NO_ANSWERS else known_name(words) or words
+
+
+def known_name(model: str) -> str | None:
+    """Return an accelerator's plain name, or None if it is of no family that is known here."""
+    text = re.sub(r"\((r|tm)\)", "", model.lower()).replace("_", " ")
     if tpu := re.search(_TPU, text):
         return f"TPU v{tpu[1] or _TPU_NAMES[tpu[2]]}"
     for pattern, name in _FAMILIES:
         if found := re.search(pattern, text):
             return name.replace(r"\1", found[1].upper())
-    return words
+    return None

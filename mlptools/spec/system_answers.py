@@ -44,3 +44,12 @@ def unanswered(system: Mapping[str, Any]) -> list[str]:
     if str(system.get("accelerators_per_node")).strip() == "0":
         blank = {field for field in blank if not field.startswith("accelerator_")}
     return [field for field in _NEED_AN_ANSWER if field in blank and _ANSWERED_BY.get(field) not in answered]
+
+
+def flattened(system: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the fields that are not blank, with the parts of one like other_software_stack as fields too."""
+    fields: dict[str, Any] = {}
+    for field, value in system.items():
+        inner = value[0] if isinstance(value, list) and len(value) == 1 else value
+        fields |= {f"{field}.{part}": inner[part] for part in inner} if isinstance(inner, dict) else {field: value}
+    return {field: value for field, value in fields.items() if not is_blank(value)}

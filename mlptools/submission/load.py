@@ -27,6 +27,7 @@ from mlptools.spec.benchmarks import benchmark_named, official_name
 from mlptools.spec.rounds import Round
 from mlptools.submission.discover import UNREADABLE_PATH, ResultFolder
 from mlptools.submission.energy import has_power_folder, measure_energy
+from mlptools.submission.logged_system import SystemWatcher
 from mlptools.submission.options import SubmissionOptions
 from mlptools.submission.other_output import OutputWatcher
 from mlptools.submission.rcp.substring_reader import Convergence, ConvergenceReader
@@ -56,6 +57,7 @@ class LoggedRun(Struct):
     fingerprint: bytes | None = None
     curve: bytes | None = None  # a digest of the accuracies alone
     has_other_output: bool = False
+    system: dict[str, Any] = {}  # as its :::SYSJSON line describes it
     joules: float | None = None
     power_remarks: Sequence[Remark] = ()
     target: Target | None = None  # only with the log's course
@@ -136,7 +138,7 @@ def read_results(
         new_runs = map_in_order(read_logged_run, unread, options.jobs)
         for task, run in zip(unread, new_runs, strict=True):
             run.log.settings, run.log.submission = shared(run.log.settings), shared(run.log.submission)
-            run.hyperparameter_keys = shared(run.hyperparameter_keys)
+            run.hyperparameter_keys, run.system = shared(run.hyperparameter_keys), shared(run.system)
             readings[task] = run
             report(len(tasks))
         return {path: readings[path, own] for path, own in tasks}
@@ -191,11 +193,12 @@ class RunReader(LogChecker):
         super().__init__(path, options.logs, self._watch)
         self._with_course, self._with_pace = options.with_course, options.with_pace
         self._convergence, self._output = ConvergenceReader(options.rcp_bert_train_samples), OutputWatcher()
-        self._seeds: list[Record] = []
+        self._system, self._seeds = SystemWatcher(), list[Record]()
 
     def feed(self, block: bytes) -> None:
         super().feed(block)
         self._output.feed(block)
+        self._system.feed(block)
 
     def finish_run(self) -> LoggedRun:
         """Take the log as complete, and return its run."""
@@ -207,6 +210,8 @@ class RunReader(LogChecker):
         run.seeds, run.seed_fault = _seeds(self._seeds, log.records)
         run.hyperparameter_keys = _hyperparameter_keys(examined)
         run.fingerprint, run.curve, run.has_other_output = fingerprint_of(log), _curve(log), self._output.has_output
+        self._system.feed(b"\n")
+        run.system = self._system.answers or {}
         if log.clock and log.clock.stop_ms is not None and result.ok and has_power_folder(self.path):
             run.joules, run.power_remarks = measure_energy(self.path, log.clock.stop_ms - log.clock.start_ms)
         if self._with_course and examined.target:

@@ -1,8 +1,8 @@
 """The system description that a job script prints into its log, on a :::SYSJSON line."""
 
+import itertools
 import json
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from mlptools.errors import CheckError
@@ -13,34 +13,48 @@ _LONGEST_LINE = 2**16
 _PLACEHOLDER = re.compile(r"UNKNOWN(_\w+)?|\w*PLACEHOLDER\w*|TODO|TBD|FIXME|\$\{?\w+\}?|<[^<>]*>|", re.IGNORECASE)
 
 
+class SystemWatcher:
+    """Looks through a log's blocks for the first readable :::SYSJSON line."""
+
+    def __init__(self) -> None:
+        self.answers: dict[str, Any] | None = None  # without blanks and placeholders
+        self.fault = "it has no :::SYSJSON line"  # why there are none
+        self._unfinished = b""
+
+    def feed(self, block: bytes) -> None:
+        """Take the next block of the log. A last line counts once a newline has been fed."""
+        if self.answers is None:
+            whole, _, rest = (self._unfinished + block).rpartition(b"\n")
+            self._unfinished = rest[-_LONGEST_LINE:]
+            for text in re.findall(_MARK + b"(.*)", whole) if _MARK in whole else ():
+                if self.answers is None:
+                    self._read(text)
+
+    def _read(self, text: bytes) -> None:
+        try:
+            # A shell's trace prints the line in quotes before the line itself.
+            described, _ = json.JSONDecoder().raw_decode(text.decode("utf-8").lstrip())
+            if isinstance(described, dict):
+                self.answers = _answers(described)
+            else:
+                self.fault = "its :::SYSJSON line is not a JSON object"
+        except (ValueError, RecursionError) as error:
+            self.fault = f"its :::SYSJSON line is not valid JSON in UTF-8 ({error})"
+
+
 def logged_system(log: str) -> dict[str, Any]:
-    """Return the answers on a log's first readable :::SYSJSON line, which leaves out blanks and placeholders."""
-    fault = "it has no :::SYSJSON line"
+    """Return the answers on a log's first readable :::SYSJSON line. Raise CheckError if it has none."""
+    watcher = SystemWatcher()
     try:
-        for text in _marked_lines(log):
-            try:
-                # A shell's trace prints the line in quotes before the line itself.
-                described, _ = json.JSONDecoder().raw_decode(text.decode("utf-8").lstrip())
-                if isinstance(described, dict):
-                    return _answers(described)
-                fault = "its :::SYSJSON line is not a JSON object"
-            except (ValueError, RecursionError) as error:
-                fault = f"its :::SYSJSON line is not valid JSON in UTF-8 ({error})"
+        for number, block in enumerate(itertools.chain(read_blocks(log), [b"\n"])):
+            if number == 0 and block.startswith((b"\xff\xfe", b"\xfe\xff")):
+                raise CheckError("it is UTF-16; save it as UTF-8")
+            watcher.feed(block)
+            if watcher.answers is not None:
+                return watcher.answers
     except CheckError as error:
-        fault = str(error)
-    raise CheckError(f"{log}: {fault}")
-
-
-def _marked_lines(log: str) -> Iterator[bytes]:
-    """Yield what follows each mark on its line."""
-    unfinished = b""
-    for block in read_blocks(log):
-        if block.startswith((b"\xff\xfe", b"\xfe\xff")) and not unfinished:
-            raise CheckError("it is UTF-16; save it as UTF-8")
-        whole, _, rest = (unfinished + block).rpartition(b"\n")
-        yield from re.findall(_MARK + b"(.*)", whole)
-        unfinished = rest[-_LONGEST_LINE:]
-    yield from re.findall(_MARK + b"(.*)", unfinished)
+        watcher.fault = str(error)
+    raise CheckError(f"{log}: {watcher.fault}")
 
 
 def _answers(described: dict[str, Any]) -> dict[str, Any]:

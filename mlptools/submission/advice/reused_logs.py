@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mlptools.check.findings import Remark, advice
-from mlptools.spec.system_answers import is_blank
+from mlptools.spec.system_answers import flattened, is_blank
 from mlptools.submission.advice import ScoredResult, about
 from mlptools.submission.checks.system_file import read_system
 from mlptools.submission.discover import ResultFolder
@@ -76,11 +76,11 @@ def resubmitted(subject: ScoredResult) -> Iterator[Remark]:
     if not subject.submitted_before:
         return
     result = subject.result
-    now = _flattened(read_system(result.folder.system_file) or {})
+    now = flattened(read_system(result.folder.system_file) or {})
     source = min(
-        subject.submitted_before, key=lambda each: (-each.runs, len(_changed(_flattened(each.listing.system), now)))
+        subject.submitted_before, key=lambda each: (-each.runs, len(_changed(flattened(each.listing.system), now)))
     )
-    before = _flattened(source.listing.system)
+    before = flattened(source.listing.system)
     origin = f"{_share(source, result)} resubmitted from the earlier {_place(source.listing.folder)}"
     changed = _changed(before, now)
     in_substance = [field for field in changed if _spelt_plainly(before.get(field)) != _spelt_plainly(now.get(field))]
@@ -99,15 +99,6 @@ def resubmitted(subject: ScoredResult) -> Iterator[Remark]:
         yield Remark(
             f"{origin}: {question}: {listing(shown, most=4)}", help=help, severity=None if in_substance else "note"
         )
-
-
-def _flattened(system: dict[str, Any]) -> dict[str, Any]:
-    """Return the fields that are not blank, with the parts of one like other_software_stack as fields too."""
-    fields: dict[str, Any] = {}
-    for field, value in system.items():
-        inner = value[0] if isinstance(value, list) and len(value) == 1 else value
-        fields |= {f"{field}.{part}": inner[part] for part in inner} if isinstance(inner, dict) else {field: value}
-    return {field: value for field, value in fields.items() if not is_blank(value)}
 
 
 def _changed(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
