@@ -142,7 +142,9 @@ def test_code_in_a_misnamed_folder_is_named(place):
     assert found()[1][2] == "can you add the README for llama31_8b under benchmarks/?"
 
 
-@pytest.mark.parametrize("name", ["llama2_70b_lora", "llama2_70b", "llama3_405b", "llama", "common", "flux1/llama3_8b"])
+@pytest.mark.parametrize(
+    "name", ["llama2_70b_lora", "llama2_70b", "llama3.1_405b", "llama31_70b", "llama", "common", "flux1/llama3_8b"]
+)
 def test_another_benchmarks_code_is_not_offered(name):
     write_result(ORG, ten_runs())
     (ORG / "benchmarks" / name).parent.mkdir(exist_ok=True)

@@ -65,7 +65,8 @@ def _benchmark_meant(folder: str, ruleset: Round) -> str | None:
     """Return the round's benchmark that a folder's name stands for: in another spelling, in part, or by an old name."""
     if folder in ruleset.benchmarks:
         return folder
-    by_letters = {_letters(name): name for name in ruleset.benchmarks}
+    size = re.search(r"(?<!\d)\d+b\b", folder.lower().replace("_", " "))  # all that tells some models apart
+    by_letters = {_letters(name): name for name in ruleset.benchmarks if not size or f"_{size[0]}" in name}
     letters, models = _letters(folder), {model_of(folder, ruleset), official_name(folder)}
     candidates = [name for name in ruleset.benchmarks if model_of(name, ruleset) in models] or [
         name for own, name in by_letters.items() if own in letters or (len(letters) > 3 and letters in own)
