@@ -94,5 +94,5 @@ def test_routine_notes_name_real_rules():
 
 
 def test_round_5_1_fits_on_two_screens(published, capsys):
-    assert main(["check", str(published / "training_5.1")]) == 0
+    assert main(["check", str(published / "training_5.1"), "--ignore=missing-code"]) == 0  # the sample has no code
     assert len(capsys.readouterr().out.splitlines()) <= 100

@@ -67,3 +67,8 @@ def _repeats(cause: Finding, symptom: Finding) -> bool:
 
 def run_names(runs: list[LoggedRun]) -> str:
     return listing([run.name for run in runs], most=4)
+
+
+def which_runs(runs: list[LoggedRun], result: Result) -> str:
+    """Return the runs' names, or "every log" if they are all that the result has."""
+    return "every log" if len(runs) == len(result.runs) else run_names(runs)

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 
 from mlptools.check.findings import Remark, advice
-from mlptools.submission.advice import FolderTree, ScoredResult, about, run_names
+from mlptools.submission.advice import FolderTree, ScoredResult, about, which_runs
 from mlptools.submission.checks.system_file import read_system
-from mlptools.submission.load import LoggedRun
+from mlptools.submission.load import Result
 from mlptools.text import clip, listing, natural_order, show
 
 # The first word that a status holds names it.
@@ -35,29 +35,27 @@ def disagreement(subject: ScoredResult) -> Iterator[Remark]:
     result = subject.result
     runs = result.runs
     if odd := [run for run in runs if run.result.benchmark not in (None, result.benchmark)]:
-        message = (
-            f"submission_benchmark is {odd[0].result.benchmark} in {run_names(odd)}, in a folder of {result.benchmark}"
-        )
-        yield Remark(message, key="submission_benchmark")
+        in_logs = f"submission_benchmark is {odd[0].result.benchmark} in {which_runs(odd, result)}"
+        yield Remark(f"{in_logs}, in a folder of {result.benchmark}", key="submission_benchmark")
     system = read_system(result.folder.system_file)
     if system is None:
         return
     for name, field in (("division", "division"), ("org", "submitter")):
         if odd := [run for run in runs if _is_another(run.log.submission.get(name), system.get(field))]:
             key = f"submission_{name}"
-            in_logs = f"{key} is {show(odd[0].log.submission[name])} in {run_names(odd)}"
+            in_logs = f"{key} is {show(odd[0].log.submission[name])} in {which_runs(odd, result)}"
             message = f"the logs and the system file disagree: {in_logs}, but {field} is {show(system[field])}"
             yield Remark(message, key=key)
-    yield from _other_status(runs, system.get("status"))
+    yield from _other_status(result, system.get("status"))
 
 
-def _other_status(runs: list[LoggedRun], status: object) -> Iterator[Remark]:
+def _other_status(result: Result, status: object) -> Iterator[Remark]:
     described = _status_named(status)
-    for run in runs if described else ():
+    for run in result.runs if described else ():
         logged = _status_named(value := run.log.submission.get("status"))
         both_available = {logged, described} <= _AVAILABLE
         if logged not in (None, described) and not (both_available and "available" in (logged, described)):
-            names = run_names([each for each in runs if each.log.submission.get("status") == value])
+            names = which_runs([each for each in result.runs if each.log.submission.get("status") == value], result)
             in_logs = f"submission_status is {show(value)} in {names}"
             message = f"the logs and the system file disagree: {in_logs}, but status is {show(status)}"
             yield Remark(message, key="submission_status", severity="note" if both_available else None)

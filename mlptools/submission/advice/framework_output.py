@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mlptools.check.findings import Remark, advice
-from mlptools.submission.advice import ScoredResult, about, run_names
+from mlptools.submission.advice import ScoredResult, about, which_runs
 
 
 @advice(
@@ -19,5 +19,4 @@ def no_framework_output(subject: ScoredResult) -> Iterator[Remark]:
     result = subject.result
     bare = [run for run in result.runs if run.log.is_finished and not run.has_other_output]
     if bare and result.ruleset.requires_whole_output and result.is_official:
-        which = "every log" if len(bare) == len(result.runs) else run_names(bare)
-        yield Remark(f"there are only MLLOG lines in {which}: where is the framework's output?")
+        yield Remark(f"there are only MLLOG lines in {which_runs(bare, result)}: where is the framework's output?")
