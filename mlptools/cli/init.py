@@ -3,7 +3,7 @@
 import argparse
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from mlptools.cli import PASSED, arguments
@@ -13,7 +13,7 @@ from mlptools.host.inventory import inventory
 from mlptools.runlog.model import read_what_is_there
 from mlptools.spec import rounds, upstream
 from mlptools.spec.rounds import Round
-from mlptools.spec.system_answers import unanswered
+from mlptools.spec.system_answers import SYSTEM_TYPES, unanswered
 from mlptools.submission import scaffold
 from mlptools.submission.discover import SCALINGS
 from mlptools.submission.logged_system import logged_system
@@ -79,7 +79,8 @@ def _accepted(logged: dict[str, Any], ruleset: Round) -> dict[str, Any]:
 def _fields_left(system: dict[str, Any], ruleset: Round) -> Iterator[str]:
     required, statuses = upstream.system_fields().required, upstream.system_fields().statuses
     left = dict.fromkeys([*unanswered(scaffold.with_every_field(system)), *(f for f in required if f not in system)])
-    choices = {"division": ("closed", "open"), "status": statuses if ruleset.checks_system_status else ()}
+    choices: dict[str, Sequence[str]] = {"division": ("closed", "open"), "system_type": SYSTEM_TYPES}
+    choices["status"] = statuses if ruleset.checks_system_status else ()
     yield f"{count(len(left), 'field')} left to fill in:" if left else "No field is left to fill in."
     for field in left:
         hint = listing([show(each) for each in choices.get(field, ())], "or")

@@ -3,9 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+SYSTEM_TYPES = ("datacenter", "edge")  # for system_type, which only the written rules ask for
+
 _NEED_AN_ANSWER = (
     "submitter",
     "division",
+    "system_type",
     "status",
     "system_name",
     "number_of_nodes",

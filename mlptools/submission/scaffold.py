@@ -65,7 +65,7 @@ def make_folders(scaffold: Scaffold) -> list[str]:
 
 def with_every_field(answers: Mapping[str, Any]) -> dict[str, Any]:
     """Return a system file's contents: the official fields in order, blank where there is no answer, then others."""
-    return dict.fromkeys(system_fields().required, "") | dict(answers)
+    return dict.fromkeys([*system_fields().required, "system_type"], "") | dict(answers)
 
 
 def write_system(path: str, system: Mapping[str, Any]) -> None:

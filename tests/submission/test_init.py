@@ -47,7 +47,8 @@ def files(root, contents):
 def test_the_layout_and_the_list_of_what_is_left(capsys):
     assert init("--benchmark", "llama31_8b", "--benchmark", "llama2_70b_lora") == 0
     system, output = written(), capsys.readouterr().out
-    assert list(system) == list(system_fields().required)
+    assert list(system) == [*system_fields().required, "system_type"]
+    assert 'system_type: "datacenter" or "edge"' in output
     assert {field: value for field, value in system.items() if value} == inventory() | {
         "submitter": "Acme",
         "system_name": "box",

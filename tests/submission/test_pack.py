@@ -67,7 +67,7 @@ def stand_in_for_openssl(monkeypatch, body):
 def test_from_an_empty_folder_to_the_official_checker():
     assert main(["init", "Acme", "--system", "sample", "--benchmark", "llama31_8b", "--ruleset", "6.1.0"]) == 0
     system = json.loads((path := Path("Acme/systems/sample.json")).read_text())
-    path.write_text(json.dumps(system | {field: SYSTEM[field] for field in unanswered(system)}))
+    path.write_text(json.dumps(system | {field: SYSTEM.get(field, "datacenter") for field in unanswered(system)}))
     Path("Acme/benchmarks/llama31_8b/implementations/sample/README.md").write_text("Run it so.\n")
     for index in range(10):
         write(Path(f"planned/result_{index}.txt"), llama_run(index, 50 + index, start_ms=START_MS + index * 10**7))
