@@ -14,6 +14,8 @@ MAX_RECORD_BYTES = 16 * 2**20
 _TAIL_BYTES = 100
 _FIELDS = ("time_ms", "key", "value", "metadata")
 _KEY = rb"""["']key["']\s*:\s*["']([^"']{1,200})["']"""
+_QUOTED = rb"""\{(?:(\\+")|"")\w"""
+_RUNTIME_PREFIX = rb"(?m)^\d{4}-\d\d-\d\dT\S+ std(?:out|err) [PF] "  # of containerd and CRI-O, whose P marks a part
 _LEGACY_RECORD = r" ([\d.]+) ([A-Za-z0-9_]+) ?:\s+(.+)$"
 
 
@@ -97,6 +99,10 @@ def _key_text(key: Any) -> str:
 
 
 def _syntax_flaw(text: str, error: ValueError, body: bytes, line: int, following: bytes) -> Flaw:
+    if quoted := re.match(_QUOTED, body):
+        holder = "a JSON string, as a container runtime or a log service" if quoted[1] else "a cell, as a CSV export"
+        return Flaw("wrapped", line, f"the record is wrapped in {holder} stores it", raw=body)
+    following, prefixes = re.subn(_RUNTIME_PREFIX, b"", following)
     key = guess_key(body) or guess_key(body + following.replace(b"\n", b"").replace(b"\r", b""))
     subject = f"the {clip(key)} record" if key else "the record"
     if not isinstance(error, json.JSONDecodeError):
@@ -104,6 +110,8 @@ def _syntax_flaw(text: str, error: ValueError, body: bytes, line: int, following
     if error.msg == "Extra data":
         return Flaw("trailing", line, f"other output follows {subject}: {show(text[error.pos :])}", key, body)
     if re.search(rb'"lineno"|\}\}\s*$', following, re.MULTILINE) or following.strip() == b"}":
+        if prefixes:
+            return Flaw("chunked", line, f"the container runtime has split {subject} over several lines", key, body)
         return Flaw("split", line, f"{subject} is split over several lines", key, body)
     if error.pos >= len(text) or error.msg.startswith("Unterminated"):
         return Flaw("cut", line, f"{subject} is cut short", key, body)

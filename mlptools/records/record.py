@@ -25,7 +25,7 @@ class Record(Struct, forbid_unknown_fields=True, gc=False):
         return self.metadata.get(name) if isinstance(self.metadata, dict) else None
 
 
-FlawKind = Literal["trailing", "split", "cut", "syntax", "shape", "overwritten", "dropped"]
+FlawKind = Literal["trailing", "split", "chunked", "wrapped", "cut", "syntax", "shape", "overwritten", "dropped"]
 
 
 class Flaw(Struct):

@@ -31,6 +31,13 @@ LOST_RECORD = Rule(
     fix="Log plain values, one record a line. mlptools converts tensors for you.",
 )
 
+_PLAIN_LOG = "Get the plain log with docker logs CONTAINER or kubectl logs POD"
+_HELP = {
+    "shape": "A record needs time_ms, key, value and metadata, as mllog writes it.",
+    "wrapped": f"{_PLAIN_LOG}, or take the text out of this file. For Docker's: jq -j .log FILE > run.log.",
+    "chunked": f"{_PLAIN_LOG}, which joins the parts. Or join them in this file: "
+    r"perl -pe 's/^\S+ std\w+ (P (.*)\n|F )/$2/' FILE > run.log.",
+}
 _COMPRESSIONS = {
     GZIP_MAGIC: "gzip",
     b"\xfd7zXZ": "xz",
@@ -92,8 +99,7 @@ def _finding(log: ExaminedLog, flaws: list[Flaw], costly: list[Flaw]) -> Finding
         also_lost = listing([clip(flaw.key) for flaw in costly if flaw is not first and flaw.key])
         detail += f" (likewise {count(others, 'more record')}{f': {also_lost}' if also_lost else ''})"
     if first.fails:
-        help = "A record needs time_ms, key, value and metadata, as mllog writes it." if first.kind == "shape" else None
-        return UNREADABLE_RECORD.found(log.path, detail, line=first.line, key=key, help=help)
+        return UNREADABLE_RECORD.found(log.path, detail, line=first.line, key=key, help=_HELP.get(first.kind))
 
     if costly and first.key not in log.records.by_key:
         message = f"{key} is missing: {detail}"
