@@ -26,6 +26,7 @@ class ExaminedLog(Struct):
     is_complete: bool  # false while the log is still being written
     werror: bool
     holds_several_runs: bool = False
+    has_lost_beginning: bool = False
     outlook: tuple[Pace | None, Forecast | None] | None = None  # kept by `outlook_of`, which several callers ask
 
     @property

@@ -243,8 +243,8 @@ class LogChecker:
 
 
 def _advice(log: ExaminedLog, causes: list[Finding]) -> list[Finding]:
-    """Return the advice in line order. A key that fails gets none, and nor does a file of several runs."""
-    if log.holds_several_runs:
+    """Return the advice in line order. A key that fails gets none, and nor does a file that is not of one run."""
+    if log.holds_several_runs or log.has_lost_beginning:
         return []
     explained = {(cause.key, cause.line) for cause in causes if cause.severity == "error"}
     found = [

@@ -4,6 +4,7 @@ from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.explain import (
     damaged_records,
     key_order,
+    lost_beginning,
     merged_evaluations,
     missed_target,
     missing_keys,
@@ -19,6 +20,7 @@ def diagnose(log: ExaminedLog) -> list[Finding]:
     """Return a finding for each cause of failure: those that concern the whole run first, then the rest by line."""
     leading = list(repeated_runs.second_run(log))
     key_order.drop_dependent_failures(log)
+    leading += lost_beginning.lost_beginning(log)
     leading += repeated_runs.every_rank_logs(log)
     ending = list(unfinished_run.unfinished_run(log))
     leading += ending

@@ -1,0 +1,51 @@
+"""A log that starts in the middle of its run."""
+
+from collections.abc import Iterator
+
+from mlptools.check.examined_log import ExaminedLog
+from mlptools.check.findings import Finding, Rule
+from mlptools.check.official.rulepass import Failure
+from mlptools.runlog.keys import ACCURACY_KEYS, EVALUATION_KEYS, TRAINING_KEYS
+from mlptools.text import clip, is_number, rounded
+
+LOST_BEGINNING = Rule(
+    "lost-beginning",
+    "error",
+    why="The log starts in the middle of a run, so all that a run logs first is missing. Log rotation does that, "
+    "and so do a terminal's scrollback and a log file that is set up late.",
+    fix="Put the earlier parts, such as run.log.1, in front of this one. Container runtimes rotate a job's output, "
+    "so log to a file of its own (COMPLIANCE_FILE).",
+)
+
+_OPENING_KEYS = ("cache_clear", "init_start")
+_CLOSING_KEYS = ("run_stop", *ACCURACY_KEYS)
+
+
+def lost_beginning(log: ExaminedLog) -> Iterator[Finding]:
+    """Yield a finding if the log lacks its beginning, and claim the failures for what would have stood there."""
+    if not (log.is_complete and _starts_midway(log)):
+        return
+    log.has_lost_beginning = True
+    first = min((records[0] for records in log.records.by_key.values()), key=lambda record: record.line)
+
+    def is_symptom(failure: Failure) -> bool:
+        if failure.kind in ("missing", "too-few"):
+            return failure.key != "run_stop" and (log.run.status is not None or failure.logged_key not in _CLOSING_KEYS)
+        return failure.kind == "snippet" and failure.key in (*TRAINING_KEYS, "eval_start", "eval_stop")
+
+    log.unexplained.claim(is_symptom)
+    where = f", at {rounded(samples)} samples" if is_number(samples := first.meta("samples_count")) else ""
+    message = f"the log's beginning is lost: its first record is {clip(first.key)}{where}"
+    yield LOST_BEGINNING.found(log.path, message, line=first.line)
+
+
+def _starts_midway(log: ExaminedLog) -> bool:
+    """Tell a log that is cut from that of a job which logs too little: it ends something that it never began."""
+    records = log.records
+    missing = {failure.key for failure in log.outcome.failures if failure.kind == "missing"}
+    if not missing.issuperset(_OPENING_KEYS) or not records.last_flaws.keys().isdisjoint(_OPENING_KEYS):
+        return False
+    if not any(key and key.startswith("submission_") for key in missing):
+        return False
+    has_course = any(map(records.first, (*TRAINING_KEYS, *EVALUATION_KEYS, "run_stop")))
+    return records.first("init_stop") is not None or (has_course and records.first("run_start") is None)
