@@ -52,6 +52,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    return check_and_print(args)[0]
+
+
+def check_and_print(args: argparse.Namespace) -> tuple[int, CheckSummary]:
+    """Run the command, and return its exit status with all that it found."""
     arguments.apply_settings(args)
     if args.statistics and args.format != "text":
         raise MlptoolsError(f"--statistics prints text; leave out --format {args.format}, which lists every finding")
@@ -72,7 +77,7 @@ def run(args: argparse.Namespace) -> int:
     write_all(render(args.format, "check", summary, style))
     for unchecked in summary.unchecked:
         complain(f"{unchecked.path}: {unchecked.reason}")
-    return NOT_CHECKED if summary.unchecked else PASSED if summary.ok else FAILED
+    return NOT_CHECKED if summary.unchecked else PASSED if summary.ok else FAILED, summary
 
 
 def _known_rules(names: list[str]) -> set[str]:

@@ -6,10 +6,13 @@ import os
 import signal
 from collections.abc import Iterator
 
-from mlptools.cli import FAILED, PASSED, arguments, main
+from mlptools.check.summary import CheckSummary
+from mlptools.cli import FAILED, PASSED, arguments, check
 from mlptools.cli.password import ask_password, read_password, require_terminal
 from mlptools.console import complain, write
 from mlptools.errors import CheckError, MlptoolsError
+from mlptools.spec import rounds
+from mlptools.spec.upstream import release
 from mlptools.submission.contents import Contents, list_contents
 from mlptools.submission.pack import Upload, find_openssl, upload_of, write_upload
 from mlptools.submission.tokens import find_secrets
@@ -44,8 +47,10 @@ def run(args: argparse.Namespace) -> int:
         require_terminal()
     password = None if args.password_file is None else read_password(args.password_file)
 
-    round_flags = [f"--{name}={value}" for name in ("ruleset", "usage") if (value := getattr(args, name))]
-    verdict = main(["check", *round_flags, *args.switches, "--", args.organisation])
+    arguments.apply_settings(args)
+    verdict, summary = _check(args, args.ruleset)
+    if args.ruleset is None and (warning := _try_the_open_round(args, summary)):
+        complain(warning)
     if verdict == FAILED and not args.force:
         complain("nothing is packed, since the submission fails the check; --force packs it all the same")
         return FAILED
@@ -62,6 +67,30 @@ def run(args: argparse.Namespace) -> int:
     if verdict == FAILED:
         complain("warning: the submission fails the check, and is packed only because of --force")
     return PASSED
+
+
+def _check(args: argparse.Namespace, ruleset: str | None, *flags: str) -> tuple[int, CheckSummary]:
+    parser = argparse.ArgumentParser("mlptools check")
+    check.add_arguments(parser)
+    round_flags = [f"--{name}={value}" for name, value in (("ruleset", ruleset), ("usage", args.usage)) if value]
+    return check.check_and_print(parser.parse_args([*round_flags, *args.switches, *flags, "--", args.organisation]))
+
+
+def _try_the_open_round(args: argparse.Namespace, summary: CheckSummary) -> str | None:
+    """If the inferred round has closed, print the open round's verdict too, and return a warning that sums it up."""
+    whole = next((folder for folder in summary.folders if folder.kind == "organisation"), None)
+    inferred = whole and rounds.matching(whole.ruleset, whole.usage)[0]
+    if not inferred or not inferred.has_closed:
+        return None
+    closed = f"{inferred}, which the logs point to, closed on {inferred.last_day}"
+    newest = rounds.matching(None, inferred.usage)[-1]
+    if newest.has_closed:
+        return f"warning: {closed}, and mlperf-logging {release()} has no open round"
+    write(f"\n{closed}. Under the open round:\n")
+    verdict, _ = _check(args, newest.version, "--statistics")
+    outcome = {PASSED: "passes", FAILED: "fails"}.get(verdict, "cannot be checked")
+    details = "" if verdict == PASSED else f"; mlptools check --ruleset {newest.version} says why"
+    return f"warning: {closed}. Under the open round, {newest.version}, the submission {outcome}{details}"
 
 
 def _refuse_bad_places(args: argparse.Namespace, contents: Contents, upload: Upload) -> None:

@@ -48,6 +48,11 @@ class Round(Struct, frozen=True):
         return f"{self.usage}_{self.version}"
 
     @property
+    def has_closed(self) -> bool:
+        """Whether its last day lies before today."""
+        return self.last_day is not None and self.last_day < str(date.today())
+
+    @property
     def ms_per_unit(self) -> int:
         """The milliseconds in one unit of the time that its rule files see."""
         return 1000 if self.is_legacy else 1
