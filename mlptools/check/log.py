@@ -215,7 +215,7 @@ class LogChecker:
         return choice, engine
 
     def _findings(self, choice: Choice, outcome: Outcome, is_complete: bool) -> list[Finding]:
-        recorded, self._ruleset_reason = self.records, choice.reason
+        recorded, options, self._ruleset_reason = self.records, self._options, choice.reason
         self.examined = log = ExaminedLog(
             RunLog(self.path, recorded),
             choice.ruleset,
@@ -223,9 +223,9 @@ class LogChecker:
             find_target(outcome.passes),
             Symptoms(outcome.failures if recorded.last else []),
             is_own_benchmark=self._own_rules is not None,
-            is_round_chosen=self._options.ruleset is not None,
+            is_round_chosen=bool(options.config or (options.ruleset and not options.is_ruleset_inferred)),
             is_complete=is_complete,
-            werror=self._options.werror,
+            werror=options.werror,
         )
         findings = []
         # Most logs pass, and never load the code that explains a failure.

@@ -12,6 +12,7 @@ from mlptools.spec import rounds, upstream
 
 class CheckOptions(Struct, frozen=True, kw_only=True):
     ruleset: str | None = None
+    is_ruleset_inferred: bool = False  # from the logs beside this one, and not given by the user
     usage: str | None = None
     config: str | None = None  # replaces common.yaml
     rules: str | None = None  # a benchmark's own rules, on top of the common ones

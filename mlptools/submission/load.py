@@ -143,7 +143,7 @@ def read_results(
             report(len(tasks))
         return {path: readings[path, own] for path, own in tasks}
 
-    def options_for(folder: ResultFolder, **changes: str | None) -> SubmissionOptions:
+    def options_for(folder: ResultFolder, **changes: Any) -> SubmissionOptions:
         own = options_in(folder, options)
         return structs.replace(own, logs=structs.replace(own.logs, **changes))
 
@@ -159,7 +159,8 @@ def read_results(
         for folder in folders:
             logs = sorted(folder.logs, key=natural_order)
             others = [log for log in logs if (runs[log].result.usage, runs[log].result.ruleset) != (usage, version)]
-            runs |= read([(log, options_for(folder, usage=usage, ruleset=version)) for log in others], lambda _: None)
+            again = options_for(folder, usage=usage, ruleset=version, is_ruleset_inferred=not options.logs.ruleset)
+            runs |= read([(log, again) for log in others], lambda _: None)
             for log in logs:
                 checked = runs[log].result
                 checked.ruleset_reason, runs[log].name = choice.reason, os.path.relpath(log, folder.path)
