@@ -46,8 +46,9 @@ def is_size(value: Any) -> bool:
 
 def is_finite(value: Any) -> bool:
     """Return False if a value, or one of its several metrics, is NaN or infinite."""
-    parts = value.values() if isinstance(value, dict) else (value,)
-    return all(math.isfinite(part) for part in parts if isinstance(part, float))
+    if isinstance(value, dict):
+        return all(math.isfinite(part) for part in value.values() if isinstance(part, float))
+    return not isinstance(value, float) or math.isfinite(value)
 
 
 def rounded(value: Any) -> str:

@@ -7,7 +7,7 @@ from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Remark, advice, at
 from mlptools.records.record import Record
 from mlptools.spec.benchmarks import benchmark_named
-from mlptools.spec.quantities import SIZES, expected_of_any
+from mlptools.spec.quantities import SIZES, expected_of_any, has_bounds
 from mlptools.spec.upstream import rcp_entries
 from mlptools.text import clip, is_finite, is_number, listing, rounded, show
 
@@ -35,6 +35,8 @@ def not_finite(log: ExaminedLog) -> Iterator[Remark]:
 def impossible_value(log: ExaminedLog) -> Iterator[Remark]:
     """Find each key's first size that is not a positive whole number, or rate that is negative."""
     for key, records in _values_that_count(log):
+        if not has_bounds(key):
+            continue
         # Several metrics, or a schedule of rates, may be logged as one value.
         judged = (each for each in records if is_finite(each.value) and (key in SIZES or is_number(each.value)))
         if record := next((each for each in judged if expected_of_any(key, each.value)), None):

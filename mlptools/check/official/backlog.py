@@ -1,5 +1,6 @@
 """Records that wait for rules which are not known yet."""
 
+import itertools
 import marshal
 import zlib
 from collections.abc import Iterator
@@ -21,7 +22,7 @@ class Backlog:
 
     def add(self, records: list[Record]) -> None:
         self._latest += records
-        self._latest_bytes += sum(len(record.raw) for record in records)
+        self._latest_bytes += sum([len(record.raw) for record in records])
         if self._latest_bytes > _MOST_UNPACKED_BYTES:
             self._packed.append(zlib.compress(marshal.dumps(list(map(structs.astuple, self._latest))), 1))
             self._latest, self._latest_bytes = [], 0
@@ -32,5 +33,4 @@ class Backlog:
         yield self._latest
 
     def __iter__(self) -> Iterator[Record]:
-        for batch in self.batches():
-            yield from batch
+        return itertools.chain.from_iterable(self.batches())
