@@ -24,11 +24,12 @@ class SystemWatcher:
     def feed(self, block: bytes) -> None:
         """Take the next block of the log. A last line counts once a newline has been fed."""
         if self.answers is None:
-            whole, _, rest = (self._unfinished + block).rpartition(b"\n")
-            self._unfinished = rest[-_LONGEST_LINE:]
-            for text in re.findall(_MARK + b"(.*)", whole) if _MARK in whole else ():
-                if self.answers is None:
-                    self._read(text)
+            text = self._unfinished + block
+            self._unfinished = text[text.rfind(b"\n") + 1 :][-_LONGEST_LINE:]
+            mark = text.find(_MARK)
+            while mark >= 0 and (end := text.find(b"\n", mark)) >= 0:
+                self._read(text[mark + len(_MARK) : end])
+                mark = text.find(_MARK, end) if self.answers is None else -1
 
     def _read(self, text: bytes) -> None:
         try:
