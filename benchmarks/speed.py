@@ -23,21 +23,24 @@ from compliance.compare import round_of
 from compliance.make_samples import event, llama_run, write_result
 from mlptools.cli.arguments import positive
 
-_LOGS_IN_A_ROUND = 1800
+_LOGS_IN_A_ROUND, _RECORDS_IN_A_ROUND = 1800, 734_000  # of round 5.1
 _PRINTED_MEGABYTES = 200
 _LIMIT = "  the limit: only read and decode"
 
 
 def generate(folder: Path) -> Path:
-    """Like real logs, mostly console text and records that no rule reads."""
+    """Like round 5.1's logs: about 400 records each, of which three in four are tracked_stats, and console text."""
     for organisation in range(4):
         for system in range(6):
             runs = []
             for seed in range(10):
                 lines: list = []
                 for each in llama_run(seed, 50 + seed):
-                    stats = event("tracked_stats", {"loss": 4.2, "throughput": 11.5}, each["time_ms"], step=seed)
-                    lines += [each, stats, *["[rank 0] step 100 | loss 4.2 | lr 0.0008 | 11.5 samples/s"] * 8]
+                    lines.append(each)
+                    for step in range(21) if each["key"] == "block_start" else ():
+                        stats = {"train_step_time": 0.4282364845275879, "reduced_train_loss": 8.073261260986328}
+                        lines.append(event("tracked_stats", stats, each["time_ms"] + step, step=step))
+                        lines += ["[rank 0] step 100 | loss 4.2 | lr 0.0008 | 11.5 samples/s"] * 3
                 runs.append(lines)
             write_result(folder / "training_6.1" / f"Org{organisation}", runs, f"system{system}")
     return folder / "training_6.1"
@@ -49,6 +52,7 @@ class Sample:
     def __init__(self, folder: Path, usage: str, ruleset: str, scratch: Path) -> None:
         self.folder, self.usage, self.ruleset, self.scratch = folder, usage, ruleset, scratch
         self.logs = sorted(folder.glob("*/results/**/result_*.txt"))
+        self.records = sum(log.read_bytes().count(b":::MLLOG ") for log in self.logs)
 
     def ours(self, *words: object, jobs: int = 1) -> Callable[[], None]:
         options = ["--ruleset", self.ruleset, "--usage", self.usage, "--jobs", jobs]
@@ -102,9 +106,10 @@ def organisations(sample: Sample, turns: int) -> None:
     row(_LIMIT, limit, check)
 
 
-def two_cores_on_a_full_round(sample: Sample, turns: int) -> None:
+def full_round(sample: Sample, turns: int) -> None:
     """Time check on the organisations repeated up to a real round's size, where start-up counts for less."""
-    full, copies = sample.scratch / "full", math.ceil(_LOGS_IN_A_ROUND / len(sample.logs))
+    full = sample.scratch / "full"
+    copies = math.ceil(min(_LOGS_IN_A_ROUND / len(sample.logs), _RECORDS_IN_A_ROUND / sample.records))
     for organisation in filter(Path.is_dir, sample.folder.iterdir()):
         for index in range(copies):
             writable_copy(organisation, full / f"{organisation.name}-{index}")
@@ -113,7 +118,7 @@ def two_cores_on_a_full_round(sample: Sample, turns: int) -> None:
         turns, sample.ours("check", full), sample.ours("check", full, jobs=2), lambda: only_decode(logs)
     )
     row(f"check, {len(logs)} logs in results, --jobs 2 beside --jobs 1", two, one, "1.6x")
-    row(f"{_LIMIT}, halved", limit / 2, one)
+    row(f"  only read and decode {copies * sample.records:,} records, beside --jobs 1", limit, one, "under 3x")
 
 
 def loose_logs(sample: Sample, turns: int) -> None:
@@ -156,7 +161,7 @@ def writable_copy(source: Path, target: Path) -> None:
 def main() -> None:
     parts: dict[str, tuple[Callable[[Sample, int], None], int]] = {
         "organisations": (organisations, 3),
-        "two-cores": (two_cores_on_a_full_round, 3),
+        "full-round": (full_round, 5),
         "loose": (loose_logs, 3),
         "one-log": (one_log, 41),
         "output": (lambda sample, turns: jobs.output(sample.scratch, _PRINTED_MEGABYTES, turns), 3),
@@ -173,8 +178,7 @@ def main() -> None:
         round = round_of(folder)
         if round is None or not (sample := Sample(folder, *round, scratch)).logs:
             parser.error(f"{folder} is not a folder such as training_5.1, with organisations in it")
-        contents = [(len(data), data.count(b":::MLLOG ")) for data in map(Path.read_bytes, sample.logs)]
-        size, records = map(sum, zip(*contents, strict=True))
+        size, records = sum(log.stat().st_size for log in sample.logs), sample.records
         print(f"{len(sample.logs)} logs, {size / 1e6:.0f} MB, {records:,} records; --jobs 1 unless a row says 2")
         print(f"{'':<58} {'mlptools':>10} {'beside':>10} {'ratio':>8}  target")
         for part, (measure, turns) in parts.items():
