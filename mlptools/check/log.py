@@ -1,7 +1,6 @@
 """Check one log, whole or while it grows."""
 
 import os
-from collections.abc import Callable
 from typing import Any
 
 from msgspec import Struct
@@ -20,8 +19,9 @@ from mlptools.check.options import CheckOptions, check_options
 from mlptools.check.outlook import Forecast, Pace
 from mlptools.errors import CheckError
 from mlptools.records.abridge import LONG_RECORD_BYTES, abridged
+from mlptools.records.deferred import with_deferred
 from mlptools.records.reader import StrPath, read_blocks
-from mlptools.records.record import Batch, Record
+from mlptools.records.record import TRACKED_STATS, Batch, Record
 from mlptools.records.scanner import Scanner
 from mlptools.runlog.index import RecordIndex
 from mlptools.runlog.model import RunLog
@@ -105,14 +105,14 @@ def _round_for_demo() -> Choice:
 class LogChecker:
     """Checks a log that is fed to it in blocks. Call `so_far` at any time, and `finish` once at the end."""
 
-    def __init__(self, path: str, options: CheckOptions, on_batch: Callable[[Batch], None] | None = None) -> None:
+    def __init__(self, path: str, options: CheckOptions) -> None:
         self.path = path
         self.records = RecordIndex()
         self.crashes_official_checker = False
         self.examined: ExaminedLog | None = None  # as of the last `so_far` or `finish`
         self._options = options
-        self._on_batch = on_batch
-        self.scanner = Scanner(rounds.matching(options.ruleset, None)[0].is_legacy if options.ruleset else None)
+        is_legacy = rounds.matching(options.ruleset, None)[0].is_legacy if options.ruleset else None
+        self.scanner = Scanner(is_legacy, defers=True)
         self._waiting = Backlog()  # until the ruleset is known
         self._started: tuple[Choice, Engine] | None = None
         self._own_rules = options.rules
@@ -129,6 +129,11 @@ class LogChecker:
     def ruleset(self) -> Round:
         """The round that the records so far point to."""
         return (self._started[0] if self._started else self._chosen_rules()[0]).ruleset
+
+    @property
+    def has_chosen_rules(self) -> bool:
+        """Whether `ruleset` is final."""
+        return self._started is not None
 
     def so_far(self) -> list[Finding]:
         """Return the findings that nothing logged later can change."""
@@ -178,9 +183,10 @@ class LogChecker:
         )
 
     def _take(self, batch: Batch) -> None:
+        if batch.deferred and self._may_be_ruled(TRACKED_STATS):
+            batch = Batch(with_deferred(batch.records, batch.deferred), batch.flaws)
         self.records.add(batch)
-        if self._on_batch:
-            self._on_batch(batch)
+        self._watch(batch)
         records = [each if len(each.raw) <= LONG_RECORD_BYTES else self._for_the_rules(each) for each in batch.records]
         if self._started:
             self._started[1].feed(records)
@@ -193,11 +199,16 @@ class LogChecker:
         if self.records.first("submission_benchmark") and (self.records.date_ms or self._options.ruleset):
             self._started, self._waiting = self._provisional(), Backlog()
 
+    def _watch(self, batch: Batch) -> None:
+        """Let a subclass see each batch before the rules do."""
+
     def _for_the_rules(self, record: Record) -> Record:
         """Abridge a long record that no rule can read, as it may have to wait for rule files still to come."""
-        is_ruled = self._options.config or upstream.is_named_by_a_rule(record.key)
+        return record if self._may_be_ruled(record.key) else abridged(record)
+
+    def _may_be_ruled(self, key: str) -> bool:
         own_keys = rulefile.load(self._options.rules).keys if self._options.rules else ()
-        return record if is_ruled or record.key in own_keys else abridged(record)
+        return bool(self._options.config) or key in own_keys or upstream.is_named_by_a_rule(key)
 
     def _chosen_rules(self) -> tuple[Choice, str | None]:
         """Return the rules that the records so far point to."""

@@ -31,9 +31,9 @@ from mlptools.logger.run_state import RunState
 from mlptools.logger.saved_state import SavedState
 from mlptools.logger.values import plain
 from mlptools.records.reader import StrPath
-from mlptools.records.record import Record
+from mlptools.records.record import TRACKED_STATS, Record
 from mlptools.reproduce.conditions import conditions
-from mlptools.runlog.keys import INTERRUPTED_BY, RESUMED, SUSPENDED, TRACKED_STATS
+from mlptools.runlog.keys import INTERRUPTED_BY, RESUMED, SUSPENDED
 from mlptools.untraced import is_being_traced, untraced
 
 if TYPE_CHECKING:

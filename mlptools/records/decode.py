@@ -4,6 +4,8 @@ import json
 import re
 from typing import Any
 
+import msgspec
+
 from mlptools.errors import CheckError
 from mlptools.records.record import Flaw, Record
 from mlptools.text import clip, listing, show
@@ -18,11 +20,13 @@ _QUOTED = rb"""\{(?:(\\+")|"")\w"""
 _RUNTIME_PREFIX = rb"(?m)^\d{4}-\d\d-\d\dT\S+ std(?:out|err) [PF] "  # of containerd and CRI-O, whose P marks a part
 _LEGACY_RECORD = r" ([\d.]+) ([A-Za-z0-9_]+) ?:\s+(.+)$"
 
+decode_fast = msgspec.json.Decoder(Record).decode
+
 
 def decode(body: bytes, line: int, following: bytes, encoding: str) -> Record | Flaw:
     """Return the record in `body`, or its flaw. `following` is the output after the line.
 
-    This is the slow path, for whatever the scanner's fast decoder refuses.
+    This is the slow path, for whatever `decode_fast` refuses.
     """
     text = body.decode(encoding, "replace").rstrip()
     try:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 TOKEN = b":::MLLOG "
 LEGACY_TOKEN = b":::MLL"  # round 0.6
+TRACKED_STATS = "tracked_stats"  # the key of most records in real logs
 
 
 class Record(Struct, forbid_unknown_fields=True, gc=False):
@@ -45,10 +46,15 @@ class Flaw(Struct):
 
 
 class Batch(Struct):
-    """The records and flaws in one block of a log."""
+    """The records and flaws in one block of a log.
+
+    `deferred` has the line and text of further tracked_stats records, which are sound but not decoded yet. The
+    first of each row of them, and the block's last record, are always among `records`.
+    """
 
     records: list[Record]
     flaws: list[Flaw]
+    deferred: list[tuple[int, bytes]] = []
 
 
 def is_plausible(time_ms: float) -> bool:

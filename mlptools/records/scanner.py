@@ -4,36 +4,39 @@ import re
 
 import msgspec
 
+from mlptools.records.abridge import LONG_RECORD_BYTES
 from mlptools.records.decode import (
     MAX_NESTING,
     MAX_RECORD_BYTES,
     decode,
+    decode_fast,
     decode_legacy,
     guess_key,
     refuse_deep_nesting,
     without_long_tail,
 )
-from mlptools.records.record import LEGACY_TOKEN, TOKEN, Batch, Flaw, Record
+from mlptools.records.deferred import decode_outline, with_deferred
+from mlptools.records.record import LEGACY_TOKEN, TOKEN, TRACKED_STATS, Batch, Flaw, Record
 
 _DROPPED = b"Failed to encode: ["
 _DROPPED_KEY = rb"'(?:POINT_IN_TIME|INTERVAL_START|INTERVAL_END)', '([^']{1,200})'"
 _CONTEXT_BYTES = 4096
-_RETURN = ord("\r")  # as a number, it is searched for several times more quickly
-_decode_fast = msgspec.json.Decoder(Record).decode
+_RETURN, _NEWLINE = b"\r\n"  # as numbers, they are searched for several times more quickly
 
 
 class Scanner:
     """Finds the records in blocks of a log. An unfinished line waits for the next block, or for `close`.
 
     It sees what the official parser sees: a carriage return ends a record, and only the last token of
-    a line counts. `legacy` chooses round 0.6's format; None lets the first records decide.
+    a line counts. `legacy` chooses round 0.6's format; None lets the first records decide. With `defers`,
+    a batch leaves most of its tracked_stats records undecoded.
     """
 
-    def __init__(self, legacy: bool | None = None, encoding: str = "latin-1") -> None:
+    def __init__(self, legacy: bool | None = None, encoding: str = "latin-1", defers: bool = False) -> None:
         self.legacy = legacy
         self.head = b""  # the first bytes, which tell what a file without records is
         self.saw_other_format = False
-        self._encoding = encoding
+        self._encoding, self._defers = encoding, defers
         self._line = 1
         self._unfinished = b""
         self._returns_end_lines: bool | None = None
@@ -84,7 +87,7 @@ class Scanner:
         # This loop runs once per record of every log, so it calls as little as it can.
         line = self._line + before_first.count(b"\n")
         has_returns, is_ascii, is_current = _RETURN in text, text.isascii(), not self.legacy
-        keep = batch.records.append
+        keep, defer, defers, follows_stats = batch.records.append, batch.deferred.append, self._defers, False
         for part in parts:
             body, newline, following = part.partition(b"\n")
             if has_returns and _RETURN in body:
@@ -96,19 +99,24 @@ class Scanner:
             if len(body) > 2 * MAX_NESTING:
                 body = without_long_tail(body, line) if len(body) > MAX_RECORD_BYTES else body
                 refuse_deep_nesting(body, line)
-            if is_current and (is_ascii or body.isascii()):
-                try:
-                    record = _decode_fast(body)
-                except (msgspec.DecodeError, ValueError):
+                follows_stats &= len(body) <= LONG_RECORD_BYTES  # it may hold more digits than Python reads
+            try:
+                if not (is_current and (is_ascii or body.isascii())):
                     self._decode_carefully(body, line, following, batch)
+                elif follows_stats and decode_outline(body).key == TRACKED_STATS:
+                    defer((line, body))
                 else:
+                    record = decode_fast(body)
                     record.line, record.raw = line, body
                     keep(record)
-            else:
+                    follows_stats = defers and record.key == TRACKED_STATS  # they come in long rows
+            except (msgspec.DecodeError, ValueError):
                 self._decode_carefully(body, line, following, batch)
             if newline:
-                line += 1 + following.count(b"\n") if following else 1
+                line += 1 + following.count(b"\n") if _NEWLINE in following else 1
         self._line = line
+        if batch.deferred and batch.deferred[-1][0] > batch.records[-1].line:
+            batch.records += with_deferred([], [batch.deferred.pop()])
         return batch
 
     def _with_countable_lines(self, text: bytes) -> bytes:

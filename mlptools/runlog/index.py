@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from mlptools.records.abridge import LONG_RECORD_BYTES, abridged
-from mlptools.records.record import Batch, Flaw, Record, is_plausible
+from mlptools.records.deferred import with_deferred
+from mlptools.records.record import TRACKED_STATS, Batch, Flaw, Record, is_plausible
 from mlptools.runlog.keys import CLOCK_KEYS, EVALUATION_KEYS
 from mlptools.text import is_number
 
@@ -16,7 +17,10 @@ _MOST_LONG_BYTES = 2**20  # of long records that are kept whole
 
 
 class RecordIndex:
-    """The records of a log so far. Of a key with very many, it keeps those at each end and the extremes between."""
+    """The records of a log so far. Of a key with very many, it keeps those at each end and the extremes between.
+
+    In `by_key`, tracked_stats has its first record, but may lack later ones until `all` is asked for them.
+    """
 
     def __init__(self) -> None:
         self.by_key: defaultdict[str, list[Record]] = defaultdict(list)
@@ -29,6 +33,7 @@ class RecordIndex:
         self.last: Record | None = None
         self.date_ms: float | None = None
         self._long_bytes = 0
+        self._deferred: list[tuple[int, bytes]] = []
 
     def add(self, batch: Batch) -> None:
         by_key = self.by_key
@@ -40,11 +45,16 @@ class RecordIndex:
             if self.date_ms is None:
                 self.date_ms = next((each.time_ms for each in batch.records if is_plausible(each.time_ms)), None)
             self._bound(known_keys)
+        self._deferred += batch.deferred
+        if len(self._deferred) > 3 * _KEPT_AT_EACH_END:
+            self._decode_deferred()
         for flaw in batch.flaws:
             self._add_flaw(flaw)
 
     def all(self, key: str) -> list[Record]:
         """Return a key's records, in the log's order."""
+        if self._deferred and key == TRACKED_STATS:
+            self._decode_deferred()
         return self.by_key.get(key, [])
 
     def in_order(self, *keys: str) -> list[Record]:
@@ -64,6 +74,11 @@ class RecordIndex:
         """Return the value of a key's first record if it is a string, else None."""
         value = self.value(key)
         return value if isinstance(value, str) else None
+
+    def _decode_deferred(self) -> None:
+        self.by_key[TRACKED_STATS] = with_deferred(self.by_key[TRACKED_STATS], self._deferred)
+        self._deferred = []
+        self._bound(len(self.by_key))
 
     def _within_bounds(self, record: Record) -> Record:
         self._long_bytes += len(record.raw)

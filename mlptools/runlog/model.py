@@ -12,10 +12,10 @@ from msgspec import Struct
 
 from mlptools.errors import CheckError
 from mlptools.records.reader import StrPath, read_blocks
-from mlptools.records.record import Record
+from mlptools.records.record import TRACKED_STATS, Record
 from mlptools.records.scanner import Scanner
 from mlptools.runlog.index import RecordIndex
-from mlptools.runlog.keys import ACCURACY_KEYS, COURSE_KEYS, INTERRUPTED_BY, PROGRESS_UNITS, SUSPENDED, TRACKED_STATS
+from mlptools.runlog.keys import ACCURACY_KEYS, COURSE_KEYS, INTERRUPTED_BY, PROGRESS_UNITS, SUSPENDED
 from mlptools.runlog.steps import evaluation_step_starts, statistic
 from mlptools.text import is_number
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from mlptools.records.record import Record
+from mlptools.records.record import TRACKED_STATS, Record
 from mlptools.runlog.index import RecordIndex
-from mlptools.runlog.keys import STEP_KEYS, TRACKED_STATS
+from mlptools.runlog.keys import STEP_KEYS
 from mlptools.text import is_number
 
 _OF_EVALUATION = ("validation", "val_", "eval")

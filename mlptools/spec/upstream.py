@@ -114,20 +114,26 @@ def system_fields() -> SystemFields:
     return SystemFields(*(_only_literal(found, "system checker") for found in lists.values()))
 
 
+@functools.lru_cache(maxsize=256)
 def is_named_by_a_rule(key: str) -> bool:
     """Return whether a rule of any round may read the records of a key."""
-    return key in _words_of_rules()
+    return key in _text_of_rules() and key in _words_of_rules()  # the words take far longer to find
 
 
 @functools.cache
 def _words_of_rules() -> frozenset[str]:
+    return frozenset(re.findall(r"[\w./-]+", _text_of_rules()))
+
+
+@functools.cache
+def _text_of_rules() -> str:
     texts = []
     for usage, version in installed_rounds():
         for entry in os.scandir(os.path.join(RULES_FOLDER, f"{usage}_{version}")):
             if entry.name.endswith((".yaml", ".yml")):
                 with open(entry.path, encoding="utf-8") as file:
                     texts.append(file.read())
-    return frozenset(re.findall(r"[\w./-]+", "\n".join(texts)))
+    return "\n".join(texts)
 
 
 def _source(tool: str, before: str | None = None) -> ast.Module:

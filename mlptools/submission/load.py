@@ -1,6 +1,7 @@
 """Read each log of a submission once, for its verdict and for all that its result needs from it."""
 
 import hashlib
+import itertools
 import json
 import os
 import sys
@@ -25,6 +26,7 @@ from mlptools.runlog.model import RunLog
 from mlptools.spec import rounds
 from mlptools.spec.benchmarks import benchmark_named, official_name
 from mlptools.spec.rounds import Round
+from mlptools.spec.system_answers import flattened
 from mlptools.submission.discover import UNREADABLE_PATH, ResultFolder
 from mlptools.submission.energy import has_power_folder, measure_energy
 from mlptools.submission.logged_system import SystemWatcher
@@ -56,8 +58,8 @@ class LoggedRun(Struct):
     hyperparameter_keys: tuple[str, ...] = ()
     fingerprint: bytes | None = None
     curve: bytes | None = None  # a digest of the accuracies alone
-    has_other_output: bool = False
-    system: dict[str, Any] = {}  # as its :::SYSJSON line describes it
+    has_other_output: bool = False  # known only in a round that requires it
+    system: dict[str, Any] = {}  # the fields of its :::SYSJSON line, flattened
     joules: float | None = None
     power_remarks: Sequence[Remark] = ()
     target: Target | None = None  # only with the log's course
@@ -191,14 +193,15 @@ class RunReader(LogChecker):
     """A checker that also gathers what a result needs from the log. Call `finish_run` once at the end."""
 
     def __init__(self, path: str, options: SubmissionOptions) -> None:
-        super().__init__(path, options.logs, self._watch)
+        super().__init__(path, options.logs)
         self._with_course, self._with_pace = options.with_course, options.with_pace
         self._convergence, self._output = ConvergenceReader(options.rcp_bert_train_samples), OutputWatcher()
         self._system, self._seeds = SystemWatcher(), list[Record]()
 
     def feed(self, block: bytes) -> None:
         super().feed(block)
-        self._output.feed(block)
+        if not self.has_chosen_rules or self.ruleset.requires_whole_output:
+            self._output.feed(block)
         self._system.feed(block)
 
     def finish_run(self) -> LoggedRun:
@@ -212,7 +215,7 @@ class RunReader(LogChecker):
         run.hyperparameter_keys = _hyperparameter_keys(examined)
         run.fingerprint, run.curve, run.has_other_output = fingerprint_of(log), _curve(log), self._output.has_output
         self._system.feed(b"\n")
-        run.system = self._system.answers or {}
+        run.system = flattened(self._system.answers or {})
         if log.clock and log.clock.stop_ms is not None and result.ok and has_power_folder(self.path):
             run.joules, run.power_remarks = measure_energy(self.path, log.clock.stop_ms - log.clock.start_ms)
         if self._with_course and examined.target:
@@ -297,7 +300,8 @@ def _curve(log: RunLog) -> bytes | None:
     """Return a digest of a run's accuracies, unless they are so few or so coarse that other runs may tie."""
     values = [each.value for each in log.evaluations]
     different = set(filter(is_number, values))
-    digits = sum(len(f"{value:.5e}".partition("e")[0].strip("-0.").replace(".", "")) for value in different)
+    enough = itertools.islice(filter(None, different), _FEWEST_DIGITS)  # as each has a digit
+    digits = sum(len(f"{value:.5e}".partition("e")[0].strip("-0.").replace(".", "")) for value in enough)
     return _digest(values) if len(different) >= _FEWEST_ACCURACIES and digits >= _FEWEST_DIGITS else None
 
 

@@ -69,7 +69,7 @@ def _runs_by_answer(runs: list[LoggedRun]) -> dict[str, dict[str, list[LoggedRun
     """Return the runs that give each answer, for each field with a model or a version. The main fields come first."""
     found: dict[str, dict[str, list[LoggedRun]]] = {field: {} for field in _MAIN_FIELDS}
     for run in runs:
-        for field, answer in flattened(run.system).items():
+        for field, answer in run.system.items():
             if field in _MAIN_FIELDS or field == _OPERATING_SYSTEM or field.startswith(_SOFTWARE):
                 found.setdefault(field, {}).setdefault(str(answer), []).append(run)
     return {field: answers for field, answers in found.items() if answers}

@@ -5,9 +5,9 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from mlptools.records.record import Batch
+from mlptools.records.record import Batch, Record
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.spec.rounds import Round
 from mlptools.spec.upstream import rcp_tables
@@ -33,7 +33,7 @@ class Convergence(Struct, gc=False):
 class ConvergenceReader:
     def __init__(self, bert_train_samples: bool) -> None:
         self._by_train_samples = bert_train_samples
-        self._lines: list[tuple[int, bytes]] = []  # until `read`, which needs to know the round
+        self._lines: list[tuple[int, bytes, Record | None]] = []  # until `read`, which needs to know the round
         self._found = Convergence()
         self._latest: Any = None
         self._scores_by_step: defaultdict[Any, dict[str, float]] = defaultdict(dict)
@@ -44,15 +44,17 @@ class ConvergenceReader:
 
     def add(self, batch: Batch) -> None:
         mentions = _WORDS.search
-        self._lines += [(record.line, record.raw) for record in batch.records if mentions(record.raw)]
-        self._lines += [(flaw.line, flaw.raw) for flaw in batch.flaws if mentions(flaw.raw)]
+        self._lines += [(record.line, record.raw, record) for record in batch.records if mentions(record.raw)]
+        if mentions(b"".join([raw for _, raw in batch.deferred])):
+            self._lines += [(line, raw, None) for line, raw in batch.deferred if mentions(raw)]
+        self._lines += [(flaw.line, flaw.raw, None) for flaw in batch.flaws if mentions(flaw.raw)]
 
     def read(self, ruleset: Round) -> Convergence:
         """Return the convergence so far, going on past any record that would crash the official check."""
         found, lines, self._lines = self._found, self._lines, []
-        for line, raw in sorted(lines, key=lambda pair: pair[0]):
+        for line, raw, decoded in sorted(lines, key=lambda each: each[0]):
             try:
-                self._read_record(raw.decode("latin-1").strip(), ruleset, found)
+                self._read_record(raw.decode("latin-1").strip(), None if ruleset.is_legacy else decoded, ruleset, found)
             except ValueError:
                 found.crash = found.crash or f"line {line} cannot be read"
             except (LookupError, TypeError, OverflowError) as error:
@@ -60,29 +62,32 @@ class ConvergenceReader:
                 found.crash = found.crash or f"the record on line {line} {lack}"
         return found
 
-    def _read_record(self, text: str, ruleset: Round, found: Convergence) -> None:
+    def _read_record(self, text: str, decoded: Record | None, ruleset: Round, found: Convergence) -> None:
+        def fields() -> Any:
+            return structs.asdict(decoded) if decoded else json.loads(text)
+
         is_evaluation = "eval_error" in text or "eval_accuracy" in text
         if "global_batch_size" in text:
-            record = json.loads(text)
+            record = fields()
             if record["value"] != found.batch_size:
                 found.batch_size_key = None if record.get("key") == "global_batch_size" else str(record.get("key"))
             found.batch_size = record["value"]
         if "submission_benchmark" in text:
-            found.benchmark = json.loads(text)["value"]
+            found.benchmark = fields()["value"]
             self._by_train_samples &= benchmark_named(str(found.benchmark)).may_count_train_samples
 
         if is_evaluation and benchmark_named(str(found.benchmark)).fid_and_clip_target:
-            record = json.loads(text)
+            record = fields()
             step = record["metadata"][ruleset.checkpoint_field]
             self._scores_by_step[step][record["metadata"]["metric"]] = record["value"]
         elif found.benchmark in rcp_tables().counted_in_samples and is_evaluation:
-            self._latest = json.loads(text)["metadata"]["samples_count"]
+            self._latest = fields()["metadata"]["samples_count"]
         elif is_evaluation and not self._by_train_samples:
-            self._latest = round(json.loads(text)["metadata"]["epoch_num"], 3)
+            self._latest = round(fields()["metadata"]["epoch_num"], 3)
         elif "train_samples" in text and self._by_train_samples:
-            self._latest = json.loads(text)["value"]
+            self._latest = fields()["value"]
 
-        if "run_stop" in text and (record := json.loads(text))["key"] == "run_stop":
+        if "run_stop" in text and (record := fields())["key"] == "run_stop":
             found.point = None
             if record["metadata"]["status"] == "success":
                 found.point = self._point(found.benchmark)
