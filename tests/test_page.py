@@ -10,7 +10,7 @@ from compliance.make_samples import SAMPLES, START_MS, llama_run, write, write_r
 from mlptools import check_submission, score_results
 from mlptools.cli import main
 from tests.browser import MARKUP, chromium, open_page, tab, tooltip  # noqa: F401
-from tests.helpers import changed, cli, line_of, python
+from tests.helpers import changed, cli, line_of, python, succeeded
 
 # ruff: noqa: F811
 
@@ -201,6 +201,32 @@ def test_a_report_never_overwrites_a_log():
     shutil.copy(SAMPLES / "clean.log", "run.log")
     assert cli("report", "run.log", "-o", "run.log").returncode == 2
     assert Path("run.log").read_bytes() == (SAMPLES / "clean.log").read_bytes()
+
+
+def test_previous_finds_resubmitted_logs_and_is_never_overwritten():
+    earlier = write_result(Path("old/Org"), runs(50, 0, count=1), cooling="air") / "result_0.txt"
+    write_result(Path("Org"), runs(50, 0, count=1), cooling="water")
+    succeeded(cli("report", "Org", "--previous", "old"))
+    text = Path("report.html").read_text(encoding="utf-8")
+    assert "is it the same system? Changed: cooling" in text and "compared with those of old." in text
+    assert "is read from" in cli("report", "Org", "--previous", "old", "-o", earlier).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "reason"),
+    [
+        ("logs/a.log --previous Org", "logs/a.log is not a folder"),
+        ("logs --previous Org", "logs holds only loose logs"),
+        ("Org Org --previous Org", "several paths make a comparison"),
+        ("Org --previous gone", "--previous gone: it is not a folder"),
+        ("Org --previous logs", "--previous logs: it holds no result_*.txt"),
+    ],
+)
+def test_previous_is_refused_where_it_cannot_apply(arguments, reason):
+    write(Path("logs/a.log"), llama_run())
+    write_result(Path("Org"), [llama_run()])
+    done = cli("report", *arguments.split())
+    assert done.returncode == 2 and reason in done.stderr and not Path("report.html").exists()
 
 
 def test_a_missing_extra_gives_the_install_command():

@@ -4,6 +4,7 @@ Exits 0 once it is written, whatever the verdict.
 """
 
 import argparse
+import os
 from collections.abc import Sequence
 
 from mlptools.analysis.sides import read_sides
@@ -13,11 +14,13 @@ from mlptools.cli import PASSED, arguments
 from mlptools.cli.folders import submission_options
 from mlptools.cli.output import save
 from mlptools.console import write
-from mlptools.errors import import_extra
+from mlptools.errors import MlptoolsError, import_extra
 from mlptools.report import terminal
 from mlptools.report.html.comparison import render_comparison
 from mlptools.report.html.page import render_page
 from mlptools.submission.check_folders import judge, read_layout
+from mlptools.submission.discover import ResultFolder, discover
+from mlptools.submission.known_logs import KnownLogs
 from mlptools.submission.load import Result
 from mlptools.submission.options import SubmissionOptions
 from mlptools.submission.score_folders import by_benchmark, layouts_of, score_of
@@ -31,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_round(parser)
     arguments.add_own_rules(parser)
     arguments.add_folder_options(parser)
+    parser.add_argument("--previous", metavar="ROUND_DIR", help="an earlier round, to find resubmitted logs")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -38,20 +42,30 @@ def run(args: argparse.Namespace) -> int:
     import_extra("jinja2", "report")
     options = submission_options(args, check_options(args.ruleset, args.usage, rules=args.rules), with_course=True)
     if args.others:
+        if args.previous is not None:
+            raise MlptoolsError("--previous is for a page about one folder, and several paths make a comparison")
         sources = read_sides([args.path, *args.others], options)
-        _save(render_comparison(sources), args.output, [source.entry.result for source in sources])
+        _save(render_comparison(sources), args.output, [source.entry.result.folder for source in sources])
         write(f"wrote {printable(args.output)}\n")
     else:
-        _report_on_one(args.path, args.output, options)
+        _report_on_one(args.path, args.previous, args.output, options)
     return PASSED
 
 
-def _report_on_one(path: str, output: str, options: SubmissionOptions) -> None:
+def _report_on_one(path: str, previous: str | None, output: str, options: SubmissionOptions) -> None:
     (layout,) = layouts_of([path], options)
+    known, earlier = KnownLogs(), []
+    if previous is not None:
+        if layout.loose:
+            why = "holds only loose logs" if os.path.isdir(path) else "is not a folder"
+            raise MlptoolsError(f"--previous compares folders of results, and {path} {why}")
+        known.read_previous(previous, options.jobs)
+        earlier = _result_folders(previous)
     with terminal.progress_bar("Reading") as advance:
         results = by_benchmark(read_layout(layout, options, advance))
-    summary = _each_alone(results) if layout.loose else judge(path, layout, results, options)
-    _save(render_page(path, summary, [(result, score_of(result, options)) for result in results]), output, results)
+    summary = _each_alone(results) if layout.loose else judge(path, layout, results, options, known)
+    page = render_page(path, summary, [(result, score_of(result, options)) for result in results], previous)
+    _save(page, output, [*(result.folder for result in results), *earlier])
     write(f"{'PASS' if summary.ok else 'FAIL'}: wrote {printable(output)}\n")
 
 
@@ -63,6 +77,10 @@ def _each_alone(results: Sequence[Result]) -> CheckSummary:
     return summary
 
 
-def _save(page: str, output: str, results: Sequence[Result]) -> None:
-    logs = [run.result.path for result in results for run in result.runs]
-    save(page.encode(), output, [*logs, *filter(None, (result.folder.system_file for result in results))])
+def _result_folders(path: str) -> list[ResultFolder]:
+    layout = discover(path, None)
+    return layout.results + [folder for each in layout.organisations for folder in each.results]
+
+
+def _save(page: str, output: str, read: Sequence[ResultFolder]) -> None:
+    save(page.encode(), output, [file for folder in read for file in (*folder.logs, folder.system_file) if file])

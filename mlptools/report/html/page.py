@@ -20,8 +20,10 @@ from mlptools.text import count
 _MOST_UNFOLDED = 3  # with more results, each one's charts are drawn only once it is opened
 
 
-def render_page(path: str, summary: CheckSummary, scored: Sequence[tuple[Result, Score]]) -> str:
-    """Return the page about what a path holds."""
+def render_page(
+    path: str, summary: CheckSummary, scored: Sequence[tuple[Result, Score]], previous: str | None = None
+) -> str:
+    """Return the page about what a path holds. `previous` is the earlier round that it was compared with."""
     title = os.path.basename(os.path.abspath(path))
     root = path if os.path.isdir(path) else os.path.dirname(path)
     folders = {folder.path: folder for folder in summary.folders if folder.kind in ("result", "skipped")}
@@ -46,6 +48,7 @@ def render_page(path: str, summary: CheckSummary, scored: Sequence[tuple[Result,
         passes=_passes(summary),
         tally=[count(grades[grade], grade) for grade in reversed(GRADES) if grades[grade]],
         release=release(),
+        previous=previous and os.path.basename(os.path.abspath(previous)),
         rulesets=sorted({str(result.ruleset) for result, _ in scored}),
         is_official=all(log.official for log in summary.logs),
         is_one_log=os.path.isfile(path),
