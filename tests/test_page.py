@@ -10,6 +10,7 @@ from compliance.make_samples import SAMPLES, START_MS, llama_run, write, write_r
 from mlptools import check_submission, score_results
 from mlptools.cli import main
 from tests.browser import MARKUP, chromium, open_page, tab, tooltip  # noqa: F401
+from tests.cases.test_submissions import oc20_run
 from tests.helpers import changed, cli, line_of, python, succeeded
 
 # ruff: noqa: F811
@@ -83,7 +84,7 @@ def test_the_table_names_each_result_and_has_no_empty_column(page, round_folder)
         "Errors": ["", "1", "", ""],
         "Warnings": [str(page.locator(f"#result-{index} .badge.warning").count()) for index in (2, 3, 4, 1)],
         "Runs": ["10", "2 of 10", "10", "10"],
-        "Minutes": ["1,000.525", "", "80.450", "9.450"],
+        "Score, minutes": ["1,000.525", "", "80.450", "9.450"],
         "RCP": ["pass", "skipped", "pass", "pass"],
     }
     assert results(page)["Warnings"][3] != "0"
@@ -91,8 +92,8 @@ def test_the_table_names_each_result_and_has_no_empty_column(page, round_folder)
 
 
 def test_numbers_sort_as_numbers_and_blanks_come_last(page):
-    assert sorted_by(page, "Minutes") == ["9.450", "80.450", "1,000.525", ""]
-    assert sorted_by(page, "Minutes") == ["1,000.525", "80.450", "9.450", ""]
+    assert sorted_by(page, "Score, minutes") == ["9.450", "80.450", "1,000.525", ""]
+    assert sorted_by(page, "Score, minutes") == ["1,000.525", "80.450", "9.450", ""]
     assert sorted_by(page, "Organisation") == ["Alpha", "Alpha", "Beta", "Gamma"]
     assert sorted_by(page, "Organisation") == ["Gamma", "Beta", "Alpha", "Alpha"]
 
@@ -165,6 +166,25 @@ def test_no_column_is_clipped(page, width):
     page.wait_for_function("() => document.documentElement.scrollWidth === innerWidth")  # the charts follow later
     hidden = page.locator(".scrolls").evaluate_all("boxes => boxes.map(box => box.scrollWidth - box.clientWidth)")
     assert max(hidden) == 0
+
+
+def test_one_column_ranks_scaled_unscaled_and_weak_results(open_page):
+    for name, place, models in (
+        ("Few", "weak", 5),
+        ("Many", "weak", 10),
+        ("Scaled", "strong", 5),
+        ("Plain", "strong", 5),
+    ):
+        write_result(Path("Org"), map(oc20_run, range(models)), name, f"{place}/oc20", system_name=name)
+    Path("Org/results/Scaled/strong/oc20/scaling.json").write_text('{"scaling_factor": 1.5}')
+    assert main(["report", "Org"]) == 0
+    page = open_page("report.html")
+    best_first = ["92.000 minutes", "138.000 minutes", "0.093 models a minute", "0.051 models a minute"]
+    assert sorted_by(page, "Score") == best_first and results(page)["System"] == ["Plain", "Scaled", "Many", "Few"]
+    assert results(page)["Factor"] == ["1.0", "1.5", "1.0", "1.0"]
+    weak = page.locator("#benchmarks figure", has_text="oc20 (weak): higher is better").locator(".chart")
+    assert weak.evaluate("chart => chart.data[0].y") == pytest.approx([5 / 98, 10 / 108])
+    assert weak.locator(".ytitle").text_content() == "models a minute"
 
 
 def test_a_failing_log_shows_its_errors_and_charts_at_once(open_page):

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from mlptools.report.html.charts import PointChart, Points
 from mlptools.report.html.section import Section
@@ -25,7 +25,7 @@ class BenchmarkView(Struct, frozen=True):
 def results_table(sections: Sequence[Section]) -> list[Column]:
     """Return a row for each result. The round and the division have a column only where they vary."""
     scores = [section.score for section in sections]
-    scaled = [score if score.scaling_factor != 1 and score.minutes is not None else None for score in scores]
+    factors = [None if score.minutes is None else score.scaling_factor for score in scores]
     return filled(
         words("Organisation", [each.organisation for each in sections], "short-name"),
         _systems(sections),
@@ -38,9 +38,8 @@ def results_table(sections: Sequence[Section]) -> list[Column]:
         numbers("Errors", [each.count("error") or None for each in sections]),
         numbers("Warnings", [each.count("warning") for each in sections]),
         Column("Runs", "number", [Cell(_runs(score), len(score.runs)) for score in scores]),
-        numbers("Olympic score", [score and score.raw_minutes for score in scaled], 3),
-        numbers("Factor", [score and score.scaling_factor for score in scaled], 4),
-        numbers("Minutes", [score.minutes for score in scores], 3),
+        _scores(sections),
+        numbers("Factor", factors if set(factors) - {None, 1} else [], 4),
         numbers("Joules", [score.energy_joules for score in scores]),
         words("RCP", ["waived" if score.rcp.waived else score.rcp.verdict for score in scores], "badges"),
     )
@@ -55,6 +54,18 @@ def _systems(sections: Sequence[Section]) -> Column:
         for each, key in zip(sections, keys, strict=True)
     ]
     return Column("System" if any(each.system for each in sections) else "Result", "name", cells)
+
+
+def _scores(sections: Sequence[Section]) -> Column:
+    """Return each result's score. The unit is in the heading, or where there are two, under each number."""
+    units = {each.unit for each in sections if each.merit is not None}
+    cells = [
+        structs.replace(cell, is_rate=each.result.is_weak_scaling, remark=each.unit if len(units) > 1 else None)
+        if cell.number is not None
+        else cell
+        for each, cell in zip(sections, numbers("", [each.merit for each in sections], 3).cells, strict=True)
+    ]
+    return Column(f"Score, {units.pop()}" if len(units) == 1 else "Score", "number", cells)
 
 
 def _if_varied(values: list[str]) -> list[str]:
@@ -78,14 +89,15 @@ def benchmark_views(sections: Sequence[Section]) -> list[BenchmarkView]:
 def _view(name: str, sections: Sequence[Section]) -> BenchmarkView:
     series: dict[str, Points] = {}
     for each in sorted(sections, key=lambda each: each.accelerator or ""):
-        if each.accelerators and each.score.minutes and 0 < each.score.minutes < math.inf:
+        if each.accelerators and each.merit and 0 < each.merit < math.inf:
             model = (each.accelerator or "unnamed") + (", open division" if each.division == "open" else "")
             points = series.setdefault(model, Points(model, len(series), [], []))
             points.x.append(each.accelerators)
-            points.y.append(each.score.minutes)
+            points.y.append(each.merit)
             failure = ", which fails its check" if each.verdict == "fail" else ""
             points.labels.append(f"{each.organisation}: {each.system or printable(each.name)}{failure}")
-    chart = PointChart(name, "accelerators", "minutes", list(series.values()), is_logarithmic=True)
+    caption = f"{name}: higher is better" if sections[0].result.is_weak_scaling else name
+    chart = PointChart(caption, "accelerators", sections[0].unit, list(series.values()), is_logarithmic=True)
     columns = differences([each.result.runs[0].hyperparameters for each in sections])
     names = Column("Result", "name", [Cell(each.name, link=each.anchor) for each in sections])
     not_drawn = len(sections) - sum(len(points.x) for points in series.values())

@@ -51,6 +51,16 @@ class Section:
         """The benchmark's name. Weak scaling counts as another benchmark, as its time measures other work."""
         return clip(self.score.benchmark or "unknown") + (" (weak)" if self.result.is_weak_scaling else "")
 
+    @property
+    def merit(self) -> float | None:
+        """The number that ranks the result: its minutes, or in weak scaling its models a minute."""
+        return self.score.throughput.models_per_minute if self.score.throughput else self.score.minutes
+
+    @property
+    def unit(self) -> str:
+        """What `merit` counts."""
+        return "models a minute" if self.result.is_weak_scaling else "minutes"
+
     def count(self, grade: str) -> int:
         """Return how many of the findings have a grade, such as "warning"."""
         return sum(entry.grade == grade for entry in self.findings)

@@ -3,10 +3,13 @@
 
 const alphabet = new Intl.Collator("en", { numeric: true });
 
-// Numbers come before words and blanks come last, in either direction.
-const rank = (cell) => ("number" in cell.dataset ? 0 : cell.textContent ? 1 : 2);
-const compare = (a, b) =>
-  rank(a) === 0 ? a.dataset.number - b.dataset.number : alphabet.compare(a.textContent, b.textContent);
+// In either direction, numbers come first, then rates, then words, and blanks last.
+const rank = (cell) => ("rate" in cell.dataset ? 1 : "number" in cell.dataset ? 0 : cell.textContent ? 2 : 3);
+
+function compare(a, b) {
+  if (!("number" in a.dataset)) return alphabet.compare(a.textContent, b.textContent);
+  return "rate" in a.dataset ? b.dataset.number - a.dataset.number : a.dataset.number - b.dataset.number;
+}
 
 function sortBy(heading) {
   const body = heading.closest("table").tBodies[0];
