@@ -187,6 +187,31 @@ def test_one_column_ranks_scaled_unscaled_and_weak_results(open_page):
     assert weak.locator(".ytitle").text_content() == "models a minute"
 
 
+def test_each_accelerator_has_one_look_of_its_own_and_a_failing_result_is_crossed(open_page):
+    def submit(system, model, place="strong", **fields):
+        folder = f"{place}/oc20"
+        write_result(Path("Org"), map(oc20_run, range(5)), system, folder, accelerator_model_name=model, **fields)
+
+    for index in range(11):
+        submit(f"chip{index}", f"Chip {index}")
+    submit("sxm", "NVIDIA H100-SXM5-80GB")
+    submit("pcie", "H100 PCIe", "weak")
+    submit("free", "nvidia h100", "weak", division="open")
+    submit("failing", "Chip 3", number_of_nodes="2")
+    write(Path("Org/results/failing/strong/oc20/result_5.txt"), oc20_run(5))
+    assert main(["report", "Org"]) == 0
+    page = open_page("report.html")
+    strong, weak = page.locator("#benchmarks figure").evaluate_all(
+        """figures => figures.map(figure => Object.fromEntries(figure.querySelector(".chart").data.map((each, index) =>
+            [figure.querySelectorAll("li")[index].lastChild.textContent, [each.marker.color, each.marker.symbol, each.x]]
+        )))"""
+    )
+    assert strong.pop("fails its check")[1:] == ["x-thin-open", [16]]
+    assert len({(colour, shape) for colour, shape, _ in strong.values()}) == len(strong) == 12
+    colour, shape, counts = strong["H100"]
+    assert weak == {"H100": [colour, shape, counts], "H100, open division": [colour, f"{shape}-open", counts]}
+
+
 def test_a_failing_log_shows_its_errors_and_charts_at_once(open_page):
     assert main(["report", str(SAMPLES / "wrong.log")]) == 0
     page = open_page("report.html")

@@ -33,7 +33,16 @@ const across = (y, dash) => ({
 });
 
 const marks = {
-  dots: (color) => ({ mode: "markers", marker: { color, size: 9, opacity: 0.7 } }),
+  dots: (color, { shape, is_hollow }) => ({
+    mode: "markers",
+    marker: { color, size: 10, opacity: 0.8, symbol: is_hollow ? `${shape}-open` : shape },
+  }),
+  // Crosses lie over other points, which keep their own tooltips.
+  crosses: () => ({
+    mode: "markers",
+    marker: { color: themed("fail"), size: 13, symbol: "x-thin-open", line: { width: 1.5 } },
+    hoverinfo: "skip",
+  }),
   tick: (color) => ({ mode: "markers", marker: { color, size: 26, symbol: "line-ew-open", line: { width: 2 } } }),
   line: (color) => ({ mode: "lines+markers", marker: { size: 2 }, line: { color, width: 1.5 } }),
   dashes: (color) => ({ mode: "lines+markers", marker: { size: 2 }, line: { color, width: 1.5, dash: "dash" } }),
@@ -60,8 +69,8 @@ const kinds = {
         type: "scatter",
         x: series.x,
         y: series.y,
-        ...marks[series.mark](colour(series.colour)),
         hoverinfo: "text",
+        ...marks[series.mark](colour(series.colour), series),
         hovertext: series.x.map((_, index) =>
           [series.labels[index], series.name, valuesAt(chart, series, index)].filter(Boolean).join("<br>"),
         ),

@@ -4,6 +4,18 @@ from typing import Literal
 
 from msgspec import Struct
 
+# Plotly's name for each shape of a point, and the legend's signs for it, filled and hollow.
+# Their number shares no factor with that of the colours, so cycling through both repeats only after their product.
+SHAPES = {
+    "circle": "●○",
+    "square": "■□",
+    "diamond": "◆◇",
+    "triangle-up": "▲△",
+    "triangle-down": "▼▽",
+    "star": "★☆",
+    "triangle-right": "►▻",
+}
+
 
 class Line(Struct, frozen=True):
     """A curve. `colour` counts into the style sheet's palette."""
@@ -58,8 +70,15 @@ class Points(Struct, frozen=True):
     colour: int
     x: list[float]
     y: list[float]
-    mark: Literal["dots", "tick", "line", "dashes"] = "dots"
+    mark: Literal["dots", "tick", "line", "dashes", "crosses"] = "dots"
     labels: list[str] = []
+    shape: str = "circle"  # of dots
+    is_hollow: bool = False
+
+    @property
+    def sign(self) -> str:
+        """What stands for the series in a legend."""
+        return SHAPES[self.shape][self.is_hollow]
 
 
 class PointChart(Struct, frozen=True, tag="points"):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct, structs
 
-from mlptools.report.html.charts import PointChart, Points
+from mlptools.report.html.charts import SHAPES, PointChart, Points
 from mlptools.report.html.section import Section
 from mlptools.report.html.tables import Cell, Column, differences, filled, numbers, words
 from mlptools.submission.score import Score
@@ -83,22 +83,38 @@ def benchmark_views(sections: Sequence[Section]) -> list[BenchmarkView]:
     for each in sections:
         if each.result.runs:
             by_name[f"{each.benchmark}, {each.result.ruleset}" if has_several_rounds else each.benchmark].append(each)
-    return [_view(name, own) for name, own in sorted(by_name.items())]
+    # The looks are shared out over the whole page, so that an accelerator has the same on every chart.
+    accelerators = sorted({each.plain_accelerator for each in sections if _can_be_plotted(each)})
+    return [_view(name, own, accelerators) for name, own in sorted(by_name.items())]
 
 
-def _view(name: str, sections: Sequence[Section]) -> BenchmarkView:
-    series: dict[str, Points] = {}
-    for each in sorted(sections, key=lambda each: each.accelerator or ""):
-        if each.accelerators and each.merit and 0 < each.merit < math.inf:
-            model = (each.accelerator or "unnamed") + (", open division" if each.division == "open" else "")
-            points = series.setdefault(model, Points(model, len(series), [], []))
-            points.x.append(each.accelerators)
-            points.y.append(each.merit)
-            failure = ", which fails its check" if each.verdict == "fail" else ""
-            points.labels.append(f"{each.organisation}: {each.system or printable(each.name)}{failure}")
-    caption = f"{name}: higher is better" if sections[0].result.is_weak_scaling else name
-    chart = PointChart(caption, "accelerators", sections[0].unit, list(series.values()), is_logarithmic=True)
+def _view(name: str, sections: Sequence[Section], accelerators: list[str]) -> BenchmarkView:
+    plotted = list(filter(_can_be_plotted, sections))
+    chart = _scaling_chart(name, plotted, accelerators) if plotted else None
     columns = differences([each.result.runs[0].hyperparameters for each in sections])
     names = Column("Result", "name", [Cell(each.name, link=each.anchor) for each in sections])
-    not_drawn = len(sections) - sum(len(points.x) for points in series.values())
-    return BenchmarkView(name, chart if series else None, not_drawn, [names, *columns] if columns else [])
+    return BenchmarkView(name, chart, len(sections) - len(plotted), [names, *columns] if columns else [])
+
+
+def _can_be_plotted(section: Section) -> bool:
+    return bool(section.accelerators and section.merit and 0 < section.merit < math.inf)
+
+
+def _scaling_chart(name: str, sections: Sequence[Section], accelerators: list[str]) -> PointChart:
+    """Return the scores against the number of accelerators. An accelerator's place in the list gives its look."""
+    series: dict[str, Points] = {}
+    failing = Points("fails its check", 0, [], [], "crosses")
+    for each in sorted(sections, key=lambda each: (each.plain_accelerator, each.division == "open")):
+        assert each.accelerators and each.merit
+        look, is_open = accelerators.index(each.plain_accelerator), each.division == "open"
+        model = each.plain_accelerator + (", open division" if is_open else "")
+        shape = list(SHAPES)[look % len(SHAPES)]
+        own = series.setdefault(model, Points(model, look, [], [], shape=shape, is_hollow=is_open))
+        failure = ", which fails its check" if each.verdict == "fail" else ""
+        own.labels.append(f"{each.organisation}: {each.system or printable(each.name)}{failure}")
+        for points in (own, failing) if failure else (own,):
+            points.x.append(each.accelerators)
+            points.y.append(each.merit)
+    caption = f"{name}: higher is better" if sections[0].result.is_weak_scaling else name
+    drawn = [points for points in (*series.values(), failing) if points.x]
+    return PointChart(caption, "accelerators", sections[0].unit, drawn, is_logarithmic=True)

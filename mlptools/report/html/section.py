@@ -8,6 +8,7 @@ from mlptools.report.html.run_charts import MOST_RUNS_DRAWN, run_charts
 from mlptools.report.html.tables import Column, differ, differences, filled, numbers, words
 from mlptools.report.selection import Entry
 from mlptools.runlog.model import RunLog, Span
+from mlptools.spec.accelerators import plain_name
 from mlptools.submission.checks.system_file import accelerators_of, read_system
 from mlptools.submission.load import Result, commonest
 from mlptools.submission.score import Score
@@ -34,6 +35,7 @@ class Section:
         system = read_system(result.folder.system_file) or {}
         model, self.accelerators = accelerators_of(system)
         self.accelerator = printable(model) if model else None
+        self.plain_accelerator = plain_name(self.accelerator) or "unnamed"
         self.system = printable(str(system.get("system_name") or "").strip())
         self.framework = printable(str(system.get("framework") or "").strip())
         division = system.get("division") or commonest(run.result.division for run in result.runs)
