@@ -72,6 +72,18 @@ def open_page(tab):
 
     with watched(tab):
         yield opened
+    tab.emulate_media(color_scheme="light")
+
+
+def contrast(page, selector, colour):
+    """Return how much lighter a CSS colour of an element is than the page's background, from -255 to 255."""
+    return page.locator(selector).first.evaluate(
+        r"""(element, name) => {
+            const lightness = (colour) => colour.match(/\d+/g).slice(0, 3).reduce((sum, each) => sum + each / 3, 0);
+            return lightness(getComputedStyle(element)[name]) - lightness(getComputedStyle(document.body).backgroundColor);
+        }""",
+        colour,
+    )
 
 
 def tooltip(page, point):

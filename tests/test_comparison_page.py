@@ -4,7 +4,7 @@ from pathlib import Path
 
 from compliance.make_samples import llama_run, write, write_result
 from mlptools.cli import main
-from tests.browser import MARKUP, chromium, open_page, tab, tooltip  # noqa: F401
+from tests.browser import MARKUP, chromium, contrast, open_page, tab, tooltip  # noqa: F401
 from tests.helpers import changed, cli, python, succeeded
 from tests.short_runs import stepping
 
@@ -77,6 +77,18 @@ def test_log_text_stays_text_in_tables_axes_and_tooltips(open_page):
     last = page.locator("#curves .chart").last.locator(".point").last
     assert tooltip(page, last)[:2] == ["B: <i>&lt;.log", f"{MARKUP}: 3.28"]
     assert page.locator("b, i, a, #x").count() == 0
+
+
+def test_the_page_and_its_charts_follow_the_system_into_a_dark_theme(open_page):
+    page = open_page(report(llama_run(), llama_run(2, 72)))
+    for scheme, sign in (("light", -1), ("dark", 1)):
+        page.emulate_media(color_scheme=scheme)
+        page.wait_for_function(
+            """() => [...document.querySelectorAll(".chart")].every(chart =>
+                chart.querySelector(".main-svg").style.background === getComputedStyle(document.body).backgroundColor)"""
+        )
+        for selector, colour in (("h1", "color"), (".dim", "color"), (".xtitle", "fill"), (".js-line", "stroke")):
+            assert sign * contrast(page, selector, colour) > 100
 
 
 def test_a_value_that_is_no_finite_number_is_left_out_of_its_curve(open_page):

@@ -178,26 +178,36 @@ async function loadLibrary() {
   document.head.append(script);
 }
 
-function draw(element) {
+const library = loadLibrary();
+const drawnAs = new WeakMap(); // each chart's width and theme
+
+async function draw(element, look) {
   const chart = JSON.parse(element.querySelector("script").textContent, asText);
   const { data, layout } = kinds[chart.type](chart);
   const shared = {
+    width: element.clientWidth,
     font: { family: themed("font"), size: 12, color: themed("text") },
+    paper_bgcolor: themed("paper"),
+    plot_bgcolor: themed("paper"),
     margin: { l: 10, r: 10, t: 10, b: 10 },
     showlegend: false,
     hovermode: "closest",
     hoverlabel: { align: "left" },
   };
-  element.style.height = `${layout.height}px`;
-  return Plotly.newPlot(element, data, { ...shared, ...layout }, { displayModeBar: false, responsive: true, showTips: false });
+  drawnAs.set(element, look);
+  element.style.height = `${layout.height}px`; // at once, so that nothing moves when the library has loaded
+  await library;
+  await Plotly.newPlot(element, data, { ...shared, ...layout }, { displayModeBar: false, showTips: false });
 }
 
 // A round has hundreds of charts, so one that is folded away is drawn only when it is unfolded.
-const library = loadLibrary();
-async function drawUnfolded() {
-  await library;
-  await Promise.all(Array.from(document.querySelectorAll(".chart:not(.js-plotly-plot, details:not([open]) *)"), draw));
+function drawVisible() {
+  const charts = document.querySelectorAll(".chart:not(details:not([open]) *, [hidden] *)");
+  const looks = Array.from(charts, (element) => [element, `${element.clientWidth} ${themed("paper")}`]);
+  return Promise.all(looks.map(([element, look]) => drawnAs.get(element) === look || draw(element, look)));
 }
 
-document.addEventListener("toggle", drawUnfolded, { capture: true });
-drawUnfolded().then(() => document.body.classList.add("drawn"));
+document.addEventListener("toggle", drawVisible, { capture: true });
+addEventListener("resize", drawVisible);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawVisible);
+drawVisible().then(() => document.body.classList.add("drawn"));
