@@ -91,6 +91,20 @@ def test_the_page_and_its_charts_follow_the_system_into_a_dark_theme(open_page):
             assert sign * contrast(page, selector, colour) > 100
 
 
+def test_a_swipe_over_a_chart_scrolls_the_page(open_page):
+    page = open_page(report(llama_run(), llama_run(2, 72)), width=400)
+    chart = page.locator("#curves .chart").first
+    chart.evaluate("chart => chart.scrollIntoView({block: 'center'})")
+    before, box = page.evaluate("scrollY"), chart.bounding_box()
+    finger = page.context.new_cdp_session(page)
+    for step, kind in enumerate(["touchStart", *["touchMove"] * 5, "touchEnd"]):
+        points = [] if kind == "touchEnd" else [{"x": 200, "y": box["y"] + 60 + 30 * step}]
+        finger.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    finger.detach()
+    page.wait_for_function("before => scrollY < before", arg=before)
+    assert chart.evaluate("chart => chart.layout.yaxis.autorange")
+
+
 def test_a_value_that_is_no_finite_number_is_left_out_of_its_curve(open_page):
     odd = changed(changed(llama_run(2), "eval_accuracy", 3, value=float("nan")), "eval_accuracy", 4, value="none")
     assert [[len(x) for x, _ in chart] for chart in curves(open_page(report(llama_run(), odd)))] == [[15, 13]] * 2

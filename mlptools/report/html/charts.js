@@ -207,6 +207,8 @@ function drawVisible() {
   return Promise.all(looks.map(([element, look]) => drawnAs.get(element) === look || draw(element, look)));
 }
 
+// Plotly takes any touch for the start of a zoom. Kept from it, a swipe scrolls the page, and a tap shows a tooltip.
+addEventListener("touchstart", (event) => event.stopPropagation(), { capture: true, passive: true });
 document.addEventListener("toggle", drawVisible, { capture: true });
 addEventListener("resize", drawVisible);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawVisible);
