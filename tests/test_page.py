@@ -212,6 +212,22 @@ def test_each_accelerator_has_one_look_of_its_own_and_a_failing_result_is_crosse
     assert weak == {"H100": [colour, shape, counts], "H100, open division": [colour, f"{shape}-open", counts]}
 
 
+@pytest.fixture
+def late_page(open_page):
+    """The page of a run whose clock stops between its second evaluation and its third, and whose first is NaN."""
+    stopped = changed(llama_run(minutes=30, evaluations=3), "run_stop", time_ms=START_MS + 27 * 60_000)
+    assert main(["report", str(write(Path("late.log"), changed(stopped, "eval_accuracy", value=float("nan"))))]) == 0
+    return open_page("report.html")
+
+
+def test_evaluations_after_run_stop_are_marked(late_page):
+    for caption in ("against progress", "against time"):
+        figure = late_page.locator("figure", has_text=caption)
+        assert figure.locator(".chart").evaluate("chart => chart.data[0].marker.symbol") == ["circle", "x-thin-open"]
+        assert tooltip(late_page, figure.locator(".point").last)[-1] == "after run_stop"
+        assert "marks an evaluation after run_stop" in figure.inner_text()
+
+
 def test_a_failing_log_shows_its_errors_and_charts_at_once(open_page):
     assert main(["report", str(SAMPLES / "wrong.log")]) == 0
     page = open_page("report.html")

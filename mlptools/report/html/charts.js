@@ -61,6 +61,15 @@ function logarithmic(values) {
   return { type: "log", range, tickvals, ticktext: tickvals.map(number.format) };
 }
 
+// A point from after run_stop is a cross. The other points of a long curve would only blur it.
+function curveMarks({ x, late }) {
+  const size = x.length > 100 ? 0 : 4;
+  if (!late.length) return { mode: size ? "lines+markers" : "lines", marker: { size } };
+  const either = (ifLate, otherwise) => x.map((_, index) => (late.includes(index) ? ifLate : otherwise));
+  const marker = { size: either(8, size), symbol: either("x-thin-open", "circle"), opacity: 1, line: { width: either(2, 0) } };
+  return { mode: "lines+markers", marker };
+}
+
 const kinds = {
   points: (chart) => {
     const scale = (name) => (chart.is_logarithmic ? logarithmic(chart.series.flatMap((each) => each[name])) : {});
@@ -118,14 +127,15 @@ const kinds = {
   lines: (chart) => ({
     data: chart.lines.map((line) => ({
       type: "scatter",
-      mode: line.x.length > 100 ? "lines" : "lines+markers",
+      ...curveMarks(line),
       x: line.x,
       y: line.y,
       opacity: line.is_faint ? 0.45 : 0.85,
       line: { color: colour(line.colour), width: 1.5, dash: line.is_faint ? "dot" : "solid" },
-      marker: { size: 4 },
       hoverinfo: "text",
-      hovertext: line.x.map((_, index) => `${line.name}<br>${valuesAt(chart, line, index)}`),
+      hovertext: line.x.map(
+        (_, index) => `${line.name}<br>${valuesAt(chart, line, index)}${line.late.includes(index) ? "<br>after run_stop" : ""}`,
+      ),
     })),
     layout: {
       height: 360,

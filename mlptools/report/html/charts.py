@@ -25,6 +25,7 @@ class Line(Struct, frozen=True):
     x: list[float]
     y: list[float]
     is_faint: bool = False
+    late: list[int] = []  # the indices of the points that were logged after run_stop
 
 
 class Level(Struct, frozen=True):
@@ -42,6 +43,11 @@ class LineChart(Struct, frozen=True, tag="lines"):
     y_title: str
     lines: list[Line]
     levels: list[Level] = []
+
+    @property
+    def has_late_points(self) -> bool:
+        """Whether any curve has an evaluation from after run_stop."""
+        return any(line.late for line in self.lines)
 
 
 class Bars(Struct, frozen=True):

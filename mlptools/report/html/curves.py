@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from mlptools.report.html.charts import Level, Line, LineChart
-from mlptools.runlog.model import Evaluation
+from mlptools.runlog.model import Evaluation, RunLog
 from mlptools.submission.load import LoggedRun
 from mlptools.text import clip, is_number, rounded
 
@@ -24,7 +24,7 @@ class Curve(Struct, frozen=True):
 
 
 def curve_charts(curves: Sequence[Curve], progress_unit: str, *, against_time: bool) -> list[LineChart]:
-    """Return a chart against progress for each metric, and one against the time on the clock."""
+    """Return a chart against progress for each metric, and one against time."""
     by_progress: defaultdict[str | None, list[Line]] = defaultdict(list)
     by_time: defaultdict[str | None, list[Line]] = defaultdict(list)
     names = {each.metric for curve in curves for each in curve.run.log.evaluations if each.metric}
@@ -32,9 +32,9 @@ def curve_charts(curves: Sequence[Curve], progress_unit: str, *, against_time: b
     for curve in curves:
         log = curve.run.log
         for metric, points in _by_metric(log.evaluations, only_name).items():
-            by_progress[metric] += _line(curve, [(each.progress, value) for each, value in points])
+            by_progress[metric] += _line(curve, [(each.progress, value, each) for each, value in points])
             if against_time and log.clock:
-                timed = [(round((each.time_ms - log.clock.start_ms) / 60_000, 5), value) for each, value in points]
+                timed = [(minutes_from_start(log, each), value, each) for each, value in points]
                 by_time[metric] += _line(curve, timed)
     targets = [curve.run.target for curve in curves if curve.run.target]
     bounds = dict.fromkeys(bound for target in targets for bound in target.bounds if not bound.is_sanity_check)
@@ -45,9 +45,19 @@ def curve_charts(curves: Sequence[Curve], progress_unit: str, *, against_time: b
         levels = [Level(f"target {rounded(each.limit)}", each.limit) for each in own]
         charts += [
             LineChart(f"{name} against progress", progress_unit, name, by_progress[metric], levels),
-            LineChart(f"{name} against time", "minutes on the clock", name, by_time[metric], levels),
+            LineChart(f"{name} against time", "minutes from run_start", name, by_time[metric], levels),
         ]
     return [chart for chart in charts if chart.lines]
+
+
+def minutes_from_start(log: RunLog, evaluation: Evaluation) -> float | None:
+    """Return how long after run_start an evaluation was logged."""
+    return round((evaluation.time_ms - log.clock.start_ms) / 60_000, 5) if log.clock else None
+
+
+def is_after_stop(log: RunLog, evaluation: Evaluation) -> bool:
+    """Return whether an evaluation is stamped later than run_stop, and so is not on the clock."""
+    return log.clock is not None and log.clock.stop_ms is not None and evaluation.time_ms > log.clock.stop_ms
 
 
 def _by_metric(
@@ -62,6 +72,11 @@ def _by_metric(
     return points
 
 
-def _line(curve: Curve, points: Sequence[tuple[float | None, float]]) -> Iterator[Line]:
-    if placed := sorted((x, y) for x, y in points if x is not None and math.isfinite(x)):
-        yield Line(curve.name, curve.colour, [x for x, _ in placed], [y for _, y in placed], curve.is_faint)
+def _line(curve: Curve, points: Sequence[tuple[float | None, float, Evaluation]]) -> Iterator[Line]:
+    log = curve.run.log
+    if placed := sorted(
+        (x, y, is_after_stop(log, each)) for x, y, each in points if x is not None and math.isfinite(x)
+    ):
+        xs, ys, are_late = zip(*placed, strict=True)
+        late = [index for index, is_late in enumerate(are_late) if is_late]
+        yield Line(curve.name, curve.colour, list(xs), list(ys), curve.is_faint, late)
