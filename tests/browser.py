@@ -75,6 +75,23 @@ def open_page(tab):
     tab.emulate_media(color_scheme="light")
 
 
+def columns(table):
+    """Return the visible cells of a table, by heading."""
+    return table.evaluate(
+        """table => Object.fromEntries([...table.tHead.rows[0].cells].map((heading, index) => [heading.textContent,
+            [...table.tBodies[0].rows].filter(row => row.checkVisibility()).map(row => row.cells[index].textContent)]))"""
+    )
+
+
+def results(page):
+    return columns(page.locator("#results table"))
+
+
+def sorted_by(page, heading):
+    page.locator("#results").get_by_role("button", name=heading, exact=True).click()
+    return results(page)[heading]
+
+
 def contrast(page, selector, colour):
     """Return how much lighter a CSS colour of an element is than the page's background, from -255 to 255."""
     return page.locator(selector).first.evaluate(

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from compliance.make_samples import llama_run, write, write_result
 from mlptools.cli import main
-from tests.browser import MARKUP, chromium, contrast, open_page, tab, tooltip  # noqa: F401
+from tests.browser import MARKUP, chromium, columns, contrast, open_page, tab, tooltip  # noqa: F401
 from tests.helpers import changed, cli, python, succeeded
 from tests.short_runs import stepping
 
@@ -76,6 +76,8 @@ def test_log_text_stays_text_in_tables_axes_and_tooltips(open_page):
     assert page.locator("#settings tbody th").all_inner_texts() == [MARKUP]
     last = page.locator("#curves .chart").last.locator(".point").last
     assert tooltip(page, last)[:2] == ["B: <i>&lt;.log", f"{MARKUP}: 3.28"]
+    page.click("#evaluations summary")
+    assert columns(page.get_by_role("table", name="B: <i>&lt;.log"))["Metric"] == [MARKUP] * 15
     assert page.locator("b, i, a, #x").count() == 0
 
 

@@ -9,7 +9,7 @@ import pytest
 from compliance.make_samples import SAMPLES, START_MS, llama_run, write, write_result
 from mlptools import check_submission, score_results
 from mlptools.cli import main
-from tests.browser import MARKUP, chromium, open_page, tab, tooltip  # noqa: F401
+from tests.browser import MARKUP, chromium, columns, open_page, results, sorted_by, tab, tooltip  # noqa: F401
 from tests.cases.test_submissions import oc20_run
 from tests.helpers import changed, cli, line_of, python, succeeded
 
@@ -44,23 +44,6 @@ def page(open_page, round_folder):
     page = open_page(round_folder.with_name("round.html"))
     page.fill("#filter", "")
     return page
-
-
-def columns(table):
-    """Return the visible cells of a table, by heading."""
-    return table.evaluate(
-        """table => Object.fromEntries([...table.tHead.rows[0].cells].map((heading, index) => [heading.textContent,
-            [...table.tBodies[0].rows].filter(row => row.checkVisibility()).map(row => row.cells[index].textContent)]))"""
-    )
-
-
-def results(page):
-    return columns(page.locator("#results table"))
-
-
-def sorted_by(page, heading):
-    page.locator("#results").get_by_role("button", name=heading, exact=True).click()
-    return results(page)[heading]
 
 
 def unfolded(page, system):
@@ -226,6 +209,16 @@ def test_evaluations_after_run_stop_are_marked(late_page):
         assert figure.locator(".chart").evaluate("chart => chart.data[0].marker.symbol") == ["circle", "x-thin-open"]
         assert tooltip(late_page, figure.locator(".point").last)[-1] == "after run_stop"
         assert "marks an evaluation after run_stop" in figure.inner_text()
+
+
+def test_a_table_gives_every_evaluation_without_hovering(late_page):
+    late_page.get_by_text("Each run's evaluations").press("Enter")
+    assert columns(late_page.get_by_role("table", name="late.log")) == {
+        "Samples": ["12,288", "24,576", "36,864"],
+        "Minutes": ["10", "20", "30"],
+        "Value": ["nan", "3.7309", "3.28"],
+        "Clock": ["", "", "after run_stop"],
+    }
 
 
 def test_a_failing_log_shows_its_errors_and_charts_at_once(open_page):

@@ -8,6 +8,7 @@ from mlptools.analysis.sides import Side, Source
 from mlptools.report.html.charts import BarChart, Bars
 from mlptools.report.html.curves import Curve, curve_charts
 from mlptools.report.html.document import render_document
+from mlptools.report.html.evaluations import evaluation_tables
 from mlptools.report.text.comparison_notes import comparison_notes
 from mlptools.report.text.comparisons import figure_rows, ratio_rows, runs_text, setting_rows
 from mlptools.report.text.gaps import GAP_LABELS, gap_figures, gap_sentence, letter, ratios_across_scales, time_unit
@@ -38,6 +39,7 @@ def render_comparison(sources: Sequence[Source]) -> str:
         ratios=ratio_rows(comparison),
         figures=figure_rows(comparison),
         curve_charts=curve_charts(curves, first.progress_unit, against_time=not evaluates_offline),
+        evaluation_tables=evaluation_tables((curve.name, curve.run) for curve in curves),
         has_dropped_runs=any(curve.is_faint for curve in curves),
         evaluates_offline=evaluates_offline,
         settings=setting_rows(comparison),

@@ -13,6 +13,7 @@ from mlptools.errors import MlptoolsError, how_to_install, import_extra
 from mlptools.text import printable
 
 _HERE = Path(__file__).parent
+_SCRIPTS = ("tables.js", "charts.js", "evaluations.js")  # joined into one, in this order
 
 
 def render_document(template: str, **values: Any) -> str:
@@ -26,10 +27,11 @@ def render_document(template: str, **values: Any) -> str:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters["builtins"] = msgspec.to_builtins
     environment.filters["printable"] = printable
     library = _chart_library()
-    script = "".join((_HERE / name).read_text(encoding="utf-8") for name in ("tables.js", "charts.js"))
+    script = "".join((_HERE / name).read_text(encoding="utf-8") for name in _SCRIPTS)
     page: str = environment.get_template(template).render(
         style=(_HERE / "style.css").read_text(encoding="utf-8"),
         script=script,

@@ -4,6 +4,7 @@ import os
 from functools import cached_property
 
 from mlptools.check.summary import FolderResult
+from mlptools.report.html.evaluations import EvaluationTable, evaluation_tables
 from mlptools.report.html.run_charts import MOST_RUNS_DRAWN, run_charts
 from mlptools.report.html.tables import Column, differ, differences, filled, numbers, words
 from mlptools.report.selection import Entry
@@ -92,6 +93,10 @@ class Section:
             numbers("Joules", [run.energy_joules for run in scored]),
             words("Dropped from the score", [run.dropped if len(runs) > 1 else None for run in scored]),
         )
+
+    def evaluations(self) -> list[EvaluationTable]:
+        """Return a table of each run's evaluations."""
+        return evaluation_tables((printable(run.name), run) for run in self.result.runs)
 
     def differences_table(self) -> list[Column]:
         """Return the hyperparameters that differ between the runs, or no columns if none does."""
