@@ -17,6 +17,10 @@ from tests.helpers import changed, cli, line_of, python, succeeded
 
 WARMUP = {"opt_learning_rate_warmup_steps": 0, "opt_learning_rate_decay_steps": 1_200_000}
 LONG_INIT = {"time_ms": START_MS - 23 * 60_000}
+SMALL, BIG, FEW, MID = (
+    f"#result-{organisation}--results--{system}--llama31_8b"
+    for organisation, system in (("Alpha", "small"), ("Alpha", "big"), ("Beta", "few"), ("Gamma", "mid"))
+)
 
 
 def runs(minutes, seed, count=10, **settings):
@@ -65,7 +69,7 @@ def test_the_table_names_each_result_and_has_no_empty_column(page, round_folder)
         "Benchmark": ["llama31_8b"] * 4,
         "Verdict": ["pass", "fail", "pass", "pass"],
         "Errors": ["", "1", "", ""],
-        "Warnings": [str(page.locator(f"#result-{index} .badge.warning").count()) for index in (2, 3, 4, 1)],
+        "Warnings": [str(page.locator(f"{anchor} .badge.warning").count()) for anchor in (SMALL, FEW, MID, BIG)],
         "Runs": ["10", "2 of 10", "10", "10"],
         "Score, minutes": ["1,000.525", "", "80.450", "9.450"],
         "RCP": ["pass", "skipped", "pass", "pass"],
@@ -112,7 +116,7 @@ def test_a_benchmark_has_its_time_against_accelerators_and_what_differs(page):
 
 
 def test_a_result_is_drawn_once_it_is_opened(page):
-    assert page.locator("#result-4 .chart").count() == 4 and page.locator("#result-4 svg").count() == 0
+    assert page.locator(f"{MID} .chart").count() == 4 and page.locator(f"{MID} svg").count() == 0
     section = unfolded(page, "Mid")
     assert section.locator(".shape-label-text").all_text_contents() == ["target 3.3"] * 2
     assert section.locator(".settings div", has_text="global_batch_size").locator("dd").inner_text() == "32"
@@ -249,6 +253,29 @@ def test_a_broken_log_gives_charts_with_finite_numbers_only(log):
     text = Path("report.html").read_text(encoding="utf-8")
     assert "<h1>run.log" in text and ("is unfinished" in text) == (len(log) == 60)
     assert not re.search("NaN|Infinity", "".join(re.findall('application/json">(.*?)</script>', text)))
+
+
+def anchors_of(path):
+    assert main(["report", path]) == 0
+    return re.findall('<section class="result" id="(.*?)"', Path("report.html").read_text(encoding="utf-8"))
+
+
+def test_anchors_are_distinct_and_outlast_other_results():
+    for name in ("a b", "a+b", "a-b", "a--b", "a/b", "results/a-b", "top", '"><i>\u00e9'):
+        write(Path("top", name, "result_0.txt"), llama_run(evaluations=1))
+    before = anchors_of("top")
+    assert len(set(before)) == 8 and "result-a--b" in before
+    assert all(re.fullmatch(r"[\w-]+", anchor, re.ASCII) for anchor in before)
+    shutil.rmtree("top/a b")
+    assert set(anchors_of("top")) < set(before)
+
+
+def test_each_benchmark_among_loose_logs_keeps_its_anchor():
+    write(Path("logs/a.log"), changed(llama_run(), "submission_benchmark", value="flux1"))
+    write(Path("logs/b.log"), llama_run())
+    flux, llama = anchors_of("logs")
+    Path("logs/a.log").unlink()
+    assert anchors_of("logs") == [llama] != [flux]
 
 
 def test_a_report_never_overwrites_a_log():

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from mlptools.check.summary import CheckSummary
 from mlptools.report.formats import Style
+from mlptools.report.html.anchors import anchors
 from mlptools.report.html.document import render_document
 from mlptools.report.html.overview import benchmark_views, results_table
 from mlptools.report.html.section import Section
@@ -27,17 +28,18 @@ def render_page(
     title = os.path.basename(os.path.abspath(path))
     root = path if os.path.isdir(path) else os.path.dirname(path)
     folders = {folder.path: folder for folder in summary.folders if folder.kind in ("result", "skipped")}
-    entries = _entries_by_result(summary, [result for result, _ in scored])
+    results = [result for result, _ in scored]
+    entries = _entries_by_result(summary, results)
     sections = [
         Section(
-            f"result-{index + 1}",
+            anchor,
             title if os.path.isfile(path) else _relative(score.path, root),
             result,
             score,
             folders.get(result.folder.path),
             entries[index],
         )
-        for index, (result, score) in enumerate(scored)
+        for index, (anchor, (result, score)) in enumerate(zip(anchors(results, root), scored, strict=True))
     ]
     grades = Counter(entry.grade for own in entries.values() for entry in own)
     return render_document(
