@@ -37,6 +37,12 @@ class Finding(Struct, frozen=True, gc=False):
         return f"{self.path}:{self.line}" if self.line else self.path
 
 
+class PairFinding(Finding, frozen=True, gc=False):
+    """A finding that is about a second result too, whose folder is `other_path`."""
+
+    other_path: str
+
+
 class Remark(Struct, frozen=True):
     """What an advice function yields. Its rule and its subject supply what it leaves as None."""
 
@@ -46,6 +52,7 @@ class Remark(Struct, frozen=True):
     help: str | None = None
     severity: Severity | None = None
     path: str | None = None
+    other_path: str | None = None
 
 
 def at(record: Record, message: str) -> Remark:
@@ -75,10 +82,12 @@ class Rule(Struct, frozen=True):
         key: str | None = None,
         help: str | None = None,
         severity: Severity | None = None,
+        other_path: str | None = None,
     ) -> Finding:
         """Return a finding of this rule. Its help and severity are the rule's own unless they are given."""
         cited = f"{help or self.fix} (training rules {self.section})" if self.section else help or self.fix
-        return Finding(self.name, severity or self.severity, path, line or None, key, message, cited)
+        fields = self.name, severity or self.severity, path, line or None, key, message, cited
+        return Finding(*fields) if other_path is None else PairFinding(*fields, other_path)
 
 
 def advice(
@@ -101,7 +110,13 @@ def advise(package: str, subject: Any, path: str) -> list[Finding]:
     """Return what a package's advice finds in its subject, such as a log or a result."""
     return [
         rule.found(
-            each.path or path, each.message, line=each.line, key=each.key, help=each.help, severity=each.severity
+            each.path or path,
+            each.message,
+            line=each.line,
+            key=each.key,
+            help=each.help,
+            severity=each.severity,
+            other_path=each.other_path,
         )
         for rule in rules_in(package)
         if rule.find

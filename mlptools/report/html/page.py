@@ -1,16 +1,16 @@
 """A log, a result, an organisation or a round as a page."""
 
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 
 from mlptools.check.summary import CheckSummary
-from mlptools.report.formats import Style
 from mlptools.report.html.anchors import anchors
 from mlptools.report.html.document import render_document
+from mlptools.report.html.findings import entries_by_result, pairs_by_other_path
 from mlptools.report.html.overview import benchmark_views, results_table
 from mlptools.report.html.section import Section
-from mlptools.report.selection import GRADES, Entry, select
+from mlptools.report.selection import GRADES
 from mlptools.report.text.checks import outlook_line
 from mlptools.report.text.scores import score_words
 from mlptools.spec.upstream import release
@@ -29,7 +29,7 @@ def render_page(
     root = path if os.path.isdir(path) else os.path.dirname(path)
     folders = {folder.path: folder for folder in summary.folders if folder.kind in ("result", "skipped")}
     results = [result for result, _ in scored]
-    entries = _entries_by_result(summary, results)
+    entries = entries_by_result(summary, results)
     sections = [
         Section(
             anchor,
@@ -59,22 +59,13 @@ def render_page(
         findings=entries[None],
         benchmarks=benchmark_views(sections) if len(sections) > 1 else [],
         sections=sections,
+        by_path={section.score.path: section for section in sections},
+        pairs=pairs_by_other_path(sections),
         relative=_relative,
         count=count,
         score_words=score_words,
         outlook_line=outlook_line,
     )
-
-
-def _entries_by_result(summary: CheckSummary, results: Sequence[Result]) -> defaultdict[int | None, list[Entry]]:
-    """Return every finding, the gravest first, by the index of its result. Those about no result are under None."""
-    owners = {path: index for index, each in enumerate(results) for path in (each.folder.path, *each.folder.logs)}
-    shown = [(checked.path, entry) for checked, own in select(summary, Style(verbose=True)).shown for entry in own]
-    entries = defaultdict(list)
-    for path, entry in sorted(shown, key=lambda each: -GRADES.index(each[1].grade)):
-        # The check of an organisation or a round can find something about one of its results.
-        entries[owners.get(path, owners.get(entry.finding.path))].append(entry)
-    return entries
 
 
 def _passes(summary: CheckSummary) -> list[str]:

@@ -41,7 +41,9 @@ def same_logs(subject: ScoredResult) -> Iterator[Remark]:
         if field := _what_tells_apart(own, overlap.listing):
             values = f"{show(own.system.get(field))} here, {show(overlap.listing.system.get(field))} there"
             where = f"{_share(overlap, result)} also in {_place(overlap.listing.folder)}"
-            yield Remark(f"{where}: which machine ran them? {field} is {values}")
+            yield Remark(
+                f"{where}: which machine ran them? {field} is {values}", other_path=overlap.listing.folder.path
+            )
             return
 
 
