@@ -4,7 +4,7 @@ import pytest
 
 from compliance.make_samples import llama_run, write_result
 from mlptools.cli import main
-from tests.browser import chromium, open_page, tab  # noqa: F401
+from tests.browser import chromium, open_page, results, tab  # noqa: F401
 from tests.helpers import cli_json
 
 # ruff: noqa: F811
@@ -33,7 +33,93 @@ def round_folder(tmp_path_factory):
 
 @pytest.fixture
 def page(open_page, round_folder):
-    return open_page(round_folder.with_name("round.html"))
+    page = open_page(round_folder.with_name("round.html"))
+    for field in page.locator("#results input").all():
+        field.fill("")
+    return page
+
+
+def systems(page):
+    return results(page)["System"]
+
+
+def rules_shown(page):
+    return page.locator(".findings li:visible").evaluate_all("items => items.map(item => item.dataset.rule)")
+
+
+def column_filter(page, heading):
+    return page.get_by_label(f"Filter by {heading}")
+
+
+def test_the_free_filter_knows_rules_grades_counts_and_folders(page):
+    expected = {
+        "same-logs": ["Box", "Twin"],
+        "same-l": ["Box", "Twin"],
+        "Warnings": ["Twin"],
+        "beta note": ["Rack"],
+        "run-count same-logs": ["Box", "Rack", "Twin"],
+        "run-count warning": [],
+        "micro_batch_size": ["Pod 8 racks", "Rack"],  # only in the text of findings
+        "llama31_8b 8": ["Box", "Twin", "Tower"],
+        "llama31_8b 64": [],
+        "512": ["Pod 8 racks"],
+        "355": ["Twin", "Tower"],
+        "Pod 8 racks": ["Pod 8 racks"],
+        "b200": ["Box", "Rack"],
+        "pod_n64": ["Pod 8 racks"],
+        "Beta/results/twin_n1/llama31_8b/": ["Twin"],
+    }
+    for query, wanted in expected.items():
+        page.fill("#filter", query)
+        assert (query, systems(page)) == (query, wanted)
+
+
+def test_each_column_has_a_filter(page):
+    assert page.locator(".filters input").count() == len(results(page))
+    for heading, query, wanted in (
+        ("Count", "8", ["Box", "Twin", "Tower"]),
+        ("Count", "12", []),
+        ("Count", "8, 512", ["Box", "Pod 8 racks", "Twin", "Tower"]),
+        ("Count", "> 8 <512", ["Rack"]),
+        ("Count", "9-512", ["Pod 8 racks", "Rack"]),
+        ("Score", "8", ["Pod 8 racks"]),
+        ("Score", "<75", ["Pod 8 racks", "Tower"]),
+        ("System", "_n1/llama", ["Box", "Twin", "Tower"]),
+        ("Accelerator", "B200", ["Box", "Rack"]),
+        ("Organisation", "rack", []),
+    ):
+        column_filter(page, heading).fill(query)
+        assert (heading, query, systems(page)) == (heading, query, wanted)
+        column_filter(page, heading).fill("")
+    column_filter(page, "Count").fill("8")
+    column_filter(page, "Organisation").fill("a")
+    page.fill("#filter", "mi355x beta")
+    assert systems(page) == ["Twin"] and page.locator(".result:visible").count() == 1
+    page.click("#clear")
+    assert systems(page) == list(SYSTEMS)
+
+
+def test_the_tally_by_rule_filters_the_table_and_the_findings(page):
+    tally = page.locator("#rules button")
+    by_rule = ["run-count 1", "system-file 1", "same-logs 1", "batch-arithmetic 2"]
+    assert tally.all_text_contents() == ["2 errors", "1 warning", "2 notes", *by_rule]
+    for button, wanted, rules in (
+        ("same-logs", ["Box", "Twin"], ["same-logs"] * 2),
+        ("batch-arithmetic", ["Pod 8 racks", "Rack"], ["batch-arithmetic"] * 2),  # notes, which were folded
+        ("2 errors", ["Rack"], ["system-file", "run-count"]),
+    ):
+        tally.filter(has_text=button).click()
+        assert (systems(page), rules_shown(page)) == (wanted, rules)
+        assert button in page.get_by_role("button", pressed=True).inner_text()
+    assert page.inner_text("#matches-outside") == "and 1 finding outside the results"
+    page.get_by_role("button", pressed=True).click()
+    assert systems(page) == list(SYSTEMS)
+
+
+def test_a_finding_about_a_system_file_goes_with_its_results(page):
+    for query, is_shown in (("tower", True), ("alpha", False), ("sold out", True)):
+        page.fill("#filter", query)
+        assert page.is_visible("#findings") == is_shown
 
 
 def test_both_halves_of_a_pair_link_to_each_other(page, round_folder):

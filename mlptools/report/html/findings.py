@@ -1,7 +1,8 @@
-"""The findings as the page lists them: by result, with the results that a finding pairs."""
+"""The findings as the page lists them: by result and by rule, with the other results that they concern."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from mlptools.check.findings import PairFinding
 from mlptools.check.summary import CheckSummary
@@ -30,3 +31,24 @@ def pairs_by_other_path(sections: Sequence[Section]) -> defaultdict[str, list[tu
             if isinstance(entry.finding, PairFinding):
                 pairs[entry.finding.other_path].append((section, entry.finding.rule))
     return pairs
+
+
+def tally_by_rule(entries: Iterable[Entry]) -> dict[str, list[tuple[str, int]]]:
+    """Return how many findings of each grade each rule has. The gravest come first, and then the commonest."""
+    counts = Counter((entry.grade, entry.finding.rule) for entry in entries)
+    tally = defaultdict(list)
+    for grade, rule in sorted(counts, key=lambda each: (-GRADES.index(each[0]), -counts[each], each[1])):
+        tally[rule].append((grade, counts[grade, rule]))
+    return tally
+
+
+def rows_concerned(entries: Iterable[Entry], results: Sequence[Result]) -> dict[str, list[int]]:
+    """Return for the path of each finding the indices of the results with that system file, or in its organisation."""
+    rows = defaultdict(list)
+    for index, result in enumerate(results):
+        for path in filter(None, (result.folder.system_file, result.folder.organisation)):
+            rows[Path(path).absolute()].append(index)
+    paths = {entry.finding.path: Path(entry.finding.path).absolute() for entry in entries}
+    return {
+        name: next((rows[each] for each in (path, *path.parents) if each in rows), []) for name, path in paths.items()
+    }

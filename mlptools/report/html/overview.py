@@ -1,6 +1,7 @@
 """Several results side by side: their table, and each benchmark's plot and differing hyperparameters."""
 
 import math
+import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -17,19 +18,22 @@ class BenchmarkView(Struct, frozen=True):
     """The results of one benchmark in one round. `not_drawn` counts those that the chart cannot place."""
 
     name: str
+    rows: list[int]  # of the table of results
     chart: PointChart | None
     not_drawn: int
     differences: list[Column]
 
 
-def results_table(sections: Sequence[Section]) -> list[Column]:
+def results_table(sections: Sequence[Section], root: str) -> list[Column]:
     """Return a row for each result. The round and the division have a column only where they vary."""
     scores = [section.score for section in sections]
     factors = [None if score.minutes is None else score.scaling_factor for score in scores]
     return filled(
         words("Organisation", [each.organisation for each in sections], "short-name"),
-        _systems(sections),
-        words("Accelerator", [each.accelerator for each in sections], "name"),
+        _systems(sections, root),
+        Column(
+            "Accelerator", "name", [Cell(each.accelerator or "", alias=each.plain_accelerator) for each in sections]
+        ),
         numbers("Count", [each.accelerators for each in sections]),
         words("Benchmark", [each.benchmark for each in sections], "whole"),
         words("Round", _if_varied([str(each.result.ruleset) for each in sections])),
@@ -45,12 +49,17 @@ def results_table(sections: Sequence[Section]) -> list[Column]:
     )
 
 
-def _systems(sections: Sequence[Section]) -> Column:
+def _systems(sections: Sequence[Section], root: str) -> Column:
     """Return a link to each result by its system's name, with its folder where two rows would look the same."""
     keys = [(each.organisation, each.system, each.accelerators, each.benchmark) for each in sections]
     rows = Counter(keys)
     cells = [
-        Cell(each.system or each.name, link=each.anchor, remark=each.name if each.system and rows[key] > 1 else None)
+        Cell(
+            each.system or each.name,
+            link=each.anchor,
+            remark=each.name if each.system and rows[key] > 1 else None,
+            alias=f"{each.name} {os.path.relpath(each.score.path, root or os.curdir)}",
+        )
         for each, key in zip(sections, keys, strict=True)
     ]
     return Column("System" if any(each.system for each in sections) else "Result", "name", cells)
@@ -79,21 +88,22 @@ def _runs(score: Score) -> str:
 def benchmark_views(sections: Sequence[Section]) -> list[BenchmarkView]:
     """Return a view of each benchmark, by name. Results of different rounds are kept apart."""
     has_several_rounds = len({str(each.result.ruleset) for each in sections}) > 1
-    by_name = defaultdict(list)
-    for each in sections:
+    by_name: defaultdict[str, dict[int, Section]] = defaultdict(dict)
+    for row, each in enumerate(sections):
         if each.result.runs:
-            by_name[f"{each.benchmark}, {each.result.ruleset}" if has_several_rounds else each.benchmark].append(each)
+            by_name[f"{each.benchmark}, {each.result.ruleset}" if has_several_rounds else each.benchmark][row] = each
     # The looks are shared out over the whole page, so that an accelerator has the same on every chart.
     accelerators = sorted({each.plain_accelerator for each in sections if _can_be_plotted(each)})
     return [_view(name, own, accelerators) for name, own in sorted(by_name.items())]
 
 
-def _view(name: str, sections: Sequence[Section], accelerators: list[str]) -> BenchmarkView:
+def _view(name: str, by_row: dict[int, Section], accelerators: list[str]) -> BenchmarkView:
+    sections = list(by_row.values())
     plotted = list(filter(_can_be_plotted, sections))
     chart = _scaling_chart(name, plotted, accelerators) if plotted else None
     columns = differences([each.result.runs[0].hyperparameters for each in sections])
     names = Column("Result", "name", [Cell(each.name, link=each.anchor) for each in sections])
-    return BenchmarkView(name, chart, len(sections) - len(plotted), [names, *columns] if columns else [])
+    return BenchmarkView(name, list(by_row), chart, len(sections) - len(plotted), [names, *columns] if columns else [])
 
 
 def _can_be_plotted(section: Section) -> bool:

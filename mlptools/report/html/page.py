@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from mlptools.check.summary import CheckSummary
 from mlptools.report.html.anchors import anchors
 from mlptools.report.html.document import render_document
-from mlptools.report.html.findings import entries_by_result, pairs_by_other_path
+from mlptools.report.html.findings import entries_by_result, pairs_by_other_path, rows_concerned, tally_by_rule
 from mlptools.report.html.overview import benchmark_views, results_table
 from mlptools.report.html.section import Section
 from mlptools.report.selection import GRADES
@@ -41,22 +41,25 @@ def render_page(
         )
         for index, (anchor, (result, score)) in enumerate(zip(anchors(results, root), scored, strict=True))
     ]
-    grades = Counter(entry.grade for own in entries.values() for entry in own)
+    every_entry = [entry for own in entries.values() for entry in own]
+    grades = Counter(entry.grade for entry in every_entry)
     return render_document(
         "page.html.jinja",
         title=title,
         root=root,
         summary=summary,
         passes=_passes(summary),
-        tally=[count(grades[grade], grade) for grade in reversed(GRADES) if grades[grade]],
+        grades={grade: count(grades[grade], grade) for grade in reversed(GRADES) if grades[grade]},
+        rules=tally_by_rule(every_entry),
         release=release(),
         previous=previous and os.path.basename(os.path.abspath(previous)),
         rulesets=sorted({str(result.ruleset) for result, _ in scored}),
         is_official=all(log.official for log in summary.logs),
         is_one_log=os.path.isfile(path),
         is_unfolded=len(sections) <= _MOST_UNFOLDED,
-        results=results_table(sections),
+        results=results_table(sections, root),
         findings=entries[None],
+        rows_concerned=rows_concerned(entries[None], results),
         benchmarks=benchmark_views(sections) if len(sections) > 1 else [],
         sections=sections,
         by_path={section.score.path: section for section in sections},

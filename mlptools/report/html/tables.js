@@ -1,4 +1,4 @@
-// Sorts each table.sortable by its headings, filters the table of results, and unfolds the result that a link names.
+// Sorts each table.sortable by its headings, and unfolds the result that a link names.
 "use strict";
 
 const alphabet = new Intl.Collator("en", { numeric: true });
@@ -11,6 +11,9 @@ function compare(a, b) {
   return "rate" in a.dataset ? b.dataset.number - a.dataset.number : a.dataset.number - b.dataset.number;
 }
 
+// A column's name in the address, such as "score" for "Score, minutes".
+const keyOf = (heading) => heading.textContent.split(",")[0].toLowerCase();
+
 function sortBy(heading) {
   const body = heading.closest("table").tBodies[0];
   const direction = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
@@ -21,22 +24,10 @@ function sortBy(heading) {
   body.append(...cells.map((cell) => cell.parentElement));
 }
 
-function filterResults(query) {
-  const wanted = query.toLowerCase().split(/\s+/);
-  const rows = Array.from(document.querySelectorAll("#results tbody tr"));
-  for (const row of rows) {
-    const text = Array.from(row.cells, (cell) => cell.textContent.toLowerCase()).join(" ");
-    row.hidden = !wanted.every((word) => text.includes(word));
-  }
-  const shown = rows.filter((row) => !row.hidden).length;
-  document.getElementById("matches").value = query.trim() && `${shown} of ${rows.length} results`;
-}
-
 function unfoldTarget() {
   document.getElementById(location.hash.slice(1))?.querySelector(":scope > .runs")?.setAttribute("open", "");
 }
 
 for (const heading of document.querySelectorAll(".sortable th")) heading.addEventListener("click", () => sortBy(heading));
-document.getElementById("filter")?.addEventListener("input", (event) => filterResults(event.target.value));
 addEventListener("hashchange", unfoldTarget);
 unfoldTarget();

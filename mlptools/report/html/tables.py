@@ -16,6 +16,7 @@ class Cell(Struct, frozen=True):
     number: float | None = None
     link: str | None = None
     remark: str | None = None  # on a line below
+    alias: str | None = None  # another name, by which the filters find it too
     is_rate: bool = False  # more is better, so it sorts the other way round, and after the times
 
 
