@@ -1,6 +1,7 @@
 """Fixtures that open pages in a real, headless Chromium."""
 
 import contextlib
+import re
 import shutil
 from pathlib import Path
 
@@ -65,7 +66,7 @@ def open_page(tab):
 
     def opened(path, width=1300):
         tab.set_viewport_size({"width": width, "height": 900})
-        if tab.url.partition("#")[0] != (address := Path(path).resolve().as_uri()):
+        if re.split("[?#]", tab.url)[0] != (address := Path(path).resolve().as_uri()):
             tab.goto(address)
             tab.wait_for_selector("body.drawn")
         return tab

@@ -1,10 +1,12 @@
 """Finding one's way about a round's page, in a real browser: filters, links and the address."""
 
+from urllib.parse import quote
+
 import pytest
 
 from compliance.make_samples import llama_run, write_result
 from mlptools.cli import main
-from tests.browser import chromium, open_page, results, tab  # noqa: F401
+from tests.browser import MARKUP, chromium, open_page, results, sorted_by, tab  # noqa: F401
 from tests.helpers import cli_json
 
 # ruff: noqa: F811
@@ -33,9 +35,10 @@ def round_folder(tmp_path_factory):
 
 @pytest.fixture
 def page(open_page, round_folder):
+    """The page as it first opens. It is not loaded again, as that takes a second."""
     page = open_page(round_folder.with_name("round.html"))
-    for field in page.locator("#results input").all():
-        field.fill("")
+    page.evaluate("history.pushState(null, '', location.pathname); dispatchEvent(new PopStateEvent('popstate'))")
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = false); scrollTo(0, 0)")
     return page
 
 
@@ -129,3 +132,77 @@ def test_both_halves_of_a_pair_link_to_each_other(page, round_folder):
     assert [each["other_path"] for each in findings if "other_path" in each] == [
         str(round_folder / "Alpha/results/box_n1/llama31_8b")
     ]
+
+
+def top_of(page, selector):
+    return page.locator(selector).bounding_box()["y"]
+
+
+def assert_arrived_at(page, anchor):
+    page.wait_for_selector(f"{anchor}.marked:focus .runs[open] .js-plotly-plot")
+    assert -1 < top_of(page, anchor) < 60 and page.locator(".marked").count() == 1 and page.url.endswith(anchor)
+
+
+def test_a_link_marks_opens_and_focuses_the_last_result_which_links_back(page):
+    page.get_by_role("link", name="Tower", exact=True).press("Enter")
+    assert_arrived_at(page, TOWER)
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    row = page.locator("#results tr.marked:has(a:focus)")
+    assert "Tower" in row.inner_text() and 0 < row.bounding_box()["y"] < 900
+
+
+def test_a_link_that_is_followed_again_opens_what_was_folded_since(page):
+    page.set_viewport_size({"width": 1300, "height": 3000})  # all is in view, so the address does not change
+    for _ in range(2):
+        page.get_by_role("link", name="Box", exact=True).click()
+        page.click(f"{BOX} .runs[open] > summary")
+
+
+def test_a_link_shows_a_result_that_the_filter_hides_and_back_undoes_each_step(page):
+    page.fill("#filter", "beta")
+    page.click("#rules [value=same-logs]")
+    page.click(f"{TWIN} .findings a")
+    assert_arrived_at(page, BOX)
+    assert systems(page) == ["Twin"]
+    page.go_back()
+    page.wait_for_selector(BOX, state="hidden")
+    page.go_back()
+    page.wait_for_selector(RACK)
+    assert page.input_value("#filter") == "beta" and systems(page) == ["Rack", "Twin"]
+
+
+def test_the_address_holds_the_filters_the_sorting_and_the_place(page):
+    page.fill("#filter", "llama")
+    column_filter(page, "Count").fill("<512")
+    for heading in ("Score, minutes", "Accelerator", "Accelerator"):
+        sorted_by(page, heading)
+    page.get_by_role("link", name="Twin", exact=True).click()
+    address = page.url
+    assert address.endswith(f"?filter=llama&count=%3C512&sort=score&sort=-accelerator{TWIN}")
+    page.goto("about:blank")
+    page.goto(address)
+    assert_arrived_at(page, TWIN)
+    assert systems(page) == ["Box", "Rack", "Tower", "Twin"] and column_filter(page, "Count").input_value() == "<512"
+
+
+def test_a_reload_and_back_from_another_page_return_to_the_result_that_was_scrolled_to(page):
+    page.fill("#filter", "8")
+    page.get_by_role("link", name="Box", exact=True).click()
+    page.click(f"{TWIN} .runs > summary")
+    page.click(f"{TWIN} .evaluations > summary")
+    page.locator(TWIN).evaluate("result => scrollBy(0, result.getBoundingClientRect().top + 900)")
+    page.wait_for_function("anchor => location.hash === anchor && Math.round(history.state.top) === -900", arg=TWIN)
+    for leave_and_return in (page.reload, lambda: (page.goto("about:blank"), page.go_back())):
+        leave_and_return()
+        page.wait_for_selector("body.drawn")
+        assert (
+            top_of(page, TWIN) == pytest.approx(-900, abs=2) and page.locator(f"{TWIN} caption:visible").count() == 10
+        )
+        assert page.input_value("#filter") == "8" and systems(page) == ["Box", "Twin", "Tower"]
+
+
+def test_an_odd_address_stays_text_and_a_missing_result_is_said_to_be(page):
+    page.goto(f"{page.url}?filter={quote(MARKUP)}&count=(&sort=constructor&sort=-#result-{quote(MARKUP)}%")
+    assert page.input_value("#filter") == MARKUP and page.inner_text("#matches") == "0 of 5 results"
+    assert page.is_visible("#missing") and page.locator("#x").count() == 0

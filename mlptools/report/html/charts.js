@@ -189,9 +189,9 @@ async function loadLibrary() {
 }
 
 const library = loadLibrary();
-const drawnAs = new WeakMap(); // each chart's width and theme
+const drawings = new WeakMap(); // each chart's width and theme, and the promise of its drawing
 
-async function draw(element, look) {
+async function draw(element) {
   const chart = JSON.parse(element.querySelector("script").textContent, asText);
   const { data, layout } = kinds[chart.type](chart);
   const shared = {
@@ -204,7 +204,6 @@ async function draw(element, look) {
     hovermode: "closest",
     hoverlabel: { align: "left" },
   };
-  drawnAs.set(element, look);
   element.style.height = `${layout.height}px`; // at once, so that nothing moves when the library has loaded
   await library;
   await Plotly.newPlot(element, data, { ...shared, ...layout }, { displayModeBar: false, showTips: false });
@@ -214,12 +213,13 @@ async function draw(element, look) {
 function drawVisible() {
   const charts = document.querySelectorAll(".chart:not(details:not([open]) *, [hidden] *)");
   const looks = Array.from(charts, (element) => [element, `${element.clientWidth} ${themed("paper")}`]);
-  return Promise.all(looks.map(([element, look]) => drawnAs.get(element) === look || draw(element, look)));
+  for (const [element, look] of looks) {
+    if (drawings.get(element)?.look !== look) drawings.set(element, { look, done: draw(element) });
+  }
+  return Promise.all(Array.from(charts, (element) => drawings.get(element).done));
 }
 
 // Plotly takes any touch for the start of a zoom. Kept from it, a swipe scrolls the page, and a tap shows a tooltip.
 addEventListener("touchstart", (event) => event.stopPropagation(), { capture: true, passive: true });
-document.addEventListener("toggle", drawVisible, { capture: true });
 addEventListener("resize", drawVisible);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawVisible);
-drawVisible().then(() => document.body.classList.add("drawn"));

@@ -13,7 +13,15 @@ from mlptools.errors import MlptoolsError, how_to_install, import_extra
 from mlptools.text import printable
 
 _HERE = Path(__file__).parent
-_SCRIPTS = ("tables.js", "charts.js", "evaluations.js", "query.js", "filters.js")  # joined into one, in this order
+_SCRIPTS = (
+    "tables.js",
+    "charts.js",
+    "evaluations.js",
+    "query.js",
+    "filters.js",
+    "place.js",
+    "address.js",
+)  # joined into one, in this order
 
 
 def render_document(template: str, **values: Any) -> str:

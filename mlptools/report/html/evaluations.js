@@ -18,5 +18,3 @@ function layOutEvaluations() {
     data.replaceWith(...JSON.parse(data.textContent).map(evaluationTable));
   }
 }
-
-document.addEventListener("toggle", layOutEvaluations, { capture: true });

@@ -44,7 +44,9 @@ function applyFilters() {
   const { narrowsRows, narrowsFindings, keepsRow, keepsFinding } = currentTests();
   const kept = new Set(results.filter((each) => keepsRow(each) && (!narrowsFindings || each.findings.some(keepsFinding))));
   for (const result of results) {
-    result.row.hidden = result.section.hidden = !kept.has(result);
+    // What a link leads to is shown, whatever the filters say.
+    for (const part of [result.row, result.section]) part.hidden = !kept.has(result) && !part.matches(".marked");
+    result.section.classList.toggle("left-out", !kept.has(result));
     for (const finding of result.findings) finding.element.hidden = kept.has(result) && !keepsFinding(finding);
   }
   for (const finding of findingsOutside) {
@@ -53,7 +55,7 @@ function applyFilters() {
   for (const view of all("[data-rows]:not(li)")) view.hidden = !resultsOf(view).some((result) => kept.has(result));
   for (const link of all("#differences tbody a")) link.closest("tr").hidden = byId(link.hash.slice(1)).hidden;
   for (const part of all(".notes, #findings, #benchmarks, #differences")) {
-    part.hidden = !part.querySelector(":is([data-rule], [data-rows]):not([hidden])");
+    part.hidden = !part.matches(".marked") && !part.querySelector(":is([data-rule], [data-rows]):not([hidden])");
   }
   unfoldNotes(narrowsFindings);
   showCounts(narrowsRows || narrowsFindings, kept.size);
@@ -87,8 +89,3 @@ function clearFilters() {
   for (const input of [freeFilter, ...columnFilters]) input.value = "";
   freeFilter.focus();
 }
-
-byId("results")?.addEventListener("input", applyFilters);
-for (const button of tallyButtons) button.addEventListener("click", () => (toggleWord(button.value), applyFilters()));
-byId("clear")?.addEventListener("click", () => (clearFilters(), applyFilters()));
-applyFilters();

@@ -1,4 +1,4 @@
-// Sorts each table.sortable by its headings, and unfolds the result that a link names.
+// Sorts each table.sortable by its headings.
 "use strict";
 
 const alphabet = new Intl.Collator("en", { numeric: true });
@@ -14,20 +14,29 @@ function compare(a, b) {
 // A column's name in the address, such as "score" for "Score, minutes".
 const keyOf = (heading) => heading.textContent.split(",")[0].toLowerCase();
 
-function sortBy(heading) {
-  const body = heading.closest("table").tBodies[0];
-  const direction = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
-  for (const each of heading.parentElement.cells) each.removeAttribute("aria-sort");
-  heading.setAttribute("aria-sort", direction > 0 ? "ascending" : "descending");
-  const cells = Array.from(body.rows, (row) => row.cells[heading.cellIndex]);
-  cells.sort((a, b) => rank(a) - rank(b) || direction * compare(a, b));
-  body.append(...cells.map((cell) => cell.parentElement));
+const rowsAsWritten = new WeakMap();
+
+// Sorts by each key in turn, from the order in which the rows were written. A minus sign before a key reverses it.
+function sortBy(table, keys) {
+  if (!rowsAsWritten.has(table)) {
+    if (!keys.length) return;
+    rowsAsWritten.set(table, Array.from(table.tBodies[0].rows));
+  }
+  const [headings, rows] = [Array.from(table.rows[0].cells), [...rowsAsWritten.get(table)]];
+  let last = {};
+  for (const key of keys) {
+    const [column, direction] = [headings.map(keyOf).indexOf(key.replace(/^-/, "")), key.startsWith("-") ? -1 : 1];
+    if (column < 0) continue;
+    const cell = (row) => row.cells[column];
+    rows.sort((a, b) => rank(cell(a)) - rank(cell(b)) || direction * compare(cell(a), cell(b)));
+    last = { column, order: direction > 0 ? "ascending" : "descending" };
+  }
+  headings.forEach((heading, column) => (heading.ariaSort = column === last.column ? last.order : null));
+  table.tBodies[0].append(...rows);
 }
 
-function unfoldTarget() {
-  document.getElementById(location.hash.slice(1))?.querySelector(":scope > .runs")?.setAttribute("open", "");
+// Returns a table's keys after a click on a heading. The earlier ones stay, to break its ties.
+function keysAfterClick(keys, heading) {
+  const key = keyOf(heading);
+  return [...keys.filter((each) => each !== key && each !== `-${key}`), heading.ariaSort === "ascending" ? `-${key}` : key];
 }
-
-for (const heading of document.querySelectorAll(".sortable th")) heading.addEventListener("click", () => sortBy(heading));
-addEventListener("hashchange", unfoldTarget);
-unfoldTarget();

@@ -1,0 +1,112 @@
+// Keeps the filters and the sorting in the address's query, and the place in its fragment.
+
+const filtersByName = freeFilter ? [["filter", freeFilter], ...columnFilters.map((input, at) => [columnKeys[at], input])] : [];
+const sortName = (table) => (table.dataset.name ? `sort-${table.dataset.name}` : "sort");
+const sortKeys = new Map();
+
+function sortTable(table, keys) {
+  if (String(keys) !== String(sortKeys.get(table) ?? [])) sortBy(table, keys);
+  sortKeys.set(table, keys);
+}
+
+// The fragment names what was last followed for as long as that is in view, and then whatever has been scrolled to.
+function fragmentInView() {
+  if (addressed() && isInView(addressed())) return location.hash;
+  const id = sectionAtTop()?.id;
+  return id && id !== "results" ? id : "";
+}
+
+function writeAddress({ fragment = fragmentInView(), isNewStep = false } = {}) {
+  const address = new URL(location);
+  const named = filtersByName.map(([name, input]) => [name, input.value ? [input.value] : []]);
+  for (const [name, values] of [...named, ...Array.from(sortKeys, ([table, keys]) => [sortName(table), keys])]) {
+    address.searchParams.delete(name);
+    for (const value of values) address.searchParams.append(name, value);
+  }
+  address.hash = fragment;
+  try {
+    history[isNewStep ? "pushState" : "replaceState"](currentPlace(), "", address);
+  } catch (error) {
+    if (error.name !== "SecurityError") throw error; // a sandboxed preview has no address, and works without one
+  }
+}
+
+function showAddress() {
+  const [query, target] = [new URLSearchParams(location.search), addressed()];
+  for (const [name, input] of filtersByName) input.value = query.get(name) ?? "";
+  for (const table of all(".sortable")) sortTable(table, query.getAll(sortName(table)));
+  // A page that was written again may lack the section that the place was measured from.
+  const place = history.state && (!history.state.section || byId(history.state.section)) ? history.state : null;
+  mark(!place || place.isMarked ? target : null);
+  applyFilters();
+  const isMissing = location.hash.startsWith("#result-") && !target;
+  for (const notice of all("#missing")) notice.hidden = !isMissing;
+  if (isMissing) scrollTo(0, 0);
+  else if (place) returnTo(place);
+  else if (target) goTo(target);
+  writeAddress({ fragment: location.hash });
+}
+
+// The rows have changed under headings that may be stuck to the window's top, so show the first of them.
+function showFirstRows(table) {
+  if (table.getBoundingClientRect().top < 0) table.scrollIntoView();
+}
+
+function filtersChanged(isNewStep) {
+  mark(null);
+  applyFilters();
+  showFirstRows(document.querySelector("#results table"));
+  writeAddress({ fragment: "", isNewStep });
+}
+
+byId("results")?.addEventListener("input", () => filtersChanged(false));
+byId("clear")?.addEventListener("click", () => {
+  clearFilters();
+  filtersChanged(true);
+});
+for (const button of tallyButtons) {
+  button.addEventListener("click", () => {
+    toggleWord(button.value);
+    filtersChanged(true);
+  });
+}
+
+function headingClicked(heading) {
+  const table = heading.closest("table");
+  sortTable(table, keysAfterClick(sortKeys.get(table), heading));
+  showFirstRows(table);
+  writeAddress();
+}
+
+function linkClicked(link) {
+  writeAddress(); // the place that Back will return to
+  if (link.hash !== location.hash) return;
+  // The address will not change, so nothing else would mark and unfold the target.
+  mark(addressed());
+  goTo(addressed());
+}
+
+document.addEventListener("click", ({ target }) => {
+  if (target.closest(".sortable th")) headingClicked(target.closest("th"));
+  else if (target.closest("a")) linkClicked(target.closest("a"));
+  else if (target.closest(".result summary")) writeAddress({ fragment: target.closest(".result").id });
+});
+
+// A filter can unfold hundreds of notes at once, and a browser stops a page that rewrites its address too often.
+let [timer, lastCaughtUp] = [undefined, 0];
+function catchUpSoon() {
+  clearTimeout(timer);
+  const catchUp = () => {
+    lastCaughtUp = performance.now();
+    makeRoom();
+    writeAddress();
+  };
+  timer = setTimeout(catchUp, lastCaughtUp + 150 - performance.now());
+}
+
+history.scrollRestoration = "manual";
+addEventListener("popstate", showAddress);
+addEventListener("scroll", catchUpSoon);
+document.addEventListener("toggle", catchUpSoon, { capture: true });
+showAddress();
+drawVisible().then(() => document.body.classList.add("drawn"));
