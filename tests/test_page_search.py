@@ -206,3 +206,25 @@ def test_an_odd_address_stays_text_and_a_missing_result_is_said_to_be(page):
     page.goto(f"{page.url}?filter={quote(MARKUP)}&count=(&sort=constructor&sort=-#result-{quote(MARKUP)}%")
     assert page.input_value("#filter") == MARKUP and page.inner_text("#matches") == "0 of 5 results"
     assert page.is_visible("#missing") and page.locator("#x").count() == 0
+
+
+def test_the_contents_lead_to_each_part_and_headings_stay_in_view(page):
+    def is_on_top(selector):
+        return page.locator(selector).first.evaluate(
+            """element => {
+                const box = element.getBoundingClientRect();
+                return element.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2));
+            }"""
+        )
+
+    page.set_viewport_size({"width": 1300, "height": 400})
+    contents = page.get_by_role("navigation", name="Contents").get_by_role("link")
+    parts = ["Results", "Findings outside the results", "Time against accelerators", "Each result"]
+    assert contents.all_inner_texts() == parts
+    contents.nth(2).click()
+    assert top_of(page, "#benchmarks") == pytest.approx(40, abs=2)
+    page.locator("#results tbody tr").nth(2).evaluate("row => row.scrollIntoView()")
+    assert is_on_top("nav") and is_on_top("#results th")
+    page.get_by_role("link", name="Tower", exact=True).click()
+    page.locator(f"{TOWER} .js-plotly-plot").last.evaluate("chart => scrollBy(0, chart.getBoundingClientRect().top)")
+    assert is_on_top("nav") and is_on_top(f"{TOWER} h2")

@@ -52,11 +52,15 @@ function applyFilters() {
   for (const finding of findingsOutside) {
     finding.element.hidden = !keepsFinding(finding) || (narrowsRows && !resultsOf(finding.element).some(keepsRow));
   }
-  for (const view of all("[data-rows]:not(li)")) view.hidden = !resultsOf(view).some((result) => kept.has(result));
+  // In a search for findings, the benchmarks' charts and tables would only stand between the table and them.
+  for (const view of all("[data-rows]:not(li)")) {
+    view.hidden = narrowsFindings || !resultsOf(view).some((result) => kept.has(result));
+  }
   for (const link of all("#differences tbody a")) link.closest("tr").hidden = byId(link.hash.slice(1)).hidden;
   for (const part of all(".notes, #findings, #benchmarks, #differences")) {
     part.hidden = !part.matches(".marked") && !part.querySelector(":is([data-rule], [data-rows]):not([hidden])");
   }
+  for (const link of all("nav a")) link.hidden = byId(link.hash.slice(1)).hidden;
   unfoldNotes(narrowsFindings);
   showCounts(narrowsRows || narrowsFindings, kept.size);
   drawVisible();
@@ -73,6 +77,7 @@ const wordsInFilter = () => freeWords(freeFilter.value).map((word) => gradeNamed
 function showCounts(isFiltered, kept) {
   const outside = findingsOutside.filter((finding) => !finding.element.hidden).length;
   byId("matches").value = isFiltered ? `${kept} of ${results.length} results` : "";
+  byId("matches-in-contents").textContent = isFiltered ? ` (filtered: ${kept} of ${results.length})` : "";
   byId("matches-outside").textContent = `and ${outside} ${outside === 1 ? "finding" : "findings"} outside the results`;
   byId("matches-outside").hidden = !isFiltered || !outside;
   byId("clear").hidden = !isFiltered;
