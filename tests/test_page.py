@@ -223,6 +223,7 @@ def test_a_table_gives_every_evaluation_without_hovering(late_page):
         "Value": ["nan", "3.7309", "3.28"],
         "Clock": ["", "", "after run_stop"],
     }
+    assert late_page.locator(".evaluations .scrolls").evaluate("box => box.scrollWidth - box.clientWidth") == 0
 
 
 def test_a_failing_log_shows_its_errors_and_charts_at_once(open_page):
