@@ -15,6 +15,9 @@ from mlptools.submission.load import Result
 def entries_by_result(summary: CheckSummary, results: Sequence[Result]) -> defaultdict[int | None, list[Entry]]:
     """Return every finding, the gravest first, by the index of its result. Those about no result are under None."""
     owners = {path: index for index, each in enumerate(results) for path in (each.folder.path, *each.folder.logs)}
+    for folder, sharers in Counter(each.folder.path for each in results).items():
+        if sharers > 1:  # loose logs of several benchmarks, none of which has the folder to itself
+            del owners[folder]
     shown = [(checked.path, entry) for checked, own in select(summary, Style(verbose=True)).shown for entry in own]
     entries = defaultdict(list)
     for path, entry in sorted(shown, key=lambda each: -GRADES.index(each[1].grade)):
