@@ -146,6 +146,10 @@ def assert_arrived_at(page, anchor):
 def test_a_link_marks_opens_and_focuses_the_last_result_which_links_back(page):
     page.get_by_role("link", name="Tower", exact=True).press("Enter")
     assert_arrived_at(page, TOWER)
+    page.go_back()
+    page.wait_for_selector("#results a:focus")
+    page.go_forward()
+    assert_arrived_at(page, TOWER)
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     row = page.locator("#results tr.marked:has(a:focus)")
@@ -199,6 +203,7 @@ def test_a_reload_and_back_from_another_page_return_to_the_result_that_was_scrol
         assert (
             top_of(page, TWIN) == pytest.approx(-900, abs=2) and page.locator(f"{TWIN} caption:visible").count() == 10
         )
+        assert page.locator(".marked").get_attribute("id") == BOX[1:]
         assert page.input_value("#filter") == "8" and systems(page) == ["Box", "Twin", "Tower"]
 
 

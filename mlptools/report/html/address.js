@@ -37,7 +37,7 @@ function showAddress() {
   for (const table of all(".sortable")) sortTable(table, query.getAll(sortName(table)));
   // A page that was written again may lack the section that the place was measured from.
   const place = history.state && (!history.state.section || byId(history.state.section)) ? history.state : null;
-  mark(!place || place.isMarked ? target : null);
+  mark(place ? byId(place.marked ?? "") : target);
   applyFilters();
   const isMissing = location.hash.startsWith("#result-") && !target;
   for (const notice of all("#missing")) notice.hidden = !isMissing;

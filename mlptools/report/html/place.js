@@ -3,7 +3,9 @@
 const addressed = () => byId(location.hash.slice(1));
 
 // This is a class and not :target, which does not follow an address that a script has rewritten.
+let markedId;
 function mark(target) {
+  markedId = target?.id;
   document.querySelector(".marked")?.classList.remove("marked");
   (target?.closest(".result, tr") ?? target)?.classList.add("marked");
 }
@@ -13,8 +15,12 @@ function goTo(target) {
   for (const details of folded) if (details) details.open = true;
   makeRoom();
   target.scrollIntoView();
-  if (!target.matches("a, input, button")) target.tabIndex = -1;
-  target.focus({ preventScroll: true });
+  focusOn(target);
+}
+
+function focusOn(element) {
+  if (element.tabIndex < 0) element.tabIndex = -1;
+  element.focus({ preventScroll: true });
 }
 
 // Gives what is unfolded its height now, so that nothing moves after the window has been scrolled to it.
@@ -41,13 +47,13 @@ function currentPlace() {
     top: section ? section.getBoundingClientRect().top : -scrollY,
     unfolded: all("details[open]").map((details) => details.id),
     focused: document.activeElement.id,
-    isMarked: Boolean(addressed()?.closest(".marked")),
+    marked: markedId,
   };
 }
 
 function returnTo({ section, top, unfolded, focused }) {
   for (const details of all("details")) details.open = unfolded.includes(details.id);
   makeRoom();
-  if (focused) byId(focused)?.focus({ preventScroll: true });
+  if (byId(focused)) focusOn(byId(focused));
   scrollBy(0, (section ? byId(section).getBoundingClientRect().top : -scrollY) - top);
 }
