@@ -45,8 +45,10 @@ function applyFilters() {
   const kept = new Set(results.filter((each) => keepsRow(each) && (!narrowsFindings || each.findings.some(keepsFinding))));
   for (const result of results) {
     // What a link leads to is shown, whatever the filters say.
-    for (const part of [result.row, result.section]) part.hidden = !kept.has(result) && !part.matches(".marked");
-    result.section.classList.toggle("left-out", !kept.has(result));
+    for (const part of [result.row, result.section]) {
+      part.hidden = !kept.has(result) && !part.matches(".marked");
+      part.classList.toggle("left-out", !kept.has(result) && !part.hidden);
+    }
     for (const finding of result.findings) finding.element.hidden = kept.has(result) && !keepsFinding(finding);
   }
   for (const finding of findingsOutside) {
