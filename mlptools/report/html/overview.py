@@ -28,12 +28,13 @@ def results_table(sections: Sequence[Section], root: str) -> list[Column]:
     """Return a row for each result. The round and the division have a column only where they vary."""
     scores = [section.score for section in sections]
     factors = [None if score.minutes is None else score.scaling_factor for score in scores]
+    accelerators = [
+        Cell(each.accelerator or "", alias=each.accelerator and each.plain_accelerator) for each in sections
+    ]
     return filled(
         words("Organisation", [each.organisation for each in sections], "short-name"),
         _systems(sections, root),
-        Column(
-            "Accelerator", "name", [Cell(each.accelerator or "", alias=each.plain_accelerator) for each in sections]
-        ),
+        Column("Accelerator", "name", accelerators),
         numbers("Count", [each.accelerators for each in sections]),
         words("Benchmark", [each.benchmark for each in sections], "whole"),
         words("Round", _if_varied([str(each.result.ruleset) for each in sections])),
@@ -58,7 +59,7 @@ def _systems(sections: Sequence[Section], root: str) -> Column:
             each.system or each.name,
             link=each.anchor,
             remark=each.name if each.system and rows[key] > 1 else None,
-            alias=f"{each.name} {os.path.relpath(each.score.path, root or os.curdir)}",
+            alias=os.path.relpath(each.score.path, root or os.curdir),
         )
         for each, key in zip(sections, keys, strict=True)
     ]

@@ -22,6 +22,10 @@ function wordTest(word, rows) {
   return (cells) => cells.some((cell) => holds(cell.text) || holds(cell.alias));
 }
 
+// The digits that are left off the end of a fraction do not matter, and a blank count is 0.
+const isNumber = (cell, typed) =>
+  (cell.number ?? 0) === +typed || cell.text.startsWith(typed.includes(".") ? typed : `${typed}.`);
+
 // Returns a test of a cell, which has to be one of the numbers given, lie within every bound, and hold any other word.
 function numberTest(text) {
   const [choices, conditions] = [[], []];
@@ -31,8 +35,7 @@ function numberTest(text) {
     const [, least, most] = word.match(String.raw`^(${NUMBER})(?:-|\.\.)(${NUMBER})$`) ?? [];
     if (least) choices.push((cell) => cell.number >= least && cell.number <= most);
     else if (sign in COMPARISONS) conditions.push((cell) => COMPARISONS[sign](cell.number, bound));
-    // The digits that are left off the end of a fraction do not matter, and a blank count is none.
-    else if (bound) choices.push((cell) => (cell.number ?? 0) === +bound || cell.text.startsWith(bound.includes(".") ? bound : `${bound}.`));
+    else if (bound) choices.push((cell) => isNumber(cell, bound));
     else conditions.push((cell) => cell.text.includes(word));
   }
   return (cell) => conditions.every((test) => test(cell)) && (!choices.length || choices.some((test) => test(cell)));
