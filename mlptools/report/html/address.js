@@ -80,10 +80,8 @@ function headingClicked(heading) {
 
 function linkClicked(link) {
   writeAddress(); // the place that Back will return to
-  if (link.hash !== location.hash) return;
-  // The address will not change, so nothing else would mark and unfold the target.
-  mark(addressed());
-  goTo(addressed());
+  // A link to the present address keeps this step of the history, whose place would win over the link's target.
+  if (link.hash === location.hash) history.replaceState(null, "");
 }
 
 document.addEventListener("click", ({ target }) => {
