@@ -268,7 +268,7 @@ def test_anchors_are_distinct_and_outlast_other_results():
     assert len(set(before)) == 8 and "result-a--b" in before
     assert all(re.fullmatch(r"[\w-]+", anchor, re.ASCII) for anchor in before)
     shutil.rmtree("top/a b")
-    assert set(anchors_of("top")) < set(before)
+    assert anchors_of("top") == [*before[:2], *before[3:]]
 
 
 def test_each_benchmark_among_loose_logs_keeps_its_anchor():
