@@ -9,7 +9,6 @@ from collections.abc import Sequence
 
 from mlptools.analysis.sides import read_sides
 from mlptools.check.options import check_options
-from mlptools.check.summary import CheckSummary
 from mlptools.cli import PASSED, arguments
 from mlptools.cli.folders import submission_options
 from mlptools.cli.output import save
@@ -18,12 +17,11 @@ from mlptools.errors import MlptoolsError, import_extra
 from mlptools.report import terminal
 from mlptools.report.html.comparison import render_comparison
 from mlptools.report.html.page import render_page
-from mlptools.submission.check_folders import judge, read_layout
+from mlptools.submission.check_folders import judge, judge_each_alone, read_layout
 from mlptools.submission.discover import ResultFolder, discover
 from mlptools.submission.known_logs import KnownLogs
-from mlptools.submission.load import Result
 from mlptools.submission.options import SubmissionOptions
-from mlptools.submission.score_folders import by_benchmark, layouts_of, score_of
+from mlptools.submission.score_folders import layouts_of, read_each_alone, score_of
 from mlptools.text import printable
 
 
@@ -60,26 +58,17 @@ def _report_on_one(path: str, previous: str | None, output: str, options: Submis
             why = "holds only loose logs" if os.path.isdir(path) else "is not a folder"
             raise MlptoolsError(f"--previous compares folders of results, and {path} {why}")
         known.read_previous(previous, options.jobs)
-        earlier = _result_folders(previous)
+        earlier = discover(previous, None).all_results
     with terminal.progress_bar("Reading") as advance:
-        results = by_benchmark(read_layout(layout, options, advance))
-    summary = _each_alone(results) if layout.loose else judge(path, layout, results, options, known)
+        if layout.loose:
+            results = read_each_alone(layout.loose, options, advance)
+            summary = judge_each_alone(path, layout, results)
+        else:
+            results = read_layout(layout, options, advance)
+            summary = judge(path, layout, results, options, known)
     page = render_page(path, summary, [(result, score_of(result, options)) for result in results], previous)
     _save(page, output, [*(result.folder for result in results), *earlier])
     write(f"{'PASS' if summary.ok else 'FAIL'}: wrote {printable(output)}\n")
-
-
-def _each_alone(results: Sequence[Result]) -> CheckSummary:
-    summary = CheckSummary()
-    for result in results:
-        for logged in result.runs:
-            summary.add_log(logged.result)
-    return summary
-
-
-def _result_folders(path: str) -> list[ResultFolder]:
-    layout = discover(path, None)
-    return layout.results + [folder for each in layout.organisations for folder in each.results]
 
 
 def _save(page: str, output: str, read: Sequence[ResultFolder]) -> None:

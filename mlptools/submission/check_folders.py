@@ -145,6 +145,15 @@ def judge(
     return summary
 
 
+def judge_each_alone(path: str, layout: Layout, results: list[Result]) -> CheckSummary:
+    """Return the verdict on loose logs that have been read, each of which must pass by itself."""
+    summary = CheckSummary()
+    for run in (run for result in results for run in result.runs):
+        summary.add_log(run.result)
+    _add_the_rest(summary, path, layout, [log.path for log in summary.logs])
+    return summary
+
+
 def _add_the_rest(summary: CheckSummary, path: str, layout: Layout, logs: list[str]) -> None:
     """Add the findings on what lies outside any organisation and is none of the `logs`."""
     tree = FolderTree(path, False, walk(path, apart={each.path for each in layout.organisations}), [], set(logs))

@@ -67,6 +67,11 @@ class Layout(Struct):
     loose: list[ResultFolder] = []  # logs under other names
     findings: list[Finding] = []
 
+    @property
+    def all_results(self) -> list[ResultFolder]:
+        """The result folders, whether or not they lie in one of the organisations."""
+        return self.results + [folder for each in self.organisations for folder in each.results]
+
 
 def discover(path: str, usage: str | None, with_loose: bool = False) -> Layout:
     """Return the organisations and results under a folder, and its loose logs if it has none or they are asked for."""

@@ -46,8 +46,7 @@ class KnownLogs:
         """Learn an earlier round's runs, without checking them. Raise CheckError if the folder has no results."""
         if not os.path.isdir(path):
             raise CheckError(f"--previous {path}: it is not a folder")
-        layout = discover(path, None)
-        folders = layout.results + [folder for each in layout.organisations for folder in each.results]
+        folders = discover(path, None).all_results
         listings = [Listing(folder, read_system(folder.system_file) or {}) for folder in folders]
         texts = {listing: _as_text(listing.system) for listing in listings}
         logs = [(log, listing) for listing in listings for log in listing.folder.logs]

@@ -166,8 +166,8 @@ def read_results(
             for log in logs:
                 checked = runs[log].result
                 checked.ruleset_reason, runs[log].name = choice.reason, os.path.relpath(log, folder.path)
-                # The result's own RCP check says that, once for all its runs.
-                checked.findings = [finding for finding in checked.findings if finding.rule != no_reference.name]
+                if folder.is_named_officially:  # then its RCP check says that, once for all its runs
+                    checked.findings = [finding for finding in checked.findings if finding.rule != no_reference.name]
             results.append(Result(folder, choice.ruleset, [runs[log] for log in logs]))
     return results
 

@@ -1,5 +1,6 @@
 """Score folders of logs, and write scaling.json when asked."""
 
+import itertools
 import json
 import math
 import os
@@ -11,10 +12,11 @@ from mlptools.check.options import check_options
 from mlptools.errors import CheckError, os_reason
 from mlptools.records.reader import StrPath, refuse_archive
 from mlptools.spec.benchmarks import official_name
+from mlptools.spec.rounds import Round
 from mlptools.submission.check_folders import read_layout
 from mlptools.submission.checks.waivers import read_waivers
 from mlptools.submission.discover import Layout, ResultFolder, discover, other_logs
-from mlptools.submission.load import OnProgress, Result
+from mlptools.submission.load import LoggedRun, OnProgress, Result, read_results
 from mlptools.submission.options import SubmissionOptions
 from mlptools.submission.score import SCALING_FILE, Score, read_scaling, score_result
 from mlptools.submission.surveys import Surveys
@@ -59,9 +61,7 @@ def layouts_of(
     for path in dict.fromkeys(paths):
         if os.path.isdir(path):
             layout = discover(path, options.logs.usage, with_loose)
-            folders = (
-                [folder for each in layout.organisations for folder in each.results] + layout.results + layout.loose
-            )
+            folders = layout.all_results + layout.loose
             for folder in folders:
                 if takes_any_names and not folder.logs:
                     folder.logs, folder.is_named_officially = other_logs(folder.path), False
@@ -103,6 +103,19 @@ def by_benchmark(results: list[Result]) -> list[Result]:
             folder = structs.replace(result.folder, logs=[run.result.path for run in runs])
             split.append(Result(folder, result.ruleset, runs))
     return split
+
+
+def read_each_alone(folders: list[ResultFolder], options: SubmissionOptions, on_progress: OnProgress) -> list[Result]:
+    """Check loose logs as `check` does, each under its own round, and make results of those that belong together."""
+    singles = [([structs.replace(folder, logs=[log])], options.logs.usage) for folder in folders for log in folder.logs]
+    alone = iter(read_results(singles, options, on_progress))
+    results = []
+    for folder in folders:
+        by_kind: dict[tuple[Round, str | None], list[LoggedRun]] = {}
+        for result in itertools.islice(alone, len(folder.logs)):
+            by_kind.setdefault((result.ruleset, result.runs[0].result.benchmark), []).extend(result.runs)
+        results += [Result(folder, ruleset, runs).part(runs) for (ruleset, _), runs in by_kind.items()]
+    return results
 
 
 def write_scaling(score: Score, force: bool) -> str:

@@ -1,5 +1,6 @@
 """A verdict under an inferred round says when another round was probably meant."""
 
+import html
 import shutil
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 import mlptools
 from compliance import official
 from compliance.make_samples import START_MS, llama_run, write, write_result
-from tests.helpers import checked, cli, without
+from tests.helpers import checked, cli, cli_json, succeeded, without
 
 NEW_IN_6_1 = ("micro_batch_size", "config_filename", "tensor_parallelism")
 IN_5_1_MS = 1_759_000_000_000
@@ -66,3 +67,18 @@ def test_pack_gives_the_open_rounds_verdict_when_the_inferred_one_has_closed(run
     done = cli("pack", "Org", "--out", "up", "--password-file", "password", *flags)
     assert done.returncode == 0 and done.stdout.count("Rules: ") == (2 if words else 1)
     assert (words in done.stderr and "closed on 2025-10-19" in done.stderr) if words else done.stderr == ""
+
+
+@pytest.mark.parametrize("places", [["logs/a.log", "logs/b.log"], ["logs/a/run.log", "logs/b/run.log"]])
+@pytest.mark.parametrize("third", [None, [], llama_run()[:2], llama_run(global_batch_size=2**20)])
+def test_report_judges_each_loose_log_as_check_does(places, third):
+    write(Path(places[0]), older_code(0, IN_5_1_MS))
+    write(Path(places[1]), llama_run(1))
+    if third is not None:
+        write(Path("logs/c.log"), third)
+    checked, done = cli_json("check", "logs"), succeeded(cli("report", "logs"))
+    assert done.stdout.startswith("PASS" if checked["ok"] else "FAIL")
+    page, logs = html.unescape(Path("report.html").read_text("utf-8")), checked["logs"]
+    assert f"{sum(log['verdict'] == 'pass' for log in logs)} of {len(logs)} logs pass" in page
+    assert all(finding["message"] in page for log in logs for finding in log["findings"])
+    assert "training 5.1.0" in page and "training 6.1.0" in page
