@@ -145,6 +145,8 @@ def test_the_median_window_has_the_score_that_its_runs_alone_get_officially():
     window, text = score().median_window, succeeded(cli("score", folder)).stdout
     assert score().minutes is None and "no result" not in text and "RCP of the window: pass, factor 1.00" in text
     assert f"Score: {window.minutes:.7g} min (of the window)" in text
+    succeeded(cli("report", folder))
+    assert f"Median window:</b> {window.minutes:.7g} min" in Path("report.html").read_text("utf-8")
     (row,) = csv.DictReader(io.StringIO(cli("score", folder, "--format", "csv").stdout))
     assert (float(row["window_minutes"]), row["window_rcp_verdict"]) == (window.minutes, "pass")
 

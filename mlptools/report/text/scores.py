@@ -51,7 +51,7 @@ def score_lines(score: Score, paint: Paint) -> Iterator[str]:
     names = listing([printable(os.path.relpath(path, score.path)) for path in window.runs], most=99)
     yield f"  Median window (§12.1), to submit: {names}"
     yield f"  RCP of the window: {_rcp_words(window.rcp, paint)}"
-    yield f"  {paint('Score:', 'bold')} {_scaled_words(window, ' (of the window)')}"
+    yield f"  {paint('Score:', 'bold')} {scaled_words(window, ' (of the window)')}"
 
 
 def score_words(score: Score) -> str:
@@ -60,10 +60,11 @@ def score_words(score: Score) -> str:
         each = f" on {rate.instance_scale} devices each" if rate.instance_scale else ""
         models = f"{rate.models} models{each}: {_number(rate.models_per_minute, '.4g')} models a minute"
         return f"{score.minutes:.7g} min{remark} to train {models}"
-    return _scaled_words(score, remark)
+    return scaled_words(score, remark)
 
 
-def _scaled_words(score: Score | Window, remark: str) -> str:
+def scaled_words(score: Score | Window, remark: str = "") -> str:
+    """Return a score as the product of its olympic score and its factor."""
     if score.minutes is None or score.raw_minutes is None:
         return "no result"
     scaling = f"scaling factor {score.scaling_factor:.7g} ({_SOURCES[score.scaling_source]})"
