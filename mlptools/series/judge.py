@@ -13,7 +13,7 @@ from mlptools.report.selection import everything
 from mlptools.report.text import checks, scores
 from mlptools.series.series_verdict import SeriesVerdict, verdict_on
 from mlptools.submission.checks.result import FAILED_RUNS
-from mlptools.submission.discover import ResultFolder, discover
+from mlptools.submission.discover import ResultFolder, surroundings
 from mlptools.submission.load import LoggedRun, Reading, options_in, read_results
 from mlptools.submission.options import SubmissionOptions
 from mlptools.submission.surveys import Surveys
@@ -24,8 +24,7 @@ class SeriesJudge:
     """Checks each run of a series of `runs` in `folder`, and the result that they make, and prints what it finds."""
 
     def __init__(self, folder: str, runs: int, options: CheckOptions) -> None:
-        in_submission = (each for each in discover(folder, options.usage).results if each.path == folder)
-        self._folder, self._runs = next(in_submission, ResultFolder(folder, [])), runs
+        self._folder, self._runs = ResultFolder(folder, [], *surroundings(folder)), runs
         self.options = options_in(self._folder, SubmissionOptions(logs=options))  # to read a log with
         self.logs: list[str] = []
         self._already_read: dict[Reading, LoggedRun] = {}

@@ -7,7 +7,7 @@ import mlptools
 from compliance.make_samples import event, llama_run, write_result
 from compliance.solve import passing_log
 from mlptools.submission.root_flags import SWITCHES
-from tests.helpers import changed, cli, cli_json
+from tests.helpers import changed, cli, cli_json, succeeded
 from tests.submission.test_checking import ORG, remarks, result, ten_runs
 
 PARAMS = ORG / "package_checker_params"
@@ -80,3 +80,15 @@ def test_the_root_may_have_bert_counted_by_its_train_samples():
     assert mlptools.score_results(folder, "5.0.0")[0].runs[0].convergence != 123_456
     PARAMS.write_text("rcp-bert-train-samples\n")
     assert mlptools.score_results(folder, "5.0.0")[0].runs[0].convergence == 123_456
+
+
+@pytest.mark.slow
+def test_a_series_into_a_new_folder_of_the_organisation_takes_its_waiver():
+    folder = result(ten_runs(evaluations=8))
+    folder.rename("planned")
+    PARAMS.write_text("rcp-bypass\n")
+    job = ["sh", "-c", 'cat "planned/$(basename "$COMPLIANCE_FILE" .records)"']
+    assert (
+        "RCP failure waived"
+        in succeeded(cli("launch", "--runs", 10, "--fail-fast", "--out", folder, "--", *job)).stdout
+    )
