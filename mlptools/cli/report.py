@@ -7,6 +7,8 @@ import argparse
 import os
 from collections.abc import Sequence
 
+from msgspec import structs
+
 from mlptools.analysis.sides import read_sides
 from mlptools.check.options import check_options
 from mlptools.cli import PASSED, arguments
@@ -64,7 +66,7 @@ def _report_on_one(path: str, previous: str | None, output: str, options: Submis
             results = read_each_alone(layout.loose, options, advance)
             summary = judge_each_alone(path, layout, results)
         else:
-            results = read_layout(layout, options, advance)
+            results = read_layout(layout, structs.replace(options, for_verdict=True), advance)
             summary = judge(path, layout, results, options, known)
     page = render_page(path, summary, [(result, score_of(result, options)) for result in results], previous)
     _save(page, output, [*(result.folder for result in results), *earlier])

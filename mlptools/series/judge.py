@@ -25,7 +25,7 @@ class SeriesJudge:
 
     def __init__(self, folder: str, runs: int, options: CheckOptions) -> None:
         self._folder, self._runs = ResultFolder(folder, [], *surroundings(folder)), runs
-        self.options = options_in(self._folder, SubmissionOptions(logs=options))  # to read a log with
+        self.options = options_in(self._folder, SubmissionOptions(logs=options, for_verdict=True))  # to read a log with
         self.logs: list[str] = []
         self._already_read: dict[Reading, LoggedRun] = {}
         self._surveys = Surveys()

@@ -65,6 +65,7 @@ def check_folder(
 ) -> CheckSummary:
     """Check whatever a folder holds. Folders that are checked with the same `known` logs are compared."""
     refuse_archive(path)
+    options = structs.replace(options, for_verdict=True)
     layout = discover(path, options.logs.usage)
     if layout.loose:
         logs = [log for folder in layout.loose for log in folder.logs]

@@ -25,9 +25,10 @@ class RootFlags(Struct):
 
     def added_to(self, options: SubmissionOptions) -> SubmissionOptions:
         """Return the options with these switches turned on too."""
+        werror = options.logs.werror or (options.for_verdict and "werror" in self.switches)
         return structs.replace(
             options,
-            logs=structs.replace(options.logs, werror=options.logs.werror or "werror" in self.switches),
+            logs=structs.replace(options.logs, werror=werror),
             rcp_bypass=options.rcp_bypass or "rcp-bypass" in self.switches,
             seed_checker_bypass=options.seed_checker_bypass or "seed-checker-bypass" in self.switches,
             rcp_bert_train_samples=options.rcp_bert_train_samples or "rcp-bert-train-samples" in self.switches,

@@ -29,10 +29,10 @@ def test_the_switches_are_those_of_the_installed_checker():
         ("quiet\nrcp-bypass", ["rcp", "ignored-waiver"], "ignores rcp-bypass, because the line does not end"),
         ("rcp-bypass\r\n", ["rcp", "refused-flag"], "ends in a carriage return"),
         ("\ufeffrcp-bypass\n", ["rcp", "refused-flag"], "byte order mark"),
-        ("rcp_bypass\n", ["rcp", "refused-flag"], 'no flag "--rcp_bypass"; did you mean rcp-bypass?'),
+        ("rcp_bypass\n", ["rcp", "refused-flag"], 'refuses "--rcp_bypass"; did you mean rcp-bypass?'),
         ("--rcp-bypass\n", ["rcp", "refused-flag"], "did you mean rcp-bypass?"),
-        ("rcp\n", ["rcp", "refused-flag"], 'no flag "--rcp"'),
-        ("rcp-bypass\n# agreed with the chair\n", ["rcp", "refused-flag"], 'no flag "--# agreed'),
+        ("rcp\n", ["rcp", "refused-flag"], 'refuses "--rcp"'),
+        ("rcp-bypass\n# agreed with the chair\n", ["rcp", "refused-flag"], 'refuses "--# agreed'),
         ("\nrcp-bypass\n", ["rcp", "refused-flag"], "blank"),
     ],
 )
@@ -72,6 +72,7 @@ def test_werror_in_the_root_fails_repeated_keys():
     assert remarks() == []
     PARAMS.write_text("werror\n")
     assert [rule for _, rule, _ in remarks()] == ["failed-runs"]
+    assert cli("report", ORG).stdout.startswith("FAIL") and mlptools.score_results(ORG)[0].minutes == 54.5
 
 
 def test_the_root_may_have_bert_counted_by_its_train_samples():

@@ -100,7 +100,7 @@ def _why_refused(lines: list[str]) -> str:
     if not all(each.strip() for each in lines):
         return "the line follows a blank one"
     hint = f"; did you mean {meant}?" if (meant := nearest(_meant(line), SWITCHES)) else ""
-    return f"the package checker has no flag {show('--' + line)}{hint}"
+    return f"the package checker refuses {show('--' + line)}{hint}"
 
 
 def _meant(line: str) -> str:
