@@ -69,11 +69,21 @@ def test_a_lost_beginning_is_one_finding(key):
     assert tuple(found) == expected and f"its first record is {key}" in message
 
 
+def test_a_lost_beginning_of_a_job_that_names_itself_at_its_end():
+    names = [each for each in RUN if each["key"].startswith("submission_")]
+    assert [rule for _, rule, _, _ in findings([*RUN[60:], *names])] == ["lost-beginning"]
+
+
+def test_a_log_that_starts_before_the_clock_is_told_all_that_it_lacks():
+    ((*_, message),) = findings(RUN[index_of(RUN, "init_stop") :])
+    assert all(key in message for key in ("cache_clear", "submission_org", "micro_batch_size", "config_filename"))
+
+
 def test_a_log_that_has_lost_both_ends():
     assert [rule for _, rule, _, _ in findings(RUN[60:-9])] == ["lost-beginning", "unfinished-run"]
 
 
 def test_a_job_that_only_logs_too_little_is_told_what_to_log():
     few = [each for each in RUN if each["key"] in ("run_start", "eval_accuracy", "run_stop")]
-    for log in (few, without(RUN, "cache_clear", "init_start")):
+    for log in (few, without(RUN, "cache_clear", "init_start", "submission_org")):
         assert {rule for severity, rule, _, _ in findings(log) if severity == "error"} == {"missing-key"}

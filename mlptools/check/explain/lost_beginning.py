@@ -6,7 +6,7 @@ from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Finding, Rule
 from mlptools.check.official.rulepass import Failure
 from mlptools.runlog.keys import ACCURACY_KEYS, EVALUATION_KEYS, TRAINING_KEYS
-from mlptools.text import clip, is_number, rounded
+from mlptools.text import clip, is_number, listing, rounded
 
 LOST_BEGINNING = Rule(
     "lost-beginning",
@@ -33,19 +33,25 @@ def lost_beginning(log: ExaminedLog) -> Iterator[Finding]:
             return failure.key != "run_stop" and (log.run.status is not None or failure.logged_key not in _CLOSING_KEYS)
         return failure.kind == "snippet" and failure.key in (*TRAINING_KEYS, "eval_start", "eval_stop")
 
-    log.unexplained.claim(is_symptom)
+    lacks = log.unexplained.claim(is_symptom)
     where = f", at {rounded(samples)} samples" if is_number(samples := first.meta("samples_count")) else ""
-    message = f"the log's beginning is lost: its first record is {clip(first.key)}{where}"
+    start = f"its first record is {clip(first.key)}{where}"
+    if log.records.first("init_stop"):  # then the job may only log too little, and needs to know what
+        keys = list(dict.fromkeys(each.key for each in lacks if each.key and each.kind == "missing"))
+        message = f"the log's beginning seems to be lost: {start}, and it has no {listing(keys, 'or', len(keys))}"
+    else:
+        message = f"the log's beginning is lost: {start}"
     yield LOST_BEGINNING.found(log.path, message, line=first.line)
 
 
 def _starts_midway(log: ExaminedLog) -> bool:
     """Tell a log that is cut from that of a job which logs too little: it ends something that it never began."""
-    records = log.records
-    missing = {failure.key for failure in log.outcome.failures if failure.kind == "missing"}
-    if not missing.issuperset(_OPENING_KEYS) or not records.last_flaws.keys().isdisjoint(_OPENING_KEYS):
+
+    def has(*keys: str) -> bool:
+        return any(log.records.first(key) or key in log.records.last_flaws for key in keys)
+
+    if has(*_OPENING_KEYS) or not any(each.kind == "missing" and each.key in _OPENING_KEYS for each in log.unexplained):
         return False
-    if not any(key and key.startswith("submission_") for key in missing):
-        return False
-    has_course = any(map(records.first, (*TRAINING_KEYS, *EVALUATION_KEYS, "run_stop")))
-    return records.first("init_stop") is not None or (has_course and records.first("run_start") is None)
+    if has("init_stop"):
+        return not has("submission_benchmark")
+    return not has("run_start") and has(*TRAINING_KEYS, *EVALUATION_KEYS, "run_stop")
