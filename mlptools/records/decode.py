@@ -1,5 +1,6 @@
 """Decode the text after a token exactly as the official parser does, and name what is wrong with it."""
 
+import contextlib
 import json
 import re
 from typing import Any
@@ -17,7 +18,7 @@ _TAIL_BYTES = 100
 _FIELDS = ("time_ms", "key", "value", "metadata")
 _KEY = rb"""["']key["']\s*:\s*["']([^"']{1,200})["']"""
 _QUOTED = rb"""\{(?:(\\+")|"")\w"""
-_RUNTIME_PREFIX = rb"(?m)^\d{4}-\d\d-\d\dT\S+ std(?:out|err) [PF] "  # of containerd and CRI-O, whose P marks a part
+_RUNTIME_LINE = rb"(?m)^\d{4}-\d\d-\d\dT\S+ (std...) ([PF]) (.*)"  # of containerd and CRI-O; F marks the final part
 _LEGACY_RECORD = r" ([\d.]+) ([A-Za-z0-9_]+) ?:\s+(.+)$"
 
 decode_fast = msgspec.json.Decoder(Record).decode
@@ -39,7 +40,7 @@ def decode(body: bytes, line: int, following: bytes, encoding: str) -> Record | 
 
     # A key that is not a string matches no rule, and neither does its text.
     key = _key_text(fields["key"]) if "key" in fields else None
-    subject = f"the {clip(key)} record" if key else "the record"
+    subject = _subject(key)
     try:
         time_ms = float(fields.get("time_ms", 0))
     except (ValueError, TypeError, OverflowError) as error:
@@ -98,6 +99,10 @@ def refuse_deep_nesting(body: bytes, line: int) -> None:
             raise CheckError(f"the record on line {line} is nested deeper than the limit, {MAX_NESTING} levels")
 
 
+def _subject(key: str | None) -> str:
+    return f"the {clip(key)} record" if key else "the record"
+
+
 def _key_text(key: Any) -> str:
     return key if isinstance(key, str) else json.dumps(key)
 
@@ -106,18 +111,29 @@ def _syntax_flaw(text: str, error: ValueError, body: bytes, line: int, following
     if quoted := re.match(_QUOTED, body):
         holder = "a JSON string, as a container runtime or a log service" if quoted[1] else "a cell, as a CSV export"
         return Flaw("wrapped", line, f"the record is wrapped in {holder} stores it", raw=body)
-    following, prefixes = re.subn(_RUNTIME_PREFIX, b"", following)
+    if whole := _joined_parts(body, following):
+        key = guess_key(whole)
+        return Flaw("chunked", line, f"the container runtime has split {_subject(key)} over several lines", key, body)
     key = guess_key(body) or guess_key(body + following.replace(b"\n", b"").replace(b"\r", b""))
-    subject = f"the {clip(key)} record" if key else "the record"
+    subject = _subject(key)
     if not isinstance(error, json.JSONDecodeError):
         return Flaw("syntax", line, f"{subject} cannot be read: {clip(str(error))}", key, body)
     if error.msg == "Extra data":
         return Flaw("trailing", line, f"other output follows {subject}: {show(text[error.pos :])}", key, body)
     if re.search(rb'"lineno"|\}\}\s*$', following, re.MULTILINE) or following.strip() == b"}":
-        if prefixes:
-            return Flaw("chunked", line, f"the container runtime has split {subject} over several lines", key, body)
         return Flaw("split", line, f"{subject} is split over several lines", key, body)
     if error.pos >= len(text) or error.msg.startswith("Unterminated"):
         return Flaw("cut", line, f"{subject} is cut short", key, body)
     detail = f"{subject} is not valid JSON from {show(text[error.pos : error.pos + 30])} on"
     return Flaw("syntax", line, detail, key, body)
+
+
+def _joined_parts(body: bytes, following: bytes) -> bytes | None:
+    """Return a whole record if a container runtime has stored the rest of it on the following lines."""
+    by_stream: dict[bytes, bytes] = {}
+    for stream, mark, part in re.findall(_RUNTIME_LINE, following):
+        by_stream[stream] = by_stream.get(stream, body) + part
+        with contextlib.suppress(ValueError, RecursionError):
+            if mark == b"F" and json.loads(by_stream[stream].decode("latin-1")):
+                return by_stream[stream]
+    return None

@@ -24,7 +24,7 @@ def as_docker_stores_it():
 def as_containerd_stores_it(key, column):
     lines = [f"{PREFIX} F {line}" for line in LINES]
     line = LINES[index := index_of(RUN, key)]
-    lines[index] = f"{PREFIX} P {line[:column]}\n{PREFIX} F {line[column:]}"
+    lines[index] = f"{PREFIX} P {line[:column]}\n{PREFIX[:-3]}err P a warning\n{PREFIX} F {line[column:]}"
     return "".join(lines).encode()
 
 
@@ -45,6 +45,12 @@ def test_wrapped_records(log, words):
 def test_a_record_that_the_runtime_has_split(key, column):
     (finding,) = checked(as_containerd_stores_it(key, column)).findings
     assert finding.message == f"the container runtime has split the {key} record over several lines"
+
+
+def test_a_progress_bar_in_a_record_is_not_the_runtimes_doing():
+    log = as_containerd_stores_it("eval_accuracy", 85).replace(b"stdout P", b"stdout F")
+    log = log.replace(f"\n{PREFIX[:-3]}err".encode(), f'" 50%|##\n{PREFIX[:-3]}err'.encode())
+    assert "progress bars" in checked(log).findings[0].help
 
 
 @pytest.mark.parametrize(

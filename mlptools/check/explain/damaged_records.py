@@ -36,7 +36,7 @@ _HELP = {
     "shape": "A record needs time_ms, key, value and metadata, as mllog writes it.",
     "wrapped": f"{_PLAIN_LOG}, or take the text out of this file. For Docker's: jq -j .log FILE > run.log.",
     "chunked": f"{_PLAIN_LOG}, which joins the parts. Or join them in this file: "
-    r"perl -pe 's/^\S+ std\w+ (P (.*)\n|F )/$2/' FILE > run.log.",
+    r"""perl -lne '/ (\w+) ([PF]) (.*)/; $s{$1} .= $3; print delete $s{$1} if $2 eq "F"' FILE > run.log.""",
 }
 _COMPRESSIONS = {
     GZIP_MAGIC: "gzip",
