@@ -152,6 +152,13 @@ def test_another_benchmarks_code_is_not_offered(name):
     assert only("warning", "missing-code") == "can you add the code and README for llama31_8b under benchmarks/?"
 
 
+def test_a_folder_of_logs_or_data_is_no_code():
+    write_result(ORG, ten_runs())
+    shutil.rmtree(ORG / "benchmarks/llama31_8b")
+    write(ORG / "data/llama31_8b/vocab.json", ["{}"])
+    assert only("warning", "missing-code") == "can you add the code and README for llama31_8b under benchmarks/?"
+
+
 def test_code_behind_a_link_is_there():
     write_result(ORG, ten_runs())
     code = ORG / "benchmarks/llama31_8b/implementations/sample"

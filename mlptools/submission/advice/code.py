@@ -14,6 +14,7 @@ from mlptools.submission.discover import refuse_deep
 from mlptools.text import clip, listing
 
 _NOT_FOR_CODE = ("results", "systems")
+_SOURCES = (".py", ".sh", ".sub", ".sbatch", ".slurm", ".ipynb", ".c", ".cc", ".cpp", ".cu", "dockerfile")
 _DEEPEST_CODE = 3  # folders below the organisation's, in which a benchmark's folder is looked for
 
 
@@ -56,7 +57,7 @@ def _code_elsewhere(tree: FolderTree, benchmark: str, ruleset: Round) -> str | N
         if len(place.parts) > _DEEPEST_CODE or place.parts[0] in _NOT_FOR_CODE:
             continue
         *above, own = (_benchmark_meant(part, ruleset) for part in place.parts)
-        if own == benchmark and not any(above) and "code" in _parts_in(os.path.join(tree.path, place)):
+        if own == benchmark and not any(above) and _holds_source(os.path.join(tree.path, place)):
             return str(place)
     return None
 
@@ -79,6 +80,11 @@ def _benchmark_meant(folder: str, ruleset: Round) -> str | None:
 
 def _letters(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
+
+
+def _holds_source(folder: str) -> bool:
+    """Return whether a folder holds a program. Under another name than the official one, it may hold logs or data."""
+    return any(file.endswith(_SOURCES) and not file.startswith("config") for file in _files_under(folder))
 
 
 def _parts_in(folder: str) -> set[str]:
