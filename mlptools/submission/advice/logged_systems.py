@@ -19,7 +19,9 @@ _PROCESSOR, _ACCELERATOR, _FRAMEWORK = "host_processor_model_name", "accelerator
 _MAIN_FIELDS = (_ACCELERATOR, _PROCESSOR, _FRAMEWORK)
 _SOFTWARE = "other_software_stack."
 _OPERATING_SYSTEM = "operating_system"  # the container's in a log, and often the host's in a system file
-_PROCESSOR_MODEL = r"\b(?!\d+[ -]?(?:cores?|[mg]hz)\b)[a-z]?\d[a-z]?\d{2,3}[a-z]*\b"  # 8480c, 7v13, 9755
+# A framework may be given by its own version or by its container's release, such as 25.04.
+_RELEASE = r"(?i)(?<![\d.])(?<!ubuntu)(?<!ubuntu[ -])\d\d\.[01]\d(?!\d)"
+_PROCESSOR_MODEL = r"\b(?!\d+[ -]?(?:cores?|[mg]hz|series)\b)[a-z]?\d[a-z]?\d{2,3}[a-z]*\b"  # 8480c, 7v13, 9755
 
 
 @advice(
@@ -86,13 +88,13 @@ def _contradicts(field: str, logged: str, described: str) -> bool:
     """Return whether two answers cannot both be true. A vague one contradicts nothing."""
     if field == _ACCELERATOR:
         names = known_name(logged), known_name(described)
-        return None not in names and names[0] != names[1]
+        is_mentioned = re.search(rf"\b{names[0]}\b", described, re.IGNORECASE)  # as in "H100 (GH200 Superchip)"
+        return None not in names and names[0] != names[1] and not is_mentioned
     ours: list[Any]
     if field == _PROCESSOR:
         ours, theirs = (re.findall(_PROCESSOR_MODEL, answer.lower()) for answer in (logged, described))
     else:
-        # A framework may be given by its own version or by its container's release, such as 25.04.
-        pattern = r"(?<![\d.])\d\d\.[01]\d(?!\d)" if field == _FRAMEWORK else r"\d+(?:\.\d+)+"
+        pattern = _RELEASE if field == _FRAMEWORK else r"\d+(?:\.\d+)+"
         ours, theirs = ([each.split(".") for each in re.findall(pattern, answer)] for answer in (logged, described))
     return bool(ours and theirs) and not any(a[: len(b)] == b[: len(a)] for a in ours for b in theirs)
 
