@@ -39,6 +39,11 @@ def test_an_error_that_the_round_before_has_too_gives_no_hint(log):
     assert not result.ok and hints(result.findings) == []
 
 
+def test_a_wrong_value_for_a_new_key_shows_that_the_new_round_was_meant():
+    result = mlptools.check_log(write(Path("run.log"), llama_run(tensor_parallelism=0)))
+    assert not result.ok and hints(result.findings) == []
+
+
 def test_a_round_that_was_asked_for_gives_no_hint():
     assert hints(checked(older_code(), "6.1.0").findings) == []
 

@@ -29,7 +29,7 @@ def earlier_round(log: ExaminedLog) -> Iterator[Remark]:
     previous = having[having.index(log.ruleset) - 1]
     dated = rounds.choose(None, None, [log.benchmark or ""], log.run.date_ms, log.ruleset.is_legacy).ruleset
     candidates = [previous] if dated.is_at_least(previous.version) else [dated, previous]
-    if meant := next((each for each in candidates if _passes(log, each)), None):
+    if meant := next((each for each in candidates if _was_written_for(log, each)), None):
         now, then = log.ruleset.version, meant.version
         new = f"new in {now}" if meant == previous else f"new since {then}"
         message = f"every error comes from a rule that is {new}: was --ruleset {then} meant? The log passes there"
@@ -38,7 +38,11 @@ def earlier_round(log: ExaminedLog) -> Iterator[Remark]:
         )
 
 
-def _passes(log: ExaminedLog, ruleset: Round) -> bool:
+def _was_written_for(log: ExaminedLog, ruleset: Round) -> bool:
+    """Return whether a log passes a round, unless its only fault is a wrong value for a key that came later."""
     engine = Engine(ruleset)
     engine.feed(log.records.in_order(*log.records.by_key))
-    return not any(map(log.fails, engine.finish().failures))
+    outcome = engine.finish()
+    required = {key for each in outcome.passes for key, rule in each.file.keys.items() if rule.is_required}
+    knows_later_keys = all(each.record and each.key not in required for each in log.outcome.failures if log.fails(each))
+    return not (knows_later_keys or any(map(log.fails, outcome.failures)))
