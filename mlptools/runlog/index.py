@@ -47,14 +47,16 @@ class RecordIndex:
             self._bound(known_keys)
         self._deferred += batch.deferred
         if len(self._deferred) > 3 * _KEPT_AT_EACH_END:
-            self._decode_deferred()
+            self.thinned[TRACKED_STATS] += len(self._deferred) - 2 * _KEPT_AT_EACH_END
+            del self._deferred[_KEPT_AT_EACH_END:-_KEPT_AT_EACH_END]
         for flaw in batch.flaws:
             self._add_flaw(flaw)
 
     def all(self, key: str) -> list[Record]:
         """Return a key's records, in the log's order."""
         if self._deferred and key == TRACKED_STATS:
-            self._decode_deferred()
+            self.by_key[key], self._deferred = with_deferred(self.by_key[key], self._deferred), []
+            self._bound(len(self.by_key))
         return self.by_key.get(key, [])
 
     def in_order(self, *keys: str) -> list[Record]:
@@ -74,11 +76,6 @@ class RecordIndex:
         """Return the value of a key's first record if it is a string, else None."""
         value = self.value(key)
         return value if isinstance(value, str) else None
-
-    def _decode_deferred(self) -> None:
-        self.by_key[TRACKED_STATS] = with_deferred(self.by_key[TRACKED_STATS], self._deferred)
-        self._deferred = []
-        self._bound(len(self.by_key))
 
     def _within_bounds(self, record: Record) -> Record:
         self._long_bytes += len(record.raw)

@@ -54,6 +54,15 @@ def test_random_damage_is_seen_and_read_alike_whether_or_not_they_are_deferred()
         assert list(checker.records.flaws.values()) == whole.flaws
 
 
+def test_of_very_many_only_those_at_each_end_are_kept():
+    many = [event("tracked_stats", {"loss": 1}, START_MS, step=step) for step in range(20_000)]
+    checker = LogChecker(str(write(Path("run.log"), [*RUN, *many])), CheckOptions())
+    checker.read_file()
+    steps = [record.meta("step") for record in checker.records.all("tracked_stats")]
+    assert len(steps) <= 6000 and steps == sorted(steps)
+    assert steps[:2000] == list(range(2000)) and steps[-2000:] == list(range(18_000, 20_000))
+
+
 def test_a_log_that_ends_in_them_has_its_last_record():
     (finding,) = checked([*RUN[: index_of(RUN, "block_stop")], *STATS]).findings
     assert finding.line == index_of(RUN, "block_stop") + len(STATS)
