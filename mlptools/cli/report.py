@@ -20,7 +20,7 @@ from mlptools.report import terminal
 from mlptools.report.html.comparison import render_comparison
 from mlptools.report.html.page import render_page
 from mlptools.submission.check_folders import judge, judge_each_alone, read_layout
-from mlptools.submission.discover import ResultFolder, discover
+from mlptools.submission.discover import ResultFolder
 from mlptools.submission.known_logs import KnownLogs
 from mlptools.submission.options import SubmissionOptions
 from mlptools.submission.score_folders import layouts_of, read_each_alone, score_of
@@ -59,8 +59,7 @@ def _report_on_one(path: str, previous: str | None, output: str, options: Submis
         if layout.loose:
             why = "holds only loose logs" if os.path.isdir(path) else "is not a folder"
             raise MlptoolsError(f"--previous compares folders of results, and {path} {why}")
-        known.read_previous(previous, options.jobs)
-        earlier = discover(previous, None).all_results
+        earlier = known.read_previous(previous, options.jobs)
     with terminal.progress_bar("Reading") as advance:
         if layout.loose:
             results = read_each_alone(layout.loose, options, advance)

@@ -42,8 +42,8 @@ class KnownLogs:
         # A run's first holders are under None. Those with each system file are kept too, to be sure of finding them.
         self._previous: dict[tuple[bytes, str | None], list[Listing]] = {}
 
-    def read_previous(self, path: str, jobs: int | None) -> None:
-        """Learn an earlier round's runs, without checking them. Raise CheckError if the folder has no results."""
+    def read_previous(self, path: str, jobs: int | None) -> list[ResultFolder]:
+        """Learn an earlier round's runs, unchecked, and return its results. Raise CheckError if it has none."""
         if not os.path.isdir(path):
             raise CheckError(f"--previous {path}: it is not a folder")
         folders = discover(path, None).all_results
@@ -58,6 +58,7 @@ class KnownLogs:
                 holders = self._previous.setdefault(key, [])
                 if len(holders) < _MOST_HOLDERS and listing not in holders:
                     holders.append(listing)
+        return folders
 
     def previous_holders(self, result: Result, fingerprint: bytes | None, system: str | None = None) -> list[Listing]:
         """Return earlier results that hold a run: the first few, and the first few with the text of a system file.

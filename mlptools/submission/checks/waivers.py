@@ -72,9 +72,9 @@ def read_waivers(folder: ResultFolder, options: SubmissionOptions) -> Waivers:
 
 def root_findings(organisation: str, ruleset: Round) -> Iterator[Finding]:
     """Yield what is wrong with the package_checker_params in an organisation's root."""
-    flags = read_root_flags(organisation)
     if not ruleset.checks_rcp:
         return
+    flags = read_root_flags(organisation)
     if flags.read_error:
         yield UNREADABLE_PATH.found(flags.path, f"the waivers cannot be read: {flags.read_error}")
     elif number := flags.refused_line:
