@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from mlptools.check.findings import Remark, advice
 from mlptools.submission.advice import FolderTree, ScoredResult, about, which_runs
 from mlptools.submission.checks.system_file import read_system
-from mlptools.submission.load import Result
+from mlptools.submission.load import LoggedRun, Result
 from mlptools.text import clip, listing, natural_order, show
 
 # The first word that a status holds names it.
@@ -42,11 +42,14 @@ def disagreement(subject: ScoredResult) -> Iterator[Remark]:
         return
     for name, field in (("division", "division"), ("org", "submitter")):
         if odd := [run for run in runs if _is_another(run.log.submission.get(name), system.get(field))]:
-            key = f"submission_{name}"
-            in_logs = f"{key} is {show(odd[0].log.submission[name])} in {which_runs(odd, result)}"
-            message = f"the logs and the system file disagree: {in_logs}, but {field} is {show(system[field])}"
-            yield Remark(message, key=key)
+            yield Remark(_both_sides(result, odd, name, field, system[field]), key=f"submission_{name}")
     yield from _other_status(result, system.get("status"))
+
+
+def _both_sides(result: Result, odd: list[LoggedRun], name: str, field: str, described: object) -> str:
+    """Say what the odd runs log as submission_<name>, and what the system file has in its field."""
+    in_logs = f"submission_{name} is {show(odd[0].log.submission[name])} in {which_runs(odd, result)}"
+    return f"the logs and the system file disagree: {in_logs}, but {field} is {show(described)}"
 
 
 def _other_status(result: Result, status: object) -> Iterator[Remark]:
@@ -55,9 +58,8 @@ def _other_status(result: Result, status: object) -> Iterator[Remark]:
         logged = _status_named(value := run.log.submission.get("status"))
         both_available = {logged, described} <= _AVAILABLE
         if logged not in (None, described) and not (both_available and "available" in (logged, described)):
-            names = which_runs([each for each in result.runs if each.log.submission.get("status") == value], result)
-            in_logs = f"submission_status is {show(value)} in {names}"
-            message = f"the logs and the system file disagree: {in_logs}, but status is {show(status)}"
+            odd = [each for each in result.runs if each.log.submission.get("status") == value]
+            message = _both_sides(result, odd, "status", "status", status)
             yield Remark(message, key="submission_status", severity="note" if both_available else None)
             return
 
