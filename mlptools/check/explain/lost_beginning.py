@@ -18,7 +18,6 @@ LOST_BEGINNING = Rule(
 )
 
 _OPENING_KEYS = ("cache_clear", "init_start")
-_CLOSING_KEYS = ("run_stop", *ACCURACY_KEYS)
 
 
 def lost_beginning(log: ExaminedLog) -> Iterator[Finding]:
@@ -30,7 +29,7 @@ def lost_beginning(log: ExaminedLog) -> Iterator[Finding]:
 
     def is_symptom(failure: Failure) -> bool:
         if failure.kind in ("missing", "too-few"):
-            return failure.key != "run_stop" and (log.run.status is not None or failure.logged_key not in _CLOSING_KEYS)
+            return failure.key != "run_stop" and (log.run.status is not None or failure.logged_key not in ACCURACY_KEYS)
         return failure.kind == "snippet" and failure.key in (*TRAINING_KEYS, "eval_start", "eval_stop")
 
     lacks = log.unexplained.claim(is_symptom)
