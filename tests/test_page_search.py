@@ -37,8 +37,13 @@ def round_folder(tmp_path_factory):
 def page(open_page, round_folder):
     """The page as it first opens. It is not loaded again, as that takes a second."""
     page = open_page(round_folder.with_name("round.html"))
-    page.evaluate("history.pushState(null, '', location.pathname); dispatchEvent(new PopStateEvent('popstate'))")
-    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = false); scrollTo(0, 0)")
+    # One script, since between two the page's timer could write the last test's place into the address again.
+    page.evaluate(
+        """document.querySelectorAll('details').forEach(each => each.open = false);
+        scrollTo(0, 0);
+        history.pushState(null, '', location.pathname);
+        dispatchEvent(new PopStateEvent('popstate'));"""
+    )
     return page
 
 
@@ -208,8 +213,9 @@ def test_a_reload_and_back_from_another_page_return_to_the_result_that_was_scrol
         assert page.input_value("#filter") == "8" and systems(page) == ["Box", "Twin", "Tower"]
 
 
-def test_an_odd_address_stays_text_and_a_missing_result_is_said_to_be(page):
-    page.goto(f"{page.url}?filter={quote(MARKUP)}&count=(&sort=constructor&sort=-#result-{quote(MARKUP)}%")
+def test_an_odd_address_stays_text_and_a_missing_result_is_said_to_be(page, round_folder):
+    address = round_folder.with_name("round.html").as_uri()
+    page.goto(f"{address}?filter={quote(MARKUP)}&count=(&sort=constructor&sort=-#result-{quote(MARKUP)}%")
     assert page.input_value("#filter") == MARKUP and page.inner_text("#matches") == "0 of 5 results"
     assert page.is_visible("#missing") and page.locator("#x").count() == 0
 
