@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from mlptools.records.record import Record
     from mlptools.runlog.model import RunLog, read_run
     from mlptools.submission.check_folders import check_submission
-    from mlptools.submission.score_folders import score_results
+    from mlptools.submission.score.folders import score_results
 
 __version__ = "0.1.0"
 
@@ -55,7 +55,7 @@ _NAMES_BY_MODULE = {
     "records.record": "Record",
     "runlog.model": "RunLog read_run",
     "submission.check_folders": "check_submission",
-    "submission.score_folders": "score_results",
+    "submission.score.folders": "score_results",
 }
 
 __all__ = [

@@ -13,7 +13,7 @@ from mlptools.analysis.slowdown import Basis, noise_between, require_paces, slow
 from mlptools.check.options import check_options
 from mlptools.records.reader import StrPath
 from mlptools.spec import references
-from mlptools.submission.options import SubmissionOptions
+from mlptools.submission.load.options import SubmissionOptions
 from mlptools.text import is_size
 
 PARTS = ("convergence", "throughput", "evaluation", "other", "scaling")

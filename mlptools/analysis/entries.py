@@ -8,12 +8,11 @@ from msgspec import Struct, structs
 from mlptools.check.forecast.course import Course
 from mlptools.errors import CheckError
 from mlptools.spec.benchmarks import model_of
-from mlptools.submission.check_folders import read_layout
-from mlptools.submission.load import LoggedRun, Result
-from mlptools.submission.options import SubmissionOptions
-from mlptools.submission.score import Score
-from mlptools.submission.score_folders import by_benchmark, layouts_of, score_of
-from mlptools.submission.surveys import Surveys
+from mlptools.submission.load.options import SubmissionOptions
+from mlptools.submission.load.organisation_cache import OrganisationCache
+from mlptools.submission.load.results import LoggedRun, Result, read_layout
+from mlptools.submission.score.folders import by_benchmark, layouts_of, score_of
+from mlptools.submission.score.result import Score
 from mlptools.text import count, listing
 
 
@@ -42,13 +41,13 @@ class Entry(Struct, kw_only=True):
 
 def read_entries(paths: Iterable[str], options: SubmissionOptions) -> list[Entry]:
     """Read each log, or folder that holds one result. Raise CheckError if one shows neither a time nor a pace."""
-    options, surveys = structs.replace(options, with_course=True, with_pace=True), Surveys()
-    return [_entry(path, _only_result(path, options, surveys), options) for path in paths]
+    options, cache = structs.replace(options, with_course=True, with_pace=True), OrganisationCache()
+    return [_entry(path, _only_result(path, options, cache), options) for path in paths]
 
 
-def _only_result(path: str, options: SubmissionOptions, surveys: Surveys) -> Result:
+def _only_result(path: str, options: SubmissionOptions, cache: OrganisationCache) -> Result:
     (layout,) = layouts_of([path], options, takes_any_names=True)
-    results = [result for result in by_benchmark(read_layout(layout, options, lambda _: None, surveys)) if result.runs]
+    results = [result for result in by_benchmark(read_layout(layout, options, lambda _: None, cache)) if result.runs]
     if len(results) != 1:
         folders = listing([os.path.relpath(result.folder.path, path) for result in results], most=3)
         raise CheckError(f"{path} holds {count(len(results), 'result')}; name the folder of one: {folders}")

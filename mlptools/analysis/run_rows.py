@@ -11,12 +11,11 @@ from mlptools.analysis.systems import system_of
 from mlptools.errors import CheckError
 from mlptools.spec.accelerators import plain_name
 from mlptools.spec.benchmarks import model_of
-from mlptools.submission.check_folders import read_layout
-from mlptools.submission.discover import Layout, ResultFolder
-from mlptools.submission.load import LoggedRun, OnProgress, Result, read_results
-from mlptools.submission.options import SubmissionOptions
-from mlptools.submission.score_folders import layouts_of, score_of
-from mlptools.submission.table import Note, joined, layout_notes
+from mlptools.submission.load.discover import Layout, ResultFolder
+from mlptools.submission.load.options import SubmissionOptions
+from mlptools.submission.load.results import LoggedRun, OnProgress, Result, read_layout, read_results
+from mlptools.submission.score.folders import layouts_of, score_of
+from mlptools.submission.table.summary import Note, joined, layout_notes
 from mlptools.text import readable
 
 Row = dict[str, Any]

@@ -10,7 +10,7 @@ from msgspec import Struct
 from mlptools.runlog.steps import amount
 from mlptools.spec import upstream
 from mlptools.spec.benchmarks import benchmark_named
-from mlptools.submission.load import LoggedRun, Result
+from mlptools.submission.load.results import LoggedRun, Result
 from mlptools.text import is_number
 
 Settings = dict[str, Any]

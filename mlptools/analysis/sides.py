@@ -13,7 +13,7 @@ from mlptools.analysis.systems import system_of
 from mlptools.analysis.time_split import SlowBlock, TimeSplit, slow_blocks, split_time
 from mlptools.check.forecast.course import Course
 from mlptools.errors import CheckError
-from mlptools.submission.options import SubmissionOptions
+from mlptools.submission.load.options import SubmissionOptions
 from mlptools.text import count, duration, listing, rounded
 
 _NOTABLE_LOSS = 0.05  # of the time that a run has trained

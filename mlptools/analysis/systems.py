@@ -5,8 +5,8 @@ import os
 from msgspec import Struct, structs
 
 from mlptools.submission.checks.system_file import accelerators_of, read_system
-from mlptools.submission.discover import surroundings
-from mlptools.submission.load import LoggedRun, Result
+from mlptools.submission.load.discover import surroundings
+from mlptools.submission.load.results import LoggedRun, Result
 
 
 class System(Struct, frozen=True):

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from mlptools.check.options import CheckOptions
 from mlptools.check.summary import CheckSummary
-from mlptools.submission.known_logs import KnownLogs
-from mlptools.submission.load import OnProgress
-from mlptools.submission.options import SubmissionOptions
-from mlptools.submission.surveys import Surveys
+from mlptools.submission.advice.known_logs import KnownLogs
+from mlptools.submission.load.options import SubmissionOptions
+from mlptools.submission.load.organisation_cache import OrganisationCache
+from mlptools.submission.load.results import OnProgress
 
 
 def submission_options(args: argparse.Namespace, logs: CheckOptions, with_course: bool = False) -> SubmissionOptions:
@@ -26,7 +26,7 @@ def folder_checker(args: argparse.Namespace, logs: CheckOptions, advance: OnProg
     """Return a function that checks a folder, and compares its logs with earlier folders' and with --previous."""
     from mlptools.submission.check_folders import check_folder
 
-    options, known, surveys = submission_options(args, logs), KnownLogs(), Surveys()
+    options, known, cache = submission_options(args, logs), KnownLogs(), OrganisationCache()
     if args.previous is not None:
         known.read_previous(args.previous, args.jobs)
-    return lambda path: check_folder(path, options, advance, known, surveys)
+    return lambda path: check_folder(path, options, advance, known, cache)

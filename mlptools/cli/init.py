@@ -14,9 +14,9 @@ from mlptools.runlog.model import read_what_is_there
 from mlptools.spec import rounds, upstream
 from mlptools.spec.rounds import Round
 from mlptools.spec.system_answers import SYSTEM_TYPES, unanswered
-from mlptools.submission import scaffold
-from mlptools.submission.discover import SCALINGS
-from mlptools.submission.logged_system import logged_system
+from mlptools.submission.load.discover import SCALINGS
+from mlptools.submission.load.logged_system import logged_system
+from mlptools.submission.pack import scaffold
 from mlptools.text import count, listing, printable, show
 
 

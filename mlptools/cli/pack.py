@@ -13,9 +13,9 @@ from mlptools.console import complain, write
 from mlptools.errors import CheckError, MlptoolsError
 from mlptools.spec import rounds
 from mlptools.spec.upstream import release
-from mlptools.submission.contents import Contents, list_contents
-from mlptools.submission.pack import Upload, find_openssl, upload_of, write_upload
-from mlptools.submission.tokens import find_secrets
+from mlptools.submission.pack.contents import Contents, list_contents
+from mlptools.submission.pack.tarball import Upload, find_openssl, upload_of, write_upload
+from mlptools.submission.pack.tokens import find_secrets
 from mlptools.text import count, likewise, printable
 
 _SWITCHES_OF_CHECK = ("--rcp-bypass", "--seed-checker-bypass", "--rcp-bert-train-samples", "--no-strict")

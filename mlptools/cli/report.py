@@ -19,11 +19,12 @@ from mlptools.errors import MlptoolsError, import_extra
 from mlptools.report import terminal
 from mlptools.report.html.comparison import render_comparison
 from mlptools.report.html.page import render_page
-from mlptools.submission.check_folders import judge, judge_each_alone, read_layout
-from mlptools.submission.discover import ResultFolder
-from mlptools.submission.known_logs import KnownLogs
-from mlptools.submission.options import SubmissionOptions
-from mlptools.submission.score_folders import layouts_of, read_each_alone, score_of
+from mlptools.submission.advice.known_logs import KnownLogs
+from mlptools.submission.check_folders import judge, judge_each_alone
+from mlptools.submission.load.discover import ResultFolder
+from mlptools.submission.load.options import SubmissionOptions
+from mlptools.submission.load.results import read_layout
+from mlptools.submission.score.folders import layouts_of, read_each_alone, score_of
 from mlptools.text import printable
 
 

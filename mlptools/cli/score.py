@@ -9,7 +9,7 @@ from mlptools.console import complain, write_all
 from mlptools.errors import CheckError, MlptoolsError
 from mlptools.report import terminal
 from mlptools.report.formats import Style, render
-from mlptools.submission.score_folders import score_paths, write_scaling
+from mlptools.submission.score.folders import score_paths, write_scaling
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

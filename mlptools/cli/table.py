@@ -17,7 +17,7 @@ from mlptools.console import complain, write, write_all
 from mlptools.errors import MlptoolsError, import_extra
 from mlptools.report import terminal
 from mlptools.report.formats import Style, formats_with, render, render_file
-from mlptools.submission.table import Note, Tables, read_tables
+from mlptools.submission.table.summary import Note, Tables, read_tables
 from mlptools.text import count, printable
 
 _MOST_REMARKS = 3  # on one path; a fault in its power logs has a note for each run

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from mlptools.submission.table_cells import Cell
+from mlptools.submission.table.cells import Cell
 from mlptools.text import is_finite, is_number, printable
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")

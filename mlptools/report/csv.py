@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from mlptools.analysis.run_rows import RunRows
 from mlptools.report.cells import cell_of, cell_text
 from mlptools.report.formats import Style
-from mlptools.submission.score import Score
-from mlptools.submission.table import Tables
+from mlptools.submission.score.result import Score
+from mlptools.submission.table.summary import Tables
 from mlptools.text import printable
 
 _RESULT_COLUMNS = (

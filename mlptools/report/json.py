@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from mlptools.check.plan.overview import Overview
     from mlptools.check.summary import CheckSummary
     from mlptools.reproduce.verdict import Reproduction
-    from mlptools.submission.score import Score
-    from mlptools.submission.table import Tables
+    from mlptools.submission.score.result import Score
+    from mlptools.submission.table.summary import Tables
 
 SCHEMA = 1
 

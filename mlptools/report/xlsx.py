@@ -9,8 +9,8 @@ from mlptools.analysis.run_rows import RunRows
 from mlptools.errors import import_extra
 from mlptools.report.cells import cell_of, cell_text
 from mlptools.report.formats import Style
-from mlptools.submission.table import Note, Row, Table, Tables
-from mlptools.submission.table_cells import Cell
+from mlptools.submission.table.cells import Cell
+from mlptools.submission.table.summary import Note, Row, Table, Tables
 
 _DIVISIONS = ("closed", "open")
 # The sections in their official order, each with the words by which a system's status names it.

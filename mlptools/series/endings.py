@@ -13,7 +13,7 @@ from mlptools.series import side_files
 from mlptools.series.result_file import remove_spare
 from mlptools.series.set_aside import set_run_aside
 from mlptools.series.transcript import Transcript
-from mlptools.submission.load import LoggedRun
+from mlptools.submission.load.results import LoggedRun
 
 _UNSEEN_END = "its launcher did not see it end well"
 _LONGEST_PAUSE_SECONDS = 30.0

@@ -13,10 +13,10 @@ from mlptools.report.selection import everything
 from mlptools.report.text import checks, scores
 from mlptools.series.series_verdict import SeriesVerdict, verdict_on
 from mlptools.submission.checks.result import FAILED_RUNS
-from mlptools.submission.discover import ResultFolder, surroundings
-from mlptools.submission.load import LoggedRun, Reading, options_in, read_results
-from mlptools.submission.options import SubmissionOptions
-from mlptools.submission.surveys import Surveys
+from mlptools.submission.load.discover import ResultFolder, surroundings
+from mlptools.submission.load.options import SubmissionOptions
+from mlptools.submission.load.organisation_cache import OrganisationCache
+from mlptools.submission.load.results import LoggedRun, Reading, options_in, read_results
 from mlptools.text import count, listing, printable
 
 
@@ -28,7 +28,7 @@ class SeriesJudge:
         self.options = options_in(self._folder, SubmissionOptions(logs=options, for_verdict=True))  # to read a log with
         self.logs: list[str] = []
         self._already_read: dict[Reading, LoggedRun] = {}
-        self._surveys = Surveys()
+        self._organisation_cache = OrganisationCache()
         self._summary = CheckSummary()
         self._so_far: SeriesVerdict | None = None
         self._paint = terminal.painter()
@@ -48,7 +48,9 @@ class SeriesJudge:
         self.logs.append(log)
         self._already_read[log, self.options] = run
         group = [structs.replace(self._folder, logs=list(self.logs))], self.options.logs.usage
-        (result,) = read_results([group], self.options, lambda _: None, self._surveys, already_read=self._already_read)
+        (result,) = read_results(
+            [group], self.options, lambda _: None, self._organisation_cache, already_read=self._already_read
+        )
         self._so_far = verdict_on(result, self._runs, self.options)
         if (so_far := self._so_far) and not so_far.is_whole:
             show([_progress_line(so_far)])

@@ -24,7 +24,7 @@ from mlptools.series.judge import SeriesJudge
 from mlptools.series.set_aside import runs_set_aside, set_run_aside
 from mlptools.series.supervision import Supervisor
 from mlptools.series.transcript import Transcript
-from mlptools.submission.load import LoggedRun, read_logged_run
+from mlptools.submission.load.results import LoggedRun, read_logged_run
 from mlptools.text import listing
 
 _MOST_ATTEMPTS = 3

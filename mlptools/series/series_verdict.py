@@ -11,12 +11,12 @@ from mlptools.submission.advice import ScoredResult, advice_on
 from mlptools.submission.checks.power_files import POWER_FILES
 from mlptools.submission.checks.result import FAILED_RUNS, official_findings
 from mlptools.submission.checks.waivers import read_waivers
-from mlptools.submission.load import LoggedRun, Result
-from mlptools.submission.options import SubmissionOptions
+from mlptools.submission.load.options import SubmissionOptions
+from mlptools.submission.load.results import LoggedRun, Result
 from mlptools.submission.rcp.check import check_rcp
 from mlptools.submission.rcp.substring_reader import Convergence
-from mlptools.submission.score import Score, median_window
-from mlptools.submission.score_folders import score_of
+from mlptools.submission.score.folders import score_of
+from mlptools.submission.score.result import Score, median_window
 
 _VERY_LATE = 1e18  # samples or epochs; the RCP check objects only to early convergence
 

@@ -14,8 +14,8 @@ from mlptools.records.follow import Pause
 from mlptools.report import terminal
 from mlptools.report.text import checks
 from mlptools.series import side_files
-from mlptools.submission.load import LoggedRun, RunReader, read_logged_run
-from mlptools.submission.options import SubmissionOptions
+from mlptools.submission.load.options import SubmissionOptions
+from mlptools.submission.load.results import LoggedRun, RunReader, read_logged_run
 
 _PAUSE_SECONDS = 0.2
 _LINGER_SECONDS = 1.0  # a job that is just ending is left to end by itself

@@ -14,17 +14,17 @@ from mlptools.records.reader import StrPath, refuse_archive
 from mlptools.spec import rounds
 from mlptools.spec.rounds import Round
 from mlptools.submission.advice import FolderTree, ScoredResult, SystemFiles, advice_on
+from mlptools.submission.advice.known_logs import KnownLogs
 from mlptools.submission.advice.reused_logs import resubmitted
 from mlptools.submission.advice.skipped_checks import skipped_check
 from mlptools.submission.checks.result import misplaced, official_findings
 from mlptools.submission.checks.system_file import check_system_file, read_system
 from mlptools.submission.checks.waivers import read_waivers, root_findings
-from mlptools.submission.discover import Layout, Organisation, ResultFolder, discover, file_names_in, walk
-from mlptools.submission.known_logs import KnownLogs
-from mlptools.submission.load import OnProgress, Result, read_results
-from mlptools.submission.options import SubmissionOptions
-from mlptools.submission.score import score_result
-from mlptools.submission.surveys import Surveys
+from mlptools.submission.load.discover import Layout, Organisation, discover, file_names_in, walk
+from mlptools.submission.load.options import SubmissionOptions
+from mlptools.submission.load.organisation_cache import OrganisationCache
+from mlptools.submission.load.results import OnProgress, Result, read_layout
+from mlptools.submission.score.result import score_result
 from mlptools.text import clip, listing, nearest
 
 
@@ -61,7 +61,7 @@ def check_folder(
     options: SubmissionOptions,
     on_progress: OnProgress,
     known: KnownLogs | None = None,
-    surveys: Surveys | None = None,
+    cache: OrganisationCache | None = None,
 ) -> CheckSummary:
     """Check whatever a folder holds. Folders that are checked with the same `known` logs are compared."""
     refuse_archive(path)
@@ -72,21 +72,7 @@ def check_folder(
         summary = check_logs(logs, options.logs, options.jobs, on_progress)
         _add_the_rest(summary, path, layout, logs)
         return summary
-    return judge(path, layout, read_layout(layout, options, on_progress, surveys), options, known, surveys)
-
-
-def read_layout(
-    layout: Layout, options: SubmissionOptions, on_progress: OnProgress, surveys: Surveys | None = None
-) -> list[Result]:
-    """Read every result. Organisations side by side share a ruleset, as do one organisation's results."""
-    groups: dict[tuple[str, str | None], list[ResultFolder]] = {}
-    for organisation in layout.organisations:
-        parent = os.path.dirname(os.path.abspath(organisation.path))
-        groups.setdefault((parent, organisation.usage), []).extend(organisation.results)
-    for folder in layout.results + layout.loose:
-        groups.setdefault((folder.organisation or folder.path, options.logs.usage), []).append(folder)
-    by_round = [(folders, usage) for (_, usage), folders in groups.items()]
-    return read_results(by_round, options, on_progress, surveys, {each.path for each in layout.organisations})
+    return judge(path, layout, read_layout(layout, options, on_progress, cache), options, known, cache)
 
 
 def judge(
@@ -95,10 +81,10 @@ def judge(
     results: list[Result],
     options: SubmissionOptions,
     known: KnownLogs | None = None,
-    surveys: Surveys | None = None,
+    cache: OrganisationCache | None = None,
 ) -> CheckSummary:
     """Return the verdict and the advice on each result and organisation that has been read."""
-    summary, known_logs, surveys = CheckSummary(), known or KnownLogs(), surveys or Surveys()
+    summary, known_logs, cache = CheckSummary(), known or KnownLogs(), cache or OrganisationCache()
     by_folder = {result.folder: result for result in results}
 
     def add(result: Result, file_names: Collection[str] | None, from_above: list[Finding]) -> FolderResult:
@@ -130,7 +116,7 @@ def judge(
     for result in map(by_folder.__getitem__, layout.results):
         system_file, organisation_path = result.folder.system_file, result.folder.organisation
         has_configs = any("config_filename" in run.log.settings for run in result.runs)
-        names = surveys.file_names(organisation_path) if organisation_path and has_configs else None
+        names = cache.file_names(organisation_path) if organisation_path and has_configs else None
         findings = list(root_findings(organisation_path, result.ruleset)) if organisation_path else []
         add(result, names, findings + (_check_systems([system_file], result.ruleset) if system_file else []))
     _add_the_rest(summary, path, layout, [log for folder in layout.results for log in folder.logs])

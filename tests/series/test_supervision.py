@@ -8,7 +8,7 @@ import pytest
 import mlptools
 from compliance.make_samples import llama_run, text
 from mlptools.series.supervision import Supervisor
-from mlptools.submission.options import SubmissionOptions
+from mlptools.submission.load.options import SubmissionOptions
 
 PASSING = text(llama_run())
 LOGS = {

@@ -12,9 +12,9 @@ from compliance import official
 from compliance.make_samples import START_MS, llama_run, write, write_result
 from mlptools.check.options import check_options
 from mlptools.series.series_verdict import verdict_on
-from mlptools.submission.discover import discover
-from mlptools.submission.load import read_results
-from mlptools.submission.options import SubmissionOptions
+from mlptools.submission.load.discover import discover
+from mlptools.submission.load.options import SubmissionOptions
+from mlptools.submission.load.results import read_results
 from tests.helpers import cli, without
 
 pytestmark = pytest.mark.slow

@@ -11,7 +11,7 @@ import mlptools
 from compliance.make_samples import START_MS, llama_run, text, write
 from mlptools.errors import CheckError
 from mlptools.spec.upstream import system_fields
-from mlptools.submission.score_folders import write_scaling
+from mlptools.submission.score.folders import write_scaling
 from tests.helpers import changed, cli, cli_json, without
 from tests.submission.test_checking import ORG, only, remarks, result, ten_runs
 

@@ -11,7 +11,7 @@ from compliance.make_samples import event, llama_run, text, write_result
 from mlptools.cli import main
 from mlptools.records.scanner import Scanner
 from mlptools.spec import rounds
-from mlptools.submission import surveys
+from mlptools.submission.load import organisation_cache
 from mlptools.submission.rcp.substring_reader import ConvergenceReader
 
 
@@ -19,7 +19,7 @@ from mlptools.submission.rcp.substring_reader import ConvergenceReader
 def test_results_named_one_by_one_share_one_look_at_their_organisation(command):
     runs = [llama_run(seed, 50 + seed, evaluations=2) for seed in range(10)]
     folders = [write_result(Path("Org"), runs, f"system{index}") for index in range(3)]
-    with mock.patch.object(surveys, "read_log", wraps=surveys.read_log) as read_log:
+    with mock.patch.object(organisation_cache, "read_log", wraps=organisation_cache.read_log) as read_log:
         assert main([command, *map(str, folders)]) != 2
     assert read_log.call_count == len(folders)
 

@@ -12,7 +12,7 @@ from mlptools.host.inventory import inventory
 from mlptools.records.reader import BLOCK_BYTES
 from mlptools.spec.system_answers import unanswered
 from mlptools.spec.upstream import system_fields
-from mlptools.submission.logged_system import logged_system
+from mlptools.submission.load.logged_system import logged_system
 from tests.helpers import python, succeeded
 
 DESCRIBED = {

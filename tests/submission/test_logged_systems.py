@@ -5,7 +5,7 @@ import json
 import pytest
 
 from compliance.make_samples import write_result
-from mlptools.submission.logged_system import SystemWatcher
+from mlptools.submission.load.logged_system import SystemWatcher
 from tests.submission.test_review import ORG, found, only, ten_runs
 
 LOGGED = {

@@ -16,8 +16,8 @@ from compliance.make_samples import START_MS, SYSTEM, llama_run, write
 from mlptools.cli import main
 from mlptools.errors import MlptoolsError
 from mlptools.spec.system_answers import unanswered
-from mlptools.submission.contents import list_contents
-from mlptools.submission.pack import upload_of, write_upload
+from mlptools.submission.pack.contents import list_contents
+from mlptools.submission.pack.tarball import upload_of, write_upload
 from tests.helpers import MLPTOOLS, ROOT, cli, is_alive, run, started, succeeded, wait_until
 
 pytestmark = pytest.mark.skipif(

@@ -6,7 +6,7 @@ import pytest
 
 import mlptools
 from compliance.make_samples import START_MS, llama_run, text, write, write_result
-from mlptools.submission.other_output import OutputWatcher
+from mlptools.submission.load.other_output import OutputWatcher
 from tests.helpers import changed, without
 
 ORG = Path("Org")

@@ -6,7 +6,7 @@ from mlperf_logging.package_checker.package_checker import get_parser
 import mlptools
 from compliance.make_samples import event, llama_run, write_result
 from compliance.solve import passing_log
-from mlptools.submission.root_flags import SWITCHES
+from mlptools.submission.load.root_flags import SWITCHES
 from tests.helpers import changed, cli, cli_json, succeeded
 from tests.submission.test_checking import ORG, remarks, result, ten_runs
 

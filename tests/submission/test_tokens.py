@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from mlptools.records.reader import BLOCK_BYTES
-from mlptools.submission.tokens import Sighting, find_secrets
+from mlptools.submission.pack.tokens import Sighting, find_secrets
 
 RANDOM = "aB3dE5gH7jK9mN1pQ2sT4vW6yZ8cF0iLxRuO" * 2
 HEX = "0123456789abcdef" * 3

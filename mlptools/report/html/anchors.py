@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from mlptools.submission.load import Result
+from mlptools.submission.load.results import Result
 
 _PLAIN_NAME = re.compile(r"\w+(-\w+)*", re.ASCII)
 

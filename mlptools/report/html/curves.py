@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from mlptools.report.html.charts import Level, Line, LineChart
 from mlptools.runlog.model import Evaluation, RunLog
-from mlptools.submission.load import LoggedRun
+from mlptools.submission.load.results import LoggedRun
 from mlptools.text import clip, is_number, rounded
 
 _MOST_METRICS = 4

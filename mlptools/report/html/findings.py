@@ -9,7 +9,7 @@ from mlptools.check.summary import CheckSummary
 from mlptools.report.formats import Style
 from mlptools.report.html.section import Section
 from mlptools.report.selection import GRADES, Entry, select
-from mlptools.submission.load import Result
+from mlptools.submission.load.results import Result
 
 
 def entries_by_result(summary: CheckSummary, results: Sequence[Result]) -> defaultdict[int | None, list[Entry]]:

@@ -14,8 +14,8 @@ from mlptools.report.selection import GRADES
 from mlptools.report.text.checks import outlook_line
 from mlptools.report.text.scores import scaled_words, score_words
 from mlptools.spec.upstream import release
-from mlptools.submission.load import Result
-from mlptools.submission.score import Score
+from mlptools.submission.load.results import Result
+from mlptools.submission.score.result import Score
 from mlptools.text import count
 
 _MOST_UNFOLDED = 3  # with more results, each one's charts are drawn only once it is opened

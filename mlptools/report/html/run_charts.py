@@ -8,8 +8,8 @@ from mlptools.report.html.curves import Curve, curve_charts
 from mlptools.runlog.model import RunLog, Span
 from mlptools.spec import references, upstream
 from mlptools.spec.benchmarks import benchmark_named
-from mlptools.submission.load import LoggedRun, Result, commonest
-from mlptools.submission.score import Score
+from mlptools.submission.load.results import LoggedRun, Result, commonest
+from mlptools.submission.score.result import Score
 from mlptools.text import printable
 
 MOST_RUNS_DRAWN = 40

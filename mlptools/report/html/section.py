@@ -11,8 +11,8 @@ from mlptools.report.selection import Entry
 from mlptools.runlog.model import RunLog, Span
 from mlptools.spec.accelerators import plain_name
 from mlptools.submission.checks.system_file import accelerators_of, read_system
-from mlptools.submission.load import Result, commonest
-from mlptools.submission.score import Score
+from mlptools.submission.load.results import Result, commonest
+from mlptools.submission.score.result import Score
 from mlptools.text import clip, printable, show
 
 _MOST_METRICS = 4

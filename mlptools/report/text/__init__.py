@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from mlptools.analysis.run_rows import RunRows
     from mlptools.check.plan.overview import Overview
     from mlptools.reproduce.verdict import Reproduction
-    from mlptools.submission.score import Score
-    from mlptools.submission.table import Tables
+    from mlptools.submission.score.result import Score
+    from mlptools.submission.table.summary import Tables
 
 
 def check(summary: CheckSummary, style: Style) -> Iterator[str]:

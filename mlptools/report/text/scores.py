@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from mlptools.report.terminal import Paint
 from mlptools.spec.upstream import release
 from mlptools.submission.rcp.check import Rcp
-from mlptools.submission.score import Score, Window
+from mlptools.submission.score.result import Score, Window
 from mlptools.text import listing, printable, rounded
 
 _SOURCES = {"scaling.json": "from scaling.json", "rcp": "from the RCP check", None: "none applies"}

@@ -7,8 +7,8 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from mlptools.report.terminal import Paint
-from mlptools.submission.table import Row, Table
-from mlptools.submission.table_cells import PARALLELISMS, PRECISIONS, Cell, Cells
+from mlptools.submission.table.cells import PARALLELISMS, PRECISIONS, Cell, Cells
+from mlptools.submission.table.summary import Row, Table
 from mlptools.text import printable
 
 _FIGURES = {  # each metric's heading and format

@@ -11,10 +11,10 @@ from msgspec import Struct
 
 from mlptools.check.claims import Symptoms
 from mlptools.check.findings import Finder, Finding, advise
-from mlptools.submission.discover import UNREADABLE_PATH
-from mlptools.submission.known_logs import Overlap
-from mlptools.submission.load import LoggedRun, Result
-from mlptools.submission.score import Score
+from mlptools.submission.advice.known_logs import Overlap
+from mlptools.submission.load.discover import UNREADABLE_PATH
+from mlptools.submission.load.results import LoggedRun, Result
+from mlptools.submission.score.result import Score
 from mlptools.text import listing
 
 

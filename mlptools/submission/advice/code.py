@@ -10,7 +10,7 @@ from mlptools.check.findings import Remark, advice
 from mlptools.spec.benchmarks import model_of, official_name
 from mlptools.spec.rounds import Round
 from mlptools.submission.advice import FolderTree, about
-from mlptools.submission.discover import refuse_deep
+from mlptools.submission.load.discover import refuse_deep
 from mlptools.text import clip, listing
 
 _NOT_FOR_CODE = ("results", "systems")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from mlptools.check.findings import Remark, advice
 from mlptools.records.record import is_plausible
 from mlptools.submission.advice import ScoredResult, about
-from mlptools.submission.load import LoggedRun
+from mlptools.submission.load.results import LoggedRun
 from mlptools.text import listing, show
 
 _DAY_MS = 86_400_000

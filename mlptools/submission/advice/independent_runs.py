@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from mlptools.check.findings import Remark, advice
 from mlptools.submission.advice import ScoredResult, about, run_names
-from mlptools.submission.load import LoggedRun
+from mlptools.submission.load.results import LoggedRun
 from mlptools.text import clip, listing, show
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from mlptools.check.findings import Remark, advice
 from mlptools.records.reader import ARCHIVE_SUFFIXES
 from mlptools.submission.advice import FolderTree, about
-from mlptools.submission.discover import holds_records, is_leftover
+from mlptools.submission.load.discover import holds_records, is_leftover
 from mlptools.text import clip, count, listing, natural_order
 
 _SOURCE_FOLDERS = ("benchmarks", "code")  # of an organisation

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from mlptools.check.findings import Remark, advice
 from mlptools.submission.advice import FolderTree, about
-from mlptools.submission.discover import is_circular
+from mlptools.submission.load.discover import is_circular
 
 _LARGEST_FILE = 50 * 2**20
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from mlptools.check.findings import Remark, advice
 from mlptools.submission.advice import ScoredResult, about
-from mlptools.submission.score import SCALING_FILE, read_scaling
+from mlptools.submission.score.result import SCALING_FILE, read_scaling
 from mlptools.text import likewise, show
 
 

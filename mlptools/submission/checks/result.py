@@ -12,9 +12,9 @@ from mlptools.spec.benchmarks import benchmark_named
 from mlptools.submission.checks.power_files import POWER_FILES, check_power_folder
 from mlptools.submission.checks.seeds import SEEDS, seed_findings
 from mlptools.submission.checks.waivers import WAIVED, Waivers
-from mlptools.submission.discover import SCALINGS, is_leftover, other_logs
-from mlptools.submission.energy import power_files
-from mlptools.submission.load import Result
+from mlptools.submission.load.discover import SCALINGS, is_leftover, other_logs
+from mlptools.submission.load.energy import power_files
+from mlptools.submission.load.results import Result
 from mlptools.submission.rcp.check import Rcp, is_closed
 from mlptools.text import clip, count, listing
 

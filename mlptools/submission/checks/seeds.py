@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mlptools.check.findings import Finding, Rule
 from mlptools.submission.checks.waivers import WAIVED
-from mlptools.submission.load import Result
+from mlptools.submission.load.results import Result
 from mlptools.text import likewise, listing, show
 
 SEEDS = Rule(

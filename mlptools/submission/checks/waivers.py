@@ -8,10 +8,10 @@ from msgspec import Struct
 from mlptools.check.findings import Finding, Rule
 from mlptools.errors import os_reason
 from mlptools.spec.rounds import Round
-from mlptools.submission.discover import UNREADABLE_PATH, ResultFolder
-from mlptools.submission.load import options_in
-from mlptools.submission.options import SubmissionOptions
-from mlptools.submission.root_flags import PARAMS_FILE, SWITCHES, read_root_flags
+from mlptools.submission.load.discover import UNREADABLE_PATH, ResultFolder
+from mlptools.submission.load.options import SubmissionOptions
+from mlptools.submission.load.results import options_in
+from mlptools.submission.load.root_flags import PARAMS_FILE, SWITCHES, read_root_flags
 from mlptools.text import nearest, show
 
 WAIVED = Rule(

@@ -9,7 +9,7 @@ from msgspec import Struct
 from mlptools.spec import references, upstream
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.submission.checks.system_file import read_system
-from mlptools.submission.load import Result, commonest
+from mlptools.submission.load.results import Result, commonest
 from mlptools.submission.rcp.substring_reader import Convergence
 from mlptools.text import count, is_number, listing, rounded, show
 

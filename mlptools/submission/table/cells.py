@@ -8,9 +8,9 @@ from typing import Any
 from mlptools.spec import references
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.spec.rounds import Round
-from mlptools.submission.load import Result
+from mlptools.submission.load.results import Result
 from mlptools.submission.rcp.check import Rcp, is_closed
-from mlptools.submission.score import Score
+from mlptools.submission.score.result import Score
 from mlptools.text import is_number
 
 Cell = str | int | float | None

@@ -9,7 +9,7 @@ from msgspec import Struct
 from mlptools.errors import CheckError
 from mlptools.records.reader import read_log
 from mlptools.records.record import is_plausible
-from mlptools.submission.discover import file_names_in, results_of, walk
+from mlptools.submission.load.discover import file_names_in, results_of, walk
 from mlptools.text import natural_order
 
 
@@ -20,7 +20,7 @@ class RoundHints(Struct, frozen=True):
     latest_ms: float | None
 
 
-class Surveys:
+class OrganisationCache:
     """Looks through each organisation once in a command, however many of its results the command names."""
 
     def __init__(self) -> None:

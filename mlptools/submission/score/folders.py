@@ -13,13 +13,12 @@ from mlptools.errors import CheckError, os_reason
 from mlptools.records.reader import StrPath, refuse_archive
 from mlptools.spec.benchmarks import official_name
 from mlptools.spec.rounds import Round
-from mlptools.submission.check_folders import read_layout
 from mlptools.submission.checks.waivers import read_waivers
-from mlptools.submission.discover import Layout, ResultFolder, discover, other_logs
-from mlptools.submission.load import LoggedRun, OnProgress, Result, read_results
-from mlptools.submission.options import SubmissionOptions
-from mlptools.submission.score import SCALING_FILE, Score, read_scaling, score_result
-from mlptools.submission.surveys import Surveys
+from mlptools.submission.load.discover import Layout, ResultFolder, discover, other_logs
+from mlptools.submission.load.options import SubmissionOptions
+from mlptools.submission.load.organisation_cache import OrganisationCache
+from mlptools.submission.load.results import LoggedRun, OnProgress, Result, read_layout, read_results
+from mlptools.submission.score.result import SCALING_FILE, Score, read_scaling, score_result
 
 
 def score_results(
@@ -40,11 +39,11 @@ def score_results(
 
 
 def score_paths(paths: Sequence[str], options: SubmissionOptions, on_progress: OnProgress) -> list[Score]:
-    surveys = Surveys()
+    cache = OrganisationCache()
     return [
         score_of(result, options)
         for layout in layouts_of(paths, options, takes_any_names=True)
-        for result in by_benchmark(read_layout(layout, options, on_progress, surveys))
+        for result in by_benchmark(read_layout(layout, options, on_progress, cache))
         if result.runs or official_name(result.folder.name) in result.ruleset.benchmarks
     ]
 

@@ -15,7 +15,7 @@ from typing import IO, NamedTuple
 
 from mlptools.errors import MlptoolsError, os_reason
 from mlptools.records.reader import BLOCK_BYTES
-from mlptools.submission.contents import Member
+from mlptools.submission.pack.contents import Member
 
 
 class Upload(NamedTuple):

@@ -27,14 +27,14 @@ from mlptools.spec import rounds
 from mlptools.spec.benchmarks import benchmark_named, official_name
 from mlptools.spec.rounds import Round
 from mlptools.spec.system_answers import flattened
-from mlptools.submission.discover import UNREADABLE_PATH, ResultFolder
-from mlptools.submission.energy import has_power_folder, measure_energy
-from mlptools.submission.logged_system import SystemWatcher
-from mlptools.submission.options import SubmissionOptions
-from mlptools.submission.other_output import OutputWatcher
+from mlptools.submission.load.discover import UNREADABLE_PATH, Layout, ResultFolder
+from mlptools.submission.load.energy import has_power_folder, measure_energy
+from mlptools.submission.load.logged_system import SystemWatcher
+from mlptools.submission.load.options import SubmissionOptions
+from mlptools.submission.load.organisation_cache import OrganisationCache, RoundHints
+from mlptools.submission.load.other_output import OutputWatcher
+from mlptools.submission.load.root_flags import read_root_flags
 from mlptools.submission.rcp.substring_reader import Convergence, ConvergenceReader
-from mlptools.submission.root_flags import read_root_flags
-from mlptools.submission.surveys import RoundHints, Surveys
 from mlptools.text import is_number, natural_order
 
 OnProgress = Callable[[int], None]
@@ -113,11 +113,25 @@ def options_in(folder: ResultFolder, options: SubmissionOptions) -> SubmissionOp
     return structs.replace(options, logs=structs.replace(options.logs, as_submitted=True))
 
 
+def read_layout(
+    layout: Layout, options: SubmissionOptions, on_progress: OnProgress, cache: OrganisationCache | None = None
+) -> list[Result]:
+    """Read every result. Organisations side by side share a ruleset, as do one organisation's results."""
+    groups: dict[tuple[str, str | None], list[ResultFolder]] = {}
+    for organisation in layout.organisations:
+        parent = os.path.dirname(os.path.abspath(organisation.path))
+        groups.setdefault((parent, organisation.usage), []).extend(organisation.results)
+    for folder in layout.results + layout.loose:
+        groups.setdefault((folder.organisation or folder.path, options.logs.usage), []).append(folder)
+    by_round = [(folders, usage) for (_, usage), folders in groups.items()]
+    return read_results(by_round, options, on_progress, cache, {each.path for each in layout.organisations})
+
+
 def read_results(
     groups: Sequence[tuple[list[ResultFolder], str | None]],
     options: SubmissionOptions,
     on_progress: OnProgress,
-    surveys: Surveys | None = None,
+    cache: OrganisationCache | None = None,
     whole: Collection[str] = (),
     already_read: dict[Reading, LoggedRun] | None = None,
 ) -> list[Result]:
@@ -127,7 +141,7 @@ def read_results(
     its group's is read again. The rest of an organisation has a say in the round, unless it is read `whole` here.
     A log in `already_read` is not read, and the others are added to it.
     """
-    surveys = surveys or Surveys()
+    cache = cache or OrganisationCache()
     known: dict[str, Any] = {}
     readings = {} if already_read is None else already_read
 
@@ -154,7 +168,7 @@ def read_results(
     results = []
     for folders, usage in groups:
         in_part = {each.organisation for each in folders if each.organisation and each.organisation not in whole}
-        hints = [surveys.round_hints(path, usage) for path in in_part if options.logs.ruleset is None]
+        hints = [cache.round_hints(path, usage) for path in in_part if options.logs.ruleset is None]
         own = [runs[log] for folder in folders for log in folder.logs]
         choice = _shared_choice(own, folders, hints, usage, options)
         usage, version = choice.ruleset.usage, choice.ruleset.version

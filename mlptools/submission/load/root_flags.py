@@ -8,7 +8,7 @@ from typing import NoReturn
 from msgspec import Struct, structs
 
 from mlptools.errors import os_reason
-from mlptools.submission.options import SubmissionOptions
+from mlptools.submission.load.options import SubmissionOptions
 
 PARAMS_FILE = "package_checker_params"
 SWITCHES = ("rcp-bypass", "seed-checker-bypass", "rcp-bert-train-samples", "werror", "quiet")

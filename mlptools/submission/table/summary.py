@@ -10,15 +10,14 @@ from msgspec import Struct
 from mlptools.errors import CheckError
 from mlptools.spec.benchmarks import official_name
 from mlptools.spec.rounds import Round
-from mlptools.submission import table_cells
-from mlptools.submission.check_folders import read_layout
 from mlptools.submission.checks.system_file import read_json_object
-from mlptools.submission.discover import SCALINGS, Layout
-from mlptools.submission.load import OnProgress, Result
-from mlptools.submission.options import SubmissionOptions
-from mlptools.submission.score import SCALING_FILE, Score
-from mlptools.submission.score_folders import layouts_of, score_of
-from mlptools.submission.table_cells import Cell, Cells
+from mlptools.submission.load.discover import SCALINGS, Layout
+from mlptools.submission.load.options import SubmissionOptions
+from mlptools.submission.load.results import OnProgress, Result, read_layout
+from mlptools.submission.score.folders import layouts_of, score_of
+from mlptools.submission.score.result import SCALING_FILE, Score
+from mlptools.submission.table import cells as table_cells
+from mlptools.submission.table.cells import Cell, Cells
 from mlptools.text import listing
 
 _ID_FILE = "privateid.json"

@@ -1,0 +1,1 @@
+"""Find a submission's folders, and read each of its logs once."""

@@ -1,0 +1,1 @@
+"""Make an organisation's folders, and pack them for the upload."""

@@ -1,0 +1,1 @@
+"""Score results as the official summarizer does."""

@@ -1,0 +1,1 @@
+"""A round's table, as the official summarizer makes it."""
