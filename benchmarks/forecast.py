@@ -15,11 +15,11 @@ from benchmarks.habits import CUTS, Case, case_of, fit, forecasts, held_out, hel
 from benchmarks.published_runs import Run, accepted_runs, replay, table
 from mlptools.check.advice.unfinished_runs import MAY_HANG, converging_too_fast, past_slowest_reference
 from mlptools.check.examined_log import ExaminedLog
+from mlptools.check.forecast import Forecast
 from mlptools.check.forecast.silence import LEAST_SECONDS, patience_seconds
-from mlptools.check.outlook import Forecast
 from mlptools.records.record import Batch
 from mlptools.runlog.index import RecordIndex
-from mlptools.runlog.keys import COURSE_KEYS, STEP_KEYS
+from mlptools.runlog.keys import STEP_KEYS, TIMELINE_KEYS
 from mlptools.spec import rounds
 from mlptools.spec.curves import Habits
 from mlptools.spec.habits import HABITS
@@ -69,7 +69,7 @@ def warnings_of(run: Run) -> set[str]:
 
 def would_seem_to_hang(log: ExaminedLog) -> bool:
     seen = RecordIndex()
-    for record, following in itertools.pairwise(log.records.in_order(*COURSE_KEYS, *STEP_KEYS)):
+    for record, following in itertools.pairwise(log.records.in_order(*TIMELINE_KEYS, *STEP_KEYS)):
         seen.add(Batch([record], []))
         silence = (following.time_ms - record.time_ms) / 1000
         if silence > LEAST_SECONDS and silence > (patience_seconds(seen) or math.inf):

@@ -11,9 +11,9 @@ from msgspec import structs
 
 from benchmarks.published_runs import Run, replay
 from mlptools.check.examined_log import ExaminedLog
-from mlptools.check.forecast.course import course_of
+from mlptools.check.forecast import Forecast
 from mlptools.check.forecast.estimate import Evidence, chance_of_ending_by, estimate, evidence_of
-from mlptools.check.outlook import Forecast
+from mlptools.check.forecast.progress import timing_of
 from mlptools.spec.curves import Curve, Habit, Habits
 
 CUTS = (1 / 3, 1 / 2, 2 / 3)  # of a run's evaluations
@@ -40,10 +40,10 @@ def case_of(run: Run) -> Case | None:
     """Return a run as a case, or None if it would have had no forecast."""
     whole, evaluations = run.log, run.log.run.evaluations
     logs = replay(run, (evaluations[max(1, int(len(evaluations) * cut)) - 1].line for cut in CUTS))
-    cuts = [(course := course_of(log)) and evidence_of(log, course) for log in logs]
+    cuts = [(timing := timing_of(log)) and evidence_of(log, timing) for log in logs]
     if None in cuts or len(whole.target.bounds) != 1:
         return None
-    end = course_of(whole).evaluated / cuts[0].reference.median
+    end = timing_of(whole).evaluated / cuts[0].reference.median
     return Case(run.company, whole.run.minutes, end, whole.target.bounds[0].limit, dict(_distances(whole)), cuts)
 
 
@@ -75,8 +75,8 @@ def fit(cases: Sequence[Case], with_curve: bool) -> Habits:
 
 
 def _by_batch_size(cases: Sequence[Case], with_curve: bool) -> Iterator[tuple[float, Habit]]:
-    for batch_size in sorted({case.cuts[0].course.batch_size for case in cases}):
-        own = [case for case in cases if case.cuts[0].course.batch_size == batch_size]
+    for batch_size in sorted({case.cuts[0].timing.batch_size for case in cases}):
+        own = [case for case in cases if case.cuts[0].timing.batch_size == batch_size]
         if len(own) >= _FEWEST_FOR_A_BATCH_SIZE and len({case.company for case in own}) > 1:
             yield batch_size, _habit(own, with_curve)
 
@@ -89,7 +89,7 @@ def _end(cases: Sequence[Case]) -> tuple[float, float]:
     middle = statistics.median(case.end for case in cases)
     ends = [case.end for case in cases if abs(case.end - middle) < _ODD_END]
     lasts = [case.cuts[-1] for case in cases]
-    interval = statistics.median(each.course.schedule.interval / each.reference.median for each in lasts)
+    interval = statistics.median(each.timing.schedule.interval / each.reference.median for each in lasts)
     variance = max(0, statistics.pvariance(ends) - interval**2 / 12)  # less what rounding to evaluations adds
     return round(statistics.fmean(ends), 3), round(_T_SCALE * math.sqrt(variance + _OTHERS_SPREAD**2), 3)
 

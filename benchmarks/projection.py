@@ -13,7 +13,7 @@ from pathlib import Path
 import mlptools
 from benchmarks.published_runs import Run, accepted_runs, replay, table
 from mlptools.analysis.projection import project, projected_minutes
-from mlptools.check.forecast.course import course_of
+from mlptools.check.forecast.progress import timing_of
 from mlptools.runlog.steps import amount, training_steps
 
 _STEPS = 20
@@ -44,9 +44,9 @@ def errors_of(run: Run) -> Iterator[tuple[str, float, float]]:
     """Yield each cut's error against the result's score, and against the run's own time if its end were known."""
     cuts, score = cuts_of(run), score_of(run.path.parent, run.log.ruleset.version)
     for name, log in zip(cuts, replay(run, cuts.values()), strict=True):
-        course = course_of(log)
-        if score and course and (projected := projected_minutes(course, log.benchmark)):
-            own = project(course, course_of(run.log).evaluated, log.benchmark).minutes
+        timing = timing_of(log)
+        if score and timing and (projected := projected_minutes(timing, log.benchmark)):
+            own = project(timing, timing_of(run.log).evaluated, log.benchmark).minutes
             yield name, projected / score - 1, own / run.log.run.minutes - 1
 
 

@@ -12,7 +12,7 @@ from mlperf_logging.compliance_checker import mlp_compliance
 
 from compliance.make_samples import Event, event
 
-_COURSE = ("init_start", "init_stop", "run_start", "run_stop")
+_TIMELINE = ("init_start", "init_stop", "run_start", "run_stop")
 
 
 def passing_log(ruleset: str, benchmark: str, division: str) -> list[Event]:
@@ -30,7 +30,7 @@ def passing_log(ruleset: str, benchmark: str, division: str) -> list[Event]:
                 exec(block["BEGIN"]["CODE"].strip(), names)
             elif "ATLEAST_ONE_CHECK" in rule:
                 evaluations.append(_solved(rule, names))
-            elif key not in (*values, *_COURSE, "eval_accuracy") and not key.endswith(("_start", "_stop")):
+            elif key not in (*values, *_TIMELINE, "eval_accuracy") and not key.endswith(("_start", "_stop")):
                 values[key] = _solved(rule, names)["value"]
     if all(each["key"] != "eval_accuracy" for each in evaluations):
         evaluations.append(event("eval_accuracy", 0.5, samples_count=1, epoch_num=1))

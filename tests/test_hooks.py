@@ -23,13 +23,13 @@ for loss in (4.0, 3.2, 1.0):
 
 
 def test_hooks_log_what_with_blocks_do():
-    def course():
+    def timeline():
         return [(each.key, each.event_type, each.meta("samples_count"), each.meta("status")) for each in records()]
 
     succeeded(job("whole_run()"))
-    expected = course()
+    expected = timeline()
     assert succeeded(job(HOOKS, "run.stop(); run.close(); run.close()")).stderr.count("\n") == 1  # the earlier run
-    assert course() == expected and is_clean() and official.log_verdict(LOG, "6.1.0") == "pass"
+    assert timeline() == expected and is_clean() and official.log_verdict(LOG, "6.1.0") == "pass"
 
 
 @pytest.mark.parametrize(

@@ -44,13 +44,13 @@ def test_epochs_and_a_log_that_says_little():
         mlptools.read_run("absent")
 
 
-@pytest.mark.parametrize("with_course", [False, True])
-def test_a_detached_run_says_the_same_without_its_records(with_course):
+@pytest.mark.parametrize("with_timeline", [False, True])
+def test_a_detached_run_says_the_same_without_its_records(with_timeline):
     run = read(llama_run())
-    run.detach(with_course)
+    run.detach(with_timeline)
     run = pickle.loads(pickle.dumps(run))
     assert (run.benchmark, run.minutes, run.is_finished, run.records.by_key) == ("llama31_8b", 60, True, {})
-    assert len(run.evaluations) == len(run.blocks) == 15 * with_course
+    assert len(run.evaluations) == len(run.blocks) == 15 * with_timeline
 
 
 def test_an_epoch_may_end_after_the_next_has_begun():

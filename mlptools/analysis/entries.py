@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct, structs
 
-from mlptools.check.forecast.course import Course
+from mlptools.check.forecast.progress import Timing
 from mlptools.errors import CheckError
 from mlptools.spec.benchmarks import model_of
 from mlptools.submission.load.options import SubmissionOptions
@@ -35,13 +35,13 @@ class Entry(Struct, kw_only=True):
         return model_of(self.benchmark, self.result.ruleset)
 
     @property
-    def courses(self) -> list[Course]:
-        return [run.course for run in self.counted if run.course]
+    def timings(self) -> list[Timing]:
+        return [run.timing for run in self.counted if run.timing]
 
 
 def read_entries(paths: Iterable[str], options: SubmissionOptions) -> list[Entry]:
     """Read each log, or folder that holds one result. Raise CheckError if one shows neither a time nor a pace."""
-    options, cache = structs.replace(options, with_course=True, with_pace=True), OrganisationCache()
+    options, cache = structs.replace(options, with_timeline=True, with_pace=True), OrganisationCache()
     return [_entry(path, _only_result(path, options, cache), options) for path in paths]
 
 
@@ -59,8 +59,8 @@ def _entry(path: str, result: Result, options: SubmissionOptions) -> Entry:
     counted = result.runs if is_log else _scored_runs(result, score)
     is_finished = bool(counted) and all(run.progress and run.is_complete for run in counted)
     if not is_finished:
-        paced = [run for run in result.runs if run.course]
-        counted = [run for run in paced if run.course and run.course.training.is_warm] or paced
+        paced = [run for run in result.runs if run.timing]
+        counted = [run for run in paced if run.timing and run.timing.training.is_warm] or paced
     if not counted:
         raise CheckError(_why_no_pace(result.runs[0]) + ("" if is_log else f"; nor does any other log in {path}"))
     return Entry(path=path, result=result, score=score, is_log=is_log, is_finished=is_finished, counted=counted)

@@ -73,12 +73,12 @@ def _single_logs(layout: Layout, submitted: Sequence[Result]) -> Iterator[Result
 
 
 def _facts(result: Result, run: LoggedRun, score: float | None) -> Row:
-    log, course, system = run.log, run.course, system_of(result, run)
+    log, timing, system = run.log, run.timing, system_of(result, run)
     benchmark = run.result.benchmark or result.benchmark
-    progress, unit = run.progress or (None, course and unit_of(course, benchmark))
-    scale = scale_to(unit, course, benchmark) if course and unit else None
-    if course and scale and not (run.is_complete and progress):
-        progress = course.progress * scale
+    progress, unit = run.progress or (None, timing and unit_of(timing, benchmark))
+    scale = scale_to(unit, timing, benchmark) if timing and unit else None
+    if timing and scale and not (run.is_complete and progress):
+        progress = timing.progress * scale
     return {
         "usage": result.ruleset.usage,
         "ruleset": result.ruleset.version,
@@ -95,11 +95,11 @@ def _facts(result: Result, run: LoggedRun, score: float | None) -> Row:
         "verdict": run.result.verdict,
         "status": _decoded(log.status) or None,
         "minutes": log.minutes,
-        "projected_minutes": projected_minutes(course, benchmark) if course and not run.is_complete else None,
+        "projected_minutes": projected_minutes(timing, benchmark) if timing and not run.is_complete else None,
         "score_minutes": score,
         "progress": progress,
         "progress_unit": unit,
-        "throughput": scale / course.training.minutes / 60 if course and scale else None,
+        "throughput": scale / timing.training.minutes / 60 if timing and scale else None,
         "seed": _decoded(log.seeds[0]) if log.seeds else None,
         "global_batch_size": _decoded(log.settings.get("global_batch_size")),
     }

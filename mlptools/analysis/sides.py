@@ -11,7 +11,7 @@ from mlptools.analysis.projection import noise_of, project, projected_minutes, s
 from mlptools.analysis.settings import ReferenceDifference, Settings, differences_from_reference, usual_settings
 from mlptools.analysis.systems import system_of
 from mlptools.analysis.time_split import SlowBlock, TimeSplit, slow_blocks, split_time
-from mlptools.check.forecast.course import Course
+from mlptools.check.forecast.progress import Timing
 from mlptools.errors import CheckError
 from mlptools.submission.load.options import SubmissionOptions
 from mlptools.text import count, duration, listing, rounded
@@ -81,7 +81,7 @@ def read_sides(paths: Iterable[str], options: SubmissionOptions) -> list[Source]
         raise CheckError("a comparison takes two logs or results, or more")
     _require_one("are different benchmarks", entries, lambda entry: [entry.model], _model_in_words)
     unit = next((run.progress[1] for entry in entries for run in entry.counted if run.progress), None)
-    unit = unit or unit_of(entries[0].courses[0], entries[0].benchmark)
+    unit = unit or unit_of(entries[0].timings[0], entries[0].benchmark)
     _require_one("count progress in different units", entries, lambda entry: _units(entry, unit))
     footing = _footing(entries, unit)
     return [_source(entry, footing) for entry in entries]
@@ -108,31 +108,31 @@ def _units(entry: Entry, wanted: str) -> Iterator[str]:
     for run in entry.counted:
         if entry.is_finished and run.progress:
             yield run.progress[1]
-        elif run.course:
-            yield wanted if scale_to(wanted, run.course, entry.benchmark) else unit_of(run.course, entry.benchmark)
+        elif run.timing:
+            yield wanted if scale_to(wanted, run.timing, entry.benchmark) else unit_of(run.timing, entry.benchmark)
 
 
-def _scaled(entry: Entry, unit: str) -> list[tuple[Course, float]]:
-    """Return each course that can be given in a unit, and how many of that unit one of its own is."""
-    return [(course, scale) for course in entry.courses if (scale := scale_to(unit, course, entry.benchmark))]
+def _scaled(entry: Entry, unit: str) -> list[tuple[Timing, float]]:
+    """Return each timing that can be given in a unit, and how many of that unit one of its own is."""
+    return [(timing, scale) for timing in entry.timings if (scale := scale_to(unit, timing, entry.benchmark))]
 
 
 def _progress_so_far(entry: Entry, unit: str) -> float:
     if entry.is_finished:
         return statistics.fmean(run.progress[0] for run in entry.counted if run.progress)
-    return statistics.fmean(course.progress * scale for course, scale in _scaled(entry, unit))
+    return statistics.fmean(timing.progress * scale for timing, scale in _scaled(entry, unit))
 
 
 def _footing(entries: Sequence[Entry], unit: str) -> _Footing:
     progress = None
-    if not all(course.reference for entry in entries if not entry.is_finished for course in entry.courses):
+    if not all(timing.reference for entry in entries if not entry.is_finished for timing in entry.timings):
         finished = [entry for entry in entries if entry.is_finished]
         progress = max(_progress_so_far(entry, unit) for entry in finished[:1] or entries)
     works = [
-        course.pause / course.training.minutes * scale
+        timing.pause / timing.training.minutes * scale
         for entry in entries
-        for course, scale in _scaled(entry, unit)
-        if course.evaluation
+        for timing, scale in _scaled(entry, unit)
+        if timing.evaluation
     ]
     return _Footing(unit, progress, statistics.median(works) if works else None)
 
@@ -140,13 +140,13 @@ def _footing(entries: Sequence[Entry], unit: str) -> _Footing:
 def _projection(entry: Entry, footing: _Footing) -> tuple[float, TimeSplit, float | None]:
     """Return the progress to which an unfinished side is taken, its time up to there, and its projected score."""
     ends, splits, scores = [], [], []
-    for course, scale in _scaled(entry, footing.unit):
-        if footing.evaluation_work and not (course.evaluation or course.hides_evaluations):
+    for timing, scale in _scaled(entry, footing.unit):
+        if footing.evaluation_work and not (timing.evaluation or timing.hides_evaluations):
             # A guess beside a measurement would show as a gap in evaluation.
-            course = structs.replace(course, pause=footing.evaluation_work / scale * course.training.minutes)
-        ends.append(footing.progress or (course.reference.mean if course.reference else 0) * scale)
-        splits.append(project(course, ends[-1] / scale, entry.benchmark))
-        scores.append(projected_minutes(course, entry.benchmark))
+            timing = structs.replace(timing, pause=footing.evaluation_work / scale * timing.training.minutes)
+        ends.append(footing.progress or (timing.reference.mean if timing.reference else 0) * scale)
+        splits.append(project(timing, ends[-1] / scale, entry.benchmark))
+        scores.append(projected_minutes(timing, entry.benchmark))
     score = statistics.fmean(filter(None, scores)) if all(scores) else None
     return statistics.fmean(ends), TimeSplit.mean(splits), score
 
@@ -162,7 +162,7 @@ def _source(entry: Entry, footing: _Footing) -> Source:
     minutes = (entry.is_finished and not entry.is_log and entry.score.minutes) or raw_minutes
     timed = [run for run in result.runs if run.log.minutes and entry.is_finished]
     times = [(run.log.minutes or 0) * minutes / raw_minutes for run in timed if run.result.ok]
-    paces = [course.training.minutes / scale for course, scale in _scaled(entry, footing.unit)]
+    paces = [timing.training.minutes / scale for timing, scale in _scaled(entry, footing.unit)]
     throughput = progress / split.training / 60 if split.training else None
     step_times = [seconds for run in entry.counted for seconds in run.log.step_seconds]
     settings, system = usual_settings(entry.counted), system_of(result, entry.counted[0])
@@ -184,7 +184,7 @@ def _source(entry: Entry, footing: _Footing) -> Source:
         deviation_minutes=statistics.stdev(times) if len(times) > 1 else None,
         throughput=throughput,
         steady_throughput=1 / statistics.fmean(paces) / 60 if paces else None,
-        noise=noise_of(entry.courses, paces),
+        noise=noise_of(entry.timings, paces),
         step_seconds=statistics.median(step_times) if step_times else None,
         accelerator=system.accelerator,
         accelerators=system.accelerators,
@@ -204,27 +204,27 @@ def _notes_on_finished(entry: Entry) -> Iterator[str]:
 
 
 def _notes_on_unfinished(entry: Entry, footing: _Footing) -> Iterator[str]:
-    courses = entry.courses
+    timings = entry.timings
     if times := [run.log.minutes or 0 for run in entry.counted if run.is_complete and run.progress]:
         took = f"{statistics.fmean(times):.2f} min on average"
         why = entry.score.no_score_reason or "not all its runs are finished"
         yield f"it has no score ({why}); its {count(len(times), 'finished run')} took {took}"
     if silent := [run.name for run in entry.result.runs if not any(run is each for each in entry.counted)]:
         yield f"{count(len(silent), 'log')} with no steady pace left out: {listing(silent, most=3)}"
-    if len(sizes := {course.batch_size for course in courses}) > 1:
+    if len(sizes := {timing.batch_size for timing in timings}) > 1:
         yield f"it mixes runs of the batch sizes {listing([rounded(each) for each in sorted(filter(None, sizes))])}"
-    if not all(course.reference for course in courses):
+    if not all(timing.reference for timing in timings):
         why = "the open division" if entry.counted[0].log.division == "open" else "its benchmark and batch size"
         yield f"no RCP applies to {why}, so no score is projected, and only paces are compared"
-    if not times and any(course.reference and course.progress > course.reference.mean for course in courses):
+    if not times and any(timing.reference and timing.progress > timing.reference.mean for timing in timings):
         yield "it has trained past the RCP's mean without reaching the target, so its real score would be higher"
     for what, lost in (("a warm-up", attrgetter("training.warm_up")), ("one stall", attrgetter("training.stall"))):
-        if lost(worst := max(courses, key=lost)) > _NOTABLE_LOSS * worst.minutes:
+        if lost(worst := max(timings, key=lost)) > _NOTABLE_LOSS * worst.minutes:
             yield f"its pace leaves out {what} that cost {duration(lost(worst) * 60_000)}"
-    if not all(course.training.is_warm for course in courses):
+    if not all(timing.training.is_warm for timing in timings):
         yield "its pace rests on one count, and so includes its warm-up; log tracked_stats more often"
-    if not any(course.evaluation or course.hides_evaluations for course in courses):
+    if not any(timing.evaluation or timing.hides_evaluations for timing in timings):
         if footing.evaluation_work:
             yield "it has not evaluated, so its evaluations are taken to cost as many steps as another side's"
-        elif any(course.pause for course in courses):
+        elif any(timing.pause for timing in timings):
             yield "it has not evaluated, so the time for that is estimated from eval_samples"

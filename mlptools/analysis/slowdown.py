@@ -33,10 +33,10 @@ def slowdown_of(first: Source, second: Source, is_beyond_chance: bool) -> tuple[
 def require_paces(source: Source) -> None:
     """Raise CheckError if a side has a run that ended too early to be judged, which a gate may not pass."""
     for run in [] if source.side.is_finished else source.entry.result.runs:
-        if (course := run.course) is None:
+        if (timing := run.timing) is None:
             raise CheckError(f"{run.result.path} shows no pace, so its side cannot be judged")
-        steps = course.training.size * (course.samples_in_one or math.inf) / (course.batch_size or 1)
-        if not course.training.is_warm and steps < _FEWEST_COLD_STEPS:
+        steps = timing.training.size * (timing.samples_in_one or math.inf) / (timing.batch_size or 1)
+        if not timing.training.is_warm and steps < _FEWEST_COLD_STEPS:
             raise CheckError(
                 f"{run.result.path} has only one count, of its first steps, so it cannot be judged; run it for longer"
             )
@@ -48,18 +48,18 @@ def _by_pace(first: Source, second: Source) -> tuple[float, Basis]:
     Two batch sizes are weighed by their references. Evaluation counts if both sides have timed it well, or if one
     cannot tell it from training.
     """
-    courses = [*first.entry.courses, *second.entry.courses]
-    is_weighed = len({each.batch_size for each in courses}) > 1 and all(each.reference for each in courses)
-    with_evaluation = any(each.hides_evaluations for each in courses) or all(
-        each.evaluation and each.evaluation.noise is not None for each in courses
+    timings = [*first.entry.timings, *second.entry.timings]
+    is_weighed = len({each.batch_size for each in timings}) > 1 and all(each.reference for each in timings)
+    with_evaluation = any(each.hides_evaluations for each in timings) or all(
+        each.evaluation and each.evaluation.noise is not None for each in timings
     )
 
     def minutes(source: Source) -> float | None:
         benchmark, times = source.side.benchmark, []
-        for course in source.entry.courses:
-            if scale := scale_to(source.side.progress_unit, course, benchmark):
-                end = course.reference.mean if is_weighed and course.reference else first.side.progress / scale
-                split = project(course, end, benchmark)
+        for timing in source.entry.timings:
+            if scale := scale_to(source.side.progress_unit, timing, benchmark):
+                end = timing.reference.mean if is_weighed and timing.reference else first.side.progress / scale
+                split = project(timing, end, benchmark)
                 times.append(split.training + (split.evaluation or 0) * with_evaluation)
         return statistics.fmean(times) if times else None
 

@@ -2,11 +2,11 @@
 
 from msgspec import Struct
 
-from mlptools.check.claims import Symptoms
+from mlptools.check.forecast import Forecast, Pace
 from mlptools.check.official.engine import Outcome
 from mlptools.check.official.rulepass import Failure
 from mlptools.check.official.target import Target
-from mlptools.check.outlook import Forecast, Pace
+from mlptools.check.symptoms import Symptoms
 from mlptools.records.record import Record
 from mlptools.runlog.index import RecordIndex
 from mlptools.runlog.model import RunLog
@@ -27,7 +27,9 @@ class ExaminedLog(Struct):
     werror: bool
     holds_several_runs: bool = False
     has_lost_beginning: bool = False
-    outlook: tuple[Pace | None, Forecast | None] | None = None  # kept by `outlook_of`, which several callers ask
+    pace_and_forecast: tuple[Pace | None, Forecast | None] | None = (
+        None  # kept by `forecast_of`, which several callers ask
+    )
 
     @property
     def path(self) -> str:

@@ -9,20 +9,20 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct
 
 from mlptools.check.advice.settings_to_come import settings_to_come
-from mlptools.check.advice.unfinished_runs import outlook_of
+from mlptools.check.advice.unfinished_runs import forecast_of
 from mlptools.check.explain.damaged_records import wide_encoding
 from mlptools.check.explain.missing_keys import stop_by_another_name
 from mlptools.check.findings import Finding
+from mlptools.check.forecast import Forecast, Pace
 from mlptools.check.forecast.silence import SilenceWatch
 from mlptools.check.log import LogChecker, LogResult
 from mlptools.check.options import CheckOptions
-from mlptools.check.outlook import Forecast, Pace
 from mlptools.records.follow import Pause, follow_blocks
 from mlptools.records.reader import BLOCK_BYTES
 
 _Checker = TypeVar("_Checker", bound=LogChecker)
 _POLL_SECONDS = 0.1
-_OUTLOOK_SECONDS = 60  # between two forecasts, unless an evaluation comes sooner
+_FORECAST_SECONDS = 60  # between two forecasts, unless an evaluation comes sooner
 _LINGER_SECONDS = 1.0  # for the records that close a run right after run_stop
 
 
@@ -37,14 +37,14 @@ class Progress(Struct, frozen=True):
     fraction: float | None  # of the way from the first evaluation to the target
 
 
-class Outlook(Struct, frozen=True):
+class ForecastUpdate(Struct, frozen=True):
     """A running job's pace and forecast, once it has made further progress."""
 
     pace: Pace
     forecast: Forecast | None
 
 
-News = Finding | Progress | Outlook | Pause
+News = Finding | Progress | ForecastUpdate | Pause
 
 
 def check_before_start(path: str, contents: bytes, options: CheckOptions) -> list[Finding]:
@@ -101,7 +101,7 @@ class LiveCheck(Generic[_Checker]):
         self.checker = self._new_checker()
         self._reported: set[tuple[str, str | None, str]] = set()
         self._progress: Progress | None = None
-        self._next_outlook = 0.0
+        self._next_forecast = 0.0
         self._stopped_at = None
 
     def _state(self) -> object:
@@ -131,12 +131,12 @@ class LiveCheck(Generic[_Checker]):
         elif checker.records.first("run_start"):
             yield from self.unreported(_settings_to_come(checker, is_advisory=True))
         if (progress := _progress(checker)) and progress != self._progress:
-            self._progress, self._next_outlook = progress, 0.0
+            self._progress, self._next_forecast = progress, 0.0
             yield progress
-        pace, forecast = outlook_of(checker.examined) if checker.examined and not self._stopped_at else (None, None)
-        if pace and time.monotonic() >= self._next_outlook:
-            self._next_outlook = time.monotonic() + _OUTLOOK_SECONDS
-            yield Outlook(pace, forecast)
+        pace, forecast = forecast_of(checker.examined) if checker.examined and not self._stopped_at else (None, None)
+        if pace and time.monotonic() >= self._next_forecast:
+            self._next_forecast = time.monotonic() + _FORECAST_SECONDS
+            yield ForecastUpdate(pace, forecast)
 
 
 def follow(path: str, options: CheckOptions, stops: Callable[[Finding], bool]) -> Iterator[News | LogResult]:

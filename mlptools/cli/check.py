@@ -112,9 +112,9 @@ def _check(args: argparse.Namespace, options: CheckOptions) -> CheckSummary:
 
 def _follow(args: argparse.Namespace, options: CheckOptions, ignored: Collection[str], style: Style) -> CheckSummary:
     from mlptools.check.advice.unfinished_runs import MAY_HANG
-    from mlptools.check.live import Outlook, Progress, follow
+    from mlptools.check.live import ForecastUpdate, Progress, follow
     from mlptools.records.follow import Pause
-    from mlptools.report.text.checks import outlook_line, progress_line
+    from mlptools.report.text.checks import forecast_line, progress_line
 
     path = args.paths[0]
     if len(args.paths) > 1 or (path != STANDARD_INPUT and os.path.isdir(path)):
@@ -132,9 +132,9 @@ def _follow(args: argparse.Namespace, options: CheckOptions, ignored: Collection
             elif isinstance(event, Progress):
                 if not args.quiet:
                     print(progress_line(event, terminal.is_terminal(sys.stderr)), file=sys.stderr, flush=True)
-            elif isinstance(event, Outlook):
+            elif isinstance(event, ForecastUpdate):
                 if not args.quiet:
-                    print(outlook_line(event.pace, event.forecast), file=sys.stderr, flush=True)
+                    print(forecast_line(event.pace, event.forecast), file=sys.stderr, flush=True)
             elif isinstance(event, Pause):
                 if event is Pause.REPLACED or not is_waiting:
                     complain(

@@ -11,14 +11,14 @@ from mlptools.submission.load.organisation_cache import OrganisationCache
 from mlptools.submission.load.results import OnProgress
 
 
-def submission_options(args: argparse.Namespace, logs: CheckOptions, with_course: bool = False) -> SubmissionOptions:
+def submission_options(args: argparse.Namespace, logs: CheckOptions, with_timeline: bool = False) -> SubmissionOptions:
     return SubmissionOptions(
         logs=logs,
         rcp_bypass=getattr(args, "rcp_bypass", False),
         seed_checker_bypass=getattr(args, "seed_checker_bypass", False),
         rcp_bert_train_samples=args.rcp_bert_train_samples,
         jobs=args.jobs,
-        with_course=with_course,
+        with_timeline=with_timeline,
     )
 
 

@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     arguments.apply_settings(args)
     import_extra("jinja2", "report")
-    options = submission_options(args, check_options(args.ruleset, args.usage, rules=args.rules), with_course=True)
+    options = submission_options(args, check_options(args.ruleset, args.usage, rules=args.rules), with_timeline=True)
     if args.others:
         if args.previous is not None:
             raise MlptoolsError("--previous is for a page about one folder, and several paths make a comparison")

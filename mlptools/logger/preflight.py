@@ -7,7 +7,7 @@ from mlptools import messages, settings
 from mlptools.distributed.ranks import current_group
 from mlptools.errors import DoomedRunError
 from mlptools.logger.process_log import process_log
-from mlptools.logger.recent_records import is_course_key
+from mlptools.logger.recent_records import is_timeline_key
 from mlptools.records.reader import StrPath
 from mlptools.runlog import files
 
@@ -95,7 +95,7 @@ def _run_so_far() -> bytes:
     for record in files.readable_records(process_log.file.path):
         line = files.line_of(record)
         is_from_job = record.time_ms >= process_log.recent.since_ms or record.key.startswith(files.JOB_SCRIPT_KEYS)
-        if line in own or (is_from_job and record.key not in own_keys and not is_course_key(record.key)):
+        if line in own or (is_from_job and record.key not in own_keys and not is_timeline_key(record.key)):
             by_number[record.line] = line
         elif record.key in files.AFTER_INIT_KEYS:  # all before it was another run's
             by_number = {number: each for number, each in by_number.items() if each in own}

@@ -12,7 +12,7 @@ from mlptools.runlog.files import AFTER_INIT_KEYS, JOB_SCRIPT_KEYS
 _FIRST_BYTES = 16 * 2**20
 _LAST_RECORDS = 10_000
 _LONGEST_LAST_RECORD = 4096
-_COURSE_KEYS = (
+_TIMELINE_KEYS = (
     *AFTER_INIT_KEYS,
     *(f"{interval}_{edge}" for interval in ("block", "epoch", "eval") for edge in ("start", "stop")),
     "eval_accuracy",
@@ -27,9 +27,9 @@ class Entry(NamedTuple):
     line: bytes  # with its newline
 
 
-def is_course_key(key: Any) -> bool:
+def is_timeline_key(key: Any) -> bool:
     """Return whether a key is logged only once a run is past its initialisation, as run_start and eval_stop are."""
-    return key in _COURSE_KEYS
+    return key in _TIMELINE_KEYS
 
 
 class RecentRecords:
@@ -61,8 +61,8 @@ class RecentRecords:
         return [Record(**json.loads(line.removeprefix(TOKEN))) for line in lines]
 
     def settings(self) -> dict[str, Any]:
-        """Return the first value of each key, but for those that tell of the submission or of the run's course."""
-        records = self.records(lambda key: not is_course_key(key) and not key.startswith(JOB_SCRIPT_KEYS))
+        """Return the first value of each key, but for those that tell of the submission or of the run's timeline."""
+        records = self.records(lambda key: not is_timeline_key(key) and not key.startswith(JOB_SCRIPT_KEYS))
         first: dict[str, Any] = {}
         for record in records:
             first.setdefault(record.key, record.value)
@@ -71,7 +71,7 @@ class RecentRecords:
     def begin_run(self) -> list[Entry]:
         """Forget the records up to the last that shows an earlier run training or ending, and return the rest."""
         entries = self.entries()
-        first = max((index + 1 for index, entry in enumerate(entries) if is_course_key(entry.key)), default=0)
+        first = max((index + 1 for index, entry in enumerate(entries) if is_timeline_key(entry.key)), default=0)
         since_ms = int(time.time() * 1000) if first else self.since_ms
         self.restart()
         self.since_ms = since_ms

@@ -15,7 +15,7 @@ from mlptools.distributed.ranks import warn_on_rank_0
 from mlptools.errors import MlptoolsError
 from mlptools.logger.preflight import Rules
 from mlptools.records.record import Record
-from mlptools.runlog.keys import COURSE_KEYS
+from mlptools.runlog.keys import TIMELINE_KEYS
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.spec.rounds import Round
 
@@ -52,8 +52,10 @@ class Rulebook:
         """Return the settings that must be logged before each other one, once `settings` are logged."""
         needed: dict[str, list[str]] = {}
         for file in self._files(settings):
-            for key in file.keys.keys() - {*COURSE_KEYS, self.target_key}:
-                needed.setdefault(key, []).extend(each for each in prerequisites(file, key) if each not in COURSE_KEYS)
+            for key in file.keys.keys() - {*TIMELINE_KEYS, self.target_key}:
+                needed.setdefault(key, []).extend(
+                    each for each in prerequisites(file, key) if each not in TIMELINE_KEYS
+                )
         return needed
 
     def evaluations(self, batch_size: int, train_samples: int | None) -> Evaluations | None:

@@ -1,4 +1,4 @@
-"""The keys and metadata fields that mark the course of a run."""
+"""The keys and metadata fields that mark a run's timeline."""
 
 from mlptools.records.record import TRACKED_STATS
 
@@ -6,7 +6,7 @@ TRAINING_KEYS = ("block_start", "block_stop", "epoch_start", "epoch_stop")
 EVALUATION_KEYS = ("eval_start", "eval_stop", "eval_accuracy")
 DATA_SET_KEYS = ("train_samples", "eval_samples")  # settings that may be known only once the clock runs
 CLOCK_KEYS = ("init_start", "init_stop", "run_start", "run_stop")
-COURSE_KEYS = (*CLOCK_KEYS, *TRAINING_KEYS, *EVALUATION_KEYS)
+TIMELINE_KEYS = (*CLOCK_KEYS, *TRAINING_KEYS, *EVALUATION_KEYS)
 STEP_KEYS = (TRACKED_STATS, "train_loss")  # which jobs log every few steps, often with the samples so far
 ACCURACY_KEYS = ("eval_accuracy", "eval_error")  # CosmoFlow and OpenCatalyst log an error
 

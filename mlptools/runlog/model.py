@@ -15,11 +15,11 @@ from mlptools.records.reader import StrPath, read_blocks
 from mlptools.records.record import TRACKED_STATS, Record
 from mlptools.records.scanner import Scanner
 from mlptools.runlog.index import RecordIndex
-from mlptools.runlog.keys import ACCURACY_KEYS, COURSE_KEYS, INTERRUPTED_BY, PROGRESS_UNITS, SUSPENDED
+from mlptools.runlog.keys import ACCURACY_KEYS, INTERRUPTED_BY, PROGRESS_UNITS, SUSPENDED, TIMELINE_KEYS
 from mlptools.runlog.steps import evaluation_step_starts, statistic
 from mlptools.text import is_number
 
-_NOT_SETTINGS = {*COURSE_KEYS, *ACCURACY_KEYS, "seed", "cache_clear", "status", TRACKED_STATS}
+_NOT_SETTINGS = {*TIMELINE_KEYS, *ACCURACY_KEYS, "seed", "cache_clear", "status", TRACKED_STATS}
 _SUMMARY = (
     "submission",
     "settings",
@@ -32,7 +32,7 @@ _SUMMARY = (
     "interrupted_by",
     "is_suspended",
 )
-_COURSE = ("blocks", "evaluation_spans", "progress_unit", "evaluations", "step_seconds")
+_TIMELINE = ("blocks", "evaluation_spans", "progress_unit", "evaluations", "step_seconds")
 
 
 class Span(Struct, frozen=True, gc=False):
@@ -186,12 +186,12 @@ class RunLog:
         """The training step times that tracked_stats records hold."""
         return list(filter(None, (statistic(each, "train_step_time") for each in self.records.all(TRACKED_STATS))))
 
-    def detach(self, with_course: bool) -> None:
+    def detach(self, with_timeline: bool) -> None:
         """Work out the attributes and let go of the records, so that thousands of runs take little memory.
 
-        Without `with_course`, the blocks and evaluations are dropped too, and read as empty.
+        Without `with_timeline`, the blocks and evaluations are dropped too, and read as empty.
         """
-        kept = {name: getattr(self, name) for name in (*_SUMMARY, *(_COURSE if with_course else ()))}
+        kept = {name: getattr(self, name) for name in (*_SUMMARY, *(_TIMELINE if with_timeline else ()))}
         self.__dict__ = kept | {"path": self.path, "records": _NO_RECORDS}
 
     @property

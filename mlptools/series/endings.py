@@ -38,7 +38,7 @@ def complete_earlier_run(log: str) -> MlptoolsError | None:
     """Wait for the job of an earlier launcher, and complete its file. Return an error unless it ended well."""
     _wait_while(lambda: is_live(log), f"the job that is writing to {log}")
     spare = side_files.spare_link(log)
-    if (job := side_files.slurm_job(log)) and os.path.lexists(spare):  # its copier is gone too
+    if (job := side_files.slurm_job(log)) and os.path.lexists(spare):  # its tee process is gone too
         _wait_while(lambda: is_queued(job.id), f"Slurm job {job.id}, whose output belongs in {log}")
         if end_of_file(job.output):
             _copy_again(job.output, log)

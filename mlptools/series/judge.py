@@ -95,8 +95,8 @@ def _progress_line(so_far: SeriesVerdict) -> str:
     kind = "score" if so_far.drops_runs else "mean time"
     parts = [f"no {kind}" if so_far.minutes is None else f"{kind} {checks.minutes(so_far.minutes)}"]
     if so_far.margin is not None:
-        outlook = " (too fast: the RCP check fails unless later runs converge later)"
-        parts.append(f"RCP margin {so_far.margin:+.1%}{outlook if so_far.margin < 0 and so_far.can_pass else ''}")
+        warning = " (too fast: the RCP check fails unless later runs converge later)"
+        parts.append(f"RCP margin {so_far.margin:+.1%}{warning if so_far.margin < 0 and so_far.can_pass else ''}")
     elif rcp.verdict != "skipped":
         parts.append("no RCP margin")
     return f"So far, with {count(len(score.runs), 'run')} (a result has {score.required_runs}): {', '.join(parts)}"

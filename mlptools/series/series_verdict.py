@@ -57,8 +57,8 @@ def verdict_on(result: Result, planned: int, options: SubmissionOptions) -> Seri
     else:
         # With runs to spare, any window may turn out to be the median, so all must be lost.
         parts = [result.part(result.runs[first : first + size]) for first in range(max(planned - size, 0) + 1)]
-        outlooks = [_findings_at_best(part, size, options) for part in parts]
-        findings = next((each for each in outlooks if not has_errors(each)), outlooks[-1])
+        best_cases = [_findings_at_best(part, size, options) for part in parts]
+        findings = next((each for each in best_cases if not has_errors(each)), best_cases[-1])
     findings += advice_on(ScoredResult(result, score, None), result.folder.path, findings)
     so_far = SeriesVerdict(
         score=score, is_whole=is_whole, findings=findings, minutes=score.minutes, margin=score.rcp.margin, window=window

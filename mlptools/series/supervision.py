@@ -6,7 +6,7 @@ import time
 from mlptools.check.advice.settings_to_come import NOT_LOGGED_YET
 from mlptools.check.advice.unfinished_runs import MAY_HANG, converging_too_fast, past_slowest_reference
 from mlptools.check.findings import Finding
-from mlptools.check.live import LiveCheck, Outlook
+from mlptools.check.live import ForecastUpdate, LiveCheck
 from mlptools.console import complain, show
 from mlptools.errors import CheckError, DoomedRunError
 from mlptools.launch.work import Observer
@@ -64,9 +64,9 @@ class Supervisor(Observer):
                 show(checks.finding_lines(each, terminal.painter()))
                 if each.severity == "error" and not self._first_error:
                     self._first_error = time.monotonic(), each
-            elif isinstance(each, Outlook) and time.monotonic() >= self._next_forecast:
+            elif isinstance(each, ForecastUpdate) and time.monotonic() >= self._next_forecast:
                 self._next_forecast = time.monotonic() + _FORECAST_SECONDS
-                complain(checks.outlook_line(each.pace, each.forecast))
+                complain(checks.forecast_line(each.pace, each.forecast))
         if self._fails_fast and self._first_error and time.monotonic() - self._first_error[0] > _LINGER_SECONDS:
             raise DoomedRunError(self._first_error[1].message)
 

@@ -45,11 +45,11 @@ def typical(needed, evaluations):
     return events
 
 
-def begun(benchmark, batch_size, *course):
-    """A log whose clock has started. Each of `course` is a key, a minute, a value and metadata."""
+def begun(benchmark, batch_size, *timeline):
+    """A log whose clock has started. Each of `timeline` is a key, a minute, a value and metadata."""
     values = {"submission_benchmark": benchmark, "submission_division": "closed", "global_batch_size": batch_size}
     events = [event(key, value, START_MS) for key, value in (values | {"run_start": None}).items()]
-    return events + [event(key, value, START_MS + minute * 60_000, **meta) for key, minute, value, meta in course]
+    return events + [event(key, value, START_MS + minute * 60_000, **meta) for key, minute, value, meta in timeline]
 
 
 @pytest.mark.parametrize(("needed", "within"), [(14, 0.01), (15, 0.01), (21, 0.1)])
@@ -74,7 +74,7 @@ def test_a_finished_log_has_none_and_loads_no_code_for_it():
     source = """
         import sys, mlptools
         result = mlptools.check_log("finished.log")
-        assert (result.forecast, result.pace) == (None, None) and "mlptools.check.forecast" not in sys.modules
+        assert (result.forecast, result.pace) == (None, None) and "mlptools.check.forecast.estimate" not in sys.modules
         assert mlptools.check_log("run.log").forecast and not {"numpy", "scipy"} & set(sys.modules)
     """
     succeeded(python(source))
@@ -100,8 +100,8 @@ def test_a_run_on_target_that_has_not_stopped_ends_now():
 
 
 def test_skipped_evaluations_take_no_time():
-    course = [("eval_start", 16, None, {}), ("eval_accuracy", 17, 0.94, {"samples_count": 1536})]
-    forecast = result_of(begun("llama2_70b_lora", 8, *course)).forecast
+    timeline = [("eval_start", 16, None, {}), ("eval_accuracy", 17, 0.94, {"samples_count": 1536})]
+    forecast = result_of(begun("llama2_70b_lora", 8, *timeline)).forecast
     assert (forecast.progress, forecast.minutes) == (3072, pytest.approx(17 + 4 * (4 + 1)))
 
 
@@ -117,23 +117,23 @@ def test_progress_in_another_unit_than_the_references_gives_no_forecast():
 
 @pytest.mark.parametrize("counts", [(384, 768, 1152), (384, 384, 384)])
 def test_blocks_give_the_pace_before_the_first_evaluation(counts):
-    course = [("block_stop", 4 * done, None, {"samples_count": count}) for done, count in enumerate(counts, 1)]
-    result = result_of(begun("llama2_70b_lora", 8, *course))
+    timeline = [("block_stop", 4 * done, None, {"samples_count": count}) for done, count in enumerate(counts, 1)]
+    result = result_of(begun("llama2_70b_lora", 8, *timeline))
     assert (result.pace.progress, result.forecast.minutes) == (1152, pytest.approx(32))
 
 
 def test_a_block_whose_stop_repeats_its_starts_count_is_counted_by_the_next_start():
-    course = [
+    timeline = [
         (key, 4 * done + minutes, None, {"samples_count": 384 * done})
         for done in range(3)
         for key, minutes in (("block_start", 0), ("block_stop", 4))
     ]
-    assert result_of(begun("llama2_70b_lora", 8, *course)).forecast.minutes == pytest.approx(32)
+    assert result_of(begun("llama2_70b_lora", 8, *timeline)).forecast.minutes == pytest.approx(32)
 
 
 def test_with_offline_evaluation_the_run_may_have_converged_already():
-    course = [("block_stop", done, None, {"samples_count": 512_000 * done}) for done in range(1, 9)]
-    write(Path("run.log"), begun("stable_diffusion", 512, *course))
+    timeline = [("block_stop", done, None, {"samples_count": 512_000 * done}) for done in range(1, 9)]
+    write(Path("run.log"), begun("stable_diffusion", 512, *timeline))
     forecast = mlptools.check_log("run.log", "5.0.0").forecast
     assert 0 < forecast.low < forecast.minutes < forecast.high < 8  # the minutes that it has run
     assert forecast.minutes == pytest.approx(forecast.progress / 512_000)

@@ -40,7 +40,7 @@ def time_of(key, path=LOG):
     return record.time_ms
 
 
-def course(path=LOG):
+def timeline(path=LOG):
     """Return the keys from run_start on."""
     keys = [record.key for record in records(path)]
     return keys[keys.index("run_start") :]

@@ -23,8 +23,8 @@ from tests.series.jobs import (
     SECOND_HALF,
     SERIES,
     await_line,
-    copier_of,
     half_way,
+    tee_process_of,
     waiting_for,
 )
 
@@ -236,12 +236,12 @@ def test_a_success_is_not_repeated_if_slurm_requeues_its_teardown():
 
 
 @needs_slurm
-def test_a_slurm_job_whose_launcher_and_copier_were_killed_is_waited_for():
+def test_a_slurm_job_whose_launcher_and_tee_process_were_killed_is_waited_for():
     with half_way(f"{FIRST_HALF}; {waiting_for('go')}; echo bye; {SECOND_HALF}", "--mode", "slurm") as process:
         await_line(process.stderr, "with their files in")
-        copier = copier_of(process)
+        tee_process = tee_process_of(process)
         process.kill()
-        os.kill(copier, signal.SIGKILL)
+        os.kill(tee_process, signal.SIGKILL)
     with started(*MLPTOOLS, *SERIES, "--", "false") as process:
         await_line(process.stderr, "waiting for the end of Slurm job")
         Path("go").touch()

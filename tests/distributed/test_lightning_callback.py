@@ -18,9 +18,9 @@ from tests.distributed.callback_helpers import (
     QUIET,
     TORCHRUN,
     assert_accepted,
-    course,
     metadata,
     time_of,
+    timeline,
     values,
 )
 from tests.helpers import MLPTOOLS, PROGRAMS, keys, run, script, succeeded
@@ -86,7 +86,7 @@ def test_it_logs_what_is_in_use_and_stops_at_the_target(name, messages):
         package, callback, new_module(package, [5.0, 3.0]), max_epochs=9, accumulate_grad_batches=2, gradient_clip_val=2
     )
 
-    assert trainer.current_epoch == 2 and course() == ["run_start", *EVALUATION * 2, "run_stop"]
+    assert trainer.current_epoch == 2 and timeline() == ["run_start", *EVALUATION * 2, "run_stop"]
     assert values("eval_accuracy") == [5.0, 3.0] and metadata("eval_accuracy", "samples_count") == [10, 20]
     assert metadata("run_stop", "status") == ["success"]
     expected = {

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from mlptools.errors import MlptoolsError
-from tests.distributed.callback_helpers import EXAMPLES, OFFLINE, TORCHRUN, assert_accepted, course, metadata, values
+from tests.distributed.callback_helpers import EXAMPLES, OFFLINE, TORCHRUN, assert_accepted, metadata, timeline, values
 from tests.helpers import MLPTOOLS, PROGRAMS, keys, run, script, succeeded
 
 EVALUATION = ["block_start", "block_stop", "eval_start", "eval_accuracy", "eval_stop"]
@@ -77,7 +77,7 @@ def test_it_logs_what_is_in_use_and_stops_at_the_target(messages):
     trainer.train()
     trainer.evaluate()
 
-    assert len(trainer.model.seen) == 20 and course() == ["run_start", *EVALUATION * 2, "run_stop"]
+    assert len(trainer.model.seen) == 20 and timeline() == ["run_start", *EVALUATION * 2, "run_stop"]
     first, steps = (10, 18) if IS_NEW else (8, 9)  # 4.38 takes an epoch's odd batch into the next epoch's first step
     assert values("eval_accuracy") == [2.0, 0.5] and metadata("eval_accuracy", "samples_count") == [first, 20]
     assert metadata("run_stop", "status") == ["success"]
@@ -155,7 +155,7 @@ def test_a_stream_is_touched_on_the_clock_and_counted():
 def test_of_several_evaluation_sets_the_named_one_is_logged():
     sets = {"a": samples(4), "b": samples(4), "c": samples(4)}
     new_trainer(new_callback(metric="eval_b_loss"), eval_dataset=sets).train()
-    assert course() == ["run_start", *EVALUATION * 2, "run_stop"]
+    assert timeline() == ["run_start", *EVALUATION * 2, "run_stop"]
     with pytest.raises(MlptoolsError, match=r"gave no 'eval_loss', but .*eval_a_loss"):
         new_trainer(new_callback(), eval_dataset=sets).train()
     assert metadata("run_stop", "status") == ["aborted"]
@@ -176,7 +176,7 @@ def test_another_try_after_a_caught_exception_is_a_new_run():
         trainer.train()
     trainer.model.seen = []
     trainer.train()
-    assert course() == ["run_start", *EVALUATION * 2, "run_stop"] and metadata("run_stop", "status") == ["success"]
+    assert timeline() == ["run_start", *EVALUATION * 2, "run_stop"] and metadata("run_stop", "status") == ["success"]
 
 
 def test_an_exception_and_sigterm_are_logged():

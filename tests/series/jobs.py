@@ -27,7 +27,7 @@ def await_line(stream, words):
     assert any(words in line for line in stream), f"never said: {words}"
 
 
-def copier_of(process):
+def tee_process_of(process):
     children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
     return next(int(pid) for pid in children if b"import serve" in Path(f"/proc/{pid}/cmdline").read_bytes())
 

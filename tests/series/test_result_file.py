@@ -20,9 +20,9 @@ from tests.series.jobs import (
     SECOND_HALF,
     SERIES,
     await_line,
-    copier_of,
     half_way,
     holds,
+    tee_process_of,
     waiting_for,
 )
 
@@ -85,11 +85,13 @@ def test_a_moment_in_which_no_file_can_grow(job):
     """A limit on the size of files stands in for full disks, under the result and its spare alike."""
     with half_way(f"{job}; {waiting_for('end')}") as process:
         wait_until(lambda: holds(RESULT, "half way"))
-        copier = copier_of(process)
-        before = resource.prlimit(copier, resource.RLIMIT_FSIZE, (RESULT.stat().st_size + 10, resource.RLIM_INFINITY))
+        tee_process = tee_process_of(process)
+        before = resource.prlimit(
+            tee_process, resource.RLIMIT_FSIZE, (RESULT.stat().st_size + 10, resource.RLIM_INFINITY)
+        )
         Path("go").touch()
         await_line(process.stderr, f"cannot write to {RESULT}")
-        resource.prlimit(copier, resource.RLIMIT_FSIZE, before)
+        resource.prlimit(tee_process, resource.RLIMIT_FSIZE, before)
         await_line(process.stderr, "lacks nothing")
         Path("end").touch()
         finished(process)
@@ -122,10 +124,10 @@ def test_a_file_is_restored_even_if_its_spare_is_short(fault, messages):
 
 
 @JOBS
-def test_a_killed_copier_is_replaced(job):
+def test_a_killed_tee_process_is_replaced(job):
     with half_way(job) as process:
         wait_until(lambda: holds(RESULT, "half way"))
-        os.kill(copier_of(process), signal.SIGKILL)
+        os.kill(tee_process_of(process), signal.SIGKILL)
         await_line(process.stderr, "was killed")
         finished(process)
     assert RESULT.read_text() == OUTPUT and os.listdir("out") == [RESULT.name]

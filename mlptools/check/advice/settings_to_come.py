@@ -3,7 +3,7 @@
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Finding, Rule
 from mlptools.check.official.rulepass import Failure
-from mlptools.runlog.keys import COURSE_KEYS, DATA_SET_KEYS
+from mlptools.runlog.keys import DATA_SET_KEYS, TIMELINE_KEYS
 from mlptools.text import clip, listing
 
 NOT_LOGGED_YET = Rule(
@@ -19,9 +19,9 @@ def settings_to_come(log: ExaminedLog, missing: list[Failure], is_advisory: bool
     """Return one finding for the settings among the `missing` keys. It is asked for when the clock starts."""
     from mlptools.check.explain.missing_keys import lookalikes  # which most logs never load
 
-    course = set(COURSE_KEYS) - {"init_start"}
+    timeline = set(TIMELINE_KEYS) - {"init_start"}
     reported = {key for key, flaw in log.records.last_flaws.items() if flaw.fails}
-    absent = [failure for failure in missing if failure.key not in course | reported]
+    absent = [failure for failure in missing if failure.key not in timeline | reported]
     keys = [each.key for each in absent if each.key and not each.file.keys[each.key].target]
     if log.ruleset.checks_seeds and log.division == "closed" and not log.records.first("seed"):
         keys.append("seed")

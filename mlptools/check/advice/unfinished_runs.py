@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Remark, Rule, advice
-from mlptools.check.outlook import Forecast, Pace
+from mlptools.check.forecast import Forecast, Pace
 from mlptools.text import rounded
 
 _WELL_BEFORE = 0.95  # times the fastest reference; the limit binds a result's mean, and single runs fall below it
@@ -19,15 +19,15 @@ MAY_HANG = Rule(
 )
 
 
-def outlook_of(log: ExaminedLog) -> tuple[Pace | None, Forecast | None]:
+def forecast_of(log: ExaminedLog) -> tuple[Pace | None, Forecast | None]:
     """Return a run's pace and forecast. A finished run has neither, and does not load the code for them."""
     if log.run.is_finished:
         return None, None
-    if log.outlook is None:
-        from mlptools.check.forecast.estimate import outlook
+    if log.pace_and_forecast is None:
+        from mlptools.check.forecast.estimate import pace_and_forecast
 
-        log.outlook = outlook(log)
-    return log.outlook
+        log.pace_and_forecast = pace_and_forecast(log)
+    return log.pace_and_forecast
 
 
 @advice(
@@ -38,7 +38,7 @@ def outlook_of(log: ExaminedLog) -> tuple[Pace | None, Forecast | None]:
     fix="Compare the hyperparameters, the data and the logged batch size and counts with the reference's.",
 )
 def converging_too_fast(log: ExaminedLog) -> Iterator[Remark]:
-    pace, forecast = outlook_of(log) if log.division == "closed" else (None, None)
+    pace, forecast = forecast_of(log) if log.division == "closed" else (None, None)
     if not (pace and forecast):
         return
     if forecast.progress_high < min(forecast.rcp_minimum, _WELL_BEFORE * forecast.fastest_reference):
@@ -57,7 +57,7 @@ def converging_too_fast(log: ExaminedLog) -> Iterator[Remark]:
     fix="See whether the accuracy still improves, and compare the hyperparameters with the reference's.",
 )
 def past_slowest_reference(log: ExaminedLog) -> Iterator[Remark]:
-    pace, forecast = outlook_of(log) if log.division == "closed" and log.has_evaluated else (None, None)
+    pace, forecast = forecast_of(log) if log.division == "closed" and log.has_evaluated else (None, None)
     if pace and forecast and not forecast.has_reached_target and pace.progress > _FAR_PAST * forecast.slowest_reference:
         yield Remark(
             f"the run is short of its target after {rounded(pace.progress)} {pace.unit}, far past the "

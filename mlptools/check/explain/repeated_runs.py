@@ -10,7 +10,7 @@ from mlptools.check.findings import Finding, Rule, Severity
 from mlptools.check.official.rule_phrases import state_read, writers
 from mlptools.check.official.rulepass import Failure
 from mlptools.records.record import Record
-from mlptools.runlog.keys import CLOCK_KEYS, COURSE_KEYS
+from mlptools.runlog.keys import CLOCK_KEYS, TIMELINE_KEYS
 from mlptools.text import listing, times
 
 SECOND_RUN = Rule(
@@ -55,16 +55,16 @@ def _restart_after_init(log: ExaminedLog) -> int | None:
     recorded = log.records
     if len(recorded.all("init_start")) < 2 and len(recorded.all("run_start")) < 2:
         return None
-    course = recorded.in_order(*COURSE_KEYS)
-    clock = [record for record in course if record.key in CLOCK_KEYS]
-    first_end = next((record for record in course if record.key != "init_start"), None)
+    timeline = recorded.in_order(*TIMELINE_KEYS)
+    clock = [record for record in timeline if record.key in CLOCK_KEYS]
+    first_end = next((record for record in timeline if record.key != "init_start"), None)
     if first_end is None:
         return None
     stopped = next((record.line for record in clock if record.key == "run_stop"), None)
     for index, record in enumerate(clock):
         if record.key not in ("init_start", "run_start") or record.line <= first_end.line:
             continue
-        earlier = [other for other in course if other.line < record.line and other.key != "init_start"]
+        earlier = [other for other in timeline if other.line < record.line and other.key != "init_start"]
         if stopped and record.line > stopped:
             return _opening_line(log, record, after=max(r.line for r in earlier if r.key != "init_stop"))
         if record.key == "init_start":

@@ -18,7 +18,7 @@ UNFINISHED_RUN = Rule(
     fix="See why the job ended (time limit, memory, a failed rank). Use --follow on a running job.",
 )
 
-_COURSE_KEYS = ("run_stop", *TRAINING_KEYS, *EVALUATION_KEYS, *DATA_SET_KEYS)
+_TIMELINE_KEYS = ("run_stop", *TRAINING_KEYS, *EVALUATION_KEYS, *DATA_SET_KEYS)
 
 
 def unfinished_run(log: ExaminedLog) -> Iterator[Finding]:
@@ -41,7 +41,9 @@ def unfinished_run(log: ExaminedLog) -> Iterator[Finding]:
 
 def _was_cut_short(log: ExaminedLog, stop: Record) -> bool:
     """Tell an interrupted run from one that gave up at its last epoch, and so has only missed the target."""
-    left_open = any(each.kind in ("missing", "too-few") and each.logged_key in _COURSE_KEYS for each in log.unexplained)
+    left_open = any(
+        each.kind in ("missing", "too-few") and each.logged_key in _TIMELINE_KEYS for each in log.unexplained
+    )
     is_unconverged = log.target is None or not log.target.reached
     return stop.meta(INTERRUPTED_BY) is not None or not log.has_evaluated or (left_open and is_unconverged)
 
@@ -62,7 +64,7 @@ def _claim_what_comes_later(log: ExaminedLog) -> list[Failure]:
 
 def _not_logged(log: ExaminedLog, lacks: list[Failure]) -> str:
     """Return words that list the missing settings, which most runs log before the clock starts, or ""."""
-    expected_later = (*_COURSE_KEYS, log.target and log.target.key)
+    expected_later = (*_TIMELINE_KEYS, log.target and log.target.key)
     keys = [each.key for each in lacks if each.kind == "missing" and each.key and each.logged_key not in expected_later]
     return f"; not logged by then: {listing(list(dict.fromkeys(keys)))}" if keys and _has_started(log) else ""
 

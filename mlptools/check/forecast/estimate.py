@@ -7,8 +7,8 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from mlptools.check.examined_log import ExaminedLog
-from mlptools.check.forecast.course import Course, course_of
-from mlptools.check.outlook import Forecast, Pace
+from mlptools.check.forecast import Forecast, Pace
+from mlptools.check.forecast.progress import Timing, timing_of
 from mlptools.runlog.steps import amount
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.spec.convergence import ReferenceRuns
@@ -37,42 +37,42 @@ class Evidence(Struct, frozen=True):
     """All that a forecast takes from a run that is short of its target."""
 
     benchmark: str
-    course: Course
+    timing: Timing
     reference: ReferenceRuns
     shortfall: Shortfall | None
     elapsed: float
 
 
-def outlook(log: ExaminedLog) -> tuple[Pace | None, Forecast | None]:
+def pace_and_forecast(log: ExaminedLog) -> tuple[Pace | None, Forecast | None]:
     """Return an unfinished run's pace, and its forecast if there is a reference for its batch size."""
-    if (course := course_of(log)) is None:
+    if (timing := timing_of(log)) is None:
         return None, None
-    pace = Pace(course.progress, course.unit, course.per_minute, _elapsed(log, course))
-    if (evidence := evidence_of(log, course)) is None:
+    pace = Pace(timing.progress, timing.unit, timing.per_minute, _elapsed(log, timing))
+    if (evidence := evidence_of(log, timing)) is None:
         return pace, None
     if reached := log.target.reached if log.target and log.target.is_real else None:
         is_offline = benchmark_named(log.benchmark).evaluates_offline
         checkpoint = amount(reached.meta("samples_count")) if is_offline else None
-        minutes = course.minutes_at(checkpoint) if checkpoint else evidence.elapsed
-        return pace, _forecast(evidence, [minutes] * 3, [checkpoint or course.progress] * 2, has_reached_target=True)
+        minutes = timing.minutes_at(checkpoint) if checkpoint else evidence.elapsed
+        return pace, _forecast(evidence, [minutes] * 3, [checkpoint or timing.progress] * 2, has_reached_target=True)
     return pace, estimate(evidence, HABITS.get(evidence.benchmark, Habits()))
 
 
-def evidence_of(log: ExaminedLog, course: Course) -> Evidence | None:
+def evidence_of(log: ExaminedLog, timing: Timing) -> Evidence | None:
     """Return what a forecast rests on, or None if no reference applies to the run."""
-    if course.reference is None:
+    if timing.reference is None:
         return None
-    return Evidence(log.benchmark or "", course, course.reference, _shortfall(log, course), _elapsed(log, course))
+    return Evidence(log.benchmark or "", timing, timing.reference, _shortfall(log, timing), _elapsed(log, timing))
 
 
 def estimate(evidence: Evidence, habits: Habits) -> Forecast:
     """Return the forecast by the reference's runs, and by what is known of submitters' runs of the benchmark."""
-    course, chances = evidence.course, _chances(evidence, habits)
+    timing, chances = evidence.timing, _chances(evidence, habits)
     progress = _quantile(chances, 0.5)
     # With offline evaluation, the clock is stopped afterwards at the time of a checkpoint.
     least = 0.0 if benchmark_named(evidence.benchmark).evaluates_offline else evidence.elapsed
-    minutes = max(least, course.minutes_at(progress))
-    distribution, most = _distribution(chances, course), 2 * course.minutes_at(max(chances))
+    minutes = max(least, timing.minutes_at(progress))
+    distribution, most = _distribution(chances, timing), 2 * timing.minutes_at(max(chances))
     low, high = (_inverse(distribution, level, most) for level in habits.levels)
     interval = [min(minutes, max(least, low)), minutes, max(minutes, high)]
     return _forecast(evidence, interval, [progress, _quantile(chances, 0.9)], has_reached_target=False)
@@ -80,7 +80,7 @@ def estimate(evidence: Evidence, habits: Habits) -> Forecast:
 
 def chance_of_ending_by(minutes: float, evidence: Evidence, habits: Habits) -> float:
     """Return the chance that the time to train is at most `minutes`, before the interval's levels are applied."""
-    return _distribution(_chances(evidence, habits), evidence.course)(minutes)
+    return _distribution(_chances(evidence, habits), evidence.timing)(minutes)
 
 
 def _forecast(evidence: Evidence, minutes: list[float], progress: list[float], has_reached_target: bool) -> Forecast:
@@ -91,35 +91,35 @@ def _forecast(evidence: Evidence, minutes: list[float], progress: list[float], h
         progress=progress[0],
         progress_high=progress[1],
         has_reached_target=has_reached_target,
-        batch_size=evidence.course.batch_size or 0,
+        batch_size=evidence.timing.batch_size or 0,
         rcp_minimum=evidence.reference.minimum,
         fastest_reference=evidence.reference.fastest,
         slowest_reference=evidence.reference.slowest,
     )
 
 
-def _elapsed(log: ExaminedLog, course: Course) -> float:
+def _elapsed(log: ExaminedLog, timing: Timing) -> float:
     assert log.run.clock and log.run.last_ms is not None
-    return max(course.minutes, amount((log.run.last_ms - log.run.clock.start_ms) / 60_000) or 0)
+    return max(timing.minutes, amount((log.run.last_ms - log.run.clock.start_ms) / 60_000) or 0)
 
 
-def _shortfall(log: ExaminedLog, course: Course) -> Shortfall | None:
+def _shortfall(log: ExaminedLog, timing: Timing) -> Shortfall | None:
     target, best = log.target, log.best
     if target is None or best is None or not target.is_real or len(target.bounds) != 1:
         return None
     (bound,) = target.bounds
     metric = bound.metric(best.value)
     distance = None if metric is None else amount(bound.shortfall(metric))
-    return Shortfall(bound.limit, distance, course.evaluated) if distance and course.evaluated else None
+    return Shortfall(bound.limit, distance, timing.evaluated) if distance and timing.evaluated else None
 
 
 def _chances(evidence: Evidence, habits: Habits) -> dict[float, float]:
     """Return the chance that the run converges at each evaluation to come, by its progress."""
-    course, reference = evidence.course, evidence.reference
-    assert course.schedule and course.next_evaluation  # a reference gives them, if nothing else does
-    interval, first = course.schedule.interval, course.next_evaluation
+    timing, reference = evidence.timing, evidence.reference
+    assert timing.schedule and timing.next_evaluation  # a reference gives them, if nothing else does
+    interval, first = timing.schedule.interval, timing.next_evaluation
     allowance = benchmark_named(evidence.benchmark).rcp_allowance
-    habit = habits.by_batch_size.get(course.batch_size or 0, habits.usual)
+    habit = habits.by_batch_size.get(timing.batch_size or 0, habits.usual)
     if habit.end:
         median, spread = (share * reference.median for share in habit.end)
     else:
@@ -165,18 +165,18 @@ def _quantile(chances: dict[float, float], level: float) -> float:
     )
 
 
-def _distribution(chances: dict[float, float], course: Course) -> Callable[[float], float]:
+def _distribution(chances: dict[float, float], timing: Timing) -> Callable[[float], float]:
     """Return the distribution function of the time to train, with each evaluation's time blurred by doubt."""
-    rate = course.training
+    rate = timing.training
     drift = _WARM_DRIFT if rate.is_warm else _COLD_DRIFT
 
     def blur(end: float) -> float:
         # The steps to come are as noisy as those that gave the pace.
-        left = abs(end - course.progress)
+        left = abs(end - timing.progress)
         steps = (rate.noise or 0) * math.sqrt(left * (left + rate.size))
         return rate.minutes * math.hypot(drift * left, steps, _STALLS * end)
 
-    blurred = [(course.minutes_at(end), blur(end), chance) for end, chance in chances.items()]
+    blurred = [(timing.minutes_at(end), blur(end), chance) for end, chance in chances.items()]
     return lambda minutes: sum(chance * _student_below((minutes - end) / doubt) for end, doubt, chance in blurred)
 
 

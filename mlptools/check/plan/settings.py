@@ -14,7 +14,7 @@ from mlptools.check.official.rulefile import KeyRule, RuleFile
 from mlptools.check.official.rulepass import RulePass
 from mlptools.records.record import Record
 from mlptools.runlog.files import JOB_SCRIPT_KEYS
-from mlptools.runlog.keys import COURSE_KEYS
+from mlptools.runlog.keys import TIMELINE_KEYS
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.spec.quantities import expected_of_any
 from mlptools.spec.rounds import Round
@@ -70,7 +70,7 @@ def _rule_files(subject: Subject, optimizer: str | None) -> list[RuleFile]:
 
 
 def _is_setting(rule: KeyRule) -> bool:
-    return not (rule.target or rule.key in COURSE_KEYS or rule.key.startswith(JOB_SCRIPT_KEYS))
+    return not (rule.target or rule.key in TIMELINE_KEYS or rule.key.startswith(JOB_SCRIPT_KEYS))
 
 
 def _demanded(rule: KeyRule, state: dict[str, Any]) -> Any:

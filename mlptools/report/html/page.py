@@ -11,7 +11,7 @@ from mlptools.report.html.findings import entries_by_result, pairs_by_other_path
 from mlptools.report.html.overview import benchmark_views, results_table
 from mlptools.report.html.section import Section
 from mlptools.report.selection import GRADES
-from mlptools.report.text.checks import outlook_line
+from mlptools.report.text.checks import forecast_line
 from mlptools.report.text.scores import scaled_words, score_words
 from mlptools.spec.upstream import release
 from mlptools.submission.load.results import Result
@@ -68,7 +68,7 @@ def render_page(
         count=count,
         scaled_words=scaled_words,
         score_words=score_words,
-        outlook_line=outlook_line,
+        forecast_line=forecast_line,
     )
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from mlptools.check.findings import Finding
+from mlptools.check.forecast import Forecast, Pace
 from mlptools.check.log import LogResult
-from mlptools.check.outlook import Forecast, Pace
 from mlptools.check.summary import CheckSummary
 from mlptools.report.formats import Style
 from mlptools.report.selection import GRADES, ROUTINE, Entry, Selection
@@ -32,7 +32,7 @@ def listing_lines(summary: CheckSummary, selection: Selection, style: Style) -> 
             helped.add(entry.finding.help)
         if isinstance(checked, LogResult):
             if checked.pace and not style.quiet:
-                yield f"{paint(printable(checked.path), 'bold')}: {outlook_line(checked.pace, checked.forecast)}"
+                yield f"{paint(printable(checked.path), 'bold')}: {forecast_line(checked.pace, checked.forecast)}"
             if not is_single and (lists_passes or not checked.ok):
                 yield verdict_line(checked, paint)
         elif checked.verdict == "fail" or (checked.kind == "result" and not (style.quiet or summary.unchecked)):
@@ -100,7 +100,7 @@ def minutes(value: float) -> str:
     return f"{value:.2f} min" if abs(value) >= 1 else f"{value:.3f} min"
 
 
-def outlook_line(pace: Pace, forecast: Forecast | None) -> str:
+def forecast_line(pace: Pace, forecast: Forecast | None) -> str:
     """Return an unfinished run's expected time to train, its pace, and the RCP limit for its batch size."""
     so_far = (
         f"{minutes(pace.elapsed_minutes)} on the clock; last counted at {rounded(pace.progress)} {pace.unit}, "

@@ -9,8 +9,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from mlptools.check.claims import Symptoms
 from mlptools.check.findings import Finder, Finding, advise
+from mlptools.check.symptoms import Symptoms
 from mlptools.submission.advice.known_logs import Overlap
 from mlptools.submission.load.discover import UNREADABLE_PATH
 from mlptools.submission.load.results import LoggedRun, Result

@@ -4,8 +4,8 @@ import glob
 import os
 from collections.abc import Iterator
 
-from mlptools.check.claims import Symptoms
 from mlptools.check.findings import Finding, Rule, has_errors
+from mlptools.check.symptoms import Symptoms
 from mlptools.runlog.model import read_what_is_there
 from mlptools.spec import upstream
 from mlptools.spec.benchmarks import benchmark_named

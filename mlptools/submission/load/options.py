@@ -12,5 +12,5 @@ class SubmissionOptions(Struct, frozen=True, kw_only=True):
     rcp_bert_train_samples: bool = False
     for_verdict: bool = False  # and not only for scores: the summarizer is never given the root's werror
     jobs: int | None = 1
-    with_course: bool = False  # keep each run's blocks and evaluations
-    with_pace: bool = False  # work out each run's `course`, `progress` and `is_complete`
+    with_timeline: bool = False  # keep each run's blocks and evaluations
+    with_pace: bool = False  # work out each run's `timing`, `progress` and `is_complete`

@@ -14,7 +14,7 @@ from msgspec import Struct, structs
 from mlptools.check.advice.settings import no_reference
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Remark
-from mlptools.check.forecast.course import Course, course_of
+from mlptools.check.forecast.progress import Timing, timing_of
 from mlptools.check.log import LogChecker, LogResult
 from mlptools.check.official.engine import outcome_of
 from mlptools.check.official.target import Target, find_target
@@ -62,8 +62,8 @@ class LoggedRun(Struct):
     system: dict[str, Any] = {}  # the fields of its :::SYSJSON line, flattened
     joules: float | None = None
     power_remarks: Sequence[Remark] = ()
-    target: Target | None = None  # only with the log's course
-    course: Course | None = None
+    target: Target | None = None  # only with the log's timeline
+    timing: Timing | None = None
     progress: tuple[float, str] | None = None  # by its evaluations, with the unit
     is_complete: bool = False  # its clock has stopped, and not short of its target
     holds_several_runs: bool = False
@@ -208,7 +208,7 @@ class RunReader(LogChecker):
 
     def __init__(self, path: str, options: SubmissionOptions) -> None:
         super().__init__(path, options.logs)
-        self._with_course, self._with_pace = options.with_course, options.with_pace
+        self._with_timeline, self._with_pace = options.with_timeline, options.with_pace
         self._convergence, self._output = ConvergenceReader(options.rcp_bert_train_samples), OutputWatcher()
         self._system, self._seeds = SystemWatcher(), list[Record]()
 
@@ -232,11 +232,11 @@ class RunReader(LogChecker):
         run.system = flattened(self._system.answers or {})
         if log.clock and log.clock.stop_ms is not None and result.ok and has_power_folder(self.path):
             run.joules, run.power_remarks = measure_energy(self.path, log.clock.stop_ms - log.clock.start_ms)
-        if self._with_course and examined.target:
+        if self._with_timeline and examined.target:
             run.target = structs.replace(examined.target, reached=None, derived=[])
         if self._with_pace:
-            run.course, run.is_complete, run.progress = course_of(examined), _is_complete(examined), _progress(run)
-        log.detach(self._with_course)
+            run.timing, run.is_complete, run.progress = timing_of(examined), _is_complete(examined), _progress(run)
+        log.detach(self._with_timeline)
         return run
 
     def _watch(self, batch: Batch) -> None:
@@ -306,8 +306,8 @@ def fingerprint_of(log: RunLog) -> bytes | None:
     """Return a digest of a finished run's accuracies and times, on which independent runs never agree."""
     if (clock := log.clock) is None or clock.stop_ms is None:
         return None
-    course = [(each.time_ms - clock.start_ms, each.value) for each in log.evaluations]
-    return _digest((course, clock.minutes)) if course else None
+    timeline = [(each.time_ms - clock.start_ms, each.value) for each in log.evaluations]
+    return _digest((timeline, clock.minutes)) if timeline else None
 
 
 def _curve(log: RunLog) -> bytes | None:

@@ -23,7 +23,7 @@ _ASSUMED_EVALUATIONS = 10  # up to the reference's progress, where nothing shows
 _FORWARD_SHARE = 1 / 3  # of the arithmetic of a training step, which is all that evaluating a sample needs
 
 
-class Course(Struct, frozen=True, kw_only=True):
+class Timing(Struct, frozen=True, kw_only=True):
     """A run's latest count, its pace, and its evaluations. Times are in minutes since run_start."""
 
     progress: float
@@ -64,8 +64,8 @@ class Course(Struct, frozen=True, kw_only=True):
         return self.pause * max(0, (last - first) / self.schedule.interval + 1) if first and self.schedule else 0.0
 
 
-def course_of(log: ExaminedLog) -> Course | None:
-    """Return a run's course, finished or not. It is None until the log shows some progress on the clock."""
+def timing_of(log: ExaminedLog) -> Timing | None:
+    """Return a run's timing, finished or not. It is None until the log shows some progress on the clock."""
     run = log.run
     if run.clock is None or log.holds_several_runs:
         return None
@@ -84,7 +84,7 @@ def course_of(log: ExaminedLog) -> Course | None:
     lengths = [Stretch(1, minutes_of(each)) for each in counts.pauses if amount(minutes_of(each))]
     evaluation = steady_rate(lengths) if lengths else None
     schedule = _schedule(log, counts, reference)
-    return Course(
+    return Timing(
         progress=counts.latest.progress,
         minutes=(counts.latest.time_ms - run.clock.start_ms) / 60_000,
         evaluated=counts.evaluations[-1].progress if counts.evaluations else None,
