@@ -27,9 +27,7 @@ class ExaminedLog(Struct):
     werror: bool
     holds_several_runs: bool = False
     has_lost_beginning: bool = False
-    pace_and_forecast: tuple[Pace | None, Forecast | None] | None = (
-        None  # kept by `forecast_of`, which several callers ask
-    )
+    pace_and_forecast: tuple[Pace | None, Forecast | None] | None = None  # kept by `forecast_of`
 
     @property
     def path(self) -> str:
