@@ -3,7 +3,10 @@ VENV ?= .venv
 # The build that the project is developed on; the package itself takes any torch from 2.6 on.
 TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
+DEMO_READY := $(VENV)/.demo-ready
 READY := $(VENV)/.ready
+# Compiling every module would take most of the time, and the demo imports few of them.
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 OLDEST_VENV ?= .venv-oldest
 OLDEST_TORCH := $(shell sed -n 's/.*"torch>=\([0-9.]*\)".*/\1/p' pyproject.toml)
 # As the llama2_70b_lora reference pins them. Lightning 2.0 imports pkg_resources, which later setuptools lack.
@@ -16,14 +19,24 @@ PYTEST := -m pytest --numprocesses 3 --dist worksteal
 
 setup: $(READY)
 
-$(READY): pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet $(TORCH) --editable '.[slurm,report,xlsx,dev]'
-	$(BIN)/python -m compileall -q mlptools
-	touch $@
+$(DEMO_READY): pyproject.toml
+	@echo "[1/3] Making the environment $(VENV)"
+	@test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	@echo "[2/3] Installing $(TORCH), the largest part"
+	@$(INSTALL) $(TORCH)
+	@echo "[3/3] Installing mlptools and the official mlperf-logging"
+	@$(INSTALL) --editable .
+	@touch $@
 
-demo: $(READY)
-	$(BIN)/mlptools demo
+# Some packages hold files for other versions of Python, which cannot be compiled.
+$(READY): $(DEMO_READY)
+	@echo "Adding the extras, the test tools, and the frameworks that the tests run; this takes a few minutes"
+	@$(INSTALL) $(TORCH) --editable '.[slurm,report,xlsx,dev]'
+	@$(BIN)/python -m compileall -qq -j0 $(VENV)/lib mlptools || true
+	@touch $@
+
+demo: $(DEMO_READY)
+	@env -u PYTHONDONTWRITEBYTECODE $(BIN)/mlptools demo
 
 # torch is hidden, so a new test that starts ranks fails here until it moves to tests/distributed.
 quick: $(READY)
