@@ -1,12 +1,12 @@
 """Find the settings in which runs differ, from each other or from the reference."""
 
 import itertools
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
 
+from mlptools.runlog.settings import are_different, is_same, usual
 from mlptools.runlog.steps import amount
 from mlptools.spec import upstream
 from mlptools.spec.benchmarks import benchmark_named
@@ -39,9 +39,9 @@ def usual_settings(runs: Sequence[LoggedRun]) -> Settings:
     settings = {}
     for key in dict.fromkeys(key for run in runs for key in run.log.settings):
         values = [run.log.settings[key] for run in runs if key in run.log.settings]
-        spelling, sharers = Counter(map(repr, values)).most_common(1)[0]
-        if 2 * sharers > len(runs):
-            settings[key] = next(value for value in values if repr(value) == spelling)
+        commonest = usual(values)
+        if 2 * sum(is_same(commonest, value) for value in values) > len(runs):
+            settings[key] = commonest
     return settings
 
 
@@ -81,14 +81,5 @@ def differences_from_reference(result: Result, settings: Settings) -> list[Refer
     return [
         ReferenceDifference(key, settings[key], value)
         for key, value in reference.items()
-        if key in settings and key not in _SHARES_OF_A_BATCH and are_different([settings[key], value])
+        if key in settings and key not in _SHARES_OF_A_BATCH and not is_same(settings[key], value)
     ]
-
-
-def are_different(values: Iterable[Any]) -> bool:
-    """Return whether values differ by more than their spelling, or the rounding of a float."""
-    return len({f"{float(value):.6g}" if type(value) is float else repr(value) for value in map(_whole, values)}) > 1
-
-
-def _whole(value: Any) -> Any:
-    return int(value) if type(value) is float and value.is_integer() else value

@@ -1,9 +1,9 @@
 """Advice on whether a result's runs are independent repeats of one configuration."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from mlptools.check.findings import Remark, advice
+from mlptools.runlog.settings import are_different, is_same, usual
 from mlptools.submission.advice import ScoredResult, about, run_names
 from mlptools.submission.load.results import LoggedRun
 from mlptools.text import clip, listing, show
@@ -22,15 +22,12 @@ def mixed_settings(subject: ScoredResult) -> Iterator[Remark]:
     runs = [run for run in result.runs if run.result.benchmark == result.benchmark]
     for key in sorted({key for run in runs for key in run.hyperparameter_keys}):
         having = [(run, run.log.settings[key]) for run in runs if key in run.hyperparameter_keys]
-        if all(value is having[0][1] for _, value in having):
-            continue
-        spelling = Counter(show(value) for _, value in having).most_common(1)[0][0]
-        usual = next(value for _, value in having if show(value) == spelling)
-        if odd := [(run, value) for run, value in having if value != usual and repr(value) != repr(usual)]:
+        if are_different(value for _, value in having):
+            commonest = usual([value for _, value in having])
+            odd = [(run, value) for run, value in having if not is_same(value, commonest)]
             values = listing(list(dict.fromkeys(show(value) for _, value in odd)), "or")
-            message = (
-                f"{clip(key)} is {values} in {run_names([run for run, _ in odd])}, but {spelling} in the other runs"
-            )
+            names = run_names([run for run, _ in odd])
+            message = f"{clip(key)} is {values} in {names}, but {show(commonest)} in the other runs"
             yield Remark(message, key=clip(key))
 
 
