@@ -14,7 +14,9 @@ from mlptools.cli import FAILED, PASSED, arguments
 from mlptools.console import write_all
 from mlptools.errors import MlptoolsError, how_to_install, import_extra, os_reason
 from mlptools.report import terminal
+from mlptools.report.columns import words
 from mlptools.report.formats import Style, render
+from mlptools.report.text.layout import table_lines
 from mlptools.text import count, printable
 
 
@@ -74,10 +76,9 @@ def _next_steps(log: str) -> Iterator[str]:
         (["report", log, "-o", page], f"a page with its curves{f' ({lacking})' if lacking else ''}"),
         (["rules", "llama31_8b"], "what a real benchmark must log"),
     ]
-    commands = {shlex.join([*_own_command(), *words]): purpose for words, purpose in steps}
+    commands = words("", [shlex.join([*_own_command(), *command]) for command, _ in steps])
     yield from ("", f"The log is {log}. Try next:")
-    for command, purpose in commands.items():
-        yield f"  {command:<{max(map(len, commands))}}  # {purpose}"
+    yield from table_lines([commands, words("", [f"# {purpose}" for _, purpose in steps])], indent="  ")
 
 
 def _own_command() -> list[str]:

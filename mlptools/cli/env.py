@@ -6,7 +6,9 @@ from typing import Any
 from mlptools.cli import NOT_CHECKED, PASSED
 from mlptools.console import complain, write
 from mlptools.host.describe import describe
+from mlptools.report.columns import words
 from mlptools.report.json import json_pieces
+from mlptools.report.text.layout import table_lines
 from mlptools.text import printable
 
 
@@ -20,15 +22,16 @@ def run(args: argparse.Namespace) -> int:
     if args.format == "json":
         write("".join(json_pieces(**facts)))
     else:
-        write("".join(f"{name:<12}{printable(_words(value))}\n" for name, value in facts.items() if name != "problems"))
+        shown = {name: printable(_in_words(value)) for name, value in facts.items() if name != "problems"}
+        write("".join(f"{line}\n" for line in table_lines([words("", shown), words("", shown.values())])))
     for problem in facts["problems"]:
         complain(problem)
     return NOT_CHECKED if facts["problems"] else PASSED
 
 
-def _words(value: Any) -> str:
+def _in_words(value: Any) -> str:
     if isinstance(value, dict):
-        return ", ".join(f"{name} {_words(part)}" for name, part in value.items())
+        return ", ".join(f"{name} {_in_words(part)}" for name, part in value.items())
     if isinstance(value, list) and value:
-        return "; ".join(map(_words, value))
+        return "; ".join(map(_in_words, value))
     return "none" if value in (None, []) else str(value)

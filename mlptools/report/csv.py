@@ -6,8 +6,8 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 
 from mlptools.analysis.run_rows import RunRows
-from mlptools.report.cells import cell_of, cell_text
 from mlptools.report.formats import Style
+from mlptools.report.spreadsheet import cell_of, cell_text
 from mlptools.submission.score.result import Score
 from mlptools.submission.table.summary import Tables
 from mlptools.text import printable

@@ -7,8 +7,8 @@ from typing import Any
 
 from mlptools.analysis.run_rows import RunRows
 from mlptools.errors import import_extra
-from mlptools.report.cells import cell_of, cell_text
 from mlptools.report.formats import Style
+from mlptools.report.spreadsheet import cell_of, cell_text
 from mlptools.submission.table.cells import Cell
 from mlptools.submission.table.summary import Note, Row, Table, Tables
 

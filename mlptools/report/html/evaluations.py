@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from mlptools.report.columns import filled, numbers, words
 from mlptools.report.html.curves import is_after_stop, minutes_from_start
-from mlptools.report.html.tables import filled, numbers, words
 from mlptools.submission.load.results import LoggedRun
 from mlptools.text import clip, rounded
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from msgspec import Struct, structs
 
+from mlptools.report.columns import Cell, Column, differences, filled, numbers, words
 from mlptools.report.html.charts import SHAPES, PointChart, Points
 from mlptools.report.html.section import Section
-from mlptools.report.html.tables import Cell, Column, differences, filled, numbers, words
 from mlptools.submission.score.result import Score
 from mlptools.text import printable
 

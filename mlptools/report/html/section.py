@@ -4,11 +4,12 @@ import os
 from functools import cached_property
 
 from mlptools.check.summary import FolderResult
+from mlptools.report.columns import Column, differences, filled, numbers, words
 from mlptools.report.html.evaluations import EvaluationTable, evaluation_tables
 from mlptools.report.html.run_charts import MOST_RUNS_DRAWN, run_charts
-from mlptools.report.html.tables import Column, differ, differences, filled, numbers, words
 from mlptools.report.selection import Entry
 from mlptools.runlog.model import RunLog, Span
+from mlptools.runlog.settings import are_different
 from mlptools.spec.accelerators import plain_name
 from mlptools.submission.checks.system_file import accelerators_of, read_system
 from mlptools.submission.load.results import Result, commonest
@@ -72,7 +73,7 @@ class Section:
         """Return each logged setting with its value, or with None where the runs disagree."""
         logs = [run.log.settings for run in self.result.runs]
         values = {key: [own[key] for own in logs if key in own] for key in sorted(set().union(*logs))}
-        return [(clip(key), None if differ(each) else show(each[0])) for key, each in values.items()]
+        return [(clip(key), None if are_different(each) else show(each[0])) for key, each in values.items()]
 
     def runs_table(self) -> list[Column]:
         """Return a row for each run."""

@@ -8,7 +8,6 @@ from mlptools.check.summary import CheckSummary
 from mlptools.report.formats import Style
 from mlptools.report.selection import is_review, select
 from mlptools.report.text.checks import closing_lines, finding_lines, listing_lines
-from mlptools.report.text.review import review_lines, tally_lines
 from mlptools.text import printable
 
 if TYPE_CHECKING:
@@ -27,12 +26,15 @@ def check(summary: CheckSummary, style: Style) -> Iterator[str]:
 
 def _check_lines(summary: CheckSummary, style: Style) -> Iterator[str]:
     selection = select(summary, style)
-    if style.statistics:
-        yield from tally_lines(selection, style.paint)
-    elif is_review(summary):
-        yield from review_lines(selection, style)
-        if tally := list(tally_lines(selection, style.paint)):
-            yield from ("", *tally, "")
+    if style.statistics or is_review(summary):
+        from mlptools.report.text.review import review_lines, tally_lines  # one log does not pay for loading rich
+
+        tally = list(tally_lines(selection, style.paint))
+        if style.statistics:
+            yield from tally
+        else:
+            yield from review_lines(selection, style)
+            yield from ("", *tally, "") if tally else ()
     elif not style.followed:
         yield from listing_lines(summary, selection, style)
     yield from closing_lines(summary, selection, style.paint, style.strict)

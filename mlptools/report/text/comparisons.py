@@ -5,9 +5,9 @@ from typing import Any
 
 from mlptools.analysis.compare import Comparison
 from mlptools.analysis.sides import Side
+from mlptools.report.columns import of_rows
 from mlptools.report.terminal import Paint
 from mlptools.report.text.amounts import amount_text, period_for
-from mlptools.report.text.columns import labelled_lines
 from mlptools.report.text.comparison_notes import comparison_notes
 from mlptools.report.text.gaps import (
     GAP_LABELS,
@@ -20,6 +20,7 @@ from mlptools.report.text.gaps import (
     ratios_across_scales,
     time_unit,
 )
+from mlptools.report.text.layout import table_lines
 from mlptools.text import clip, count, printable, show
 
 Rows = list[list[str]]  # each with its label first
@@ -40,7 +41,7 @@ def comparison_lines(comparison: Comparison, paint: Paint) -> Iterator[str]:
         [["Settings that differ", *letters], *setting_rows(comparison)] if comparison.settings else [],
     ]
     for rows in filter(None, tables):
-        yield from ("", *labelled_lines(rows, paint))
+        yield from ("", *table_lines(of_rows(rows), paint))
     if notes := list(comparison_notes(comparison)):
         yield ""
         yield from (f"{paint('note', 'note')}: {printable(note)}" for note in notes)

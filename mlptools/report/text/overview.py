@@ -4,6 +4,8 @@ import textwrap
 from collections.abc import Iterator
 
 from mlptools.check.plan.overview import Overview
+from mlptools.report.columns import words
+from mlptools.report.text.layout import table_lines
 from mlptools.spec.upstream import release
 from mlptools.text import rounded, show
 
@@ -29,14 +31,14 @@ def rules_lines(rules: Overview) -> Iterator[str]:
 
 
 def _key_lines(rules: Overview) -> Iterator[str]:
-    key_width = max(len(each.key) for each in rules.keys)
-    often_width = max(len(each.how_often) for each in rules.keys)
     first_with: dict[str, str] = {}
+    constraints = []
     for each in rules.keys:
-        words = each.in_words
-        if len(words) >= _LONG_CONSTRAINT and first_with.setdefault(words, each.key) != each.key:
-            words = f"as for {first_with[words]}"
-        yield f"  {each.key:<{key_width}}  {each.how_often:<{often_width}}  {words}"
+        first = first_with.setdefault(each.in_words, each.key)
+        is_repeated = len(each.in_words) >= _LONG_CONSTRAINT and first != each.key
+        constraints.append(f"as for {first}" if is_repeated else each.in_words)
+    columns = [each.key for each in rules.keys], [each.how_often for each in rules.keys], constraints
+    return table_lines([words("", texts) for texts in columns], indent="  ")
 
 
 def _lines_at_size(rules: Overview) -> Iterator[str]:
@@ -56,8 +58,8 @@ def _lines_at_size(rules: Overview) -> Iterator[str]:
         yield "RCP: no limits apply."
     for reference in rules.references:
         yield f"The reference's hyperparameters at batch size {rounded(reference.batch_size)}:"
-        width = max(map(len, reference.hyperparameters), default=0)
-        yield from (f"  {key:<{width}}  {show(value)}" for key, value in reference.hyperparameters.items())
+        settings = reference.hyperparameters
+        yield from table_lines([words("", settings), words("", map(show, settings.values()))], indent="  ")
 
 
 def _batch_size_lines(rules: Overview, accelerators: int) -> Iterator[str]:
@@ -71,8 +73,8 @@ def _batch_size_lines(rules: Overview, accelerators: int) -> Iterator[str]:
             limits = (each.rcp.mean, each.rcp.minimum) if each.rcp else (None, None)
             figures = (each.batch_size, each.batch_size // accelerators, *limits, each.steps, each.first_evaluation)
             rows.append(tuple("-" if figure is None else rounded(figure) for figure in figures))
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        yield from ("".join(cell.rjust(width + 2) for cell, width in zip(row, widths, strict=True)) for row in rows)
+        columns = [words(heading, texts, "number") for heading, *texts in zip(*rows, strict=True)]
+        yield from table_lines(columns, indent="  ")
         if not rules.has_every_batch_size:
             yield "These are the references' sizes and the powers of two for each; --format json lists the others too."
     yield "Where several accelerators share one copy of the model, give the number of copies instead."

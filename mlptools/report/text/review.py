@@ -6,10 +6,12 @@ from collections.abc import Iterator
 
 from mlptools.check.log import LogResult
 from mlptools.check.summary import FolderResult
+from mlptools.report.columns import words
 from mlptools.report.formats import Style
 from mlptools.report.selection import GRADES, Entry, Selection
 from mlptools.report.terminal import Paint
 from mlptools.report.text.checks import entry_lines
+from mlptools.report.text.layout import table_lines
 from mlptools.text import printable
 
 _Section = tuple[LogResult | FolderResult, list[Entry]]
@@ -30,9 +32,10 @@ def review_lines(selection: Selection, style: Style) -> Iterator[str]:
 def tally_lines(selection: Selection, paint: Paint) -> Iterator[str]:
     """Yield how often each rule is shown, with the gravest last."""
     tally = Counter((entry.grade, entry.finding.rule) for entry in selection.entries)
-    width = max((len(grade) for grade, _ in tally), default=0)
-    for (grade, rule), number in sorted(tally.items(), key=lambda row: (GRADES.index(row[0][0]), row[1], row[0])):
-        yield f"{number:5}  {paint(grade.ljust(width), grade)}  {rule}"
+    rows = sorted(tally, key=lambda row: (GRADES.index(row[0]), tally[row], row))
+    numbers = words("", [f"{tally[row]:5}" for row in rows], "number")
+    grades, rules = words("", [grade for grade, _ in rows], "badges"), words("", [rule for _, rule in rows])
+    return table_lines([numbers, grades, rules], paint)
 
 
 def _by_folder(selection: Selection) -> list[_Section]:

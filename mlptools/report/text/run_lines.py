@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from mlptools.analysis.run_rows import Row, RunRows
-from mlptools.analysis.settings import are_different
+from mlptools.report.columns import of_rows
 from mlptools.report.terminal import Paint
 from mlptools.report.text.amounts import amount_text
-from mlptools.report.text.columns import labelled_lines
+from mlptools.report.text.layout import table_lines
+from mlptools.runlog.settings import are_different
 from mlptools.text import clip, printable, show
 
 _MEASURES = ("verdict", "minutes", "projected_minutes", "score_minutes", "progress", "throughput", "seed")
@@ -23,7 +24,7 @@ def run_lines(runs: RunRows, paint: Paint) -> Iterator[str]:
     shared = [name for name in facts if name not in _MEASURES and not are_different(row[name] for row in runs.rows)]
     columns = [*(name for name in facts if name not in shared), *_differing_settings(runs)]
     rows = [[printable(row["path"]), *(_text(name, row.get(name)) for name in columns)] for row in runs.rows]
-    yield from labelled_lines([["path", *map(clip, columns)], *rows], paint)
+    yield from table_lines(of_rows([["path", *map(clip, columns)], *rows]), paint)
     if shared:
         yield ""
         yield f"All have {', '.join(f'{name} {_text(name, runs.rows[0][name])}' for name in shared)}."

@@ -3,7 +3,9 @@
 import os
 from collections.abc import Iterator
 
+from mlptools.report.columns import Column, words
 from mlptools.report.terminal import Paint
+from mlptools.report.text.layout import table_lines
 from mlptools.spec.upstream import release
 from mlptools.submission.rcp.check import Rcp
 from mlptools.submission.score.result import Score, Window
@@ -15,25 +17,7 @@ _SOURCES = {"scaling.json": "from scaling.json", "rcp": "from the RCP check", No
 def score_lines(score: Score, paint: Paint) -> Iterator[str]:
     rules = f"{score.usage} {score.ruleset} of mlperf-logging {release()}"
     yield f"{paint(printable(score.path), 'bold')}: {score.benchmark or 'unknown benchmark'}, {rules}"
-    has_energy = any(run.energy_joules is not None for run in score.runs)
-    rows = [["run", "minutes", "converged at", *(["joules"] if has_energy else []), ""]]
-    for run in score.runs:
-        energy = [_number(run.energy_joules, ",.0f")] if has_energy else []
-        convergence = "-" if run.convergence is None else rounded(run.convergence)
-        remark = f"dropped: {printable(run.dropped)}" if run.dropped else ""
-        rows.append(
-            [
-                printable(os.path.relpath(run.path, score.path)),
-                _number(run.minutes, ".3f"),
-                convergence,
-                *energy,
-                remark,
-            ]
-        )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for name, *numbers, remark in rows:
-        cells = [name.ljust(widths[0]), *map(str.rjust, numbers, widths[1:]), remark]
-        yield f"  {'  '.join(cells)}".rstrip()
+    yield from table_lines(_run_columns(score), paint, indent="  ")
 
     rcp, window = score.rcp, score.median_window
     of = f" of all {len(score.runs)} runs" if window else " so far" if score.provisional else ""
@@ -52,6 +36,18 @@ def score_lines(score: Score, paint: Paint) -> Iterator[str]:
     yield f"  Median window (§12.1), to submit: {names}"
     yield f"  RCP of the window: {_rcp_words(window.rcp, paint)}"
     yield f"  {paint('Score:', 'bold')} {scaled_words(window, ' (of the window)')}"
+
+
+def _run_columns(score: Score) -> list[Column]:
+    runs = score.runs
+    has_energy = any(run.energy_joules is not None for run in runs)
+    return [
+        words("run", [printable(os.path.relpath(run.path, score.path)) for run in runs]),
+        words("minutes", [_number(run.minutes, ".3f") for run in runs], "number"),
+        words("converged at", ["-" if run.convergence is None else rounded(run.convergence) for run in runs], "number"),
+        *([words("joules", [_number(run.energy_joules, ",.0f") for run in runs], "number")] if has_energy else []),
+        words("", [run.dropped and f"dropped: {printable(run.dropped)}" for run in runs]),
+    ]
 
 
 def score_words(score: Score) -> str:

@@ -2,11 +2,11 @@
 
 import itertools
 import math
-import shutil
-import textwrap
 from collections.abc import Iterator, Sequence
 
+from mlptools.report.columns import Column, filled, words
 from mlptools.report.terminal import Paint
+from mlptools.report.text.layout import table_lines
 from mlptools.submission.table.cells import PARALLELISMS, PRECISIONS, Cell, Cells
 from mlptools.submission.table.summary import Row, Table
 from mlptools.text import printable
@@ -22,9 +22,7 @@ _FIGURES = {  # each metric's heading and format
     "RCP": ("RCP", ""),
     "rcp_scaling_factor": ("factor", ".4f"),
 }
-_WORDS = ("submitter", "system", "accelerator")  # the columns that wrap
-_NARROWEST_WORDS = 14
-_GAP = "  "
+_NAMES = ("submitter", "system", "accelerator")
 
 
 def table_paragraphs(table: Table, paint: Paint) -> Iterator[str]:
@@ -37,9 +35,9 @@ def table_paragraphs(table: Table, paint: Paint) -> Iterator[str]:
             entries = [(row, row.results[benchmark]) for row in rows if benchmark in row.results]
             if entries:
                 entries.sort(key=lambda entry: _minutes(entry[1]))
-                header, *lines = _aligned([_texts(row, result, keys) for row, result in entries])
+                columns = _columns([_texts(row, result, keys) for row, result in entries])
                 title = f"{benchmark}: {table.ruleset}, {printable(str(division or 'no division'))}{scaling}"
-                yield "\n".join([paint(title, "bold"), paint(header, "dim"), *lines]) + "\n"
+                yield "\n".join([paint(title, "bold"), *table_lines(columns, paint, indent="  ")]) + "\n"
 
 
 def _minutes(result: Cells) -> float:
@@ -69,22 +67,6 @@ def _text(cell: Cell, spec: str = "") -> str:
     return "" if cell is None else printable(" ".join(format(cell, spec).split()))
 
 
-def _aligned(entries: Sequence[dict[str, str]]) -> Iterator[str]:
-    """Yield a header and the entries' lines, without empty columns, and with names wrapped to fit the terminal."""
-    headings = [heading for heading in entries[0] if any(entry[heading] for entry in entries)]
-    rows = [{heading: heading for heading in headings}, *entries]
-    room = shutil.get_terminal_size((120, 24)).columns - len(_GAP) * len(headings)
-    widths = {heading: max(len(row[heading]) for row in rows) for heading in headings}
-    wrapping = sorted((heading for heading in headings if heading in _WORDS), key=widths.__getitem__)
-    room -= sum(width for heading, width in widths.items() if heading not in wrapping)
-    for done, heading in enumerate(wrapping):
-        widths[heading] = min(widths[heading], max(_NARROWEST_WORDS, room // (len(wrapping) - done)))
-        room -= widths[heading]
-    for row in rows:
-        wrapped = (textwrap.wrap(row[heading], widths[heading]) for heading in headings)
-        for pieces in itertools.zip_longest(*wrapped, fillvalue=""):
-            cells = (
-                piece.ljust(widths[heading]) if heading in _WORDS else piece.rjust(widths[heading])
-                for heading, piece in zip(headings, pieces, strict=True)
-            )
-            yield (_GAP + _GAP.join(cells)).rstrip()
+def _columns(entries: Sequence[dict[str, str]]) -> list[Column]:
+    kinds = {heading: "name" if heading in _NAMES else "number" for heading in entries[0]}
+    return filled(*(words(heading, [entry[heading] for entry in entries], kind) for heading, kind in kinds.items()))

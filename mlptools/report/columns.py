@@ -1,4 +1,4 @@
-"""The tables that macros.html.jinja lays out and tables.js sorts."""
+"""A table as people are shown it, in a terminal or on a page: columns of cells."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,11 +6,12 @@ from typing import Any
 
 from msgspec import Struct
 
+from mlptools.runlog.settings import are_different
 from mlptools.text import clip, is_number, rounded, show
 
 
 class Cell(Struct, frozen=True):
-    """Plain text. It sorts by `number` if it has one, and `link` is the id of an element of the page."""
+    """Plain text. On a page it sorts by `number` if it has one, and `link` is the id of an element."""
 
     text: str
     number: float | None = None
@@ -21,11 +22,21 @@ class Cell(Struct, frozen=True):
 
 
 class Column(Struct, frozen=True):
-    """A heading and a cell for each row. `kind` is the cells' class in the style sheet."""
+    """A heading and a cell for each row.
+
+    `kind` is the cells' class in a page's style sheet. In a terminal, a "number" stands at the right, a "name" may
+    wrap, and "badges" are coloured.
+    """
 
     heading: str
     kind: str
     cells: list[Cell]
+
+
+def of_rows(rows: Sequence[Sequence[str]]) -> list[Column]:
+    """Return the columns of a row of headings and rows of text, each of which is a label and then numbers."""
+    labels, *others = zip(*rows, strict=True)
+    return [words(labels[0], labels[1:]), *(words(heading, texts, "number") for heading, *texts in others)]
 
 
 def filled(*columns: Column) -> list[Column]:
@@ -57,13 +68,8 @@ def differences(settings: Sequence[Mapping[str, Any]]) -> list[Column]:
     return [
         Column(clip(key), "number", [_logged(own[key]) if key in own else Cell("") for own in settings])
         for key in sorted({key for own in settings for key in own})
-        if differ([own[key] for own in settings if key in own])
+        if are_different(own[key] for own in settings if key in own)
     ]
-
-
-def differ(values: Sequence[Any]) -> bool:
-    """Return whether any two values differ. NaN counts as equal to itself."""
-    return any(value != values[0] and repr(value) != repr(values[0]) for value in values)
 
 
 def _logged(value: Any) -> Cell:
