@@ -3,7 +3,7 @@
 import csv
 import io
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from mlptools.analysis.run_rows import RunRows
 from mlptools.report.formats import Style
@@ -28,52 +28,43 @@ _RESULT_COLUMNS = (
 
 def score(scores: Sequence[Score], style: Style) -> Iterator[str]:
     """Yield a header and a row for each result."""
-    output = io.StringIO()
-    writer = csv.writer(output, lineterminator="\n")
     others = ["rcp_verdict", "rcp_factor", "runs", "dropped_runs", "models", "instance_scale", "notes"]
-    writer.writerow([*_RESULT_COLUMNS, *others, "window_minutes", "window_rcp_verdict"])
-    for result in scores:
-        dropped = " ".join(os.path.relpath(run.path, result.path) for run in result.runs if run.dropped)
-        rate = (result.throughput.models, result.throughput.instance_scale) if result.throughput else (None, None)
-        cells = [getattr(result, column) for column in _RESULT_COLUMNS]
-        writer.writerow(
-            map(
-                _literal,
-                [
-                    *cells,
-                    result.rcp.verdict,
-                    result.rcp.factor,
-                    len(result.runs),
-                    dropped,
-                    *rate,
-                    "; ".join(result.notes),
-                    *((window.minutes, window.rcp.verdict) if (window := result.median_window) else (None, None)),
-                ],
-            )
-        )
-    yield output.getvalue()
+    yield _document([[*_RESULT_COLUMNS, *others, "window_minutes", "window_rcp_verdict"], *map(_score_row, scores)])
+
+
+def _score_row(score: Score) -> list[object]:
+    rate, window = score.throughput, score.median_window
+    return [
+        *(getattr(score, column) for column in _RESULT_COLUMNS),
+        score.rcp.verdict,
+        score.rcp.factor,
+        len(score.runs),
+        " ".join(os.path.relpath(run.path, score.path) for run in score.runs if run.dropped),
+        *((rate.models, rate.instance_scale) if rate else (None, None)),
+        "; ".join(score.notes),
+        *((window.minutes, window.rcp.verdict) if window else (None, None)),
+    ]
 
 
 def table(tables: Tables, style: Style) -> Iterator[str]:
     """Yield each table under its own header, as the summarizer puts weak scaling after strong in one file."""
-    output = io.StringIO()
-    writer = csv.writer(output, lineterminator="\n")
     for each in tables.tables:
-        writer.writerow(column.name for column in each.columns)
-        writer.writerows([_literal(cell, cell_text) for cell in row.cells(each.columns)] for row in each.rows)
-    yield output.getvalue()
+        yield _document([each.columns, *(row.under(each.columns) for row in each.rows)], cell_text)
 
 
 def runs(runs: RunRows, style: Style) -> Iterator[str]:
     """Yield one header, and a row for each run."""
+    columns = runs.columns
+    yield _document([columns, *([cell_of(row.get(name)) for name in columns] for row in runs.rows)])
+
+
+def _document(rows: Iterable[Sequence[object]], harmless: Callable[[str], str] = printable) -> str:
     output = io.StringIO()
-    rows: list[Sequence[object]] = [runs.columns]
-    rows += ([cell_of(row.get(name)) for name in runs.columns] for row in runs.rows)
-    csv.writer(output, lineterminator="\n").writerows([_literal(cell) for cell in row] for row in rows)
-    yield output.getvalue()
+    csv.writer(output, lineterminator="\n").writerows([_literal(cell, harmless) for cell in row] for row in rows)
+    return output.getvalue()
 
 
-def _literal(cell: object, harmless: Callable[[str], str] = printable) -> object:
+def _literal(cell: object, harmless: Callable[[str], str]) -> object:
     """Return the cell, with a leading quote if a spreadsheet would otherwise take it for a formula."""
     if not isinstance(cell, str):
         return cell

@@ -47,10 +47,9 @@ def table(tables: "Tables", style: Style) -> Iterator[str]:
     """Yield a document with each table's rows, by the names of their columns, and the notes."""
     documents = []
     for each in tables.tables:
-        names = [column.name for column in each.columns]
-        rows = [dict(zip(names, row.cells(each.columns), strict=True)) for row in each.rows]
+        rows = [dict(zip(each.columns, row.under(each.columns), strict=True)) for row in each.rows]
         kind = {"usage": each.ruleset.usage, "ruleset": each.ruleset.version, "scaling": each.scaling}
-        documents.append(kind | {"columns": names, "rows": rows})
+        documents.append(kind | {"columns": each.columns, "rows": rows})
     return json_pieces(tables=documents, notes=tables.notes)
 
 

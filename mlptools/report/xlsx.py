@@ -9,8 +9,8 @@ from mlptools.analysis.run_rows import RunRows
 from mlptools.errors import import_extra
 from mlptools.report.formats import Style
 from mlptools.report.spreadsheet import cell_of, cell_text
-from mlptools.submission.table.cells import Cell
 from mlptools.submission.table.summary import Note, Row, Table, Tables
+from mlptools.submission.table.values import Value
 
 _DIVISIONS = ("closed", "open")
 # The sections in their official order, each with the words by which a system's status names it.
@@ -51,7 +51,7 @@ def runs(runs: RunRows, style: Style) -> Iterator[bytes]:
     yield output.getvalue()
 
 
-def _exact(cell: Cell) -> Cell:
+def _exact(cell: Value) -> Value:
     """Return a whole number as text if a spreadsheet would round it, as it would a long seed."""
     return str(cell) if isinstance(cell, int) and abs(cell) >= 10**15 else cell
 
@@ -90,7 +90,7 @@ def _add_sheet(book: Any, name: str, header: list[str]) -> Any:
 
 
 def _add_division(book: Any, name: str, table: Table, rows: list[Row], ids: Iterator[str]) -> None:
-    sheet = _add_sheet(book, name, ["ID", *(column.name for column in table.columns)])
+    sheet = _add_sheet(book, name, ["ID", *table.columns])
     banner = book.add_format({"bold": True, "bg_color": "#D9D9D9"})
     lines = itertools.count(1)
     for section, own in _by_section(rows).items():
@@ -98,11 +98,11 @@ def _add_division(book: Any, name: str, table: Table, rows: list[Row], ids: Iter
         sheet.merge_range(line, 0, line, len(table.columns), "", banner)
         _write_row(sheet, line, [section], banner)
         for row in own:
-            _write_row(sheet, next(lines), [next(ids), *row.cells(table.columns)])
+            _write_row(sheet, next(lines), [next(ids), *row.under(table.columns)])
     sheet.autofit(_WIDEST_PIXELS)
 
 
-def _write_row(sheet: Any, line: int, cells: list[Cell], format: Any = None) -> None:
+def _write_row(sheet: Any, line: int, cells: list[Value], format: Any = None) -> None:
     """Write each cell by its type, as XlsxWriter's `write` would make formulas and links of some text."""
     for index, cell in enumerate(cells):
         if isinstance(cell, str):

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from mlptools.report.columns import Column, filled, words
 from mlptools.report.terminal import Paint
 from mlptools.report.text.layout import table_lines
-from mlptools.submission.table.cells import PARALLELISMS, PRECISIONS, Cell, Cells
 from mlptools.submission.table.summary import Row, Table
+from mlptools.submission.table.values import PARALLELISMS, PRECISIONS, Value, Values
 from mlptools.text import printable
 
 _FIGURES = {  # each metric's heading and format
@@ -27,7 +27,6 @@ _NAMES = ("submitter", "system", "accelerator")
 
 def table_paragraphs(table: Table, paint: Paint) -> Iterator[str]:
     """Yield a paragraph for each division and benchmark that has results, the fastest first."""
-    keys = {column.key for column in table.columns}
     scaling = f", {table.scaling} scaling" if table.ruleset.has_weak_scaling else ""
     for division, group in itertools.groupby(table.rows, lambda row: row.system["division"]):
         rows = list(group)
@@ -35,17 +34,17 @@ def table_paragraphs(table: Table, paint: Paint) -> Iterator[str]:
             entries = [(row, row.results[benchmark]) for row in rows if benchmark in row.results]
             if entries:
                 entries.sort(key=lambda entry: _minutes(entry[1]))
-                columns = _columns([_texts(row, result, keys) for row, result in entries])
+                columns = _columns([_texts(row, result, set(table.metrics)) for row, result in entries])
                 title = f"{benchmark}: {table.ruleset}, {printable(str(division or 'no division'))}{scaling}"
                 yield "\n".join([paint(title, "bold"), *table_lines(columns, paint, indent="  ")]) + "\n"
 
 
-def _minutes(result: Cells) -> float:
+def _minutes(result: Values) -> float:
     minutes = result.get("time_to_train", result.get("time_to_train_all"))
     return math.inf if minutes is None else float(minutes)
 
 
-def _texts(row: Row, result: Cells, keys: set[str]) -> dict[str, str]:
+def _texts(row: Row, result: Values, keys: set[str]) -> dict[str, str]:
     """Return a result's text under each heading."""
     system = row.system
     texts = {
@@ -63,8 +62,8 @@ def _texts(row: Row, result: Cells, keys: set[str]) -> dict[str, str]:
     return texts
 
 
-def _text(cell: Cell, spec: str = "") -> str:
-    return "" if cell is None else printable(" ".join(format(cell, spec).split()))
+def _text(value: Value, spec: str = "") -> str:
+    return "" if value is None else printable(" ".join(format(value, spec).split()))
 
 
 def _columns(entries: Sequence[dict[str, str]]) -> list[Column]:

@@ -16,28 +16,36 @@ from mlptools.submission.load.options import SubmissionOptions
 from mlptools.submission.load.results import OnProgress, Result, read_layout
 from mlptools.submission.score.folders import layouts_of, score_of
 from mlptools.submission.score.result import SCALING_FILE, Score
-from mlptools.submission.table import cells as table_cells
-from mlptools.submission.table.cells import Cell, Cells
+from mlptools.submission.table.values import (
+    LINK_COLUMNS,
+    PARALLELISMS,
+    PRECISIONS,
+    STRONG_METRICS,
+    SYSTEM_COLUMNS,
+    WEAK_METRICS,
+    Value,
+    Values,
+    result_values,
+    system_values,
+)
 from mlptools.text import listing
 
 _ID_FILE = "privateid.json"
 
 
-class Column(NamedTuple):
-    name: str
-    benchmark: str | None  # None for a column that describes the system
-    key: str
-
-
 class Row(Struct):
-    system: Cells
-    results: dict[str, Cells] = {}  # by benchmark; one with no score is here too
+    """What the table says of one system."""
 
-    def cells(self, columns: Sequence[Column]) -> list[Cell]:
-        """Return the row's value in each column, or None where it has none."""
-        return [
-            (self.results.get(benchmark, {}) if benchmark else self.system).get(key) for _, benchmark, key in columns
-        ]
+    system: Values
+    results: dict[str, Values] = {}  # by benchmark; one with no score is here too
+
+    def under(self, columns: Sequence[str]) -> list[Value]:
+        """Return the row's value under each of the summarizer's headings, or None where it has none."""
+        values = dict(self.system)
+        for benchmark, result in self.results.items():
+            values[benchmark] = result.get("time_to_train")
+            values |= {f"{benchmark}:{metric}": value for metric, value in result.items()}
+        return [values.get(column) for column in columns]
 
 
 class Table(Struct):
@@ -45,7 +53,8 @@ class Table(Struct):
 
     ruleset: Round
     scaling: str
-    columns: list[Column]
+    columns: list[str]
+    metrics: tuple[str, ...]  # which each benchmark has a column for
     rows: list[Row]
 
 
@@ -140,11 +149,11 @@ def _by_system(layout: Layout, results: Sequence[Result], notes: list[Note]) -> 
 
 def _rows(system: _System, results: Sequence[Result], options: SubmissionOptions, notes: list[Note]) -> dict[str, Row]:
     """Return a system's row for each kind of scaling that it has."""
-    cells = _description(system, notes)
-    if cells is None:
+    values = _description(system, notes)
+    if values is None:
         return {}
     ruleset = system.ruleset
-    rows = {} if ruleset.has_weak_scaling else {"strong": Row(cells)}
+    rows = {} if ruleset.has_weak_scaling else {"strong": Row(values)}
     if not results:
         notes.append(Note(system.folder, "it holds no result"))
     for result in results:
@@ -154,16 +163,16 @@ def _rows(system: _System, results: Sequence[Result], options: SubmissionOptions
             notes.append(Note(path, "left out: it is under neither strong/ nor weak/"))
         elif benchmark not in ruleset.benchmarks:
             notes.append(Note(path, f"left out: its name is not that of a benchmark of {ruleset}"))
-        elif benchmark in rows.setdefault(scaling, Row(cells)).results:
+        elif benchmark in rows.setdefault(scaling, Row(values)).results:
             notes.append(Note(path, f"left out: the system has another folder for {benchmark}"))
         else:
             score = score_of(result, options)
-            rows[scaling].results[benchmark] = table_cells.result_cells(result, score)
+            rows[scaling].results[benchmark] = result_values(result, score)
             notes += [Note(path, message) for message in _caveats(score)]
     return rows
 
 
-def _description(system: _System, notes: list[Note]) -> Cells | None:
+def _description(system: _System, notes: list[Note]) -> Values | None:
     try:
         contents = read_json_object(system.file)
     except ValueError as error:
@@ -174,10 +183,10 @@ def _description(system: _System, notes: list[Note]) -> Cells | None:
         private_id = read_json_object(id_file).get("private_id") if os.path.lexists(id_file) else None
     except ValueError as error:
         notes.append(Note(id_file, f"no private_id: {error}"))
-    cells = table_cells.system_cells(contents, system.file, private_id, system.ruleset)
-    if lacking := [name for name in table_cells.SYSTEM_COLUMNS if cells[name] is None]:
+    values = system_values(contents, system.file, private_id, system.ruleset)
+    if lacking := [name for name in SYSTEM_COLUMNS if values[name] is None]:
         notes.append(Note(system.file, f"its fields give no {listing(lacking, 'or', len(lacking))}"))
-    return cells
+    return values
 
 
 def _caveats(score: Score) -> Iterator[str]:
@@ -189,26 +198,19 @@ def _caveats(score: Score) -> Iterator[str]:
 
 
 def _table(ruleset: Round, scaling: str, rows: list[Row], detailed: bool) -> Table:
-    def by_benchmark(keys: Sequence[str]) -> list[Column]:
-        return [Column(f"{benchmark}:{key}", benchmark, key) for benchmark in ruleset.benchmarks for key in keys]
+    def by_benchmark(metrics: Sequence[str]) -> list[str]:
+        return [f"{benchmark}:{metric}" for benchmark in ruleset.benchmarks for metric in metrics]
 
-    columns = [Column(name, None, name) for name in table_cells.SYSTEM_COLUMNS]
-    if scaling == "weak":
-        columns += by_benchmark(table_cells.WEAK_METRICS)
-    elif detailed:
-        columns += by_benchmark(table_cells.STRONG_METRICS)
-    else:
-        columns += [Column(benchmark, benchmark, "time_to_train") for benchmark in ruleset.benchmarks]
-    columns += [Column(name, None, name) for name in table_cells.LINK_COLUMNS]
-    if detailed and ruleset.logs_precision:
-        columns += by_benchmark((*table_cells.PRECISIONS, *table_cells.PARALLELISMS))
-    in_order = sorted(rows, key=lambda row: [_rank(cell) for cell in row.cells(columns)])
-    return Table(ruleset, scaling, columns, in_order)
+    figures = WEAK_METRICS if scaling == "weak" else STRONG_METRICS if detailed else ()
+    settings = (*PRECISIONS, *PARALLELISMS) if detailed and ruleset.logs_precision else ()
+    columns = [*SYSTEM_COLUMNS, *(by_benchmark(figures) or ruleset.benchmarks), *LINK_COLUMNS, *by_benchmark(settings)]
+    in_order = sorted(rows, key=lambda row: list(map(_rank, row.under(columns))))
+    return Table(ruleset, scaling, columns, (*(figures or ["time_to_train"]), *settings), in_order)
 
 
-def _rank(cell: Cell) -> tuple[bool, bool, Cell]:
+def _rank(value: Value) -> tuple[bool, bool, Value]:
     """Return a sort key that puts empty cells last, as the summarizer does."""
-    return cell is None, isinstance(cell, str), cell
+    return value is None, isinstance(value, str), value
 
 
 def _inputs(systems: Sequence[_System], results: Sequence[Result]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The cells of a round's table: those that describe a system, and those that describe one of its results."""
+"""The values in a round's table: those that describe a system, and those that describe one of its results."""
 
 import math
 import os
@@ -13,8 +13,8 @@ from mlptools.submission.rcp.check import Rcp, is_closed
 from mlptools.submission.score.result import Score
 from mlptools.text import is_number
 
-Cell = str | int | float | None
-Cells = dict[str, Cell]
+Value = str | int | float | None
+Values = dict[str, Value]
 
 SYSTEM_COLUMNS = (
     "division",
@@ -37,8 +37,8 @@ PRECISIONS = tuple(f"lowest_numerical_precision_in_{part}" for part in ("linear"
 PARALLELISMS = tuple(f"{kind}_parallelism" for kind in ("tensor", "pipeline", "context", "expert"))
 
 
-def system_cells(system: dict[str, Any], path: str, private_id: Any, ruleset: Round) -> Cells:
-    """Return the cells for the system file at `path`. What it lacks, or gives in an unusable form, is None."""
+def system_values(system: dict[str, Any], path: str, private_id: Any, ruleset: Round) -> Values:
+    """Return the values for the system file at `path`. What it lacks, or gives in an unusable form, is None."""
     name, accelerator, framework, submitter = (
         _text(system.get(field)) for field in ("system_name", "accelerator_model_name", "framework", "submitter")
     )
@@ -66,8 +66,8 @@ def system_cells(system: dict[str, Any], path: str, private_id: Any, ruleset: Ro
     }
 
 
-def result_cells(result: Result, score: Score) -> Cells:
-    """Return a result's cells by metric, for the plain table and the detailed one."""
+def result_values(result: Result, score: Score) -> Values:
+    """Return a result's values by metric, for the plain table and the detailed one."""
     if result.is_weak_scaling:
         rate = score.throughput
         figures = (rate.models, rate.instance_scale, score.minutes) if rate else (None, None, None)
@@ -126,7 +126,7 @@ def _rcp_word(result: Result, rcp: Rcp) -> str | None:
     return {"exact": "Fail", "interpolated": "Interp. Fail", "smallest": "Missing"}[limit.basis] if limit else "Missing"
 
 
-def _setting(result: Result, key: str) -> Cell:
+def _setting(result: Result, key: str) -> Value:
     """Return the value that the runs log for a key, or all their values if they differ."""
     logged = (run.log.settings[key] for run in result.runs if key in run.log.settings)
     values = {str(value): value for value in logged}
