@@ -1,13 +1,15 @@
 """The RCP check of one result: did its runs converge faster than the reference allows?"""
 
+import itertools
 import math
 import statistics
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from mlptools.spec import references, upstream
 from mlptools.spec.benchmarks import benchmark_named
+from mlptools.spec.rounds import Round
 from mlptools.submission.checks.system_file import read_system
 from mlptools.submission.load.results import Result, commonest
 from mlptools.submission.rcp.substring_reader import Convergence
@@ -56,7 +58,7 @@ def check_rcp(result: Result, has_waiver: bool) -> Rcp:
         return Rcp(verdict="skipped", explanation=why)
     by_path = {run.result.path: run for run in result.runs}
     runs = {by_path[log].name: by_path[log].convergence or Convergence() for log in result.folder.logs}
-    rcp = _compare(result, runs)
+    rcp = _check_runs(result.ruleset, runs)
     rcp.waived = has_waiver and rcp.verdict == "fail" and rcp.batch_size is not None
     crashes = sorted(f"in {name}, {run.crash}" for name, run in runs.items() if run.crash)
     rcp.official_crash = crashes[0] if crashes else rcp.official_crash
@@ -78,55 +80,65 @@ def _why_skipped(result: Result) -> str | None:
     return None if benchmark_named(result.benchmark).has_rcps else f"{result.benchmark} has no RCPs"
 
 
-def _compare(result: Result, runs: dict[str, Convergence]) -> Rcp:
-    def failed(why: str, crash: str | None = None, batch_size: float | None = None) -> Rcp:
-        return Rcp(verdict="fail", factor=1.0, explanation=why, official_crash=crash, batch_size=batch_size)
+def _failed(why: str, batch_size: float | None = None) -> Rcp:
+    return Rcp(verdict="fail", factor=1.0, explanation=why, batch_size=batch_size)
 
-    if not runs:
-        return failed("there are no runs")
-    batch_size = benchmark = None
-    for run in runs.values():
-        # As officially, a log without them is let through only if the file system lists it first.
-        is_foreign = benchmark is not None and run.benchmark not in (None, benchmark)
-        if batch_size is not None and run.batch_size != batch_size and not is_foreign:
-            if lacking := sorted(name for name, each in runs.items() if each.batch_size is None):
-                return failed(f"there is no global_batch_size in {listing(lacking)}")
-            sizes = sorted({show(each.batch_size) for each in runs.values()})
-            return failed(f"the runs have different batch sizes: {listing(sizes)}")
-        if benchmark is not None and run.benchmark != benchmark:
-            names = sorted({show(each.benchmark) for each in runs.values()})
-            return failed(f"the runs are of different benchmarks: {listing(names)}")
-        batch_size, benchmark = run.batch_size, run.benchmark
 
-    ruleset = result.ruleset
+def _check_runs(ruleset: Round, runs: dict[str, Convergence]) -> Rcp:
+    if why := _why_not_alike(runs):
+        return _failed(why)
+    *_, last = runs.values()
+    benchmark = last.benchmark
     if not isinstance(benchmark, str) or not references.reference_points(ruleset, benchmark):
-        return failed(f"{ruleset} has no reference convergence points for {show(benchmark)}")
-    is_known = benchmark in upstream.rcp_tables().runs[ruleset.usage]
-    crash = None if is_known else f"its table of run counts lacks {benchmark}"
-    if not is_number(batch_size) or math.isnan(batch_size) or batch_size == -1:
-        return failed(f"the batch size is {show(batch_size)}", crash)
-    stragglers = sorted(name for name, run in runs.items() if run.point is None)
-    if len(stragglers) > (allowed := benchmark_named(benchmark).runs_dropped):
-        return failed(
-            f'{listing(stragglers)} did not converge with the status "success"; the limit is {count(allowed, "run")}',
-            crash,
-        )
+        return _failed(f"{ruleset} has no reference convergence points for {show(benchmark)}")
+    rcp = _compare(ruleset, benchmark, last.batch_size, {name: run.point for name, run in runs.items()})
+    if benchmark not in upstream.rcp_tables().runs[ruleset.usage]:
+        rcp.official_crash = f"its table of run counts lacks {benchmark}"
+    return rcp
 
+
+def _why_not_alike(runs: dict[str, Convergence]) -> str | None:
+    """Say why the runs have no one benchmark and batch size.
+
+    As officially, a log without them is let through only if the file system lists it first.
+    """
+    for earlier, run in itertools.pairwise(runs.values()):
+        is_foreign = earlier.benchmark is not None and run.benchmark not in (None, earlier.benchmark)
+        if earlier.batch_size is not None and run.batch_size != earlier.batch_size and not is_foreign:
+            if lacking := sorted(name for name, each in runs.items() if each.batch_size is None):
+                return f"there is no global_batch_size in {listing(lacking)}"
+            sizes = sorted({show(each.batch_size) for each in runs.values()})
+            return f"the runs have different batch sizes: {listing(sizes)}"
+        if earlier.benchmark is not None and run.benchmark != earlier.benchmark:
+            names = sorted({show(each.benchmark) for each in runs.values()})
+            return f"the runs are of different benchmarks: {listing(names)}"
+    return None if runs else "there are no runs"
+
+
+def _compare(ruleset: Round, benchmark: str, batch_size: Any, points: dict[str, float | None]) -> Rcp:
+    """Hold the points at which the named runs converged against the reference for their batch size."""
+    if not is_number(batch_size) or math.isnan(batch_size) or batch_size == -1:
+        return _failed(f"the batch size is {show(batch_size)}")
+    stragglers = sorted(name for name, point in points.items() if point is None)
+    if len(stragglers) > (allowed := benchmark_named(benchmark).runs_dropped):
+        return _failed(
+            f'{listing(stragglers)} did not converge with the status "success"; the limit is {count(allowed, "run")}'
+        )
     limit = references.limit_for(ruleset, benchmark, batch_size)
     if limit is None:
         largest = references.reference_points(ruleset, benchmark)[-1].batch_size
-        return failed(
-            f"there is no reference for batch size {rounded(batch_size)}; the largest is {largest}", crash, batch_size
-        )
-    mean = references.trimmed_mean(
-        [_NOT_CONVERGED if run.point is None else run.point for run in runs.values()], benchmark
-    )
+        why = f"there is no reference for batch size {rounded(batch_size)}; the largest is {largest}"
+        return _failed(why, batch_size)
+    mean = references.trimmed_mean([_NOT_CONVERGED if each is None else each for each in points.values()], benchmark)
     if mean is None:
-        return _without_verdict([run.point for run in runs.values() if run.point is not None], limit, batch_size, crash)
+        return _without_verdict([each for each in points.values() if each is not None], limit, batch_size)
     if not mean > 0:
-        why = f"the runs converge at {rounded(mean)}"
-        return Rcp(verdict="fail", explanation=why, batch_size=batch_size, official_crash=crash)
+        return Rcp(verdict="fail", explanation=f"the runs converge at {rounded(mean)}", batch_size=batch_size)
+    return _verdict(mean, limit, references.limit_for(ruleset, benchmark, batch_size, to_envelope=True), batch_size)
 
+
+def _verdict(mean: float, limit: references.Limit, by_text: references.Limit | None, batch_size: float) -> Rcp:
+    """Return the verdict on a mean. `by_text` is the limit that the written rules would give."""
     margin, factor = mean / limit.minimum - 1, max(1.0, limit.mean / mean)
     rcp = Rcp(
         verdict="pass" if mean >= limit.minimum else "fail",
@@ -139,9 +151,7 @@ def _compare(result: Result, runs: dict[str, Convergence]) -> Rcp:
         minimum=limit.minimum,
         mean=mean,
         margin=margin,
-        official_crash=crash,
     )
-    by_text = references.limit_for(ruleset, benchmark, batch_size, to_envelope=True)
     if by_text and not math.isclose(other := max(1.0, by_text.mean / mean), factor):
         rcp.notes.append(
             f"pruning the references to their lower envelope, as §13 words it, would give the factor {other:.6g}"
@@ -149,9 +159,9 @@ def _compare(result: Result, runs: dict[str, Convergence]) -> Rcp:
     return rcp
 
 
-def _without_verdict(points: list[float], limit: references.Limit, batch_size: float, crash: str | None) -> Rcp:
+def _without_verdict(points: list[float], limit: references.Limit, batch_size: float) -> Rcp:
     """Return the margin of runs that are too few for the official mean, which drops each end."""
-    rcp = Rcp(verdict="skipped", explanation="too few runs for a verdict", batch_size=batch_size, official_crash=crash)
+    rcp = Rcp(verdict="skipped", explanation="too few runs for a verdict", batch_size=batch_size)
     rcp.reference, rcp.reference_mean, rcp.minimum = str(limit), limit.mean, limit.minimum
     if points:
         mean = statistics.fmean(points)
