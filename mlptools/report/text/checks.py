@@ -41,32 +41,44 @@ def listing_lines(summary: CheckSummary, selection: Selection, style: Style) -> 
 
 def closing_lines(summary: CheckSummary, selection: Selection, paint: Paint, strict: bool) -> Iterator[str]:
     """Yield the rules that were used, then the overall verdict with counts of the findings that were shown."""
+    yield from (paint(line, "dim") for line in _rules_lines(summary))
+    remarks = list(_counts(summary, selection, strict))
+    if len(summary.logs) == 1 and not summary.folders and not summary.unchecked:
+        yield "; ".join([verdict_line(summary.logs[0], paint), *remarks])
+    elif summary.logs or summary.folders:
+        yield "; ".join([_overall_verdict(summary, paint), *remarks])
+
+
+def _rules_lines(summary: CheckSummary) -> Iterator[str]:
     reasons: dict[str, set[str]] = {}
     for log in summary.logs:
         if log.ruleset:
             reasons.setdefault(f"{log.usage} {log.ruleset}", set()).add(log.ruleset_reason or "")
     for ruleset, why in reasons.items():
         reason = why.pop() if len(why) == 1 else "by each log's benchmark and date"
-        yield paint(f"Rules: {ruleset} of mlperf-logging {release()} ({reason})", "dim")
+        yield f"Rules: {ruleset} of mlperf-logging {release()} ({reason})"
 
+
+def _counts(summary: CheckSummary, selection: Selection, strict: bool) -> Iterator[str]:
+    """Yield how many findings were shown, left out and silenced."""
     grades, left_out = Counter(entry.grade for entry in selection.entries), selection.left_out
-    remarks = [count(grades[each], each) for each in reversed(GRADES) if grades[each]]
+    yield from (count(grades[each], each) for each in reversed(GRADES) if grades[each])
     if left_out:
         hint = " (--verbose shows them)" if ROUTINE in left_out else ""
-        remarks.append(f"{listing([count(number, each) for each, number in left_out.items()])} left out{hint}")
+        yield f"{listing([count(number, each) for each, number in left_out.items()])} left out{hint}"
     if summary.silenced:
-        remarks.append(f"{sum(summary.silenced.values())} silenced ({listing(list(summary.silenced))})")
+        yield f"{sum(summary.silenced.values())} silenced ({listing(list(summary.silenced))})"
     if strict and (grades["warning"] or left_out["warning"]):
-        remarks.append("warnings fail under --strict")
-    if len(summary.logs) == 1 and not summary.folders and not summary.unchecked:
-        yield verdict_line(summary.logs[0], paint) + "".join(f"; {remark}" for remark in remarks)
-    elif summary.logs or summary.folders:
-        parts = [f"{sum(log.ok for log in summary.logs)} of {count(len(summary.logs), 'log')} pass"]
-        if results := [folder.verdict for folder in summary.folders if folder.kind == "result"]:
-            parts.append(f"{results.count('pass')} of {count(len(results), 'result')} pass")
-        word = "INCOMPLETE" if summary.unchecked else "PASS" if summary.ok else "FAIL"
-        label = "" if all(log.official for log in summary.logs) else " (not official: own rules)"
-        yield f"{paint(word, 'pass' if summary.ok else 'fail')}{label}: {'; '.join(parts + remarks)}"
+        yield "warnings fail under --strict"
+
+
+def _overall_verdict(summary: CheckSummary, paint: Paint) -> str:
+    parts = [f"{sum(log.ok for log in summary.logs)} of {count(len(summary.logs), 'log')} pass"]
+    if results := [folder.verdict for folder in summary.folders if folder.kind == "result"]:
+        parts.append(f"{results.count('pass')} of {count(len(results), 'result')} pass")
+    word = "INCOMPLETE" if summary.unchecked else "PASS" if summary.ok else "FAIL"
+    label = "" if all(log.official for log in summary.logs) else " (not official: own rules)"
+    return f"{paint(word, 'pass' if summary.ok else 'fail')}{label}: {'; '.join(parts)}"
 
 
 def finding_lines(finding: Finding, paint: Paint) -> Iterator[str]:
