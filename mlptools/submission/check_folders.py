@@ -84,52 +84,72 @@ def judge(
     cache: OrganisationCache | None = None,
 ) -> CheckSummary:
     """Return the verdict and the advice on each result and organisation that has been read."""
-    summary, known_logs, cache = CheckSummary(), known or KnownLogs(), cache or OrganisationCache()
+    judging = _Judging(options, known or KnownLogs(), cache or OrganisationCache())
     by_folder = {result.folder: result for result in results}
-
-    def add(result: Result, file_names: Collection[str] | None, from_above: list[Finding]) -> FolderResult:
-        findings = _check_result(result, options, file_names, known_logs)
-        kind = "skipped" if _why_skipped(result) else "result"
-        folder = _folder(result.folder.path, kind, from_above + findings, result.ruleset)
-        summary.logs += [run.result for run in result.runs]
-        summary.add_folder(folder)
-        return folder
-
     for organisation in layout.organisations:
-        own = [by_folder[folder] for folder in organisation.results]
+        judging.add_organisation(organisation, [by_folder[folder] for folder in organisation.results])
+    for folder in layout.results:
+        judging.add_lone_result(by_folder[folder])
+    _add_the_rest(judging.summary, path, layout, [log for folder in layout.results for log in folder.logs])
+    if all(map(_why_skipped, results)):
+        judging.summary.add_unchecked(Unchecked(path, _why_nothing_is_checked(path, layout, results)))
+    return judging.summary
+
+
+class _Judging:
+    """Gathers the verdicts on results and organisations in one summary."""
+
+    def __init__(self, options: SubmissionOptions, known: KnownLogs, cache: OrganisationCache) -> None:
+        self.summary = CheckSummary()
+        self._options, self._known, self._cache = options, known, cache
+
+    def add_organisation(self, organisation: Organisation, results: list[Result]) -> None:
+        """Add each of an organisation's results, and then the whole, which fails if any of them does."""
         walked = walk(organisation.path)
         file_names = file_names_in(walked)
-        folders = [add(result, file_names, []) for result in own]
-        ruleset = (
-            own[0].ruleset if own else rounds.choose(options.logs.ruleset, organisation.usage, [], None, False).ruleset
-        )
+        folders = [self._add_result(result, file_names, []) for result in results]
+        asked = self._options.logs.ruleset
+        ruleset = results[0].ruleset if results else rounds.choose(asked, organisation.usage, [], None, False).ruleset
         findings = [*organisation.findings, *root_findings(organisation.path, ruleset)]
         findings += _system_findings(organisation, ruleset)
-        logs = [run.result for result in own for run in result.runs]
-        tree = FolderTree(organisation.path, True, walked, own, {log.path for log in logs})
+        logs = [run.result for result in results for run in result.runs]
+        tree = FolderTree(organisation.path, True, walked, results, {log.path for log in logs})
         unreadable = [finding for log in logs if log.ruleset is None for finding in log.findings]
         findings += advice_on(tree, tree.path, findings + unreadable)
         whole = _folder(organisation.path, "organisation", findings, ruleset)
         if any(folder.verdict == "fail" for folder in folders):
             whole.verdict = "fail"
-        summary.add_folder(whole)
-    for result in map(by_folder.__getitem__, layout.results):
-        system_file, organisation_path = result.folder.system_file, result.folder.organisation
-        has_configs = any("config_filename" in run.log.settings for run in result.runs)
-        names = cache.file_names(organisation_path) if organisation_path and has_configs else None
-        findings = list(root_findings(organisation_path, result.ruleset)) if organisation_path else []
-        add(result, names, findings + (_check_systems([system_file], result.ruleset) if system_file else []))
-    _add_the_rest(summary, path, layout, [log for folder in layout.results for log in folder.logs])
+        self.summary.add_folder(whole)
 
-    if all(_why_skipped(result) for result in results):
-        why = (
-            f"no benchmark was checked: {_why_skipped(results[0])}" if results else "nothing to check: it holds no logs"
-        )
-        if not results and layout.organisations:
-            scaling = "<strong or weak>/" if layout.organisations[0].usage == "hpc" else ""
-            why = f"nothing to check: there is no results/<system>/{scaling}<benchmark> folder"
-        summary.add_unchecked(Unchecked(path, why if os.path.isdir(path) else "there is no such folder"))
-    return summary
+    def add_lone_result(self, result: Result) -> None:
+        """Add a result whose organisation is not checked whole, with what of that organisation bears on it."""
+        system_file, organisation = result.folder.system_file, result.folder.organisation
+        has_configs = any("config_filename" in run.log.settings for run in result.runs)
+        file_names = self._cache.file_names(organisation) if organisation and has_configs else None
+        findings = list(root_findings(organisation, result.ruleset)) if organisation else []
+        findings += _check_systems([system_file], result.ruleset) if system_file else []
+        self._add_result(result, file_names, findings)
+
+    def _add_result(
+        self, result: Result, file_names: Collection[str] | None, from_above: list[Finding]
+    ) -> FolderResult:
+        findings = _check_result(result, self._options, file_names, self._known)
+        kind = "skipped" if _why_skipped(result) else "result"
+        folder = _folder(result.folder.path, kind, from_above + findings, result.ruleset)
+        self.summary.logs += [run.result for run in result.runs]
+        self.summary.add_folder(folder)
+        return folder
+
+
+def _why_nothing_is_checked(path: str, layout: Layout, results: list[Result]) -> str:
+    if not os.path.isdir(path):
+        return "there is no such folder"
+    if results:
+        return f"no benchmark was checked: {_why_skipped(results[0])}"
+    if layout.organisations:
+        scaling = "<strong or weak>/" if layout.organisations[0].usage == "hpc" else ""
+        return f"nothing to check: there is no results/<system>/{scaling}<benchmark> folder"
+    return "nothing to check: it holds no logs"
 
 
 def judge_each_alone(path: str, layout: Layout, results: list[Result]) -> CheckSummary:
