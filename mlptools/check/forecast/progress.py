@@ -70,16 +70,9 @@ def timing_of(log: ExaminedLog) -> Timing | None:
     if run.clock is None or log.holds_several_runs:
         return None
     batch_size = amount(run.settings.get("global_batch_size"))
-    is_bound = log.benchmark in log.ruleset.benchmarks and log.division != "open" and not log.is_own_benchmark
-    reference = reference_runs(log.ruleset, log.benchmark or "", batch_size) if batch_size and is_bound else None
-    counted = progress_field(log.ruleset, log.benchmark or "")
-    is_in_epochs = counted == "epoch_num" and reference is not None and reference.median <= MOST_EPOCHS
-    counts = read_counts(log, counted, prefers_epochs=is_in_epochs)
+    counts, reference = _counts_and_reference(log, batch_size)
     if counts is None:
         return None
-    if reference and not _is_in_unit_of(reference, counted, counts):
-        reference = None
-
     training = steady_rate(counts.stretches)
     lengths = [Stretch(1, minutes_of(each)) for each in counts.pauses if amount(minutes_of(each))]
     evaluation = steady_rate(lengths) if lengths else None
@@ -100,6 +93,17 @@ def timing_of(log: ExaminedLog) -> Timing | None:
         schedule=schedule,
         next_evaluation=_next_evaluation(log, counts, schedule) if schedule else None,
     )
+
+
+def _counts_and_reference(log: ExaminedLog, batch_size: float | None) -> tuple[Counts | None, ReferenceRuns | None]:
+    """Return a log's counts, in its reference's unit if it can, and that reference if it binds and shares the unit."""
+    benchmark = log.benchmark or ""
+    is_bound = benchmark in log.ruleset.benchmarks and log.division != "open" and not log.is_own_benchmark
+    reference = reference_runs(log.ruleset, benchmark, batch_size) if batch_size and is_bound else None
+    counted = progress_field(log.ruleset, benchmark)
+    is_in_epochs = counted == "epoch_num" and reference is not None and reference.median <= MOST_EPOCHS
+    counts = read_counts(log, counted, prefers_epochs=is_in_epochs)
+    return counts, reference if counts and reference and _is_in_unit_of(reference, counted, counts) else None
 
 
 def _is_in_unit_of(reference: ReferenceRuns, counted: str, counts: Counts) -> bool:
