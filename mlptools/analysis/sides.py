@@ -2,21 +2,19 @@
 
 import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from operator import attrgetter
 
 from msgspec import Struct, structs
 
 from mlptools.analysis.entries import Entry, read_entries
 from mlptools.analysis.projection import noise_of, project, projected_minutes, scale_to, unit_of
 from mlptools.analysis.settings import ReferenceDifference, Settings, differences_from_reference, usual_settings
+from mlptools.analysis.side_notes import side_notes
 from mlptools.analysis.systems import system_of
 from mlptools.analysis.time_split import SlowBlock, TimeSplit, slow_blocks, split_time
 from mlptools.check.forecast.progress import Timing
 from mlptools.errors import CheckError
 from mlptools.submission.load.options import SubmissionOptions
-from mlptools.text import count, duration, listing, rounded
-
-_NOTABLE_LOSS = 0.05  # of the time that a run has trained
+from mlptools.text import listing
 
 
 class Side(Struct, kw_only=True):
@@ -151,19 +149,34 @@ def _projection(entry: Entry, footing: _Footing) -> tuple[float, TimeSplit, floa
     return statistics.fmean(ends), TimeSplit.mean(splits), score
 
 
-def _source(entry: Entry, footing: _Footing) -> Source:
-    result, so_far = entry.result, _progress_so_far(entry, footing.unit)
+class _WholeRun(Struct, frozen=True):
+    """A side's whole run, as it was or as it is projected."""
+
+    progress: float
+    split: TimeSplit
+    raw_minutes: float
+    minutes: float
+    projected_minutes: float | None = None
+
+
+def _whole_run(entry: Entry, footing: _Footing) -> _WholeRun:
     if entry.is_finished:
-        progress, split, projected = so_far, TimeSplit.mean([split_time(run.log) for run in entry.counted]), None
+        split = TimeSplit.mean([split_time(run.log) for run in entry.counted])
         raw_minutes = statistics.fmean(run.log.minutes or 0 for run in entry.counted)
-    else:
-        progress, split, projected = _projection(entry, footing)
-        raw_minutes = split.minutes if footing.progress or not projected else projected
-    minutes = (entry.is_finished and not entry.is_log and entry.score.minutes) or raw_minutes
-    timed = [run for run in result.runs if run.log.minutes and entry.is_finished]
-    times = [(run.log.minutes or 0) * minutes / raw_minutes for run in timed if run.result.ok]
+        score = None if entry.is_log else entry.score.minutes
+        return _WholeRun(_progress_so_far(entry, footing.unit), split, raw_minutes, score or raw_minutes)
+    progress, split, projected = _projection(entry, footing)
+    minutes = split.minutes if footing.progress or not projected else projected
+    return _WholeRun(progress, split, minutes, minutes, projected)
+
+
+def _source(entry: Entry, footing: _Footing) -> Source:
+    result, whole = entry.result, _whole_run(entry, footing)
+    split = whole.split
+    timed = [run for run in result.runs if run.log.minutes] if entry.is_finished else []
+    times = [(run.log.minutes or 0) * whole.minutes / whole.raw_minutes for run in timed if run.result.ok]
     paces = [timing.training.minutes / scale for timing, scale in _scaled(entry, footing.unit)]
-    throughput = progress / split.training / 60 if split.training else None
+    throughput = whole.progress / split.training / 60 if split.training else None
     step_times = [seconds for run in entry.counted for seconds in run.log.step_seconds]
     settings, system = usual_settings(entry.counted), system_of(result, entry.counted[0])
     side = Side(
@@ -171,14 +184,14 @@ def _source(entry: Entry, footing: _Footing) -> Source:
         benchmark=entry.benchmark,
         model=entry.model,
         is_finished=entry.is_finished,
-        minutes=minutes,
-        projected_minutes=projected,
-        raw_minutes=raw_minutes,
+        minutes=whole.minutes,
+        projected_minutes=whole.projected_minutes,
+        raw_minutes=whole.raw_minutes,
         train_minutes=split.training,
         eval_minutes=split.evaluation,
         other_minutes=split.other,
-        progress=progress,
-        progress_so_far=so_far,
+        progress=whole.progress,
+        progress_so_far=_progress_so_far(entry, footing.unit),
         progress_unit=footing.unit,
         runs=len(result.runs if entry.is_finished else entry.counted),
         deviation_minutes=statistics.stdev(times) if len(times) > 1 else None,
@@ -191,40 +204,6 @@ def _source(entry: Entry, footing: _Footing) -> Source:
         throughput_per_accelerator=throughput / system.accelerators if throughput and system.accelerators else None,
         differences_from_reference=differences_from_reference(result, settings),
         slow_blocks=[block for run in timed for block in slow_blocks(run.log)],
-        notes=list(_notes_on_finished(entry) if entry.is_finished else _notes_on_unfinished(entry, footing)),
+        notes=side_notes(entry, borrows_evaluations=bool(footing.evaluation_work)),
     )
     return Source(side, entry, settings, split)
-
-
-def _notes_on_finished(entry: Entry) -> Iterator[str]:
-    if not entry.is_log and entry.score.provisional:
-        yield entry.score.why_provisional
-    if entry.is_log and not (checked := entry.counted[0].result).ok:
-        yield f"the log fails its check: {checked.findings[0].message}"
-
-
-def _notes_on_unfinished(entry: Entry, footing: _Footing) -> Iterator[str]:
-    timings = entry.timings
-    if times := [run.log.minutes or 0 for run in entry.counted if run.is_complete and run.progress]:
-        took = f"{statistics.fmean(times):.2f} min on average"
-        why = entry.score.no_score_reason or "not all its runs are finished"
-        yield f"it has no score ({why}); its {count(len(times), 'finished run')} took {took}"
-    if silent := [run.name for run in entry.result.runs if not any(run is each for each in entry.counted)]:
-        yield f"{count(len(silent), 'log')} with no steady pace left out: {listing(silent, most=3)}"
-    if len(sizes := {timing.batch_size for timing in timings}) > 1:
-        yield f"it mixes runs of the batch sizes {listing([rounded(each) for each in sorted(filter(None, sizes))])}"
-    if not all(timing.reference for timing in timings):
-        why = "the open division" if entry.counted[0].log.division == "open" else "its benchmark and batch size"
-        yield f"no RCP applies to {why}, so no score is projected, and only paces are compared"
-    if not times and any(timing.reference and timing.progress > timing.reference.mean for timing in timings):
-        yield "it has trained past the RCP's mean without reaching the target, so its real score would be higher"
-    for what, lost in (("a warm-up", attrgetter("training.warm_up")), ("one stall", attrgetter("training.stall"))):
-        if lost(worst := max(timings, key=lost)) > _NOTABLE_LOSS * worst.minutes:
-            yield f"its pace leaves out {what} that cost {duration(lost(worst) * 60_000)}"
-    if not all(timing.training.is_warm for timing in timings):
-        yield "its pace rests on one count, and so includes its warm-up; log tracked_stats more often"
-    if not any(timing.evaluation or timing.hides_evaluations for timing in timings):
-        if footing.evaluation_work:
-            yield "it has not evaluated, so its evaluations are taken to cost as many steps as another side's"
-        elif any(timing.pause for timing in timings):
-            yield "it has not evaluated, so the time for that is estimated from eval_samples"
