@@ -39,28 +39,13 @@ class Batching(NamedTuple):
 
 def settle(seen: Seen, declared: Mapping[str, Any]) -> Batching:
     """Return the sizes in use where the trainer shows them beyond doubt, else the declared ones, else the likeliest."""
-    whole, micro, accumulation = (int(declared[key]) if is_size(declared.get(key)) else None for key in KEYS)
-    size, calls = seen.per_call, seen.calls_per_step
-    may_be_split = micro and accumulation and accumulation > 1 and micro * accumulation == size and calls in (1, None)
-    certain: list[str] = []
-    if seen.is_exact and size:
-        if not may_be_split:
-            micro, accumulation = size, calls or accumulation
-            certain += KEYS[1:] if calls else KEYS[1:2]
-        if calls and seen.are_replicas_known:
-            whole = size * calls * seen.replicas
-            certain.append("global_batch_size")
-    micro = micro or size or (whole and whole // ((accumulation or calls or 1) * seen.replicas))
-    if not micro:
-        raise MlptoolsError(
-            "neither the training loader nor its batches tell their size; "
-            "give global_batch_size and micro_batch_size among the callback's hyperparameters"
-        )
-    accumulation = accumulation or (whole and whole // (micro * seen.replicas)) or calls or 1
-    calls = calls or (1 if may_be_split else accumulation)
-    whole = whole or micro * accumulation * seen.replicas
-    if size and seen.is_exact and seen.are_replicas_known:
-        per_call = Fraction(size * seen.replicas)
+    sizes = {key: int(declared[key]) for key in KEYS if is_size(declared.get(key))}
+    may_be_split = _may_be_split(seen, sizes)
+    certain = _beyond_doubt(seen, may_be_split)
+    whole, micro, accumulation = _completed(sizes | certain, seen)
+    calls = seen.calls_per_step or (1 if may_be_split else accumulation)
+    if seen.per_call and seen.is_exact and seen.are_replicas_known:
+        per_call = Fraction(seen.per_call * seen.replicas)
     else:
         per_call = Fraction(whole, calls)
     if per_call * calls != whole:
@@ -69,6 +54,39 @@ def settle(seen: Seen, declared: Mapping[str, Any]) -> Batching:
             f"gradient_accumulation_steps make {per_call * calls}; one of the two is wrong"
         )
     return Batching(whole, micro, accumulation, calls, tuple(certain), per_call)
+
+
+def _may_be_split(seen: Seen, declared: Mapping[str, int]) -> bool:
+    """Return whether the declared sizes say that a call divides its batch into micro batches itself."""
+    micro, accumulation = declared.get("micro_batch_size", 0), declared.get("gradient_accumulation_steps", 0)
+    return accumulation > 1 and micro > 0 and micro * accumulation == seen.per_call and seen.calls_per_step in (1, None)
+
+
+def _beyond_doubt(seen: Seen, may_be_split: bool) -> dict[str, int]:
+    """Return the sizes that the trainer really uses, as far as it shows them."""
+    size, calls = seen.per_call, seen.calls_per_step
+    sizes: dict[str, int] = {}
+    if seen.is_exact and size:
+        if not may_be_split:
+            sizes["micro_batch_size"] = size
+            if calls:
+                sizes["gradient_accumulation_steps"] = calls
+        if calls and seen.are_replicas_known:
+            sizes["global_batch_size"] = size * calls * seen.replicas
+    return sizes
+
+
+def _completed(known: Mapping[str, int], seen: Seen) -> tuple[int, int, int]:
+    """Return the sizes in the order of `KEYS`, with the likeliest for those that are not known."""
+    whole, micro, accumulation = (known.get(key, 0) for key in KEYS)
+    micro = micro or seen.per_call or whole // ((accumulation or seen.calls_per_step or 1) * seen.replicas)
+    if not micro:
+        raise MlptoolsError(
+            "neither the training loader nor its batches tell their size; "
+            "give global_batch_size and micro_batch_size among the callback's hyperparameters"
+        )
+    accumulation = accumulation or whole // (micro * seen.replicas) or seen.calls_per_step or 1
+    return whole or micro * accumulation * seen.replicas, micro, accumulation
 
 
 def loader_batch_size(loader: Any) -> int | None:
