@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from mlptools.check.advice.resumed import head_start
 from mlptools.check.examined_log import ExaminedLog
-from mlptools.check.findings import Remark, Severity, advice, at
+from mlptools.check.findings import Remark, advice, at
 from mlptools.records.record import Record
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.text import is_number, is_size, rounded
@@ -23,22 +23,11 @@ from mlptools.text import is_number, is_size, rounded
 )
 def eval_schedule(log: ExaminedLog) -> Iterator[Remark]:
     """Find evaluations that come at other sample counts than the benchmark's schedule gives."""
-    if log.is_own_benchmark:
+    schedule = benchmark_named(log.benchmark).schedule_in(log.ruleset, log.division)
+    batch = log.records.value("global_batch_size")
+    if log.is_own_benchmark or schedule is None or not is_size(batch) or not (by_samples := _evaluations(log)):
         return
-    schedule, batch = (
-        benchmark_named(log.benchmark).schedule_in(log.ruleset, log.division),
-        log.records.value("global_batch_size"),
-    )
-    if schedule is None or not is_size(batch) or "eval_accuracy" in log.records.thinned:
-        return
-    if not log.records.last_flaws.keys().isdisjoint(("eval_accuracy", None)):
-        return  # a gap would only repeat the finding about the lost record
-    by_samples: dict[float, Record] = {}
-    for record in log.records.all("eval_accuracy"):
-        if is_number(samples := record.meta("samples_count")) and 0 < samples < math.inf:
-            by_samples.setdefault(samples, record)
-    if not (points := sorted(by_samples)):
-        return
+    points = sorted(by_samples)
     interval, due = schedule.interval(batch), schedule.first(batch)
     slack = batch if interval > batch else 0
     gaps = {later: later - earlier for earlier, later in itertools.pairwise(points)}
@@ -54,13 +43,22 @@ def eval_schedule(log: ExaminedLog) -> Iterator[Remark]:
         message = f"this evaluation comes {rounded(gaps[wrong[0]])} samples after the last, not {rounded(interval)}"
         yield at(by_samples[wrong[0]], message)
     elif schedule.has_fixed_start and (is_first_astray or abs(points[0] - due) > batch * due / interval):
-        if points[0] > due and head_start(log.run):
-            return  # which has a finding of its own
         message = f"the first evaluation is at {rounded(points[0])} samples, not {rounded(due)}"
-        only_unskipped = points[0] < due and points[0] >= interval - batch and schedule.skipped
-        first = by_samples[points[0]]
-        severity: Severity | None = "note" if only_unskipped else None
-        yield Remark(message, line=first.line, key=first.key, severity=severity)
+        first, is_only_unskipped = by_samples[points[0]], schedule.skipped and interval - batch <= points[0] < due
+        if not (points[0] > due and head_start(log.run)):  # which has a finding of its own
+            yield Remark(message, line=first.line, key=first.key, severity="note" if is_only_unskipped else None)
+
+
+def _evaluations(log: ExaminedLog) -> dict[float, Record]:
+    """Return the first accuracy at each count of samples, or none at all if lost records would leave gaps."""
+    records = log.records
+    if "eval_accuracy" in records.thinned or not records.last_flaws.keys().isdisjoint(("eval_accuracy", None)):
+        return {}
+    by_samples: dict[float, Record] = {}
+    for record in records.all("eval_accuracy"):
+        if is_number(samples := record.meta("samples_count")) and 0 < samples < math.inf:
+            by_samples.setdefault(samples, record)
+    return by_samples
 
 
 def _wrong_rhythm(gaps: list[float], interval: float, slack: float) -> float | None:
