@@ -12,6 +12,7 @@ from mlptools.submission.load.results import LoggedRun
 from mlptools.text import clip, is_number, rounded
 
 _MOST_METRICS = 4
+_Lines = defaultdict[str | None, list[Line]]
 
 
 class Curve(Struct, frozen=True):
@@ -25,17 +26,7 @@ class Curve(Struct, frozen=True):
 
 def curve_charts(curves: Sequence[Curve], progress_unit: str, *, against_time: bool) -> list[LineChart]:
     """Return a chart against progress for each metric, and one against time."""
-    by_progress: defaultdict[str | None, list[Line]] = defaultdict(list)
-    by_time: defaultdict[str | None, list[Line]] = defaultdict(list)
-    names = {each.metric for curve in curves for each in curve.run.log.evaluations if each.metric}
-    only_name = names.pop() if len(names) == 1 else None  # one side may name the metric that another leaves unnamed
-    for curve in curves:
-        log = curve.run.log
-        for metric, points in _by_metric(log.evaluations, only_name).items():
-            by_progress[metric] += _line(curve, [(each.progress, value, each) for each, value in points])
-            if against_time and log.clock:
-                timed = [(minutes_from_start(log, each), value, each) for each, value in points]
-                by_time[metric] += _line(curve, timed)
+    by_progress, by_time = _lines_by_metric(curves, against_time)
     targets = [curve.run.target for curve in curves if curve.run.target]
     bounds = dict.fromkeys(bound for target in targets for bound in target.bounds if not bound.is_sanity_check)
     charts = []
@@ -48,6 +39,22 @@ def curve_charts(curves: Sequence[Curve], progress_unit: str, *, against_time: b
             LineChart(f"{name} against time", "minutes from run_start", name, by_time[metric], levels),
         ]
     return [chart for chart in charts if chart.lines]
+
+
+def _lines_by_metric(curves: Sequence[Curve], against_time: bool) -> tuple[_Lines, _Lines]:
+    """Return each metric's lines against progress, and those against time."""
+    by_progress: _Lines = defaultdict(list)
+    by_time: _Lines = defaultdict(list)
+    names = {each.metric for curve in curves for each in curve.run.log.evaluations if each.metric}
+    only_name = names.pop() if len(names) == 1 else None  # one side may name the metric that another leaves unnamed
+    for curve in curves:
+        log = curve.run.log
+        for metric, points in _by_metric(log.evaluations, only_name).items():
+            by_progress[metric] += _line(curve, [(each.progress, value, each) for each, value in points])
+            if against_time and log.clock:
+                timed = [(minutes_from_start(log, each), value, each) for each, value in points]
+                by_time[metric] += _line(curve, timed)
+    return by_progress, by_time
 
 
 def minutes_from_start(log: RunLog, evaluation: Evaluation) -> float | None:

@@ -72,14 +72,7 @@ def _convergence(result: Result, score: Score) -> PointChart | None:
     points = references.reference_points(result.ruleset, benchmark) if benchmark else ()
     if not batch_size or not benchmark or not points or not 0 < batch_size < 1e12:
         return None
-    # The neighbouring references only, or far larger batch sizes would flatten the part that matters.
-    known = [point.batch_size for point in references.pruned(points)]
-    low = max((size for size in known if size < batch_size), default=batch_size)
-    high = min((size for size in known if size > batch_size), default=known[-1])
-    # The limit steps at each reference, as an interpolated one is taken to rest on more runs.
-    steps = [round(low + (high - low) * step / _STEPS_OF_LIMIT) for step in range(_STEPS_OF_LIMIT + 1)]
-    beside = [size + offset for size in known for offset in (-1, 0, 1)]
-    sizes = sorted(size for size in {*steps, *beside, batch_size} if low <= size <= high)
+    sizes = _sizes_around(batch_size, [point.batch_size for point in references.pruned(points)])
     limits = {size: limit for size in sizes if (limit := references.limit_for(result.ruleset, benchmark, size))}
 
     converged = {
@@ -97,3 +90,14 @@ def _convergence(result: Result, score: Score) -> PointChart | None:
     unit = "samples" if benchmark in upstream.rcp_tables().counted_in_samples else "epochs or samples"
     caption = "Convergence against the reference (RCP)"
     return PointChart(caption, "global batch size", f"{unit} to converge", [each for each in series if each.x])
+
+
+def _sizes_around(batch_size: float, known: Sequence[float]) -> list[float]:
+    """Return the batch sizes at which to draw the limit, given those that have a reference."""
+    # The neighbouring references only, or far larger batch sizes would flatten the part that matters.
+    low = max((size for size in known if size < batch_size), default=batch_size)
+    high = min((size for size in known if size > batch_size), default=known[-1])
+    # The limit steps at each reference, as an interpolated one is taken to rest on more runs.
+    steps = [round(low + (high - low) * step / _STEPS_OF_LIMIT) for step in range(_STEPS_OF_LIMIT + 1)]
+    beside = [size + offset for size in known for offset in (-1, 0, 1)]
+    return sorted(size for size in {*steps, *beside, batch_size} if low <= size <= high)
