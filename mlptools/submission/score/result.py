@@ -133,18 +133,25 @@ def score_result(result: Result, has_rcp_waiver: bool) -> Score:
         provisional=required is not None and (len(runs) < required if is_weak else len(runs) != required),
     )
     if score.provisional:
-        score.notes.append(score.why_provisional)
-        if result.folder.is_named_officially and (
-            others := [log for log in other_logs(result.folder.path) if not is_leftover(log)]
-        ):
-            score.notes.append(
-                f"{count(len(others), 'log')} not named result_*.txt left out; pass the files to score all"
-            )
+        score.notes += [score.why_provisional, *_logs_left_out(result)]
     if is_weak:
         _score_weak_scaling(score, [run for run in runs if _is_timed(run)])
-        return score
+    else:
+        _score_strong_scaling(score, runs, each_end)
+        if required and len(runs) > required:
+            _add_window(score, result, required, has_rcp_waiver)
+    return score
 
-    counted = _counted(runs, each_end)
+
+def _logs_left_out(result: Result) -> list[str]:
+    if not result.folder.is_named_officially:
+        return []
+    others = sum(not is_leftover(log) for log in other_logs(result.folder.path))
+    return [f"{count(others, 'log')} not named result_*.txt left out; pass the files to score all"] if others else []
+
+
+def _score_strong_scaling(score: Score, runs: Sequence[LoggedRun], each_end: int) -> None:
+    counted, required = _counted(runs, each_end), score.required_runs
     score.raw_minutes = _mean([run.result.minutes for run in counted])
     if (failing := sum(not _is_timed(run) for run in runs)) > each_end:
         what = f"score of all {len(runs)} runs" if required and len(runs) > required else "score"
@@ -157,9 +164,6 @@ def score_result(result: Result, has_rcp_waiver: bool) -> Score:
     score.notes += [
         f"{remark.path}: {remark.message}" for run in counted if run.joules is None for remark in run.power_remarks
     ]
-    if required and len(runs) > required:
-        _add_window(score, result, required, has_rcp_waiver)
-    return score
 
 
 def _add_window(score: Score, result: Result, size: int, has_rcp_waiver: bool) -> None:
