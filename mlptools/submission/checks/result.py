@@ -119,24 +119,28 @@ def _failed_runs(result: Result) -> Iterator[Finding]:
         if crash:
             yield POWER_FILES.found(power, f"{crash}, which crashes the official checker")
             power_faults = {}
+    failed_logs = [run.name for run in result.runs if not run.result.ok]
     failing = [run.name for run in result.runs if not run.result.ok or run.result.path in power_faults]
     is_tolerated = len(failing) <= tolerated and result.is_official and len(failing) < len(result.runs)
-    passing = {run.result.path for run in result.runs if run.result.ok}
-    for log, fault in power_faults.items():
-        message = f"{fault}, which counts as a failed run; the limit is {tolerated}"
-        stops = log in passing and not power_files(log, "node")
-        help = f"{POWER_FILES.fix} The official summarizer stops on a run that has no node_*.txt." if stops else None
-        yield POWER_FILES.found(log, message, help=help, severity="warning" if is_tolerated else "error")
-
+    yield from _power_failures(result, power_faults, tolerated, is_tolerated)
     if crashing := [run.name for run in result.runs if run.crashes]:
         yield OFFICIAL_CRASH.found(path, f"{listing(crashing)} would crash the official checker")
-    if failing and not is_tolerated and not (power_faults and all(run.result.ok for run in result.runs)):
+    if failed_logs and not is_tolerated:
         yield FAILED_RUNS.found(
             path, f"{count(len(failing), 'failed run')}, the limit is {tolerated}: {listing(failing)}"
         )
-    elif is_tolerated and not crashing and (logs := [run.name for run in result.runs if not run.result.ok]):
-        message = f"{listing(logs)} failed, which is tolerated; a failed run is dropped as the slowest"
+    elif is_tolerated and not crashing and failed_logs:
+        message = f"{listing(failed_logs)} failed, which is tolerated; a failed run is dropped as the slowest"
         yield FAILED_RUNS.found(path, message, severity="warning")
+
+
+def _power_failures(result: Result, faults: dict[str, str], limit: int, is_tolerated: bool) -> Iterator[Finding]:
+    passing = {run.result.path for run in result.runs if run.result.ok}
+    for log, fault in faults.items():
+        message = f"{fault}, which counts as a failed run; the limit is {limit}"
+        stops = log in passing and not power_files(log, "node")
+        help = f"{POWER_FILES.fix} The official summarizer stops on a run that has no node_*.txt." if stops else None
+        yield POWER_FILES.found(log, message, help=help, severity="warning" if is_tolerated else "error")
 
 
 def _rcp(result: Result, rcp: Rcp) -> Iterator[Finding]:
