@@ -121,12 +121,8 @@ def _with_local_values(placement: Placement, sources: list[Launcher], environ: M
 
     if local_rank is None and placement.launcher is LIGHTNING:  # a node's first process has none until `fit`
         local_rank = 0
-    for other in ranked[1:]:
-        if local_rank is not None and (theirs := number_or_none(environ, other.local_rank)) not in (None, local_rank):
-            messages.warn_once(
-                f"two launchers disagree: {ranked[0].local_rank}={local_rank} ({ranked[0].name}), "
-                f"but {other.local_rank}={theirs} ({other.name}); going by {ranked[0].local_rank}"
-            )
+    if local_rank is not None:
+        _warn_of_other_local_ranks(local_rank, ranked, environ)
 
     world_size, world_name = placement.world_size, (placement.launcher or TORCHRUN).world_size or TORCHRUN.world_size
     if local_size and world_size and local_size > world_size:
@@ -143,6 +139,15 @@ def _with_local_values(placement: Placement, sources: list[Launcher], environ: M
         local_rank_problem=rank_problem,
         local_size_problem=size_problem,
     )
+
+
+def _warn_of_other_local_ranks(local_rank: int, ranked: list[Launcher], environ: Mapping[str, str]) -> None:
+    for other in ranked[1:]:
+        if (theirs := number_or_none(environ, other.local_rank)) not in (None, local_rank):
+            messages.warn_once(
+                f"two launchers disagree: {ranked[0].local_rank}={local_rank} ({ranked[0].name}), "
+                f"but {other.local_rank}={theirs} ({other.name}); going by {ranked[0].local_rank}"
+            )
 
 
 def _misfit(part: str, value: int, whole: str, limit: int) -> str:
