@@ -68,14 +68,17 @@ def _restart_after_init(log: ExaminedLog) -> int | None:
         if stopped and record.line > stopped:
             return _opening_line(log, record, after=max(r.line for r in earlier if r.key != "init_stop"))
         if record.key == "init_start":
-            # A slow rank logs a late init_start too, but at about the same time, and before any training.
-            has_trained = any(other.key not in CLOCK_KEYS for other in earlier)
-            is_later = record.time_ms - first_end.time_ms > _RESTART_GAP_MS
-            goes_on = [other.key for other in clock[index:] if other.key != "init_start"][:1]
-            if (has_trained or is_later) and goes_on != ["run_stop"]:
-                return _opening_line(log, record, after=earlier[-1].line)
-            return None
+            is_restart = _is_restart(record, earlier, clock[index:])
+            return _opening_line(log, record, after=earlier[-1].line) if is_restart else None
     return None
+
+
+def _is_restart(init_start: Record, earlier: list[Record], later: list[Record]) -> bool:
+    """Tell a new run's init_start from a slow rank's, which comes at about the same time, and before any training."""
+    has_trained = any(record.key not in CLOCK_KEYS for record in earlier)
+    is_later = init_start.time_ms - earlier[0].time_ms > _RESTART_GAP_MS
+    goes_on_with = next((record.key for record in later if record.key != "init_start"), None)
+    return (has_trained or is_later) and goes_on_with != "run_stop"
 
 
 def _opening_line(log: ExaminedLog, restart: Record, after: int) -> int:
