@@ -67,6 +67,15 @@ def coverage_problems(shares: Sequence[Share], may_share: bool) -> Iterator[str]
         padding = min(padding, max(len(shares), size // 2))
     if may_share:
         shares = list({each.order: each for each in shares}.values())
+    if faults := _overlap_and_gaps(shares, size, padding):
+        yield (
+            f"the ranks' samplers {' and '.join(faults)} of the {size} samples; all ranks must shuffle alike and "
+            "each take its own part, as with DistributedSampler(seed=run.seed), or per_rank=False under Accelerate"
+        )
+
+
+def _overlap_and_gaps(shares: Sequence[Share], size: int, padding: int) -> list[str]:
+    """Say how many samples come twice, and how many never, beyond the `padding` that evens out the ranks."""
     once = twice = 0
     for probes in (int(each.probes, 16) for each in shares):
         once, twice = once | probes, twice | once & probes
@@ -78,11 +87,7 @@ def coverage_problems(shares: Sequence[Share], may_share: bool) -> Iterator[str]
     missing = probed - once.bit_count()
     if all(each.is_whole for each in shares) and (missing >= tolerance or -surplus >= padding):
         faults.append(f"leave out {_portion(missing / probed, -surplus / size)}")
-    if faults:
-        yield (
-            f"the ranks' samplers {' and '.join(faults)} of the {size} samples; all ranks must shuffle alike and "
-            "each take its own part, as with DistributedSampler(seed=run.seed), or per_rank=False under Accelerate"
-        )
+    return faults
 
 
 def _portion(probed: float, counted: float) -> str:
