@@ -8,7 +8,7 @@ from mlptools.check.explain.key_order import reading_of
 from mlptools.check.findings import Finding, Rule
 from mlptools.check.official.rule_phrases import parse
 from mlptools.check.official.rulepass import Failure
-from mlptools.check.official.target import target_of
+from mlptools.check.official.target import Target, target_of
 from mlptools.records.record import Record
 from mlptools.text import is_finite, listing, rounded, show
 
@@ -40,25 +40,30 @@ def missed_targets(log: ExaminedLog) -> Iterator[Finding]:
             yield TARGET_MISSED.found(log.path, message, line=diverged.line, key=target.key, help=_LOOK_FOR_DIVERGENCE)
             continue
         best = best or (target.derived or records)[-1]
-        found, help = target.metrics(best), None if target.is_real or not target.bounds else _ONLY_A_RANGE
-        looks_reached = any(rounded(found) == rounded(bound.limit) for bound in target.bounds)
-        message = f"best {target.key} {show(found) if looks_reached else rounded(found)}, target {target.words}"
-        gaps = [
-            (bound, bound.shortfall(metric))
-            for bound in target.bounds
-            if (metric := bound.metric(best.value)) is not None
-        ]
-        if missed := [f"{gap:.3g} in {bound.part}" if bound.part else f"{gap:.3g}" for bound, gap in gaps if gap > 0]:
-            message += f": missed by {listing(missed)}"
-        elif gaps:
-            help = "If it is a percentage, log the fraction."
-            reading = reading_of(Failure("snippet", failure.file, failure.key, best, state=failure.state))
-            message += (
-                f", but the rule also wants {reading.expectation(reading.broken_clause(parse(failure.snippet.source)))}"
-            )
+        message, help = _how_far_short(target, best, failure)
         if diverged:
             message += f"; it is {show(diverged.value)} from line {diverged.line} on"
         yield TARGET_MISSED.found(log.path, message, line=best.line, key=target.key, help=help)
+
+
+def _how_far_short(target: Target, best: Record, failure: Failure) -> tuple[str, str | None]:
+    """Return the message about the best evaluation, and its help if the rule's own does not fit."""
+    assert failure.snippet
+    found, help = target.metrics(best), None if target.is_real or not target.bounds else _ONLY_A_RANGE
+    looks_reached = any(rounded(found) == rounded(bound.limit) for bound in target.bounds)
+    message = f"best {target.key} {show(found) if looks_reached else rounded(found)}, target {target.words}"
+    gaps = [
+        (bound, bound.shortfall(metric)) for bound in target.bounds if (metric := bound.metric(best.value)) is not None
+    ]
+    if missed := [f"{gap:.3g} in {bound.part}" if bound.part else f"{gap:.3g}" for bound, gap in gaps if gap > 0]:
+        message += f": missed by {listing(missed)}"
+    elif gaps:
+        help = "If it is a percentage, log the fraction."
+        reading = reading_of(Failure("snippet", failure.file, failure.key, best, state=failure.state))
+        message += (
+            f", but the rule also wants {reading.expectation(reading.broken_clause(parse(failure.snippet.source)))}"
+        )
+    return message, help
 
 
 def _divergence(records: list[Record]) -> Record | None:
