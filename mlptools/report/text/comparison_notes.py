@@ -24,24 +24,37 @@ def comparison_notes(comparison: Comparison) -> Iterator[str]:
             "RCP's mean at the batch size; it cannot show whether the settings converge"
         )
     yield from dict.fromkeys(note for gap in comparison.gaps for note in gap.notes)
-    for gap in comparison.gaps:
-        for shared in [each for each in gap.shared_seeds if each.evaluations][:1]:
-            others = likewise(len(gap.shared_seeds) - 1, "other pair")
-            parting = _parting_text(shared, comparison.sides[0].progress_unit)
-            yield f"{listing(shared.paths)} share seed {show(shared.seed)}{others}{parting}"
-    names_by_note = defaultdict(list)
-    for name, side in sides.items():
-        for note in side.notes:
-            names_by_note[note].append(name)
-    yield from (f"{listing(names, most=len(names))}: {note}" for note, names in names_by_note.items())
-    firsts = {name: [block for block in side.slow_blocks if block.is_first] for name, side in sides.items()}
-    if costs := [f"in {_which(name, own, sides[name])} it {_cost(own, unit)}" for name, own in firsts.items() if own]:
-        yield f"the first block is slow: {'; '.join(costs)}"
+    yield from _shared_seeds(comparison)
+    yield from _own_notes(sides)
+    yield from _slow_first_blocks(sides, unit)
     for name, side in sides.items():
         if differences := side.differences_from_reference:
             parts = [f"{clip(each.key)} is {show(each.value)}, not {show(each.reference)}" for each in differences]
             yield f"{name} differs from the RCP's reference at its batch size: {listing(parts, most=99)}"
         yield from _later_slow_blocks(name, side, unit)
+
+
+def _shared_seeds(comparison: Comparison) -> Iterator[str]:
+    for gap in comparison.gaps:
+        for shared in [each for each in gap.shared_seeds if each.evaluations][:1]:
+            others = likewise(len(gap.shared_seeds) - 1, "other pair")
+            parting = _parting_text(shared, comparison.sides[0].progress_unit)
+            yield f"{listing(shared.paths)} share seed {show(shared.seed)}{others}{parting}"
+
+
+def _own_notes(sides: dict[str, Side]) -> Iterator[str]:
+    """Yield each note once, after the names of the sides that have it."""
+    names_by_note = defaultdict(list)
+    for name, side in sides.items():
+        for note in side.notes:
+            names_by_note[note].append(name)
+    yield from (f"{listing(names, most=len(names))}: {note}" for note, names in names_by_note.items())
+
+
+def _slow_first_blocks(sides: dict[str, Side], unit: Unit) -> Iterator[str]:
+    firsts = {name: [block for block in side.slow_blocks if block.is_first] for name, side in sides.items()}
+    if costs := [f"in {_which(name, own, sides[name])} it {_cost(own, unit)}" for name, own in firsts.items() if own]:
+        yield f"the first block is slow: {'; '.join(costs)}"
 
 
 def _later_slow_blocks(name: str, side: Side, unit: Unit) -> Iterator[str]:
