@@ -2,11 +2,12 @@
 
 import os
 import time
+from collections.abc import Iterable
 
 from mlptools.check.advice.settings_to_come import NOT_LOGGED_YET
 from mlptools.check.advice.unfinished_runs import MAY_HANG, converging_too_fast, past_slowest_reference
 from mlptools.check.findings import Finding
-from mlptools.check.live import ForecastUpdate, LiveCheck
+from mlptools.check.live import ForecastUpdate, LiveCheck, News
 from mlptools.console import complain, show
 from mlptools.errors import CheckError, DoomedRunError
 from mlptools.launch.work import Observer
@@ -59,6 +60,11 @@ class Supervisor(Observer):
         self.is_work_done = self.has_ended_by_itself or bool(stop and stop.meta("status") == "success")
         if stop:  # then the verdict follows
             return
+        self._show(news)
+        if self._fails_fast and self._first_error and time.monotonic() - self._first_error[0] > _LINGER_SECONDS:
+            raise DoomedRunError(self._first_error[1].message)
+
+    def _show(self, news: Iterable[News]) -> None:
         for each in news:
             if isinstance(each, Finding) and (each.severity == "error" or each.rule in _LIVE_ADVICE):
                 show(checks.finding_lines(each, terminal.painter()))
@@ -67,8 +73,6 @@ class Supervisor(Observer):
             elif isinstance(each, ForecastUpdate) and time.monotonic() >= self._next_forecast:
                 self._next_forecast = time.monotonic() + _FORECAST_SECONDS
                 complain(checks.forecast_line(each.pace, each.forecast))
-        if self._fails_fast and self._first_error and time.monotonic() - self._first_error[0] > _LINGER_SECONDS:
-            raise DoomedRunError(self._first_error[1].message)
 
     def finish(self) -> LoggedRun:
         """Read the rest of an ended job's log, and return its run."""
