@@ -177,13 +177,18 @@ def read_results(
             others = [log for log in logs if (runs[log].result.usage, runs[log].result.ruleset) != (usage, version)]
             again = options_for(folder, usage=usage, ruleset=version, is_ruleset_inferred=not options.logs.ruleset)
             runs |= read([(log, again) for log in others], lambda _: None)
-            for log in logs:
-                checked = runs[log].result
-                checked.ruleset_reason, runs[log].name = choice.reason, os.path.relpath(log, folder.path)
-                if folder.is_named_officially:  # then its RCP check says that, once for all its runs
-                    checked.findings = [finding for finding in checked.findings if finding.rule != no_reference.name]
-            results.append(Result(folder, choice.ruleset, [runs[log] for log in logs]))
+            results.append(_result(folder, choice, [runs[log] for log in logs]))
     return results
+
+
+def _result(folder: ResultFolder, choice: rounds.Choice, runs: list[LoggedRun]) -> Result:
+    """Return the result of a folder's runs, each of which is told its name and the reason for its ruleset."""
+    for run in runs:
+        checked = run.result
+        checked.ruleset_reason, run.name = choice.reason, os.path.relpath(checked.path, folder.path)
+        if folder.is_named_officially:  # then its RCP check says that, once for all its runs
+            checked.findings = [finding for finding in checked.findings if finding.rule != no_reference.name]
+    return Result(folder, choice.ruleset, runs)
 
 
 def _shared_choice(
