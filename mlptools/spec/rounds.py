@@ -206,15 +206,19 @@ def _choose(
         return Choice(candidates[0], "as asked")
     if candidates[0].is_legacy:
         return Choice(candidates[0], "the only round with this record format")
-
     known = sorted(name for name in benchmarks if any(name in ruleset.benchmarks for ruleset in having))
+    return _by_date({ruleset: coverage[ruleset] for ruleset in candidates}, known, day)
+
+
+def _by_date(coverage: dict[Round, int], known: list[str], day: str | None) -> Choice:
+    """Choose among rounds, each given with the number that it has of the `known` benchmarks."""
     which = f" with {listing(known) if len(known) < 4 else 'these benchmarks'}" if known else ""
-    still_open = [ruleset for ruleset in candidates if day and day <= (ruleset.last_day or day)]
+    still_open = [ruleset for ruleset in coverage if day and day <= (ruleset.last_day or day)]
     if still_open:
         reason = f"the first round{which} still open on {day}"
         return Choice(max(still_open, key=coverage.__getitem__), reason)
     when = "the log has no date" if day is None else f"none was open on {day}"
-    return Choice(max(reversed(candidates), key=coverage.__getitem__), f"the last round{which}; {when}")
+    return Choice(max(reversed(coverage), key=coverage.__getitem__), f"the last round{which}; {when}")
 
 
 def _day(time_ms: float) -> str:
