@@ -3,17 +3,12 @@
 import argparse
 import itertools
 import os
-import sys
-from collections.abc import Collection
 
-from mlptools.check.findings import Finding
-from mlptools.check.log import LogResult
 from mlptools.check.options import CheckOptions, check_options
-from mlptools.check.summary import CheckSummary, Unchecked, check_logs, is_silenced
+from mlptools.check.summary import CheckSummary, check_logs
 from mlptools.cli import FAILED, NOT_CHECKED, PASSED, arguments
 from mlptools.console import complain, write_all
-from mlptools.errors import CheckError, MlptoolsError
-from mlptools.records.reader import STANDARD_INPUT
+from mlptools.errors import MlptoolsError
 from mlptools.report import terminal
 from mlptools.report.formats import Style, formats_with, render
 from mlptools.text import nearest
@@ -68,7 +63,12 @@ def check_and_print(args: argparse.Namespace) -> tuple[int, CheckSummary]:
     style = Style(
         terminal.painter(args.color), args.quiet, bool(args.strict), is_streamed, args.verbose, args.statistics
     )
-    summary = _follow(args, options, ignored, style) if args.follow else _check(args, options)
+    if args.follow:
+        from mlptools.cli.following import follow_and_print  # one log does not pay for loading the live check
+
+        summary = follow_and_print(args, options, ignored, style)
+    else:
+        summary = _check(args, options)
     summary.silence(ignored)
     if args.strict and any(finding.severity == "warning" for finding in summary.findings()):
         summary.ok = False
@@ -107,44 +107,4 @@ def _check(args: argparse.Namespace, options: CheckOptions) -> CheckSummary:
                     summary.extend(check_logs(some, options, args.jobs, advance))
                 if args.fail_fast and not summary.ok:
                     return summary
-    return summary
-
-
-def _follow(args: argparse.Namespace, options: CheckOptions, ignored: Collection[str], style: Style) -> CheckSummary:
-    from mlptools.check.advice.unfinished_runs import MAY_HANG
-    from mlptools.check.live import ForecastUpdate, Progress, follow
-    from mlptools.records.follow import Pause
-    from mlptools.report.text.checks import forecast_line, progress_line
-
-    path = args.paths[0]
-    if len(args.paths) > 1 or (path != STANDARD_INPUT and os.path.isdir(path)):
-        raise MlptoolsError("--follow watches one log")
-    summary, is_waiting = CheckSummary(), False
-
-    def stops(finding: Finding) -> bool:
-        is_fatal = finding.severity == "error" or (bool(args.strict) and finding.severity == "warning")
-        return args.fail_fast and is_fatal and not is_silenced(finding, ignored)
-
-    try:
-        for event in follow(path, options, stops):
-            if isinstance(event, LogResult):
-                summary.add_log(event)
-            elif isinstance(event, Progress):
-                if not args.quiet:
-                    print(progress_line(event, terminal.is_terminal(sys.stderr)), file=sys.stderr, flush=True)
-            elif isinstance(event, ForecastUpdate):
-                if not args.quiet:
-                    print(forecast_line(event.pace, event.forecast), file=sys.stderr, flush=True)
-            elif isinstance(event, Pause):
-                if event is Pause.REPLACED or not is_waiting:
-                    complain(
-                        f"{path} was replaced; starting again" if event is Pause.REPLACED else f"waiting for {path}"
-                    )
-                is_waiting = event is Pause.ABSENT
-            elif style.followed and not is_silenced(event, ignored) and not (args.quiet and event.severity != "error"):
-                write_all(render(args.format, "follow", event, style))
-            elif event.rule == MAY_HANG.name and not is_silenced(event, ignored) and not args.quiet:
-                complain(f"{event.place}: warning: {event.message}")  # a document at the end would come too late
-    except CheckError as error:
-        summary.add_unchecked(Unchecked(path, str(error)))
     return summary
