@@ -24,8 +24,8 @@ $(DEMO_READY): pyproject.toml
 	@test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	@echo "[2/3] Installing $(TORCH), the largest part"
 	@$(INSTALL) $(TORCH)
-	@echo "[3/3] Installing mlptools and the official mlperf-logging"
-	@$(INSTALL) --editable .
+	@echo "[3/3] Installing mlptools, the official mlperf-logging, and plotly for the demo's report"
+	@$(INSTALL) --editable '.[report]'
 	@touch $@
 
 # Some packages hold files for other versions of Python, which cannot be compiled.
