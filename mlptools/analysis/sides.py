@@ -1,4 +1,4 @@
-"""Put logs and results on one footing, as the sides of a comparison."""
+"""Measure logs and results in the same terms, as the sides of a comparison."""
 
 import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -64,7 +64,7 @@ class Source(Struct):
     split: TimeSplit
 
 
-class _Footing(Struct, frozen=True):
+class _Basis(Struct, frozen=True):
     """What all the sides share."""
 
     unit: str
@@ -81,8 +81,8 @@ def read_sides(paths: Iterable[str], options: SubmissionOptions) -> list[Source]
     unit = next((run.progress[1] for entry in entries for run in entry.counted if run.progress), None)
     unit = unit or unit_of(entries[0].timings[0], entries[0].benchmark)
     _require_one("count progress in different units", entries, lambda entry: _units(entry, unit))
-    footing = _footing(entries, unit)
-    return [_source(entry, footing) for entry in entries]
+    basis = _footing(entries, unit)
+    return [_source(entry, basis) for entry in entries]
 
 
 def _require_one(
@@ -121,7 +121,7 @@ def _progress_so_far(entry: Entry, unit: str) -> float:
     return statistics.fmean(timing.progress * scale for timing, scale in _scaled(entry, unit))
 
 
-def _footing(entries: Sequence[Entry], unit: str) -> _Footing:
+def _footing(entries: Sequence[Entry], unit: str) -> _Basis:
     progress = None
     if not all(timing.reference for entry in entries if not entry.is_finished for timing in entry.timings):
         finished = [entry for entry in entries if entry.is_finished]
@@ -132,17 +132,17 @@ def _footing(entries: Sequence[Entry], unit: str) -> _Footing:
         for timing, scale in _scaled(entry, unit)
         if timing.evaluation
     ]
-    return _Footing(unit, progress, statistics.median(works) if works else None)
+    return _Basis(unit, progress, statistics.median(works) if works else None)
 
 
-def _projection(entry: Entry, footing: _Footing) -> tuple[float, TimeSplit, float | None]:
+def _projection(entry: Entry, basis: _Basis) -> tuple[float, TimeSplit, float | None]:
     """Return the progress to which an unfinished side is taken, its time up to there, and its projected score."""
     ends, splits, scores = [], [], []
-    for timing, scale in _scaled(entry, footing.unit):
-        if footing.evaluation_work and not (timing.evaluation or timing.hides_evaluations):
+    for timing, scale in _scaled(entry, basis.unit):
+        if basis.evaluation_work and not (timing.evaluation or timing.hides_evaluations):
             # A guess beside a measurement would show as a gap in evaluation.
-            timing = structs.replace(timing, pause=footing.evaluation_work / scale * timing.training.minutes)
-        ends.append(footing.progress or (timing.reference.mean if timing.reference else 0) * scale)
+            timing = structs.replace(timing, pause=basis.evaluation_work / scale * timing.training.minutes)
+        ends.append(basis.progress or (timing.reference.mean if timing.reference else 0) * scale)
         splits.append(project(timing, ends[-1] / scale, entry.benchmark))
         scores.append(projected_minutes(timing, entry.benchmark))
     score = statistics.fmean(filter(None, scores)) if all(scores) else None
@@ -159,23 +159,23 @@ class _WholeRun(Struct, frozen=True):
     projected_minutes: float | None = None
 
 
-def _whole_run(entry: Entry, footing: _Footing) -> _WholeRun:
+def _whole_run(entry: Entry, basis: _Basis) -> _WholeRun:
     if entry.is_finished:
         split = TimeSplit.mean([split_time(run.log) for run in entry.counted])
         raw_minutes = statistics.fmean(run.log.minutes or 0 for run in entry.counted)
         score = None if entry.is_log else entry.score.minutes
-        return _WholeRun(_progress_so_far(entry, footing.unit), split, raw_minutes, score or raw_minutes)
-    progress, split, projected = _projection(entry, footing)
-    minutes = split.minutes if footing.progress or not projected else projected
+        return _WholeRun(_progress_so_far(entry, basis.unit), split, raw_minutes, score or raw_minutes)
+    progress, split, projected = _projection(entry, basis)
+    minutes = split.minutes if basis.progress or not projected else projected
     return _WholeRun(progress, split, minutes, minutes, projected)
 
 
-def _source(entry: Entry, footing: _Footing) -> Source:
-    result, whole = entry.result, _whole_run(entry, footing)
+def _source(entry: Entry, basis: _Basis) -> Source:
+    result, whole = entry.result, _whole_run(entry, basis)
     split = whole.split
     timed = [run for run in result.runs if run.log.minutes] if entry.is_finished else []
     times = [(run.log.minutes or 0) * whole.minutes / whole.raw_minutes for run in timed if run.result.ok]
-    paces = [timing.training.minutes / scale for timing, scale in _scaled(entry, footing.unit)]
+    paces = [timing.training.minutes / scale for timing, scale in _scaled(entry, basis.unit)]
     throughput = whole.progress / split.training / 60 if split.training else None
     step_times = [seconds for run in entry.counted for seconds in run.log.step_seconds]
     settings, system = usual_settings(entry.counted), system_of(result, entry.counted[0])
@@ -191,8 +191,8 @@ def _source(entry: Entry, footing: _Footing) -> Source:
         eval_minutes=split.evaluation,
         other_minutes=split.other,
         progress=whole.progress,
-        progress_so_far=_progress_so_far(entry, footing.unit),
-        progress_unit=footing.unit,
+        progress_so_far=_progress_so_far(entry, basis.unit),
+        progress_unit=basis.unit,
         runs=len(result.runs if entry.is_finished else entry.counted),
         deviation_minutes=statistics.stdev(times) if len(times) > 1 else None,
         throughput=throughput,
@@ -204,6 +204,6 @@ def _source(entry: Entry, footing: _Footing) -> Source:
         throughput_per_accelerator=throughput / system.accelerators if throughput and system.accelerators else None,
         differences_from_reference=differences_from_reference(result, settings),
         slow_blocks=[block for run in timed for block in slow_blocks(run.log)],
-        notes=side_notes(entry, borrows_evaluations=bool(footing.evaluation_work)),
+        notes=side_notes(entry, borrows_evaluations=bool(basis.evaluation_work)),
     )
     return Source(side, entry, settings, split)

@@ -21,7 +21,7 @@ from mlptools.integrations.lightning_trainer import batching_of, clip_norm, take
 from mlptools.integrations.session import Session
 from mlptools.integrations.versions import is_supported, require_supported
 from mlptools.logger.run import Run
-from mlptools.reproduce.rehearsal import has_sampler
+from mlptools.reproduce.sampler_copy import has_sampler
 
 
 def _importable(*names: str) -> Iterator[ModuleType]:

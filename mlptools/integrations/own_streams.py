@@ -5,7 +5,7 @@ from typing import Any
 from mlptools.distributed.generators import generator_states, restore_generators
 from mlptools.distributed.ranks import current_group
 from mlptools.distributed.seeds import seed_everything, seed_step
-from mlptools.reproduce.rehearsal import needs_shared_generators
+from mlptools.reproduce.sampler_copy import needs_shared_generators
 
 
 class OwnStreams:

@@ -17,7 +17,7 @@ from mlptools.logger.process_log import process_log
 from mlptools.logger.run import Run
 from mlptools.logger.run_state import Phase
 from mlptools.logger.seeding import early_seed
-from mlptools.reproduce.rehearsal import has_sampler, layers, outer_sampler
+from mlptools.reproduce.sampler_copy import has_sampler, layers, outer_sampler
 from mlptools.reproduce.streams import warn_of_meshes
 from mlptools.reproduce.trace import Tracer, tracer
 from mlptools.reproduce.watch import Watch

@@ -13,7 +13,7 @@ from mlptools.integrations.session import Session
 from mlptools.integrations.versions import require_supported
 from mlptools.logger.run import Run
 from mlptools.reproduce.parallelism import loaded
-from mlptools.reproduce.rehearsal import has_sampler, layers, outer_sampler
+from mlptools.reproduce.sampler_copy import has_sampler, layers, outer_sampler
 
 try:
     import accelerate.data_loader  # noqa: F401

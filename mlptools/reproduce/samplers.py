@@ -10,7 +10,7 @@ import torch
 from torch.utils import data
 
 from mlptools.distributed.generators import generators_preserved
-from mlptools.reproduce.rehearsal import Rehearsal, layers, outer_sampler, shuffles
+from mlptools.reproduce.sampler_copy import SamplerCopy, layers, outer_sampler, shuffles
 from mlptools.reproduce.shares import Share, share_of
 
 _FEWEST_TO_TELL = 10  # of fewer samples, two shuffles may be equal by chance
@@ -41,12 +41,12 @@ def habits_of(loader: Any, seed: int, ranks: int, most_samples: int) -> Habits:
         return habits
     try:
         with generators_preserved():
-            rehearsal = Rehearsal(loader)
-            first = rehearsal.epoch()
-            rehearsal.set_next_epoch()
-            second = rehearsal.epoch()
+            sampler_copy = SamplerCopy(loader)
+            first = sampler_copy.epoch()
+            sampler_copy.set_next_epoch()
+            second = sampler_copy.epoch()
         with generators_preserved():
-            again = Rehearsal(loader)
+            again = SamplerCopy(loader)
             first_again, second_unprompted = again.epoch(), again.epoch()
     except Exception:  # it cannot be copied or run apart, or it reads samples
         return habits
@@ -58,7 +58,7 @@ def habits_of(loader: Any, seed: int, ranks: int, most_samples: int) -> Habits:
     habits.repeats = is_shuffled and first == second
     habits.needs_set_epoch = bool(shuffling) and first == second_unprompted != second
     # A sampler that goes on from a checkpoint gives only the rest of its first epoch.
-    habits.share = share_of(loader, max(first, second, key=len), rehearsal.largest_batch)
+    habits.share = share_of(loader, max(first, second, key=len), sampler_copy.largest_batch)
     return habits
 
 

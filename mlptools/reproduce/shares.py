@@ -14,7 +14,7 @@ import torch
 from torch.utils import data
 
 from mlptools.reproduce.fingerprints import digest, fingerprints
-from mlptools.reproduce.rehearsal import layers, outer_sampler
+from mlptools.reproduce.sampler_copy import layers, outer_sampler
 
 _PROBES = 1024
 

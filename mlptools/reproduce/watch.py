@@ -13,7 +13,7 @@ from mlptools.distributed.ranks import current_group
 from mlptools.errors import DoomedRunError, MlptoolsError
 from mlptools.reproduce import samplers, shares, weights
 from mlptools.reproduce.parallelism import may_share_samples
-from mlptools.reproduce.rehearsal import has_sampler, layers, outer_sampler
+from mlptools.reproduce.sampler_copy import has_sampler, layers, outer_sampler
 
 _SUMMARY_BYTES = 768
 _MOST_SAMPLES = 4_000_000

@@ -11,8 +11,8 @@ import torch
 from torch.utils.data import BatchSampler, DataLoader, IterableDataset, RandomSampler
 
 from mlptools.distributed.generators import generator_states, generators_preserved
-from mlptools.reproduce.containment import is_contained
 from mlptools.reproduce.fingerprints import fingerprints
+from mlptools.reproduce.side_effects import is_contained
 
 
 class _Unreadable:
@@ -54,7 +54,7 @@ def shuffles(layer: Any) -> bool:
     return bool(is_named_so) or any(hasattr(layer, name) for name in ("seed", "generator", "rng"))
 
 
-class Rehearsal:
+class SamplerCopy:
     """A copy of a loader's sampler. Use it only where the global generators are preserved."""
 
     def __init__(self, loader: Any) -> None:
@@ -101,7 +101,7 @@ def draws_from_global_generators(loader: Any) -> bool:
     """Tell whether a loader's sampler takes its order from the generators that `seed_everything` seeds."""
     with generators_preserved():
         before = fingerprints(generator_states())
-        next(Rehearsal(loader).indices(), None)
+        next(SamplerCopy(loader).indices(), None)
         return fingerprints(generator_states()) != before
 
 
