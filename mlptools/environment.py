@@ -1,4 +1,4 @@
-"""The environment variables that mlptools defines. docs/environment.md describes each."""
+"""The environment variables that mlptools defines. docs/reference/environment.md describes each."""
 
 import os
 from collections.abc import Mapping

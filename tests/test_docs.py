@@ -13,7 +13,8 @@ from mlptools.spec.upstream import release
 from tests.helpers import ROOT, cli, python, succeeded
 from tools import reference
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "compliance/README.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = sorted(ROOT.glob("docs/**/*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "compliance/README.md", *MANUAL]
 
 
 def blocks(language):
@@ -53,7 +54,7 @@ def test_settings_examples(block):
     assert "(as asked)" in succeeded(cli("check", "compliance/samples/clean.log")).stdout
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links(page):
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / path if path else page
@@ -86,7 +87,7 @@ def test_the_catalogue_is_complete():
 
 def test_every_variable_is_defined_in_one_module_and_documented():
     defined = {value for name, value in vars(environment).items() if name.isupper()}
-    rows = re.findall(r"(?m)^\| (`.*?) \|", (ROOT / "docs/environment.md").read_text("utf-8"))
+    rows = re.findall(r"(?m)^\| (`.*?) \|", (ROOT / "docs/reference/environment.md").read_text("utf-8"))
     assert set(re.findall(r"\w+", " ".join(rows))) == defined
     spelled_in = [path.name for path in ROOT.glob("mlptools/**/*.py") if '"MLPTOOLS_' in path.read_text("utf-8")]
     assert spelled_in == ["environment.py"]

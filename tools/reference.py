@@ -34,9 +34,9 @@ _WIDTH = 110
 def pages() -> dict[str, str]:
     """Return each generated page's text, by its path in the repository."""
     return {
-        "docs/python.md": "\n\n".join(_python_page()) + "\n",
-        "docs/commands.md": "\n\n".join(_commands_page()) + "\n",
-        "docs/rules.md": catalogue_markdown(),
+        "docs/reference/python.md": "\n\n".join(_python_page()) + "\n",
+        "docs/reference/commands.md": "\n\n".join(_commands_page()) + "\n",
+        "docs/reference/rules.md": catalogue_markdown(),
     }
 
 
