@@ -151,7 +151,7 @@ def compare_tables(organisation: Organisation, copy: Path, kept: official.Kept) 
 
 
 def table_differences(ours: list[list[str]], theirs: list[list[str]], ruleset: str) -> Iterator[tuple[Any, Any]]:
-    """Yield ours and theirs for each cell that differs, other than in the ways that docs/table.md lists."""
+    """Yield ours and theirs for each cell that differs, other than in the ways that docs/reference/scores.md lists."""
     if len(ours) != len(theirs):
         yield f"{len(ours)} lines", f"{len(theirs)} lines"
     for our_row, their_row in zip(ours, theirs, strict=False):

@@ -1,6 +1,7 @@
 """How submitters' runs of each benchmark go.
 
-The table is fitted to MLCommons' published logs by `python -m benchmarks.forecast --fit`; see docs/forecast.md.
+The table is fitted to MLCommons' published logs by `python -m benchmarks.forecast --fit`.
+See docs/reference/forecasts.md.
 """
 
 from mlptools.spec.curves import Curve, Habit, Habits
