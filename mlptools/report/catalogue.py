@@ -37,7 +37,7 @@ def catalogue_markdown() -> str:
         "# Rule catalogue",
         "",
         "`make docs` writes this page from the rules in the source. `mlptools rules NAME` prints one entry. Sections",
-        "are those of MLCommons' MLPerf Training rules. [Checking](checker.md) explains the severities.",
+        "are those of MLCommons' MLPerf Training rules. [Checking](../checking.md) explains the severities.",
     ]
     for heading, rules in catalogue().items():
         lines += ["", f"## {heading}", "", "| Rule | Severity | What it means | What to do |", "|---|---|---|---|"]
