@@ -10,11 +10,14 @@ import pytest
 from mlptools import environment
 from mlptools.report.catalogue import rules_by_name
 from mlptools.spec.upstream import release
-from tests.helpers import ROOT, cli, python, succeeded
+from tests.helpers import MLPTOOLS, ROOT, cli, python, run, succeeded
 from tools import reference
 
+INDEX = ROOT / "docs/README.md"
 MANUAL = sorted(ROOT.glob("docs/**/*.md"))
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "compliance/README.md", *MANUAL]
+HAS_TORCH = importlib.util.find_spec("torch") is not None
+NEEDS_TORCH = r"mlptools\.(setup_dist|multi_proc_run)"
 
 
 def blocks(language):
@@ -23,10 +26,20 @@ def blocks(language):
         for page in PAGES
         for block in re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)
     )
-    runnable = (
-        (page, block) for page, block in found if "setup_dist" not in block or importlib.util.find_spec("torch")
-    )
+    runnable = ((page, block) for page, block in found if HAS_TORCH or not re.search(NEEDS_TORCH, block))
     return [pytest.param(block, id=page.stem) for page, block in runnable]
+
+
+def links(page):
+    """Yield the file and the anchor of each link within the repository."""
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        yield (page.parent / path).resolve() if path else page, anchor
+
+
+def is_shown_as(output, shown):
+    """Tell whether the manual shows this output, with a line of three dots for any that it leaves out."""
+    shown = re.sub(r"mlperf-logging [\d.]+", f"mlperf-logging {release()}", shown)
+    return re.fullmatch("(.*\n)*".join(map(re.escape, shown.split("...\n"))), output)
 
 
 @pytest.fixture(autouse=True)
@@ -42,10 +55,20 @@ def test_python_examples(block):
 @pytest.mark.parametrize("block", blocks("console"))
 def test_console_examples(block):
     command, _, shown = block.partition("\n")
-    shown = re.sub(r"mlperf-logging [\d.]+", f"mlperf-logging {release()}", shown)
-    pattern = "(.*\n)*".join(map(re.escape, shown.split("...\n")))
     output = cli(*shlex.split(command.removeprefix("$ mlptools"))).stdout
-    assert re.fullmatch(pattern, output), output
+    assert is_shown_as(output, shown), output
+
+
+if HAS_TORCH:  # not a skip, which would fail CI's runs without torch
+
+    @pytest.mark.slow
+    def test_the_guide_finds_the_faults_in_the_demos_log():
+        page = (ROOT / "docs/checking.md").read_text("utf-8")
+        commands, shown = re.search(r"```sh\n(.*?)```\n\n```text\n(.*?)```", page, re.S).groups()
+        done = run("bash", "-ec", f'mlptools() {{ {shlex.join(MLPTOOLS)} "$@"; }}\n{commands}')
+        assert done.returncode == 1 and is_shown_as(done.stdout, shown), done.stdout + done.stderr
+        (script,) = re.findall(r"```py\n(.*?)```", page, re.S)
+        assert f"# {succeeded(python(script)).stdout.splitlines()[0]}\n" in script
 
 
 @pytest.mark.parametrize("block", blocks("toml"))
@@ -56,13 +79,22 @@ def test_settings_examples(block):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links(page):
-    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-        target = page.parent / path if path else page
+    for target, anchor in links(page):
         assert target.exists()
         headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8")) if anchor else []
         assert not anchor or anchor in [
             re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
         ]
+
+
+def test_the_index_links_every_page():
+    assert {page.resolve() for page in MANUAL if page != INDEX} <= {target for target, _ in links(INDEX)}
+
+
+def test_each_page_of_the_guide_ends_with_a_link_to_the_next():
+    guide = [target.name for target, _ in links(INDEX) if target.parent == INDEX.parent.resolve()]
+    for name, following in zip(guide, [*guide[1:], INDEX.name], strict=True):
+        assert f"]({following}" in (INDEX.parent / name).read_text("utf-8").splitlines()[-1]
 
 
 def test_the_generated_pages_are_current():
