@@ -4,6 +4,8 @@ import textwrap
 from collections.abc import Iterator
 
 from mlptools.check.findings import Rule, rules_in
+from mlptools.report.columns import words
+from mlptools.report.text.layout import table_lines
 from mlptools.spec import rounds, upstream
 
 _PACKAGES = {
@@ -50,8 +52,9 @@ def catalogue_markdown() -> str:
 
 def overview_lines(version: str | None, usage: str | None) -> Iterator[str]:
     yield f"Rounds and benchmarks of mlperf-logging {upstream.release()}:"
-    for ruleset in rounds.matching(version, usage):
-        yield f"  {ruleset!s:<15} {' '.join(ruleset.benchmarks)}"
+    rulesets = rounds.matching(version, usage)
+    names, benchmarks = map(str, rulesets), (" ".join(each.benchmarks) for each in rulesets)
+    yield from table_lines([words("", names), words("", benchmarks)], indent="  ")
     yield "\nRules of mlptools:"
     yield textwrap.fill(
         " ".join(sorted(rules_by_name())), 100, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False
