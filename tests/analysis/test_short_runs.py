@@ -12,9 +12,9 @@ import mlptools
 from compliance.make_samples import llama_run, write, write_result
 from mlptools.analysis.compare import PARTS
 from mlptools.spec import upstream
+from tests.analysis.test_compare import compared, delayed
 from tests.helpers import ROOT, changed, cli, index_of, run, succeeded, without
 from tests.short_runs import head, stepping, then
-from tests.test_compare import compared, delayed
 
 STEADY = [30, 6] + [2] * 18
 PACE_OF_A_WHOLE_RUN = 55 * 60 / (15 * 384)  # seconds a step, in llama_run()

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from compliance.make_samples import llama_run, write, write_result
 from mlptools.cli import main
-from tests.browser import MARKUP, chromium, columns, contrast, open_page, tab, tooltip  # noqa: F401
 from tests.helpers import changed, cli, python, succeeded
+from tests.report.browser import MARKUP, chromium, columns, contrast, open_page, tab, tooltip  # noqa: F401
 from tests.short_runs import stepping
 
 # ruff: noqa: F811

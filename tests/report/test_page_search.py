@@ -6,8 +6,8 @@ import pytest
 
 from compliance.make_samples import llama_run, write_result
 from mlptools.cli import main
-from tests.browser import MARKUP, chromium, open_page, results, sorted_by, tab  # noqa: F401
 from tests.helpers import cli_json
+from tests.report.browser import MARKUP, chromium, open_page, results, sorted_by, tab  # noqa: F401
 
 # ruff: noqa: F811
 
