@@ -9,9 +9,9 @@ import pytest
 from compliance.make_samples import SAMPLES, START_MS, llama_run, write, write_result
 from mlptools import check_submission, score_results
 from mlptools.cli import main
-from tests.cases.test_submissions import oc20_run
 from tests.helpers import changed, cli, line_of, python, succeeded
 from tests.report.browser import MARKUP, chromium, columns, open_page, results, sorted_by, tab, tooltip  # noqa: F401
+from tests.submission.test_cases import oc20_run
 
 # ruff: noqa: F811
 
