@@ -47,8 +47,8 @@ test: $(READY)
 
 # The tests of ranks, logger, launcher and callbacks. They run on the oldest torch and frameworks.
 test-oldest: $(OLDEST_VENV)/.ready
-	$(OLDEST_VENV)/bin/python $(PYTEST) tests/distributed tests/test_host.py tests/test_logger.py \
-		tests/test_run.py tests/test_writing.py -k 'not (jax or planted)' $(ARGS)
+	$(OLDEST_VENV)/bin/python $(PYTEST) tests/distributed tests/host \
+		$(addprefix tests/logger/,test_logger.py test_run.py test_writing.py) -k 'not (jax or planted)' $(ARGS)
 
 setup-oldest: $(OLDEST_VENV)/.ready
 

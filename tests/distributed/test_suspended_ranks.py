@@ -5,7 +5,7 @@ import sys
 
 from tests.distributed.test_group import outcomes
 from tests.helpers import cli, succeeded
-from tests.test_suspend import EVALUATE, TRAIN, assert_is_one_run_dated_back
+from tests.logger.test_suspend import EVALUATE, TRAIN, assert_is_one_run_dated_back
 
 LAUNCH = [sys.executable, "-m", "mlptools", "launch", "--nproc", "2", "--"]
 
