@@ -38,7 +38,7 @@ $(READY): $(DEMO_READY)
 demo: $(DEMO_READY)
 	@env -u PYTHONDONTWRITEBYTECODE $(BIN)/mlptools demo
 
-# torch is hidden, so a new test that starts ranks fails here until it moves to tests/distributed.
+# torch is hidden, so a new test that starts ranks fails here until it moves to a with_torch folder.
 quick: $(READY)
 	PYTHONPATH="$(CURDIR)/tests/stand_in/no_torch" $(BIN)/python $(PYTEST) --numprocesses 2 -m 'not slow' $(ARGS)
 
@@ -47,7 +47,7 @@ test: $(READY)
 
 # The tests of ranks, logger, launcher and callbacks. They run on the oldest torch and frameworks.
 test-oldest: $(OLDEST_VENV)/.ready
-	$(OLDEST_VENV)/bin/python $(PYTEST) tests/distributed tests/host \
+	$(OLDEST_VENV)/bin/python $(PYTEST) $(wildcard tests/with_torch tests/*/with_torch) tests/host \
 		$(addprefix tests/logger/,test_logger.py test_run.py test_writing.py) -k 'not (jax or planted)' $(ARGS)
 
 setup-oldest: $(OLDEST_VENV)/.ready
@@ -63,7 +63,7 @@ $(OLDEST_VENV)/.ready: pyproject.toml
 # In your own environment, with its build of torch. It installs nothing, and fails without a GPU.
 test-cuda:
 	$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch sees no CUDA GPU")'
-	PYTHONPATH="$(CURDIR)" $(PYTHON) -m pytest tests/distributed/test_devices.py -m cuda $(ARGS)
+	PYTHONPATH="$(CURDIR)" $(PYTHON) -m pytest tests/distributed/with_torch/test_devices.py -m cuda $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

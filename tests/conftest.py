@@ -32,8 +32,8 @@ _LEAKY_PREFIXES = (
     "FORCE_COLOR",
 )
 
-# Without torch, the tests of logs and submissions still run.
-collect_ignore = [] if importlib.util.find_spec("torch") else ["distributed"]
+# Tests that need torch are in folders named with_torch. Without torch they are left out, and all others still run.
+collect_ignore_glob = [] if importlib.util.find_spec("torch") else ["with_torch", "*/with_torch"]
 
 
 def pytest_addoption(parser):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.distributed.test_group import answers, outcomes, ranks
+from tests.distributed.with_torch.test_group import answers, outcomes, ranks
 from tests.helpers import python, succeeded, wait_until
 
 HOSTS = "import socket; socket.gethostname = lambda: 'node' + os.environ['RANK']\n"

@@ -1,4 +1,4 @@
-"""Ranks from launchers' variables. The real launchers are in distributed/test_launchers.py."""
+"""Ranks from launchers' variables. The real launchers are in with_torch/test_launchers.py."""
 
 import os
 

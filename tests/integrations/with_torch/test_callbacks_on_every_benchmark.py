@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch.utils.data import BatchSampler, DataLoader
 
-from tests.distributed.callback_helpers import OFFLINE, QUIET
 from tests.every_benchmark import Job, every_benchmark
+from tests.integrations.with_torch.callback_helpers import OFFLINE, QUIET
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 

@@ -12,7 +12,8 @@ import torch
 from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
 
 from mlptools.errors import DoomedRunError, MlptoolsError
-from tests.distributed.callback_helpers import (
+from tests.helpers import MLPTOOLS, PROGRAMS, keys, run, script, succeeded
+from tests.integrations.with_torch.callback_helpers import (
     EXAMPLES,
     OFFLINE,
     QUIET,
@@ -23,7 +24,6 @@ from tests.distributed.callback_helpers import (
     timeline,
     values,
 )
-from tests.helpers import MLPTOOLS, PROGRAMS, keys, run, script, succeeded
 
 EVALUATION = ["block_start", "block_stop", "eval_start", "eval_accuracy", "eval_stop"]
 

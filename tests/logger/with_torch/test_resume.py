@@ -10,8 +10,8 @@ import pytest
 import torch
 
 import mlptools
-from tests.distributed.callback_helpers import EXAMPLES, metadata, values
 from tests.helpers import ROOT, cli, succeeded
+from tests.integrations.with_torch.callback_helpers import EXAMPLES, metadata, values
 
 
 def new_run(**options):

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.distributed.callback_helpers import EXAMPLES, OFFLINE, TORCHRUN, metadata
 from tests.helpers import MLPTOOLS, PROGRAMS, cli, script, succeeded
+from tests.integrations.with_torch.callback_helpers import EXAMPLES, OFFLINE, TORCHRUN, metadata
 
 PLANTED = [sys.executable, PROGRAMS / "planted.py"]
 

@@ -6,10 +6,10 @@ import time
 import pytest
 
 import mlptools
-from tests.distributed import test_lightning_callback as under_lightning
-from tests.distributed import test_transformers_callback as under_transformers
-from tests.distributed.callback_helpers import LOG, OFFLINE, QUIET
 from tests.helpers import is_of_pace
+from tests.integrations.with_torch import test_lightning_callback as under_lightning
+from tests.integrations.with_torch import test_transformers_callback as under_transformers
+from tests.integrations.with_torch.callback_helpers import LOG, OFFLINE, QUIET
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 

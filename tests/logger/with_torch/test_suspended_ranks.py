@@ -3,7 +3,7 @@
 import shlex
 import sys
 
-from tests.distributed.test_group import outcomes
+from tests.distributed.with_torch.test_group import outcomes
 from tests.helpers import cli, succeeded
 from tests.logger.test_suspend import EVALUATE, TRAIN, assert_is_one_run_dated_back
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import mlptools
-from tests.distributed.test_group import outcomes, ranks
+from tests.distributed.with_torch.test_group import outcomes, ranks
 from tests.helpers import keys, python, succeeded, wait_until
 
 

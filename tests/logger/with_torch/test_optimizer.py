@@ -11,7 +11,7 @@ from compliance import official
 from mlptools.logger.optimizer import optimizer_name, optimizer_settings
 from mlptools.logger.preflight import Rules
 from mlptools.logger.rulebook import Rulebook
-from tests.distributed.test_group import answers
+from tests.distributed.with_torch.test_group import answers
 from tests.helpers import ROOT, records, run, succeeded
 
 

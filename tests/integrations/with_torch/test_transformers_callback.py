@@ -10,8 +10,16 @@ import pytest
 import torch
 
 from mlptools.errors import MlptoolsError
-from tests.distributed.callback_helpers import EXAMPLES, OFFLINE, TORCHRUN, assert_accepted, metadata, timeline, values
 from tests.helpers import MLPTOOLS, PROGRAMS, keys, run, script, succeeded
+from tests.integrations.with_torch.callback_helpers import (
+    EXAMPLES,
+    OFFLINE,
+    TORCHRUN,
+    assert_accepted,
+    metadata,
+    timeline,
+    values,
+)
 
 EVALUATION = ["block_start", "block_stop", "eval_start", "eval_accuracy", "eval_stop"]
 EXAMPLE = EXAMPLES / "transformers_callback.py"
