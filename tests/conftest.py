@@ -43,6 +43,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "published: reads published logs in ../shared")
     config.addinivalue_line("markers", "slow: starts many processes, waits, or needs a browser or a large input")
+    pytest.register_assert_rewrite("tests.every_benchmark", "tests.integrations", "tests.logger", "tests.submission")
     # Under PYTHONDONTWRITEBYTECODE, each of the suite's processes would compile the package again.
     sys.dont_write_bytecode = False
     for package in ("mlptools", "compliance"):

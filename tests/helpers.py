@@ -11,6 +11,8 @@ import textwrap
 import time
 from pathlib import Path
 
+import pytest
+
 import mlptools
 from compliance import official
 from compliance.make_samples import write
@@ -18,10 +20,28 @@ from mlptools.cli import main
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
-PROGRAMS = ROOT / "tests" / "programs"
+TESTS = ROOT / "tests"
+PROGRAMS = TESTS / "programs"
+EXAMPLES = ROOT / "examples"
+LOG = "mlperf_compliance.log"
 MLPTOOLS = [sys.executable, "-m", "mlptools"]
+TORCHRUN = [
+    sys.executable,
+    "-m",
+    "torch.distributed.run",
+    "--standalone",
+    "--local-addr=127.0.0.1",
+    "--nproc-per-node=2",
+]
+LLAMA = ["--", sys.executable, PROGRAMS / "llama.py"]
+OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "OMP_NUM_THREADS": "1"}
 PATIENCE_SECONDS = int(os.environ.get("TEST_PATIENCE_SECONDS", 180))  # only against hangs; no test measures speed
 _FILE_COMMANDS = {"check", "score", "table", "compare", "report", "rules", "init", "pack"}
+
+needs_slurm = pytest.mark.skipif(
+    not shutil.which("sinfo") or "SLURM_CONF" not in os.environ, reason="needs the Slurm of .ci/cluster.sh"
+)
+MODES = ["local", "submitit_local", pytest.param("slurm", marks=needs_slurm)]
 
 
 def run(*command, env=None, **options):
@@ -61,8 +81,9 @@ def script(source, name="script.py"):
     return name
 
 
-def python(source, *arguments, **options):
-    return run(sys.executable, script(source), *arguments, **options)
+def python(program, *arguments, **options):
+    """Run a program, which is a Path or a few lines of source."""
+    return run(sys.executable, program if isinstance(program, Path) else script(program), *arguments, **options)
 
 
 def changed_package(module, *edits):
@@ -111,7 +132,7 @@ def is_alive(pid):
         return False
 
 
-def records(path="mlperf_compliance.log"):
+def records(path=LOG):
     """Return a log's records, but for those of a Run's pace, whose number depends on the machine."""
     return [each for each in mlptools.read_log(path) if not is_of_pace(each)]
 
@@ -120,8 +141,16 @@ def is_of_pace(record):
     return record.key == "tracked_stats" and isinstance(record.value, dict) and "throughput" in record.value
 
 
-def keys(path="mlperf_compliance.log"):
+def keys(path=LOG):
     return [record.key for record in records(path)]
+
+
+def values(key, path=LOG):
+    return [record.value for record in records(path) if record.key == key]
+
+
+def metadata(key, name, path=LOG):
+    return [record.meta(name) for record in records(path) if record.key == key]
 
 
 def checked(log, ruleset="6.1.0", **options):

@@ -11,22 +11,13 @@ from hypothesis import strategies as st
 import mlptools
 from compliance.make_samples import event, llama_run, write, write_result
 from mlptools.analysis.compare import PARTS
-from tests.helpers import changed, cli, cli_json, index_of, succeeded, without
+from tests.analysis.helpers import compared, delayed
+from tests.helpers import changed, cli, cli_json, succeeded, without
 from tests.short_runs import head
-
-
-def compared(*runs):
-    return mlptools.compare_runs(*(write(Path(f"{index}.log"), events) for index, events in enumerate(runs)))
 
 
 def parts(gap):
     return {part: round(getattr(gap, part), 3) for part in PARTS if abs(getattr(gap, part)) > 1e-3}
-
-
-def delayed(events, key, occurrence, minutes):
-    """Everything from that record on comes later."""
-    start = index_of(events, key, occurrence)
-    return events[:start] + [each | {"time_ms": each["time_ms"] + minutes * 60_000} for each in events[start:]]
 
 
 def result(system, minutes, **fields):

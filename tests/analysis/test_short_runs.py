@@ -12,7 +12,7 @@ import mlptools
 from compliance.make_samples import llama_run, write, write_result
 from mlptools.analysis.compare import PARTS
 from mlptools.spec import upstream
-from tests.analysis.test_compare import compared, delayed
+from tests.analysis.helpers import compared, delayed
 from tests.helpers import ROOT, changed, cli, index_of, run, succeeded, without
 from tests.short_runs import head, stepping, then
 

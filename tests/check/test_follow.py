@@ -11,7 +11,7 @@ from compliance.make_samples import llama_run, text, write
 from compliance.solve import passing_log
 from mlptools.check.log import LogChecker
 from mlptools.check.options import CheckOptions
-from tests.check.test_verdicts import RECENT
+from tests.check.helpers import RECENT
 from tests.helpers import MLPTOOLS, PATIENCE_SECONDS, changed, cli, line_of, moved, started, without
 
 RUN, WRONG = llama_run(), llama_run(opt_name="sgd")

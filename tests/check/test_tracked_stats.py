@@ -11,7 +11,7 @@ from mlptools.check.log import LogChecker
 from mlptools.check.options import CheckOptions
 from mlptools.records.scanner import Scanner
 from tests.helpers import checked, index_of
-from tests.submission.test_checking import only, result, ten_runs
+from tests.submission.helpers import only, result, ten_runs
 
 RUN = llama_run()
 STATS = [event("tracked_stats", {"train_step_time": 0.5}, START_MS + step, step=step) for step in range(4)]

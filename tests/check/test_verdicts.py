@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from mlperf_logging.benchmark_meta import get_allowed_benchmarks
 
 import mlptools
 from compliance import official
@@ -19,14 +18,9 @@ from mlptools.check.log import LogChecker
 from mlptools.check.official import rulefile
 from mlptools.check.options import CheckOptions
 from mlptools.spec import upstream
+from tests.check.helpers import RECENT
 from tests.helpers import ROOT, changed, checked, cli, findings, python, succeeded, without
 
-RECENT = [
-    (ruleset, benchmark, division)
-    for ruleset in official.recent_rounds()
-    for benchmark in get_allowed_benchmarks("training", ruleset)
-    for division in ("closed", "open")
-]
 OWN_RULES = ROOT / "compliance/own_benchmark/rules.yaml"
 DAY_MS = 86_400_000
 

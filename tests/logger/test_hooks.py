@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from compliance import official
-from tests.helpers import ROOT, cli, cli_json, keys, python, records, succeeded
-from tests.logger.test_true_log import LOG, PRELUDE, is_clean, job, stops
+from tests.helpers import LOG, ROOT, cli, cli_json, keys, python, records, succeeded
+from tests.logger.jobs import PRELUDE, is_clean, job, stops
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("llama_is_importable_and_torch_is_not")]
 

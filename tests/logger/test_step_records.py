@@ -7,9 +7,7 @@ import pytest
 import mlptools
 from compliance import official
 from mlptools.logger import step_clock
-from tests.helpers import is_of_pace, python, succeeded
-
-LOG = "mlperf_compliance.log"
+from tests.helpers import LOG, is_of_pace, python, succeeded
 
 pytestmark = pytest.mark.usefixtures("llama_is_importable_and_torch_is_not")
 

@@ -2,30 +2,18 @@
 
 import gzip
 import shlex
-import sys
 from pathlib import Path
 
 import pytest
 
 import mlptools
 from compliance import official
-from tests.helpers import ROOT, cli, keys, python, records, run, succeeded
+from tests.helpers import LOG, cli, keys, python, records, run, succeeded
+from tests.logger.jobs import EVALUATE, TRAIN, assert_is_one_run_dated_back
 
 pytestmark = pytest.mark.usefixtures("llama_is_importable_and_torch_is_not")
 
-LOG = "mlperf_compliance.log"
-TRAIN, EVALUATE = (
-    [sys.executable, str(ROOT / "examples/evaluate_afterwards.py"), part] for part in ("train", "evaluate")
-)
 RESUME = "import mlptools\nwith mlptools.Run.resume() as run:\n"
-
-
-def assert_is_one_run_dated_back(path=LOG):
-    logged = {record.key: record for record in records(path)}
-    assert official.log_verdict(path, "6.1.0") == "pass" and mlptools.check_log(path).findings == []
-    assert [keys(path).count(key) for key in ("seed", "run_start", "block_stop", "run_stop")] == [1, 1, 1, 1]
-    assert logged["run_start"].time_ms < logged["run_stop"].time_ms < logged["block_stop"].time_ms
-    assert logged["run_stop"].meta("samples_count") == 5632 < logged["block_stop"].meta("samples_count")
 
 
 def test_a_second_process_evaluates_and_dates_the_stop_back():

@@ -6,42 +6,12 @@ from pathlib import Path
 
 import pytest
 
-import mlptools
-from tests.helpers import keys, python, records, script, started, succeeded, wait_until
+from tests.helpers import LOG, keys, python, records, script, started, succeeded, values, wait_until
+from tests.logger.jobs import PRELUDE, in_run, is_clean, job, stops
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("llama_is_importable_and_torch_is_not")]
 
-LOG = "mlperf_compliance.log"
-PRELUDE = f"""
-import logging, os, signal, subprocess, sys, threading, time, llama, mlptools
-LOG = {LOG!r}
-def whole_run(**options):
-    with llama.new_run(**options) as run:
-        run.start(); llama.train(run); run.stop()
-def other_process(source):
-    subprocess.run([sys.executable, "-c", "import llama, mlptools\\n" + source], check=True)
-"""
 WHOLE_RUN = "with llama.new_run() as run: run.start(); llama.train(run); run.stop()"
-
-
-def job(*lines, **options):
-    return python(PRELUDE + "\n".join(lines), **options)
-
-
-def in_run(*lines, before="", options="", **more):
-    return job(before, f"with llama.new_run({options}) as run:", *(f"    {line}" for line in lines), **more)
-
-
-def values(key, path=LOG):
-    return [record.value for record in records(path) if record.key == key]
-
-
-def stops(path=LOG):
-    return [(each.meta("status"), each.meta("interrupted_by")) for each in records(path) if each.key == "run_stop"]
-
-
-def is_clean(path=LOG):
-    return mlptools.check_log(path, "6.1.0").findings == []
 
 
 def test_a_seed_among_the_settings_is_the_one_applied():

@@ -12,18 +12,11 @@ import pytest
 import mlptools
 from compliance.make_samples import event, llama_run, text, write
 from mlptools.records import reader
-from tests.helpers import checked, cli, cli_json, findings, line_of, python, run, script, succeeded
+from tests.helpers import PROGRAMS, checked, cli, cli_json, findings, line_of, python, run, script, succeeded
 
 WRONG = llama_run(opt_adamw_beta_2=0.999, submission_org="Zürich 大学")
 DATA, LINE = text(WRONG).encode(), line_of(WRONG, "opt_adamw_beta_2")
 EXPECTED = ("error", "wrong-value", LINE, "opt_adamw_beta_2 is 0.999, expected 0.95")
-
-CAPPED = """
-    import resource, sys
-    from mlptools.cli import main
-    resource.setrlimit(resource.RLIMIT_DATA, (150 * 2**20,) * 2)
-    sys.exit(main(sys.argv[1:]))
-"""
 
 
 def each_line(prefix):
@@ -140,7 +133,7 @@ def test_large_logs_need_little_memory_and_give_a_short_report(piece, repeats, s
         file.write(text(events[:-1]).encode())
         file.writelines([piece * 1000] * (repeats // 1000))
         file.write(text(events[-1:]).encode())
-    done = run(sys.executable, script(CAPPED), "check", "large.log")
+    done = run(sys.executable, script(PROGRAMS / "capped_command.py"), "check", "large.log")
     Path("large.log").unlink()
     assert (done.returncode, done.stderr) == (status, "") and done.stdout.count("\n") < 6
     assert not status or "499999" in done.stdout
@@ -165,5 +158,5 @@ def test_records_ahead_of_the_benchmarks_name_need_little_memory():
     Path("run.log").write_text(
         text([event("opt_name", "sgd")]) + text([event("loss", 1.5)]) * 300_000 + text(llama_run())
     )
-    output = python(CAPPED, "check", "run.log").stdout
+    output = python(PROGRAMS / "capped_command.py", "check", "run.log").stdout
     assert 'run.log:1: error: opt_name is "sgd"' in output and "FAIL run.log: llama31_8b" in output

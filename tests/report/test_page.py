@@ -11,7 +11,7 @@ from mlptools import check_submission, score_results
 from mlptools.cli import main
 from tests.helpers import changed, cli, line_of, python, succeeded
 from tests.report.browser import MARKUP, chromium, columns, open_page, results, sorted_by, tab, tooltip  # noqa: F401
-from tests.submission.test_cases import oc20_run
+from tests.submission.one_epoch_runs import oc20_run
 
 # ruff: noqa: F811
 

@@ -4,57 +4,15 @@ import json
 import os
 import shutil
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
 
 import mlptools
-from compliance import official
-from compliance.make_samples import START_MS, SYSTEM, event, llama_run, text, write, write_result
+from compliance.make_samples import SYSTEM, event, llama_run, text, write
 from compliance.solve import passing_log
-from tests.helpers import changed, cli, cli_json, line_of, python, succeeded, without
-
-ORG = Path("Org")
-
-
-def ten_runs(evaluations=15, **settings):
-    return [llama_run(index, 50 + index, evaluations, **settings) for index in range(10)]
-
-
-def result(runs=None, **options):
-    return write_result(ORG, runs or ten_runs(), **options)
-
-
-def remarks(**flags):
-    """The folders' findings, once the verdict is shown to be the official one."""
-    summary = mlptools.check_submission(ORG, "6.1.0", **flags)
-    with tempfile.TemporaryDirectory() as scratch:
-        copy = shutil.copytree(ORG, Path(scratch, "Org"), symlinks=True)
-        waivers = {"rcp_bypass": flags.get("rcp_bypass", False), "seed_bypass": flags.get("seed_checker_bypass", False)}
-        assert summary.ok == (official.package_verdict(copy, "6.1.0", **waivers) == "pass")
-    found = [finding for folder in summary.folders for finding in folder.findings if finding.severity != "note"]
-    assert summary.ok != any(finding.severity == "error" for finding in found)
-    return [(finding.severity, finding.rule, finding.message) for finding in found]
-
-
-def only(**flags):
-    (finding,) = remarks(**flags)
-    return finding
-
-
-def with_power(folder, skip=(), gap_after=None):
-    for index in set(range(10)) - set(skip):
-        seconds = [
-            second for second in range(1, (50 + index) * 60) if gap_after is None or not 0 < second - gap_after < 60
-        ]
-        readings = [event("power_reading", 1000, START_MS + second * 1000) for second in seconds]
-        marks = [event("power_measurement_start"), event("power_measurement_stop", None, readings[-1]["time_ms"])]
-        write(
-            folder / f"power/result_{index}/node_0.txt", [event("conversion_eff", 0.5), marks[0], *readings, marks[1]]
-        )
-        write(folder / f"power/result_{index}/sw_0.txt", [event("interconnect_power_est", 100)])
-    return folder
+from tests.helpers import PROGRAMS, changed, cli, cli_json, line_of, python, succeeded, without
+from tests.submission.helpers import ORG, only, remarks, result, ten_runs, with_power
 
 
 def test_a_clean_submission_at_every_level():
@@ -329,10 +287,11 @@ def test_checking_and_scoring_leave_the_tree_as_it_was():
 @pytest.mark.skipif(sys.platform != "linux", reason="RLIMIT_DATA caps memory only on Linux")
 @pytest.mark.slow
 def test_thousands_of_logs_need_little_memory():
-    from tests.records.test_reading import CAPPED
-
     Path("many").mkdir()
     Path("many/0.log").write_text(text(llama_run(evaluations=1)))
     for index in range(1, 5000):
         os.link("many/0.log", f"many/{index}.log")
-    assert "5000 of 5000 logs pass" in succeeded(python(CAPPED, "check", "many", "--jobs", "1")).stdout
+    assert (
+        "5000 of 5000 logs pass"
+        in succeeded(python(PROGRAMS / "capped_command.py", "check", "many", "--jobs", "1")).stdout
+    )

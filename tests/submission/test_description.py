@@ -6,7 +6,7 @@ import pytest
 
 import mlptools
 from compliance.make_samples import write, write_result
-from tests.submission.test_review import ORG, found, only, ten_runs
+from tests.submission.review_helpers import ORG, found, only, ten_runs
 
 
 @pytest.mark.parametrize(

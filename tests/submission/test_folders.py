@@ -13,7 +13,7 @@ from mlptools.errors import CheckError
 from mlptools.spec.upstream import system_fields
 from mlptools.submission.score.folders import write_scaling
 from tests.helpers import changed, cli, cli_json, without
-from tests.submission.test_checking import ORG, only, remarks, result, ten_runs
+from tests.submission.helpers import ORG, only, remarks, result, ten_runs
 
 FAILING = without(llama_run(), "run_stop")
 

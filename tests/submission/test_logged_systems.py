@@ -6,7 +6,7 @@ import pytest
 
 from compliance.make_samples import write_result
 from mlptools.submission.load.logged_system import SystemWatcher
-from tests.submission.test_review import ORG, found, only, ten_runs
+from tests.submission.review_helpers import ORG, found, only, ten_runs
 
 LOGGED = {
     "number_of_nodes": "64",

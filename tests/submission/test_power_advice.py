@@ -7,7 +7,7 @@ import pytest
 import mlptools
 from compliance import official
 from compliance.make_samples import START_MS, event, text, write, write_result
-from tests.submission.test_review import ORG, found, only, ten_runs
+from tests.submission.review_helpers import ORG, found, only, ten_runs
 
 
 def with_power(folder, nodes=1, switch_key="interconnect_power_est"):

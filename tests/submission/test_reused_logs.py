@@ -9,7 +9,7 @@ import pytest
 import mlptools
 from compliance.make_samples import llama_run, write, write_result
 from mlptools.cli import main
-from tests.submission.test_review import ORG, only, ten_runs
+from tests.submission.review_helpers import ORG, only, ten_runs
 
 
 @pytest.fixture

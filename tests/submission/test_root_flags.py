@@ -8,7 +8,7 @@ from compliance.make_samples import event, llama_run, write_result
 from compliance.solve import passing_log
 from mlptools.submission.load.root_flags import SWITCHES
 from tests.helpers import changed, cli, cli_json, succeeded
-from tests.submission.test_checking import ORG, remarks, result, ten_runs
+from tests.submission.helpers import ORG, remarks, result, ten_runs
 
 PARAMS = ORG / "package_checker_params"
 

@@ -16,7 +16,7 @@ from compliance import compare, official
 from compliance.make_samples import SAMPLES, START_MS, llama_run, write, write_samples
 from mlptools.spec import references, rounds
 from tests.helpers import cli, cli_json, run, succeeded, without
-from tests.submission.test_checking import ORG, result, ten_runs, with_power
+from tests.submission.helpers import ORG, result, ten_runs, with_power
 
 A_LITTLE_FAST = [llama_run(index, 50 + index, 14 + index % 2) for index in range(10)]
 

@@ -16,7 +16,7 @@ from compliance import compare, official
 from compliance.make_samples import SAMPLES, START_MS, event, llama_run, write, write_result
 from mlptools.cli import main
 from tests.helpers import changed, python, succeeded, without
-from tests.submission.test_checking import ten_runs, with_power
+from tests.submission.helpers import ten_runs, with_power
 
 ORG = Path("round/Org")
 

@@ -12,8 +12,7 @@ import torch
 
 import mlptools
 from compliance import official
-from tests.helpers import MLPTOOLS, PROGRAMS, changed_package, python, recipe, records, run, succeeded
-from tests.integrations.with_torch.callback_helpers import TORCHRUN
+from tests.helpers import MLPTOOLS, PROGRAMS, TORCHRUN, changed_package, python, recipe, records, run, succeeded
 from tests.simulated import KINDS, machine
 
 EVERYWHERE, SIMULATED = PROGRAMS / "on_every_device.py", PROGRAMS / "on_simulated_devices.py"

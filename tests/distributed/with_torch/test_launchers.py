@@ -11,8 +11,7 @@ import pytest
 
 import mlptools
 from compliance import official
-from tests.helpers import MLPTOOLS, PATIENCE_SECONDS, PROGRAMS, records, run, script, started, succeeded
-from tests.launch.with_torch.test_launch import needs_slurm
+from tests.helpers import MLPTOOLS, PATIENCE_SECONDS, PROGRAMS, needs_slurm, records, run, script, started, succeeded
 
 needs_mpi = pytest.mark.skipif(
     not (shutil.which("mpirun.openmpi") and shutil.which("mpirun.mpich")), reason="needs Open MPI and MPICH"

@@ -15,9 +15,8 @@ import torch.distributed as dist
 import mlptools
 from mlptools.distributed import meeting, rendezvous
 from mlptools.distributed.placement import Placement
-from tests.distributed.with_torch.test_group import answers
-from tests.helpers import PATIENCE_SECONDS, cli, run, script, succeeded
-from tests.launch.with_torch.test_launch import needs_slurm
+from tests.helpers import PATIENCE_SECONDS, cli, needs_slurm, run, script, succeeded
+from tests.ranks import answers
 
 
 @pytest.fixture

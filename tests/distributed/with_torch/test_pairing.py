@@ -9,8 +9,8 @@ import pytest
 import torch
 
 import mlptools
-from tests.distributed.with_torch.test_group import outcomes, ranks
 from tests.helpers import keys, python, succeeded, wait_until
+from tests.ranks import outcomes, ranks
 
 
 def output_of_rank_0():

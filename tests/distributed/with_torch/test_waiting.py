@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.distributed.with_torch.test_group import answers, outcomes, ranks
 from tests.helpers import python, succeeded, wait_until
+from tests.ranks import answers, outcomes, ranks
 
 HOSTS = "import socket; socket.gethostname = lambda: 'node' + os.environ['RANK']\n"
 OWN_GROUP = "dist.init_process_group('gloo', store=dist.FileStore('store', 3), rank=get_rank(), world_size=3)\n"

@@ -1,22 +1,11 @@
 """What the tests of the two callbacks share."""
 
-import sys
 from pathlib import Path
 
 import mlptools
 from compliance import official
-from tests.helpers import ROOT, records
+from tests.helpers import LOG, metadata, records
 
-EXAMPLES = ROOT / "examples"
-LOG = "mlperf_compliance.log"
-TORCHRUN = [
-    sys.executable,
-    "-m",
-    "torch.distributed.run",
-    "--standalone",
-    "--local-addr=127.0.0.1",
-    "--nproc-per-node=2",
-]
 QUIET = {
     "accelerator": "cpu",
     "logger": False,
@@ -24,15 +13,6 @@ QUIET = {
     "enable_progress_bar": False,
     "enable_model_summary": False,
 }
-OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "OMP_NUM_THREADS": "1"}
-
-
-def values(key, path=LOG):
-    return [record.value for record in records(path) if record.key == key]
-
-
-def metadata(key, name, path=LOG):
-    return [record.meta(name) for record in records(path) if record.key == key]
 
 
 def time_of(key, path=LOG):

@@ -6,10 +6,9 @@ import time
 import pytest
 
 import mlptools
-from tests.helpers import is_of_pace
-from tests.integrations.with_torch import test_lightning_callback as under_lightning
-from tests.integrations.with_torch import test_transformers_callback as under_transformers
-from tests.integrations.with_torch.callback_helpers import LOG, OFFLINE, QUIET
+from tests.helpers import LOG, OFFLINE, is_of_pace
+from tests.integrations.with_torch import under_lightning, under_transformers
+from tests.integrations.with_torch.callback_helpers import QUIET
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 

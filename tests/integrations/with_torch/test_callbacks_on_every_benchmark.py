@@ -7,7 +7,8 @@ import torch
 from torch.utils.data import BatchSampler, DataLoader
 
 from tests.every_benchmark import Job, every_benchmark
-from tests.integrations.with_torch.callback_helpers import OFFLINE, QUIET
+from tests.helpers import OFFLINE
+from tests.integrations.with_torch.callback_helpers import QUIET
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 

@@ -12,18 +12,21 @@ import torch
 from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
 
 from mlptools.errors import DoomedRunError, MlptoolsError
-from tests.helpers import MLPTOOLS, PROGRAMS, keys, run, script, succeeded
-from tests.integrations.with_torch.callback_helpers import (
+from tests.helpers import (
     EXAMPLES,
+    MLPTOOLS,
     OFFLINE,
-    QUIET,
+    PROGRAMS,
     TORCHRUN,
-    assert_accepted,
+    keys,
     metadata,
-    time_of,
-    timeline,
+    run,
+    script,
+    succeeded,
     values,
 )
+from tests.integrations.with_torch.callback_helpers import QUIET, assert_accepted, time_of, timeline
+from tests.integrations.with_torch.under_lightning import loader, new_callback, new_module
 
 EVALUATION = ["block_start", "block_stop", "eval_start", "eval_accuracy", "eval_stop"]
 
@@ -33,36 +36,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWa
 @pytest.fixture
 def lightning():
     return pytest.importorskip("lightning.pytorch", reason="needs Lightning")
-
-
-def new_callback(benchmark="llama31_8b", **options):
-    from mlptools.integrations.lightning import MLPerfCallback
-
-    return MLPerfCallback(benchmark, **options)
-
-
-def new_module(package, losses=(9.0,), **hooks):
-    """Return a module whose validation loss is, in each epoch, the next of `losses`."""
-
-    class Module(package.LightningModule):
-        def __init__(self):
-            super().__init__()
-            self.layer = torch.nn.Linear(1, 1)
-
-        def training_step(self, batch, batch_idx):
-            return self.layer(batch).sum()
-
-        def validation_step(self, batch, batch_idx):
-            self.log("val_loss", 1.0 if self.trainer.sanity_checking else losses[self.current_epoch % len(losses)])
-
-        def configure_optimizers(self):
-            return torch.optim.AdamW(self.parameters(), lr=0.5, betas=(0.9, 0.95))
-
-    return type("Module", (Module,), hooks)()
-
-
-def loader(size=10):
-    return DataLoader(torch.ones(size, 1), batch_size=4)
 
 
 def fit(package, callback, module=None, ckpt_path=None, **options):

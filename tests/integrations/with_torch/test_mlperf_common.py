@@ -7,9 +7,9 @@ import pytest
 
 import mlptools
 from compliance import official
-from tests.distributed.with_torch.test_group import outcomes
-from tests.helpers import ROOT, cli, keys, python, records, run, script, succeeded
-from tests.integrations.with_torch.callback_helpers import QUIET, TORCHRUN
+from tests.helpers import ROOT, TORCHRUN, cli, keys, python, records, run, script, succeeded
+from tests.integrations.with_torch.callback_helpers import QUIET
+from tests.ranks import outcomes
 
 IMPORT = "from mlptools.integrations.mlperf_common import *\n"
 

@@ -1,7 +1,5 @@
 """The callback for Hugging Face's Trainer, with the real one."""
 
-import importlib.metadata
-import importlib.util
 import os
 import sys
 from pathlib import Path
@@ -10,72 +8,30 @@ import pytest
 import torch
 
 from mlptools.errors import MlptoolsError
-from tests.helpers import MLPTOOLS, PROGRAMS, keys, run, script, succeeded
-from tests.integrations.with_torch.callback_helpers import (
+from tests.helpers import (
     EXAMPLES,
+    MLPTOOLS,
     OFFLINE,
+    PROGRAMS,
     TORCHRUN,
-    assert_accepted,
+    keys,
     metadata,
-    timeline,
+    run,
+    script,
+    succeeded,
     values,
 )
+from tests.integrations.with_torch.callback_helpers import assert_accepted, timeline
+from tests.integrations.with_torch.under_transformers import IS_NEW, Model, new_callback, new_trainer, samples
 
 EVALUATION = ["block_start", "block_stop", "eval_start", "eval_accuracy", "eval_stop"]
 EXAMPLE = EXAMPLES / "transformers_callback.py"
-# The tests run on the newest release and on the oldest, which lacks some arguments and saves no callback's state.
-IS_NEW = bool(importlib.util.find_spec("transformers")) and not importlib.metadata.version("transformers").startswith(
-    "4.38."
-)
 
 
 @pytest.fixture(autouse=True)
 def transformers(own_folder_and_environment):
     os.environ.update(OFFLINE, TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD="1")  # or 4.38 cannot open its own checkpoints
     return pytest.importorskip("transformers", reason="needs Transformers")
-
-
-class Model(torch.nn.Module):
-    """Its evaluation loss is `final_loss` once it has trained on 20 samples, and 2 before."""
-
-    def __init__(self, final_loss=2.0):
-        super().__init__()
-        self.layer = torch.nn.Linear(1, 1)
-        self.final_loss, self.seen = final_loss, []
-
-    def forward(self, x, labels):
-        if not self.training:
-            return {"loss": torch.tensor(self.final_loss if len(self.seen) >= 20 else 2.0)}
-        self.seen += x.flatten().tolist()
-        return {"loss": self.layer(x).sum()}
-
-
-def samples(count=10):
-    return [{"x": torch.tensor([float(index)]), "labels": 0} for index in range(count)]
-
-
-def new_callback(benchmark="llama2_70b_lora", **options):
-    from mlptools.integrations.transformers import MLPerfCallback
-
-    return MLPerfCallback(benchmark, **({"check": "off"} | options))
-
-
-def new_trainer(callback, model=None, train_dataset=None, eval_dataset=None, **options):
-    from transformers import Trainer, TrainingArguments
-
-    usual = {
-        "use_cpu": True,
-        "report_to": "none",
-        "disable_tqdm": True,
-        "save_strategy": "no",
-        "eval_strategy": "epoch",
-    }
-    options = usual | {"per_device_train_batch_size": 4, "num_train_epochs": 2} | options
-    if not IS_NEW:
-        options["evaluation_strategy"] = options.pop("eval_strategy")
-    arguments = TrainingArguments("out", **options)
-    data = {"train_dataset": train_dataset or samples(), "eval_dataset": eval_dataset or samples(4)}
-    return Trainer(model or Model(), arguments, callbacks=[callback] if callback else None, **data)
 
 
 def test_it_logs_what_is_in_use_and_stops_at_the_target(messages):

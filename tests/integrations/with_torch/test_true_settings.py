@@ -10,10 +10,9 @@ from torch.utils.data import DataLoader
 
 import mlptools
 from mlptools.errors import MlptoolsError
-from tests.helpers import ROOT, keys, run, script, succeeded
-from tests.integrations.with_torch import test_lightning_callback as under_lightning
-from tests.integrations.with_torch import test_transformers_callback as under_transformers
-from tests.integrations.with_torch.callback_helpers import OFFLINE, QUIET, TORCHRUN, metadata, values
+from tests.helpers import OFFLINE, ROOT, TORCHRUN, keys, metadata, run, script, succeeded, values
+from tests.integrations.with_torch import under_lightning, under_transformers
+from tests.integrations.with_torch.callback_helpers import QUIET
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 
@@ -246,7 +245,7 @@ def test_a_benchmark_that_evaluates_by_epoch_does_so_when_the_last_batch_is_drop
 def test_ranks_whose_batches_differ_follow_the_schedule_together(lightning):
     source = f"""
         import os, torch, lightning
-        from tests.integrations.with_torch.test_lightning_callback import loader, new_callback, new_module
+        from tests.integrations.with_torch.under_lightning import loader, new_callback, new_module
 
         class Stream(torch.utils.data.IterableDataset):
             def __iter__(self):

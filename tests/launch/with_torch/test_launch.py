@@ -14,12 +14,14 @@ import torch
 import mlptools
 from mlptools import LaunchConfig
 from tests.helpers import (
+    LLAMA,
     MLPTOOLS,
+    MODES,
     PATIENCE_SECONDS,
-    PROGRAMS,
     ROOT,
     cli,
     is_alive,
+    needs_slurm,
     python,
     records,
     run,
@@ -28,12 +30,6 @@ from tests.helpers import (
     succeeded,
     wait_until,
 )
-
-needs_slurm = pytest.mark.skipif(
-    not shutil.which("sinfo") or "SLURM_CONF" not in os.environ, reason="needs the Slurm of .ci/cluster.sh"
-)
-MODES = ["local", "submitit_local", pytest.param("slurm", marks=needs_slurm)]
-LLAMA = ["--", sys.executable, PROGRAMS / "llama.py"]
 
 SLEEPER = """
     import os, signal, subprocess, sys, time

@@ -1,18 +1,12 @@
 """Setup commands, and options of the user's own for sbatch and srun."""
 
-import os
 import shlex
-import shutil
 from pathlib import Path
 
 import pytest
 
 from mlptools import LaunchConfig, MlptoolsError
-from tests.helpers import cli, succeeded
-
-needs_slurm = pytest.mark.skipif(
-    not shutil.which("sinfo") or "SLURM_CONF" not in os.environ, reason="needs the Slurm of .ci/cluster.sh"
-)
+from tests.helpers import cli, needs_slurm, succeeded
 
 
 def test_a_dry_run_shows_them_after_our_own():

@@ -11,8 +11,8 @@ from compliance import official
 from mlptools.logger.optimizer import optimizer_name, optimizer_settings
 from mlptools.logger.preflight import Rules
 from mlptools.logger.rulebook import Rulebook
-from tests.distributed.with_torch.test_group import answers
 from tests.helpers import ROOT, records, run, succeeded
+from tests.ranks import answers
 
 
 def weights(size=4):

@@ -10,8 +10,7 @@ import pytest
 import torch
 
 import mlptools
-from tests.helpers import ROOT, cli, succeeded
-from tests.integrations.with_torch.callback_helpers import EXAMPLES, metadata, values
+from tests.helpers import EXAMPLES, ROOT, cli, metadata, succeeded, values
 
 
 def new_run(**options):

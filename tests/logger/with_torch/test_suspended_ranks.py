@@ -3,9 +3,9 @@
 import shlex
 import sys
 
-from tests.distributed.with_torch.test_group import outcomes
 from tests.helpers import cli, succeeded
-from tests.logger.test_suspend import EVALUATE, TRAIN, assert_is_one_run_dated_back
+from tests.logger.jobs import EVALUATE, TRAIN, assert_is_one_run_dated_back
+from tests.ranks import outcomes
 
 LAUNCH = [sys.executable, "-m", "mlptools", "launch", "--nproc", "2", "--"]
 

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import MLPTOOLS, PROGRAMS, cli, script, succeeded
-from tests.integrations.with_torch.callback_helpers import EXAMPLES, OFFLINE, TORCHRUN, metadata
+from tests.helpers import EXAMPLES, MLPTOOLS, OFFLINE, PROGRAMS, TORCHRUN, cli, metadata, script, succeeded
 
 PLANTED = [sys.executable, PROGRAMS / "planted.py"]
 

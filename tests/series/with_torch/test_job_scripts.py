@@ -13,8 +13,22 @@ import pytest
 
 from compliance import official
 from mlptools.records.locks import is_live
-from tests.helpers import MLPTOOLS, ROOT, cli, is_alive, keys, records, run, script, started, succeeded, wait_until
-from tests.launch.with_torch.test_launch import LLAMA, MODES, needs_slurm
+from tests.helpers import (
+    LLAMA,
+    MLPTOOLS,
+    MODES,
+    ROOT,
+    cli,
+    is_alive,
+    keys,
+    needs_slurm,
+    records,
+    run,
+    script,
+    started,
+    succeeded,
+    wait_until,
+)
 from tests.series.jobs import (
     ABORTED_STOP,
     CLEAN,

@@ -1,0 +1,44 @@
+"""Jobs that log through a Run, and what to ask of their logs."""
+
+import sys
+
+import mlptools
+from compliance import official
+from tests.helpers import LOG, ROOT, keys, python, records
+
+TRAIN, EVALUATE = (
+    [sys.executable, str(ROOT / "examples/evaluate_afterwards.py"), part] for part in ("train", "evaluate")
+)
+PRELUDE = f"""
+import logging, os, signal, subprocess, sys, threading, time, llama, mlptools
+LOG = {LOG!r}
+def whole_run(**options):
+    with llama.new_run(**options) as run:
+        run.start(); llama.train(run); run.stop()
+def other_process(source):
+    subprocess.run([sys.executable, "-c", "import llama, mlptools\\n" + source], check=True)
+"""
+
+
+def job(*lines, **options):
+    return python(PRELUDE + "\n".join(lines), **options)
+
+
+def in_run(*lines, before="", options="", **more):
+    return job(before, f"with llama.new_run({options}) as run:", *(f"    {line}" for line in lines), **more)
+
+
+def stops(path=LOG):
+    return [(each.meta("status"), each.meta("interrupted_by")) for each in records(path) if each.key == "run_stop"]
+
+
+def is_clean(path=LOG):
+    return mlptools.check_log(path, "6.1.0").findings == []
+
+
+def assert_is_one_run_dated_back(path=LOG):
+    logged = {record.key: record for record in records(path)}
+    assert official.log_verdict(path, "6.1.0") == "pass" and mlptools.check_log(path).findings == []
+    assert [keys(path).count(key) for key in ("seed", "run_start", "block_stop", "run_stop")] == [1, 1, 1, 1]
+    assert logged["run_start"].time_ms < logged["run_stop"].time_ms < logged["block_stop"].time_ms
+    assert logged["run_stop"].meta("samples_count") == 5632 < logged["block_stop"].meta("samples_count")
