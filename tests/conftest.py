@@ -13,7 +13,7 @@ import yaml
 from mlperf_logging.compliance_checker import mlp_compliance
 
 from mlptools.distributed.launcher_variables import LAUNCHERS
-from tests.helpers import PROGRAMS, ROOT, SHARED
+from tests.helpers import PROGRAMS, ROOT, SHARED, TESTS, python_path
 
 _JOB_VARIABLES = (
     *(name for launcher in LAUNCHERS for name in launcher[1:]),
@@ -92,10 +92,8 @@ def official_rules_are_parsed_once():
 
 
 @pytest.fixture
-def llama_is_importable_and_torch_is_not(tmp_path_factory):
-    blocker = tmp_path_factory.mktemp("blocker")
-    (blocker / "sitecustomize.py").write_text("import sys; sys.modules['torch'] = None")
-    os.environ["PYTHONPATH"] = os.pathsep.join([str(blocker), str(PROGRAMS), os.environ.get("PYTHONPATH", "")])
+def llama_is_importable_and_torch_is_not(own_folder_and_environment):
+    os.environ.update(python_path(TESTS / "stand_in/no_torch", PROGRAMS))
 
 
 @pytest.fixture

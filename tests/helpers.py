@@ -86,8 +86,14 @@ def python(program, *arguments, **options):
     return run(sys.executable, program if isinstance(program, Path) else script(program), *arguments, **options)
 
 
+def python_path(*folders):
+    """Return PYTHONPATH with these folders first. The rest stays, as it may say where mlptools is."""
+    paths = [*map(os.path.abspath, folders), os.environ.get("PYTHONPATH")]
+    return {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
+
+
 def changed_package(module, *edits):
-    """Copy the package with each (old, new) text of one module replaced, and return the folder for PYTHONPATH."""
+    """Copy the package with each (old, new) text of one module replaced, and return its folder."""
     path = shutil.copytree(ROOT / "mlptools", Path("changed/mlptools").absolute()) / module
     for old, new in edits:
         assert path.read_text().count(old) == 1, old

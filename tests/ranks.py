@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.helpers import PATIENCE_SECONDS, PROGRAMS, script
+from tests.helpers import PATIENCE_SECONDS, PROGRAMS, python_path, script
 
 PRELUDE = """
 import json, os, sys, time, torch, torch.distributed as dist
@@ -22,7 +22,7 @@ def ranks(count, source, *arguments, **variables):
     """Started by hand, so that no launcher ends one rank for another's sake."""
     path = script(source)
     Path(path).write_text(PRELUDE + Path(path).read_text())
-    base = os.environ | {"WORLD_SIZE": str(count), "PYTHONPATH": str(PROGRAMS)}
+    base = os.environ | {"WORLD_SIZE": str(count)} | python_path(PROGRAMS)
     with contextlib.ExitStack() as stack:
         processes = []
         for rank in range(count):

@@ -19,7 +19,7 @@ from mlptools.check.official import rulefile
 from mlptools.check.options import CheckOptions
 from mlptools.spec import upstream
 from tests.check.helpers import RECENT
-from tests.helpers import ROOT, changed, checked, cli, findings, python, succeeded, without
+from tests.helpers import ROOT, changed, checked, cli, findings, python, python_path, succeeded, without
 
 OWN_RULES = ROOT / "compliance/own_benchmark/rules.yaml"
 DAY_MS = 86_400_000
@@ -152,8 +152,8 @@ def test_a_new_round_arrives_with_the_package(tmp_path):
         file.write("\n_ALL_ALLOWED_BENCHMARKS['training']['9.0'] = ['llama31_8b']\n")
     write(Path("now.log"), llama_run())
     write(Path("later.log"), llama_run(start_ms=START_MS + 3000 * DAY_MS))
-    assert cli("check", "now.log", env={"PYTHONPATH": "new"}).returncode == 0
-    output = cli("check", "later.log", env={"PYTHONPATH": "new"}).stdout
+    assert cli("check", "now.log", env=python_path("new")).returncode == 0
+    output = cli("check", "later.log", env=python_path("new")).stdout
     assert "training 9.0.0" in output and "target 3 or less" in output
 
 

@@ -1,6 +1,6 @@
 """CONTRIBUTING's recipe for a launcher works as it is written. The one for a device is tested with the devices."""
 
-from tests.helpers import changed_package, python, recipe, succeeded
+from tests.helpers import changed_package, python, python_path, recipe, succeeded
 
 
 def test_a_launcher_that_is_no_mpi():
@@ -10,7 +10,7 @@ def test_a_launcher_that_is_no_mpi():
     ]
     source = "from mlptools import *; ssd_print('k'); print(get_rank(), get_world_size(), get_local_rank())"
     job = {"FLUX_TASK_RANK": "5", "FLUX_JOB_SIZE": "8", "FLUX_TASK_LOCAL_ID": "1"}
-    job |= {"PYTHONPATH": changed_package("distributed/launcher_variables.py", *edits)}
+    job |= python_path(changed_package("distributed/launcher_variables.py", *edits))
     for around in ({}, {"SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "1"}):
         done = succeeded(python(source, env=job | around))
         assert (done.stdout, done.stderr) == ("5 8 1\n", "")

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 import torch
 
+from tests.helpers import python_path
+
 HERE = Path(__file__).parent
 KINDS = ("cuda", "xpu", "hpu", "npu", "xla")
 _VENDORS = {"hpu": "gaudi", "xla": "xla"}  # the folders with the packages that a script imports itself
@@ -19,8 +21,7 @@ def machine(kind, count=4):
     if torch.accelerator.is_available() or torch.backends.cuda.is_built():
         pytest.skip("the simulation needs a CPU build of torch")
     folders = [HERE / "site", *([HERE / _VENDORS[kind]] if kind in _VENDORS else [])]
-    return {
-        "PYTHONPATH": ":".join(map(str, folders)),
+    return python_path(*folders) | {
         "SIMULATED_DEVICES": f"{kind}:{count}",
         "SIMULATED_LIBRARY": str(_library()),
     }

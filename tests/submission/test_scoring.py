@@ -15,7 +15,7 @@ import mlptools
 from compliance import compare, official
 from compliance.make_samples import SAMPLES, START_MS, llama_run, write, write_samples
 from mlptools.spec import references, rounds
-from tests.helpers import cli, cli_json, run, succeeded, without
+from tests.helpers import ROOT, cli, cli_json, python_path, run, succeeded, without
 from tests.submission.helpers import ORG, result, ten_runs, with_power
 
 A_LITTLE_FAST = [llama_run(index, 50 + index, 14 + index % 2) for index in range(10)]
@@ -211,9 +211,7 @@ def test_the_samples_are_current_and_the_comparison_passes_on_them():
     write_samples(Path("fresh"))
     for path in Path("fresh").rglob("*.*"):
         assert path.is_dir() or path.read_bytes() == (SAMPLES / path.relative_to("fresh")).read_bytes()
-    output = succeeded(
-        run(sys.executable, "-m", "compliance.compare", "fresh", env={"PYTHONPATH": str(SAMPLES.parents[1])})
-    ).stdout
+    output = succeeded(run(sys.executable, "-m", "compliance.compare", "fresh", env=python_path(ROOT))).stdout
     assert "log: 10 compared, 0 different" in output and "RCP: 1 compared, 0 different" in output
 
 

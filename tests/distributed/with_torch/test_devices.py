@@ -1,6 +1,7 @@
 """The logger, the seeds and the groups on every device: the CPU, each simulated one, and real GPUs if there are any."""
 
 import json
+import os
 import re
 import shutil
 import socket
@@ -12,7 +13,18 @@ import torch
 
 import mlptools
 from compliance import official
-from tests.helpers import MLPTOOLS, PROGRAMS, TORCHRUN, changed_package, python, recipe, records, run, succeeded
+from tests.helpers import (
+    MLPTOOLS,
+    PROGRAMS,
+    TORCHRUN,
+    changed_package,
+    python,
+    python_path,
+    recipe,
+    records,
+    run,
+    succeeded,
+)
 from tests.simulated import KINDS, machine
 
 EVERYWHERE, SIMULATED = PROGRAMS / "on_every_device.py", PROGRAMS / "on_simulated_devices.py"
@@ -78,19 +90,18 @@ def test_a_whole_run_passes_the_official_checker(device):
     ],
 )
 def test_the_tests_fail_when_the_code_is_wrong(module, edits, promise, kind):
-    variables = machine(kind)
-    variables["PYTHONPATH"] += f":{changed_package(f'distributed/{module}.py', *edits)}"
-    done = on_ranks(EVERYWHERE, promise, kind, 2, variables)
+    os.environ.update(python_path(changed_package(f"distributed/{module}.py", *edits)))
+    done = on_ranks(EVERYWHERE, promise, kind, 2, machine(kind))
     assert done.returncode == 1 and ".time_ms\n" in done.stderr and "AssertionError" in done.stderr
 
 
 def test_a_lazy_device_keeps_the_promise_once_it_is_added_as_contributing_says():
-    variables, promise = machine("npu") | {"SIMULATED_LAZY": "1"}, "a_record_is_timed_after_every_ranks_device"
-    assert "AssertionError" in on_ranks(EVERYWHERE, promise, "npu", 2, variables).stderr
+    os.environ["SIMULATED_LAZY"], promise = "1", "a_record_is_timed_after_every_ranks_device"
+    assert "AssertionError" in on_ranks(EVERYWHERE, promise, "npu", 2, machine("npu")).stderr
     shutil.rmtree(promise)
     edits = [("VENDORS:", f"{recipe('Add a device')}VENDORS:"), ('"xla": Xla', '"xla": Xla, "npu": LazyNpu')]
-    variables["PYTHONPATH"] += f":{changed_package('distributed/vendors.py', *edits)}"
-    succeeded(on_ranks(EVERYWHERE, promise, "npu", 2, variables))
+    os.environ.update(python_path(changed_package("distributed/vendors.py", *edits)))
+    succeeded(on_ranks(EVERYWHERE, promise, "npu", 2, machine("npu")))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 import mlptools
 from compliance import official
-from tests.helpers import ROOT, TORCHRUN, cli, keys, python, records, run, script, succeeded
+from tests.helpers import ROOT, TESTS, TORCHRUN, cli, keys, python, python_path, records, run, script, succeeded
 from tests.integrations.with_torch.callback_helpers import QUIET
 from tests.ranks import outcomes
 
@@ -119,7 +119,7 @@ def test_one_line_serves_a_job_that_logs_through_its_own_callback(beta):
     done = run(
         *TORCHRUN,
         script(source),
-        env={"PYTHONPATH": f"{ROOT / 'tests/stand_in/common'}:{ROOT}", "MLPTOOLS_RULESET": "6.1.0"},
+        env=python_path(TESTS / "stand_in/common", ROOT) | {"MLPTOOLS_RULESET": "6.1.0"},
     )
     if beta == 0.95:
         assert "mlptools:" not in succeeded(done).stderr and done.stdout.count(":::MLLOG") == len(records())

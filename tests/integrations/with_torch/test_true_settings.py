@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader
 
 import mlptools
 from mlptools.errors import MlptoolsError
-from tests.helpers import OFFLINE, ROOT, TORCHRUN, keys, metadata, run, script, succeeded, values
+from tests.helpers import OFFLINE, ROOT, TORCHRUN, keys, metadata, python_path, run, script, succeeded, values
 from tests.integrations.with_torch import under_lightning, under_transformers
 from tests.integrations.with_torch.callback_helpers import QUIET
 
@@ -254,7 +254,7 @@ def test_ranks_whose_batches_differ_follow_the_schedule_together(lightning):
         trainer = lightning.Trainer(devices=2, max_epochs=1, callbacks=[new_callback(check="off", follow_schedule=True)], **{QUIET})
         trainer.fit(new_module(lightning), torch.utils.data.DataLoader(Stream(), batch_size=None), loader())
     """
-    succeeded(run(*TORCHRUN, script(source), env=OFFLINE | {"PYTHONPATH": str(ROOT)}))
+    succeeded(run(*TORCHRUN, script(source), env=OFFLINE | python_path(ROOT)))
     assert metadata("eval_accuracy", "samples_count") == [15360]
 
 

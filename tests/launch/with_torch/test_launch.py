@@ -23,6 +23,7 @@ from tests.helpers import (
     is_alive,
     needs_slurm,
     python,
+    python_path,
     records,
     run,
     script,
@@ -51,7 +52,7 @@ SLEEPER = """
 
 @pytest.fixture(autouse=True)
 def tests_are_importable_in_ranks():
-    os.environ["PYTHONPATH"] = str(ROOT)
+    os.environ.update(python_path(ROOT))
 
 
 @pytest.fixture(autouse=True)
@@ -342,7 +343,7 @@ def test_clearing_caches_logs_what_happened(mode):
         (control := Path("drop_caches").absolute()).touch()
         redirect = f"from mlptools.host.process import flush_page_cache as f; f.__defaults__ = ({str(control)!r},)"
         Path("sitecustomize.py").write_text(redirect)
-        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getcwd(), os.environ.get("PYTHONPATH")]))
+        os.environ.update(python_path("."))
         probe = "from mlptools.host.process import flush_page_cache as f; print(*f.__defaults__)"
         assert run(sys.executable, "-c", probe).stdout.strip() == str(control)
     done = succeeded(cli("launch", "--mode", mode, "--clear-caches", *LLAMA))

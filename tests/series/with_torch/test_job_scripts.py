@@ -22,6 +22,7 @@ from tests.helpers import (
     is_alive,
     keys,
     needs_slurm,
+    python_path,
     records,
     run,
     script,
@@ -65,7 +66,7 @@ def test_the_example_needs_no_torch(mode):
     script("raise ModuleNotFoundError('no torch', name='torch')", "blocked/torch.py")
     shape = ["--nodes", 2, "--nproc", 2] if mode == "slurm" else []
     options = ["--runs", 2, "--mode", mode, *shape, "--own-ranks"]
-    done = succeeded(cli(*SERIES, *options, "--", EXAMPLE, env={"PYTHONPATH": os.path.abspath("blocked")}))
+    done = succeeded(cli(*SERIES, *options, "--", EXAMPLE, env=python_path("blocked")))
     assert len({assert_is_a_run_of_the_example(log, 2 if shape else 1) for log in Path("out").iterdir()}) == 2
     assert "--own-ranks" not in done.stderr
 
@@ -300,4 +301,4 @@ def test_the_time_that_tasks_take_to_meet_is_no_silence():
     hook = "lambda event, arguments: event == 'socket.bind' and time.sleep(5)"
     script(f"import sys, time; sys.addaudithook({hook})", "slow/sitecustomize.py")
     options = ["--mode", "submitit_local", "--nproc", 2, "--max-silence", 4]
-    succeeded(cli("launch", *options, "--", "echo", "hi", env={"PYTHONPATH": os.path.abspath("slow")}))
+    succeeded(cli("launch", *options, "--", "echo", "hi", env=python_path("slow")))

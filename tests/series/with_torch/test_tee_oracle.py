@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import MLPTOOLS, PATIENCE_SECONDS, PROGRAMS, ROOT, changed_package, records, run
+from tests.helpers import MLPTOOLS, PATIENCE_SECONDS, PROGRAMS, ROOT, changed_package, python_path, records, run
 
 RECORDS = (ROOT / "compliance/samples/clean.log").read_text().splitlines(keepends=True)
 JOB = [sys.executable, str(PROGRAMS / "scripted_job.py"), "../plan.json"]
@@ -100,6 +100,6 @@ def test_launch_leaves_what_tee_leaves(seed):
 
 def test_the_oracle_notices_a_launcher_that_parts_the_streams():
     edit = "writing_end if takes_stdout else None, writing_end)", "writing_end, 2)"
-    os.environ["PYTHONPATH"] = changed_package("launch/commands.py", edit)
+    os.environ.update(python_path(changed_package("launch/commands.py", edit)))
     with pytest.raises((AssertionError, FileNotFoundError)):
         assert_launch_matches_tee(0)
