@@ -86,6 +86,11 @@ def python(program, *arguments, **options):
     return run(sys.executable, program if isinstance(program, Path) else script(program), *arguments, **options)
 
 
+def line_with(text, program):
+    """Return the number of a program's first line that holds the text."""
+    return Path(program).read_text().partition(text)[0].count("\n") + 1
+
+
 def python_path(*folders):
     """Return PYTHONPATH with these folders first. The rest stays, as it may say where mlptools is."""
     paths = [*map(os.path.abspath, folders), os.environ.get("PYTHONPATH")]

@@ -4,24 +4,18 @@ import sys
 
 import mlptools
 from compliance import official
-from tests.helpers import LOG, ROOT, keys, python, records
+from tests.helpers import LOG, ROOT, TESTS, keys, python, python_path, records
 
+RUNS = TESTS / "logger/programs/runs.py"
 TRAIN, EVALUATE = (
     [sys.executable, str(ROOT / "examples/evaluate_afterwards.py"), part] for part in ("train", "evaluate")
 )
-PRELUDE = f"""
-import logging, os, signal, subprocess, sys, threading, time, llama, mlptools
-LOG = {LOG!r}
-def whole_run(**options):
-    with llama.new_run(**options) as run:
-        run.start(); llama.train(run); run.stop()
-def other_process(source):
-    subprocess.run([sys.executable, "-c", "import llama, mlptools\\n" + source], check=True)
-"""
 
 
-def job(*lines, **options):
-    return python(PRELUDE + "\n".join(lines), **options)
+def job(*lines, arguments=(), env=None):
+    """Run a few lines, which can use everything in programs/job_parts.py."""
+    source = "\n".join(["import logging, mlptools; from job_parts import *", *lines])
+    return python(source, *arguments, env=python_path(RUNS.parent) | (env or {}))
 
 
 def in_run(*lines, before="", options="", **more):

@@ -5,21 +5,10 @@ from pathlib import Path
 import pytest
 
 from compliance import official
-from tests.helpers import LOG, ROOT, cli, cli_json, keys, python, records, succeeded
-from tests.logger.jobs import PRELUDE, is_clean, job, stops
+from tests.helpers import LOG, ROOT, cli, cli_json, keys, records, succeeded
+from tests.logger.jobs import is_clean, job, stops
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("llama_is_importable_and_torch_is_not")]
-
-HOOKS = """
-run = llama.new_run()
-run.close()
-run.open(); run.start()
-for loss in (4.0, 3.2, 1.0):
-    run.begin_block(); run.advance(12288); run.end_block()
-    run.begin_evaluation(); is_reached = run.accuracy(loss); run.end_evaluation()
-    if is_reached:
-        break
-"""
 
 
 def test_hooks_log_what_with_blocks_do():
@@ -28,7 +17,9 @@ def test_hooks_log_what_with_blocks_do():
 
     succeeded(job("whole_run()"))
     expected = timeline()
-    assert succeeded(job(HOOKS, "run.stop(); run.close(); run.close()")).stderr.count("\n") == 1  # the earlier run
+    assert (
+        succeeded(job("run = run_of_hooks()", "run.stop(); run.close(); run.close()")).stderr.count("\n") == 1
+    )  # the earlier run
     assert timeline() == expected and is_clean() and official.log_verdict(LOG, "6.1.0") == "pass"
 
 
@@ -37,7 +28,7 @@ def test_hooks_log_what_with_blocks_do():
     [("run.close(KeyError())", ("aborted", "KeyError")), ("{}[0]", ("aborted", "KeyError")), ("", ("success", None))],
 )
 def test_a_run_of_hooks_ends_truly_even_if_nothing_closes_it(ending, stop):
-    job(HOOKS, ending)
+    job("run = run_of_hooks()", ending)
     assert stops() == [stop]
 
 
@@ -85,16 +76,16 @@ def test_leaving_gives_the_answer_that_accuracy_gave(division, loss, status):
 
 
 def test_run_reads_the_settings_file():
-    source = PRELUDE + "whole_run(ruleset=None, cache_cleared=False)"
+    def whole_run(**variables):
+        setting = 'tensor_parallelism="not a key of round 5.1"'
+        return job("whole_run(ruleset=None, cache_cleared=False)", arguments=[setting], env=variables)
+
     Path("pyproject.toml").write_text('[tool.mlptools]\nstrict = true\nruleset = "5.1.0"')
-    arguments = source, 'tensor_parallelism="not a key of round 5.1"'
-    assert (
-        "DoomedRunError: stopped before run_start: cache_clear is false, expected true\n" in python(*arguments).stderr
-    )
-    succeeded(python(*arguments, env={"MLPTOOLS_CHECK": "warn"}))
+    assert "DoomedRunError: stopped before run_start: cache_clear is false, expected true\n" in whole_run().stderr
+    succeeded(whole_run(MLPTOOLS_CHECK="warn"))
     with open("pyproject.toml", "a") as file:
         file.write('\nignore = ["cache-not-cleared"]')
-    assert "cache_clear" not in succeeded(python(*arguments)).stderr
+    assert "cache_clear" not in succeeded(whole_run()).stderr
 
 
 def test_a_broken_settings_file_ends_no_job():

@@ -8,6 +8,7 @@ import pytest
 import mlptools
 from compliance import official
 from tests.helpers import keys, python, records, succeeded
+from tests.logger.jobs import RUNS
 
 pytestmark = pytest.mark.usefixtures("llama_is_importable_and_torch_is_not")
 
@@ -55,17 +56,7 @@ def test_a_stop_can_be_dated_back():
 
 
 def test_epochs():
-    source = """
-        import mlptools
-        with mlptools.Run("resnet", check="off") as run:
-            run.start()
-            with run.block(first_epoch_num=1, epoch_count=1), run.epoch(1):
-                pass
-            with run.evaluation(epoch_num=1.5):
-                run.accuracy(0.5)
-            run.stop(False)
-    """
-    succeeded(python(source))
+    succeeded(python(RUNS, "in_epochs"))
     logged = [(each.key, each.meta("epoch_num")) for each in records()[-8:]]
     assert logged == [
         ("block_start", None),
@@ -141,18 +132,7 @@ def test_an_earlier_sigterm_handler_is_called_and_restored():
 
 @pytest.mark.slow
 def test_a_child_that_is_terminated_does_not_abort_the_run():
-    source = (
-        RUN
-        + """\
-    import multiprocessing, time
-    for _ in range(20):
-        child = multiprocessing.get_context("fork").Process(target=time.sleep, args=(100,))
-        child.start(); child.terminate(); child.join()
-    time.sleep(1)
-    run.stop()
-"""
-    )
-    succeeded(python(source))
+    succeeded(python(RUNS, "with_children_that_are_terminated"))
     assert [each.metadata["status"] for each in records() if each.key == "run_stop"] == ["success"]
 
 

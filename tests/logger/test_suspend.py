@@ -9,7 +9,7 @@ import pytest
 import mlptools
 from compliance import official
 from tests.helpers import LOG, cli, keys, python, records, run, succeeded
-from tests.logger.jobs import EVALUATE, TRAIN, assert_is_one_run_dated_back
+from tests.logger.jobs import EVALUATE, RUNS, TRAIN, assert_is_one_run_dated_back
 
 pytestmark = pytest.mark.usefixtures("llama_is_importable_and_torch_is_not")
 
@@ -70,17 +70,7 @@ def test_a_run_that_is_evaluated_afterwards_is_suspended_if_it_is_just_left():
 
 
 def test_suspending_within_a_block_ends_it_once_and_the_same_process_can_resume():
-    source = """
-        import llama, mlptools
-        with llama.new_run() as run:
-            run.start()
-            with run.block():
-                run.advance(12288)
-                run.suspend()
-        with mlptools.Run.resume() as run, run.evaluation():
-            assert not run.should_evaluate() and run.accuracy(3.0)
-    """
-    succeeded(python(source))
+    succeeded(python(RUNS, "suspended_within_a_block"))
     assert keys()[-7:] == [
         "block_start",
         "block_stop",

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import LOG, keys, python, records, script, started, succeeded, values, wait_until
-from tests.logger.jobs import PRELUDE, in_run, is_clean, job, stops
+from tests.helpers import LOG, keys, records, script, started, succeeded, values, wait_until
+from tests.logger.jobs import in_run, is_clean, job, stops
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("llama_is_importable_and_torch_is_not")]
 
@@ -53,9 +53,8 @@ def test_a_live_log_of_ssd_print_is_not_set_aside_but_a_killed_one_is():
 
 
 def test_a_forked_child_that_outlives_a_killed_run_does_not_keep_its_file():
-    linger = "os.fork() or (os.closerange(0, 3), [time.sleep(0.05) for _ in iter(lambda: os.path.exists('end'), True)], os._exit(0))"
     try:
-        in_run("run.start()", linger, "os._exit(9)")
+        in_run("run.start()", "fork_a_child_that_stays_until('end')", "os._exit(9)")
         succeeded(job("whole_run()"))
     finally:
         Path("end").touch()
@@ -91,7 +90,7 @@ def test_the_check_and_the_status_need_no_file(path):
 
 def test_the_early_check_counts_a_job_scripts_record_and_gives_the_files_line():
     succeeded(job("mlptools.ssd_print('cache_clear', True)"))
-    done = succeeded(python(PRELUDE + "whole_run(cache_cleared=None)", 'opt_name="sgd"'))
+    done = succeeded(job("whole_run(cache_cleared=None)", arguments=['opt_name="sgd"']))
     line = next(record.line for record in records() if record.key == "opt_name")
     assert f"{LOG}:{line}: error" in done.stderr and "cache_clear" not in done.stderr
 
@@ -214,42 +213,23 @@ def test_the_framework_handles_sigterm_and_the_run_is_marked_as_interrupted(befo
     assert "saved" in done.stdout and stops() == [("aborted", "SIGTERM")]
 
 
-FLUSHES_THEN_DIES = """
-def flush_then_die(number, frame):
-    if callable(previous): previous(number, frame)
-    else: signal.signal(number, previous); signal.raise_signal(number)
-"""
-FILLS_STDOUT = """
-def fill_stdout():
-    os.dup2(os.pipe()[1], 1); os.set_blocking(1, False)
-    try:
-        while True: os.write(1, b"x")
-    except BlockingIOError: os.set_blocking(1, True)
-"""
-# A mutex that is locked twice keeps the main thread in C, as a collective does.
-STUCK = "import ctypes; mutex = ctypes.create_string_buffer(64); [ctypes.CDLL(None).pthread_mutex_lock(mutex) for _ in 'ab']"
-# The thread stays, since Python's faulthandler can crash on one that ends while its stack is being dumped.
-SOON = "threading.Timer(0.3, lambda: (os.kill(os.getpid(), 15), time.sleep(60))).start()"
+STUCK = "get_sigterm_while_stuck()"
 
 
 @pytest.mark.parametrize(
     "lines",
     [
-        ["previous = signal.signal(15, flush_then_die)", TERMINATE],
+        ["handle_sigterm_and_then_die()", TERMINATE],
         ["fill_stdout()", TERMINATE],
-        [SOON, STUCK],
-        ["fill_stdout()", SOON, STUCK],
-        [
-            "import asyncio; loop = asyncio.new_event_loop(); loop.add_signal_handler(signal.SIGUSR1, print)",
-            SOON,
-            STUCK,
-        ],
-        [EXITS, "signal.signal(15, signal.SIG_DFL)", SOON, STUCK],
+        [STUCK],
+        ["fill_stdout()", STUCK],
+        ["import asyncio; loop = asyncio.new_event_loop(); loop.add_signal_handler(signal.SIGUSR1, print)", STUCK],
+        [EXITS, "signal.signal(15, signal.SIG_DFL)", STUCK],
     ],
     ids=["chained", "full stdout", "stuck", "stuck with a full stdout", "stuck beside an event loop", "default again"],
 )
 def test_sigterm_ends_the_process_whenever_it_would_without_a_run(lines):
-    before = FLUSHES_THEN_DIES + FILLS_STDOUT + "signal.alarm(60)"
+    before = "signal.alarm(60)"
     assert job(before, *lines).returncode == -signal.SIGTERM
     assert in_run("run.start()", *lines, before=before).returncode == -signal.SIGTERM
     assert stops() == [("aborted", "SIGTERM")]
@@ -257,7 +237,7 @@ def test_sigterm_ends_the_process_whenever_it_would_without_a_run(lines):
 
 def test_a_script_that_dumps_its_stacks_on_sigterm_keeps_that_and_still_ends():
     dump = "import faulthandler; faulthandler.register(15, chain=True)"
-    stuck = in_run(dump, "run.start()", SOON, STUCK, before="signal.alarm(60)")
+    stuck = in_run(dump, "run.start()", STUCK, before="signal.alarm(60)")
     afterwards = job(f"with llama.new_run(): {dump}", TERMINATE)
     for done in (stuck, afterwards):
         assert done.returncode == -signal.SIGTERM and "most recent call first" in done.stderr

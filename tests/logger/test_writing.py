@@ -9,24 +9,16 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import keys, python, records, run, script, started, succeeded, wait_until
+from tests.helpers import TESTS, keys, python, records, run, script, started, succeeded, wait_until
 
+PROGRAM = TESTS / "logger/programs/writers.py"
 pytestmark = pytest.mark.usefixtures("llama_is_importable_and_torch_is_not")
-
-COUNTING = """
-    import itertools, os
-    from mlptools import ssd_print
-    returned = os.open("returned", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
-    for number in itertools.count(1):
-        ssd_print(key="k", value=number, sync=False)
-        os.pwrite(returned, b"%12d" % number, 0)
-"""
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("attempt", range(4))
 def test_sigkill_loses_no_record_whose_call_returned(attempt):
-    with started(sys.executable, script(COUNTING), stdout=subprocess.DEVNULL) as process:
+    with started(sys.executable, PROGRAM, "count_for_ever", stdout=subprocess.DEVNULL) as process:
         wait_until(lambda: Path("returned").exists() and Path("returned").read_text())
         time.sleep(random.Random(attempt).random() / 5)
         process.kill()
@@ -37,16 +29,7 @@ def test_sigkill_loses_no_record_whose_call_returned(attempt):
 
 @pytest.mark.slow
 def test_eight_ranks_with_threads_never_tear_a_line():
-    source = """
-        import threading
-        from mlptools import ssd_print, get_rank
-        def log(thread):
-            for number in range(60):
-                ssd_print(key=f"{get_rank()}/{thread}/{number}", value="x" * 20_000, sync=False, all_ranks=True)
-        for thread in range(4):
-            threading.Thread(target=log, args=(thread,)).start()
-    """
-    command = [sys.executable, script(source)]
+    command = [sys.executable, PROGRAM, "long_records_from_threads"]
     ranks = [
         subprocess.Popen(command, env=os.environ | {"RANK": str(rank)}, stdout=subprocess.DEVNULL) for rank in range(8)
     ]
@@ -64,17 +47,7 @@ def test_a_file_that_cannot_be_written_is_reported_once(path):
 
 
 def test_records_reach_the_file_once_there_is_room_again():
-    source = """
-        import resource, signal
-        from mlptools import ssd_print
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (300, -1))
-        for number in range(5):
-            ssd_print("k", number)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
-        ssd_print("k", 5)
-    """
-    assert succeeded(python(source)).stderr.count("cannot write") == 1
+    assert succeeded(python(PROGRAM, "no_room_for_a_while")).stderr.count("cannot write") == 1
     assert [each.value for each in records()] == list(range(6))
 
 
@@ -96,32 +69,16 @@ def test_a_broken_stdout_is_reported_once(fault):
 
 @pytest.mark.slow
 def test_a_backlog_is_not_copied_for_each_record():
-    source = """
-        import sys, tracemalloc
-        from mlptools import ssd_print
-        for _ in range(200):
-            ssd_print("k", "x" * 50_000)
-        tracemalloc.start()
-        grown = []
-        for _ in range(5):
-            tracemalloc.reset_peak()
-            before = tracemalloc.get_traced_memory()[0]
-            ssd_print("k")
-            grown.append(tracemalloc.get_traced_memory()[1] - before)
-        print(sorted(grown)[-2])
-    """
-    assert int(succeeded(python(source, env={"COMPLIANCE_FILE": "/dev/full"})).stdout.split()[-1]) < 100_000
+    assert (
+        int(
+            succeeded(
+                python(PROGRAM, "memory_of_a_record_after_many", env={"COMPLIANCE_FILE": "/dev/full"})
+            ).stdout.split()[-1]
+        )
+        < 100_000
+    )
 
 
 def test_a_formatter_costs_the_run_neither_its_lock_nor_other_threads_records():
-    source = """
-        import logging, threading, mlptools
-        from mlptools.records.locks import is_live
-        mlptools.mllogger.logger.handlers[0].setFormatter(logging.Formatter("rank 0 | %(message)s"))
-        with mlptools.Run("llama31_8b") as run:
-            thread = threading.Thread(target=run.log, args=["from_thread"], daemon=True)
-            thread.start(); thread.join(20)
-            assert is_live("mlperf_compliance.log") and not thread.is_alive()
-    """
-    succeeded(python(source))
+    succeeded(python(PROGRAM, "a_formatter_and_a_thread"))
     assert "from_thread" in keys()
