@@ -9,7 +9,7 @@ import pytest
 from mlptools import MlptoolsError
 from mlptools import messages as toolkit
 from mlptools.errors import import_extra
-from tests.helpers import python, succeeded
+from tests.helpers import PROGRAMS, python, succeeded
 
 WARNING = "odd: a set cannot be encoded as JSON, so it is logged as its text"
 SHORT = f"mlptools: warning: {WARNING}"
@@ -17,11 +17,7 @@ SHORT = f"mlptools: warning: {WARNING}"
 
 def job(setup, **options):
     """Return the lines on stderr of a script that draws one warning, and then gives a message of its own."""
-    source = (
-        f"import sys, mlptools\nfrom loguru import logger\n{setup}\n"
-        "before = repr(logger)\nmlptools.ssd_print('odd', {1})\nassert repr(logger) == before\nlogger.error('mine')"
-    )
-    return succeeded(python(source, **options)).stderr.splitlines()
+    return succeeded(python(PROGRAMS / "draw_a_warning.py", setup, **options)).stderr.splitlines()
 
 
 def test_a_warning_is_one_short_line_and_the_users_messages_keep_their_format(tmp_path):

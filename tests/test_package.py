@@ -6,21 +6,7 @@ import zipfile
 
 import pytest
 
-from tests.helpers import ROOT, python, run, succeeded
-
-FROM_WHEEL = """
-    import sys
-    sys.path.insert(0, "installed")
-    sys.modules["torch"] = None
-    import mlptools
-    from mlptools.cli import main
-    assert "installed" in mlptools.__file__
-    with mlptools.Run("mlptools_demo", check="off") as run:
-        mlptools.ssd_print("opt_name", "sgd")
-    assert 'expected "adam"' in str(mlptools.check_log("mlperf_compliance.log").findings)
-    assert main(["report", "mlperf_compliance.log"]) == 0
-    sys.exit(main(["demo"]))
-"""
+from tests.helpers import PROGRAMS, ROOT, TESTS, python, python_path, run, succeeded
 
 
 @pytest.mark.slow
@@ -36,5 +22,5 @@ def test_the_wheel():
     with zipfile.ZipFile(wheel) as contents:
         assert "mlptools/py.typed" in contents.namelist()
         contents.extractall("installed")
-    done = python(FROM_WHEEL)
+    done = python(PROGRAMS / "use_the_wheel.py", env=python_path("installed", TESTS / "stand_in/no_torch"))
     assert done.returncode == 2 and done.stderr.endswith("mlptools: torch is not installed: pip install torch\n")

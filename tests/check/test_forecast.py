@@ -16,7 +16,19 @@ from mlptools.check.forecast.silence import patience_seconds
 from mlptools.spec import references, rounds
 from mlptools.spec.curves import Habits
 from mlptools.spec.habits import HABITS
-from tests.helpers import MLPTOOLS, ROOT, changed, cli, cli_json, line_of, python, run, script, started, succeeded
+from tests.helpers import (
+    MLPTOOLS,
+    ROOT,
+    TESTS,
+    changed,
+    cli,
+    cli_json,
+    line_of,
+    python,
+    run,
+    started,
+    succeeded,
+)
 
 RUN = llama_run(minutes=60, evaluations=15)
 START_MS = RUN[line_of(RUN, "run_start") - 1]["time_ms"]
@@ -171,15 +183,7 @@ def test_a_silent_run_may_hang_when_followed_and_when_launched():
     quick = llama_run(minutes=0.01)
     write(Path("run.log"), cut(quick, 5))
     Path("rest").write_text(text(quick[len(cut(quick, 5)) :]))
-    job = script("""
-        import os, time
-        from pathlib import Path
-        with open(os.environ["COMPLIANCE_FILE"], "a") as log:
-            print(Path("run.log").read_text(), end="", file=log, flush=True)
-            while not os.path.exists("go"):
-                time.sleep(0.05)
-            log.write(Path("rest").read_text())
-    """)
+    job = TESTS / "check/programs/pausing_job.py"
     launch = "launch", "--nproc", 1, "--runs", 1, "--out", "out", "--fail-fast", "--", sys.executable, job
     with started(*MLPTOOLS, "check", "--follow", "run.log") as follower, started(*MLPTOOLS, *launch) as launcher:
         for process in follower, launcher:

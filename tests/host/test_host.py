@@ -15,7 +15,7 @@ from mlptools.host import accelerators, binding, nccl, topology
 from mlptools.host.plan import plan_bindings
 from mlptools.host.process import flush_page_cache
 from mlptools.host.sharing import Neighbours
-from tests.helpers import cli, cli_json, python, run, script, succeeded
+from tests.helpers import TESTS, cli, cli_json, python, run, succeeded
 
 SYSFS = Path("sys")
 
@@ -220,20 +220,10 @@ def test_binding_where_the_local_size_is_unknown(bindings_of, messages):
 @pytest.mark.skipif(not shutil.which("taskset"), reason="needs taskset")
 def test_real_ranks_see_each_others_masks():
     """Ranks 0 and 2 share a CPU and rank 1 has another, under wrapper scripts; rank 2 starts late."""
-    source = """
-        import os, time
-        from mlptools.host import sharing
-        sharing._SETTLING_SECONDS = 60
-        rank, mask = int(os.environ["LOCAL_RANK"]), frozenset(os.sched_getaffinity(0))
-        seen = sharing.find_neighbours("LOCAL_RANK", 3, mask)
-        with open(f"{rank}.seen", "w") as file:
-            print(sharing.ranks_sharing_mask({}, rank, mask, seen, [None] * 3), end="", file=file)
-        while not all(os.path.exists(f"{other}.seen") for other in range(3)):
-            time.sleep(0.05)
-    """
+    program = TESTS / "host/programs/see_neighbours.py"
     first, last = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
     ranks = (
-        f"LOCAL_RANK={rank} sh -c 'sleep 0.{rank * 2}; taskset -c {cpu} {sys.executable} {script(source)}; true' &"
+        f"LOCAL_RANK={rank} sh -c 'sleep 0.{rank * 2}; taskset -c {cpu} {sys.executable} {program}; true' &"
         for rank, cpu in enumerate((first, last, first))
     )
     succeeded(run("sh", "-c", " ".join(ranks) + " wait"))
@@ -241,16 +231,7 @@ def test_real_ranks_see_each_others_masks():
     assert [Path(f"{rank}.seen").read_text() for rank in range(3)] == expected
 
 
-BIND = """
-    import json, os, sys, threading, time, mlptools
-    os.sched_setaffinity(0, json.loads(sys.argv[1]))
-    threading.Thread(target=time.sleep, args=(100,), daemon=True).start()
-    changes = mlptools.bind_cores_for_best_perf()
-    mlptools.bind_cores_for_best_perf()
-    masks = {tuple(sorted(os.sched_getaffinity(int(thread)))) for thread in os.listdir("/proc/self/task")}
-    policy = open("/proc/self/numa_maps").readline().split()[1] if "memory_node" in changes else None
-    print(json.dumps([list(masks), os.environ["OMP_NUM_THREADS"], changes, policy]))
-"""
+BIND = TESTS / "host/programs/bind.py"
 
 
 def bound(cpus, **variables):

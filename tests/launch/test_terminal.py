@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import MLPTOOLS, is_alive, script, wait_until
+from tests.helpers import MLPTOOLS, TESTS, is_alive, wait_until
 from tests.series.jobs import ABORTED_STOP, CLEAN, FIRST_HALF, RESULT, SECOND_HALF, SERIES, holds, waiting_for
 
 pytestmark = pytest.mark.slow
@@ -98,15 +98,8 @@ def test_ctrl_c_reaches_the_job_once_and_its_run_is_set_aside(terminal):
 
 
 def test_a_series_outlives_its_terminal_even_if_its_job_would_act_on_a_hangup(terminal):
-    script(f"""
-        import os, signal, sys, time
-        signal.signal(signal.SIGHUP, lambda *_: sys.exit(1))  # as torchrun does
-        print("half way")
-        while not os.path.exists("go"):
-            time.sleep(0.05)
-        os.system("{SECOND_HALF}")
-    """)
-    terminal.launch(SERIES, f"echo $PPID > launcher; {FIRST_HALF}; {sys.executable} script.py || exit")
+    program = TESTS / "launch/programs/end_on_hangup.py"
+    terminal.launch(SERIES, f"echo $PPID > launcher; {FIRST_HALF}; {sys.executable} {program} && {SECOND_HALF}")
     terminal.shows("half way")
     os.close(terminal.keyboard)
     terminal.keyboard = -1

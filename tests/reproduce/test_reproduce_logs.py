@@ -10,22 +10,9 @@ import pytest
 
 from mlptools.reproduce.differences import paired_records
 from mlptools.reproduce.logged_values import LoggedValues
-from tests.helpers import cli, run, script, succeeded
+from tests.helpers import TESTS, cli, run, succeeded
 
-JOB = """
-    import json, os, random, sys, time
-    def log(key, value=None, **metadata):
-        record = {"namespace": "", "time_ms": time.time() * 1000, "event_type": "POINT_IN_TIME", "key": key}
-        print(":::MLLOG", json.dumps(record | {"value": value, "metadata": metadata}))
-    seed = int(os.environ["MLPTOOLS_SEED"])
-    seeded, unseeded = random.Random(seed).random, random.random
-    log("init_start")
-    log("seed", seed)
-    log("global_batch_size", 8)
-    log("run_start")
-    exec(sys.argv[1])
-    log("run_stop", status="success")
-"""
+JOB = TESTS / "reproduce/programs/logging_job.py"
 SOUND = "log('train_loss', seeded()); log('eval_accuracy', float('nan'), samples_count=8)"
 
 pytestmark = pytest.mark.slow
@@ -38,7 +25,7 @@ def scratch(own_folder_and_environment):
 
 
 def reproduce(code, *options):
-    return cli("reproduce", *options, "--", sys.executable, script(JOB), code)
+    return cli("reproduce", *options, "--", sys.executable, JOB, code)
 
 
 def test_times_and_speeds_are_left_out():
@@ -85,7 +72,7 @@ def test_text_from_a_log_stays_text():
 def test_the_records_of_several_ranks_may_come_in_any_order():
     for name, order in ("a", [1, 2, 3]), ("b", [2, 1, 3]), ("c", [2, 1, 4]):
         code = f"[log('loss', each) for each in {order}]"
-        Path(name).write_text(run(sys.executable, script(JOB), code, env={"MLPTOOLS_SEED": "1"}).stdout)
+        Path(name).write_text(run(sys.executable, JOB, code, env={"MLPTOOLS_SEED": "1"}).stdout)
 
     def differing(other, has_ranks):
         pairs = paired_records(LoggedValues("a"), LoggedValues(other), False, has_ranks)
@@ -95,7 +82,7 @@ def test_the_records_of_several_ranks_may_come_in_any_order():
 
 
 def test_a_past_log_is_replayed_however_it_was_saved():
-    past = run(sys.executable, script(JOB), SOUND, env={"MLPTOOLS_SEED": "77"}).stdout
+    past = run(sys.executable, JOB, SOUND, env={"MLPTOOLS_SEED": "77"}).stdout
     Path("past.log.gz").write_bytes(gzip.compress("".join(f"0: {line}\r\n" for line in past.splitlines()).encode()))
     assert "It matches 2 results of past.log.gz." in succeeded(reproduce(SOUND, "--from", "past.log.gz")).stdout
     changed = reproduce("log('train_loss', seeded() + 1)", "--from", "past.log.gz")

@@ -15,7 +15,7 @@ import pytest
 from compliance import compare, official
 from compliance.make_samples import SAMPLES, START_MS, event, llama_run, write, write_result
 from mlptools.cli import main
-from tests.helpers import changed, python, succeeded, without
+from tests.helpers import TESTS, changed, python, succeeded, without
 from tests.submission.helpers import ten_runs, with_power
 
 ORG = Path("round/Org")
@@ -242,16 +242,9 @@ def test_an_input_is_never_overwritten(table):
 
 def test_a_failed_write_leaves_the_old_file_and_no_other():
     Path("table.csv").write_text("old")
-    source = f"""
-        import resource, sys
-        from mlptools.cli import main
-        sys.dont_write_bytecode = True
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
-        assert main(["table", {str(SAMPLES)!r}, "-o", "table.csv", "--jobs", "1"]) == 2
-        assert "pandas" not in sys.modules
-    """
-    assert "cannot write table.csv: File too large" in succeeded(python(source)).stderr
-    assert sorted(os.listdir()) == ["script.py", "table.csv"] and Path("table.csv").read_text() == "old"
+    done = python(TESTS / "submission/programs/table_without_room.py", SAMPLES)
+    assert "cannot write table.csv: File too large" in succeeded(done).stderr
+    assert os.listdir() == ["table.csv"] and Path("table.csv").read_text() == "old"
 
 
 def test_a_pipe_is_written_to_and_not_replaced(table):
