@@ -11,8 +11,8 @@ sys.path.insert(0, str(Path(__file__).parents[2]))
 from compliance.make_samples import LLAMA_SETTINGS
 
 
-def new_run(**options):
-    changes = {key: json.loads(value) for key, _, value in (each.partition("=") for each in sys.argv[1:])}
+def new_run(changes=None, **options):
+    changes = changes or {key: json.loads(value) for key, _, value in (each.partition("=") for each in sys.argv[1:])}
     options = {"org": "SampleOrg", "platform": "test", "cache_cleared": True, "ruleset": "6.1.0"} | options
     return mlptools.Run("llama31_8b", hyperparameters=LLAMA_SETTINGS | changes, **options)
 

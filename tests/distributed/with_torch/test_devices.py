@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import socket
 import sys
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from tests.helpers import (
     PROGRAMS,
     TORCHRUN,
     changed_package,
+    free_port,
     python,
     python_path,
     recipe,
@@ -120,8 +120,7 @@ def test_a_lazy_device_keeps_the_promise_once_it_is_added_as_contributing_says()
     ],
 )
 def test_on_simulated_devices(promise, kind, ranks, devices):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        variables = machine(kind, devices) | {"TEST_PORT": str(probe.getsockname()[1])}
+    variables = machine(kind, devices) | {"TEST_PORT": free_port()}
     succeeded(on_ranks(SIMULATED, promise, kind, ranks, variables))
 
 

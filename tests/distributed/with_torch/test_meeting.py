@@ -15,8 +15,10 @@ import torch.distributed as dist
 import mlptools
 from mlptools.distributed import meeting, rendezvous
 from mlptools.distributed.placement import Placement
-from tests.helpers import PATIENCE_SECONDS, cli, needs_slurm, run, script, succeeded
+from tests.helpers import PATIENCE_SECONDS, TESTS, cli, needs_slurm, run, succeeded
 from tests.ranks import answers
+
+PROGRAM = TESTS / "distributed/programs/meeting_ranks.py"
 
 
 @pytest.fixture
@@ -106,64 +108,26 @@ def test_other_kinds_of_store_serve_too(store):
 
 
 def test_groups_go_by_their_members_and_not_their_names():
-    source = """
-        setup_dist(timeout=77)
-        rank, store = get_rank(), dist.distributed_c10d._get_default_store()
-        first, second = dist.new_group([0, 1]), dist.new_group([1, 2])
-        for names in (["same"] * 3, ["a", "b", "c"]):
-            for group in (first, second):
-                if group != dist.GroupMember.NON_GROUP_MEMBER:
-                    group._set_group_name(names[rank])
-                barrier(group=group, timeout=60)
-        barrier()
-        before = store.num_keys()
-        barrier()
-        barrier(timeout=60)
-        print([store.num_keys() - before, store.timeout.total_seconds()])
-        barrier()
-    """
-    assert answers(3, source) == [[0, 77]] * 3
+    assert answers(3, PROGRAM, "rename_groups") == [[0, 77]] * 3
 
 
 def test_a_timed_barrier_survives_a_restart_by_torchrun():
-    source = """
-        import os, time, torch.distributed as dist, mlptools
-        attempt = int(os.environ["TORCHELASTIC_RESTART_COUNT"])
-        store = dist.TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]))
-        rank = int(os.environ["RANK"])
-        # gloo needs keys of its own for each attempt; the barrier gets the store that outlives them.
-        dist.init_process_group("gloo", store=dist.PrefixStore(str(attempt), store), rank=rank, world_size=2)
-        dist.distributed_c10d._get_default_store = lambda: store
-        if attempt == 0 and rank == 1:
-            time.sleep(1000)
-        mlptools.barrier(timeout=60 if attempt else 1)
-        print("passed", attempt)
-    """
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--max-restarts=1"]
     loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    done = succeeded(run(*torchrun, *loopback, script(source), env={"GLOO_SOCKET_IFNAME": "lo"}))
+    done = succeeded(
+        run(*torchrun, *loopback, PROGRAM.with_name("restarted_barrier.py"), env={"GLOO_SOCKET_IFNAME": "lo"})
+    )
     assert done.stdout.count("passed") == 2 and "rank 1 did not reach the barrier" in done.stderr
 
 
 def test_nodes_that_count_restarts_differently_draw_one_seed():
-    source = """
-        from mlptools.logger.seeding import early_seed
-        os.environ.update(GROUP_WORLD_SIZE="2", TORCHELASTIC_RESTART_COUNT=os.environ["RANK"])
-        print(early_seed(None))
-    """
     agent = dist.TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)
     variables = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(agent.port), "TORCHELASTIC_USE_AGENT_STORE": "True"}
-    assert len(set(answers(2, source, **variables))) == 1
+    assert len(set(answers(2, PROGRAM, "draw_an_early_seed", **variables))) == 1
 
 
 def test_nodes_that_count_restarts_differently_still_meet():
-    source = """
-        os.environ.update(GROUP_WORLD_SIZE="2", TORCHELASTIC_RESTART_COUNT=os.environ["RANK"])
-        setup_dist(timeout=60)
-        barrier(timeout=60)
-        print(get_world_size())
-    """
-    assert answers(2, source) == [2, 2]
+    assert answers(2, PROGRAM, "join") == [2, 2]
 
 
 @contextlib.contextmanager

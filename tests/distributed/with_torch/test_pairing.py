@@ -9,36 +9,36 @@ import pytest
 import torch
 
 import mlptools
-from tests.helpers import keys, python, succeeded, wait_until
-from tests.ranks import outcomes, ranks
+from tests.helpers import TESTS, keys, line_with, wait_until
+from tests.ranks import outcomes, outputs, ranks
+
+PROGRAM = TESTS / "distributed/programs/pairing_ranks.py"
 
 
 def output_of_rank_0():
     return Path("output-0").read_text()
 
 
-@pytest.mark.parametrize(
-    ("call", "named"), [("ssd_print(key='seed')", "ssd_print(key='seed')"), ("Run('a').__enter__()", "Run()")]
-)
-def test_a_long_wait_says_where_it_is(call, named):
-    with ranks(2, f"setup_dist()\n{call} if get_rank() == 0 else time.sleep(1000)", MLPTOOLS_WAIT_SECONDS="0.5"):
+@pytest.mark.parametrize(("call", "text"), [("ssd_print(key='seed')", "# alone"), ("Run()", "__enter__")])
+def test_a_long_wait_says_where_it_is(call, text):
+    with ranks(2, PROGRAM, "call_on_rank_0_alone", call, MLPTOOLS_WAIT_SECONDS="0.5"):
         wait_until(lambda: "sync=False" in output_of_rank_0())
-    assert f"rank 1 on {socket.gethostname()} has not arrived after 0.5 s in {named} at " in output_of_rank_0()
-    assert "script.py:7. Every rank must make this call" in output_of_rank_0()
+    assert f"rank 1 on {socket.gethostname()} has not arrived after 0.5 s in {call} at " in output_of_rank_0()
+    assert f"{PROGRAM.name}:{line_with(text, PROGRAM)}. Every rank must make this call" in output_of_rank_0()
 
 
 @pytest.mark.parametrize(
-    ("source", "words"),
+    ("mistake", "words"),
     [
-        ("get_rank() or ssd_print('seed')\nssd_print('run_start')", "ssd_print(key='seed') at"),
-        ("get_rank() or ssd_print('run_start')\nssd_print('block_start')", "met ssd_print(key='block_start') at"),
-        ("get_rank() or ssd_print('seed')\ndist.barrier()\nssd_print('run_start')", "rank 1 has passed"),
-        ("with llama.new_run() as run:\n get_rank() or ssd_print('a')\n run.start()", "met run.start() at"),
-        ("def log(key): ssd_print(key)\nget_rank() or log('seed')\nlog('run_start')", "ssd_print(key='seed') at"),
+        ("an_extra_setting", "ssd_print(key='seed') at"),
+        ("an_extra_start", "met ssd_print(key='block_start') at"),
+        ("an_extra_setting_before_a_plain_barrier", "rank 1 has passed"),
+        ("an_extra_record_in_a_run", "met run.start() at"),
+        ("an_extra_call_of_one_helper", "ssd_print(key='seed') at"),
     ],
 )
-def test_barriers_that_pair_off_wrongly_are_named_before_the_clock_starts(source, words):
-    with ranks(2, f"setup_dist()\n{source}\ntime.sleep(1000)"):
+def test_barriers_that_pair_off_wrongly_are_named_before_the_clock_starts(mistake, words):
+    with ranks(2, PROGRAM, "pair_off", mistake):
         wait_until(lambda: "pair off wrongly" in output_of_rank_0())
     assert words in output_of_rank_0()
     assert '"key": "run_start"' not in output_of_rank_0().partition("pair off wrongly")[0]
@@ -46,36 +46,13 @@ def test_barriers_that_pair_off_wrongly_are_named_before_the_clock_starts(source
 
 @pytest.mark.parametrize("mode", ["warn", "strict"])
 def test_ranks_that_meet_ssd_print_with_a_plain_barrier_keep_working_unwarned(mode):
-    source = """
-        setup_dist()
-        rank, names = get_rank(), {"benchmark": "llama31_8b", "division": "closed", "org": "o", "platform": "p"}
-        settings = {f"submission_{name}": value for name, value in names.items()} | llama.LLAMA_SETTINGS
-        for number, (key, value) in enumerate((settings | {"cache_clear": True, "seed": 1, "init_start": None}).items()):
-            ssd_print(key, value) if rank == 0 or number % 2 else dist.barrier()
-        ssd_print(f"own_{rank}", all_ranks=True)
-        if rank != 1:  # which makes gloo's count of collectives differ between the ranks
-            (dist.recv if rank else dist.send)(torch.ones(1), 2 - rank)
-        ssd_print("init_stop")
-        ssd_print("run_start") if rank < 2 else barrier()
-
-        dist.distributed_c10d._get_default_store = None  # nothing on the clock may need it
-        before = dist.group.WORLD._get_sequence_number_for_group()
-        ssd_print("block_start")
-        assert dist.group.WORLD._get_sequence_number_for_group() == before + 1
-    """
-    found = outcomes(3, source, MLPTOOLS_CHECK=mode)
+    found = outcomes(3, PROGRAM, "meet_ssd_print_with_plain_barriers", MLPTOOLS_CHECK=mode)
     assert [status for status, _ in found] == [0] * 3 and "run_start" in keys(), found
     assert not any("sync=False" in output for _, output in found), found
 
 
 def test_every_rank_logs_to_the_runs_file_and_shares_streams_on_request():
-    source = """
-        setup_dist()
-        ssd_print("init_start", all_ranks=True)
-        with llama.new_run(log_file="own.log", per_rank=False) as run:
-            ssd_print("draw", torch.rand(1), all_ranks=True)
-    """
-    assert [status for status, _ in outcomes(2, source)] == [0, 0]
+    assert [status for status, _ in outcomes(2, PROGRAM, "log_a_draw_on_every_rank")] == [0, 0]
     draws = [record.value for record in mlptools.read_log("own.log") if record.key == "draw"]
     assert draws == draws[:1] * 2 and keys("own.log").count("init_start") == 3
     assert keys() == ["init_start"] * 2  # they are copied, and not erased
@@ -95,13 +72,5 @@ def test_ranks_of_one_stream_draw_alike_in_their_workers_too():
 
 
 def test_seeding_torch_again_is_named_unless_it_is_with_the_runs_seed():
-    source = """
-        import mlptools, torch
-        for reseed in ("torch.manual_seed(42)", "torch.manual_seed(5)", "mlptools.seed_everything(5, stream=3)"):
-            with mlptools.Run("llama31_8b", seed=5, check="off") as run:
-                eval(reseed)
-                run.start()
-                run.stop()
-    """
-    said = succeeded(python(source)).stderr
+    (said,) = outputs(1, PROGRAM, "seed_again_in_three_ways")
     assert said.count("is in use") == 1 and "seed 42 is in use and not the logged seed, 5" in said

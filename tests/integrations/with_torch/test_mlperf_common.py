@@ -9,8 +9,9 @@ import mlptools
 from compliance import official
 from tests.helpers import ROOT, TESTS, TORCHRUN, cli, keys, python, python_path, records, run, script, succeeded
 from tests.integrations.with_torch.callback_helpers import QUIET
-from tests.ranks import outcomes
+from tests.ranks import outputs
 
+PROGRAMS = TESTS / "integrations/programs"
 IMPORT = "from mlptools.integrations.mlperf_common import *\n"
 
 
@@ -26,20 +27,7 @@ def test_the_example_passes_on_two_ranks():
 
 
 def test_its_defaults_ranks_and_groups():
-    source = """
-        from mlptools.integrations.mlperf_common import *
-        log = MLLoggerWrapper(PyTCommunicationHandler(), value=None, namespace="n")
-        log.event(key="before_the_group", value=torch.tensor(2))
-        setup_dist()
-        rank, alone = get_rank(), dist.new_group([1])
-        if rank == 1:  # by default nothing waits
-            log.event("last", rank, unique_log_rank=1)
-            log.event(key="in_a_group", sync=True, sync_group=alone, unique=False)
-        log.end(key="everyone", unique=False, sync=True)
-        log.log_run_stop(log.constants.ABORTED, epoch_num=3)
-    """
-    found = outcomes(2, source)
-    assert [status for status, _ in found] == [0, 0], found
+    outputs(2, PROGRAMS / "wrapper_ranks.py", "log_on_ranks_and_groups")
     assert sorted(keys()) == ["before_the_group", "everyone", "everyone", "in_a_group", "last", "run_stop"]
     by_key = {record.key: record for record in records()}
     assert (by_key["before_the_group"].value, by_key["last"].value, by_key["last"].namespace) == (2, 1, "n")

@@ -11,8 +11,10 @@ from compliance import official
 from mlptools.logger.optimizer import optimizer_name, optimizer_settings
 from mlptools.logger.preflight import Rules
 from mlptools.logger.rulebook import Rulebook
-from tests.helpers import ROOT, records, run, succeeded
+from tests.helpers import ROOT, TESTS, records, run, succeeded
 from tests.ranks import answers
+
+PROGRAM = TESTS / "logger/programs/run_ranks.py"
 
 
 def weights(size=4):
@@ -65,18 +67,7 @@ def test_the_peak_rate_and_the_decay_of_the_groups_that_have_one(messages):
 
 
 def test_a_run_logs_its_optimizer_and_tells_every_rank_rank_0s_answer():
-    source = """
-        setup_dist()
-        with Run("llama31_8b", hyperparameters={"opt_adamw_beta_1": 0.9, "opt_adamw_beta_2": 0.95}) as run:
-            run.log_optimizer(torch.optim.AdamW(torch.nn.Linear(1, 1).parameters()))
-            run.start()
-            run.advance(1)
-            reached = [run.accuracy(torch.tensor(loss)) for loss in ((3.4, 3.2), (3.2, 3.4))[get_rank()]]
-            get_rank() or run.accuracy(1.0)  # rank 0 alone waits for nobody
-            run.stop()
-        print(json.dumps(reached))
-    """
-    assert answers(2, source) == [[False, True]] * 2
+    assert answers(2, PROGRAM, "log_an_optimizer_and_evaluate") == [[False, True]] * 2
     betas = [(record.key[-1], record.value) for record in records() if "beta" in record.key]
     assert betas == [("1", 0.9), ("2", 0.95), ("2", 0.999)]
     with open("output-0") as output:

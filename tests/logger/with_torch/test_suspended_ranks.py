@@ -3,10 +3,11 @@
 import shlex
 import sys
 
-from tests.helpers import cli, succeeded
+from tests.helpers import TESTS, cli, succeeded
 from tests.logger.jobs import EVALUATE, TRAIN, assert_is_one_run_dated_back
-from tests.ranks import outcomes
+from tests.ranks import outcomes, outputs
 
+PROGRAM = TESTS / "logger/programs/run_ranks.py"
 LAUNCH = [sys.executable, "-m", "mlptools", "launch", "--nproc", "2", "--"]
 
 
@@ -18,19 +19,9 @@ def test_two_ranks_train_and_two_others_evaluate():
 
 
 def test_every_rank_raises_if_rank_0_cannot_resume():
-    found = outcomes(2, "setup_dist(); Run.resume('absent')")
+    found = outcomes(2, PROGRAM, "resume_an_absent_log")
     assert "no such file" in found[0][1] and "rank 0 cannot resume" in found[1][1]
 
 
 def test_every_rank_knows_the_schedule_though_only_rank_0_has_logged_the_batch_size():
-    source = """
-        setup_dist()
-        with Run("llama31_8b", check="off") as run:
-            ssd_print("global_batch_size", 32)
-            run.start()
-            if get_rank() == 1:  # alone, as it needs no other rank
-                assert [step for step in range(1, 800) if run.advance(32) or run.should_evaluate()] == [384, 768]
-            run.stop(False)
-    """
-    found = outcomes(2, source)
-    assert [status for status, _ in found] == [0, 0], found
+    outputs(2, PROGRAM, "ask_for_the_schedule_on_rank_1")

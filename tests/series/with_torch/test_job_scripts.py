@@ -4,7 +4,6 @@ import json
 import os
 import re
 import signal
-import socket
 import sys
 import time
 from pathlib import Path
@@ -19,6 +18,7 @@ from tests.helpers import (
     MODES,
     ROOT,
     cli,
+    free_port,
     is_alive,
     keys,
     needs_slurm,
@@ -232,8 +232,7 @@ def test_srun_gets_the_cpus_of_a_rank(job):
 
 def test_pods_make_one_job_with_the_command_in_the_manual():
     script("import os; print('rank {RANK} of {WORLD_SIZE}'.format(**os.environ))")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = str(probe.getsockname()[1])
+    port = free_port()
     shared = {"PET_NNODES": "2", "PET_NPROC_PER_NODE": "2", "PET_MASTER_ADDR": "127.0.0.1", "PET_MASTER_PORT": port}
     command = [*MLPTOOLS, "launch", "--own-ranks", "--", "torchrun", "script.py"]
     pods = [shared | {"PET_NODE_RANK": pod, "RANK": pod, "WORLD_SIZE": "4"} for pod in "01"]

@@ -1,0 +1,42 @@
+"""Each function is one rank's part in a test of meetings."""
+
+import os
+
+import torch.distributed as dist
+
+from mlptools import barrier, get_rank, get_world_size, setup_dist
+from mlptools.logger.seeding import early_seed
+
+
+def rename_groups():
+    setup_dist(timeout=77)
+    rank, store = get_rank(), dist.distributed_c10d._get_default_store()
+    first, second = dist.new_group([0, 1]), dist.new_group([1, 2])
+    for names in (["same"] * 3, ["a", "b", "c"]):
+        for group in (first, second):
+            if group != dist.GroupMember.NON_GROUP_MEMBER:
+                group._set_group_name(names[rank])
+            barrier(group=group, timeout=60)
+    barrier()
+    before = store.num_keys()
+    barrier()
+    barrier(timeout=60)
+    answer = store.num_keys() - before, store.timeout.total_seconds()
+    barrier()
+    return answer
+
+
+def count_restarts_differently():
+    os.environ.update(GROUP_WORLD_SIZE="2", TORCHELASTIC_RESTART_COUNT=os.environ["RANK"])
+
+
+def draw_an_early_seed():
+    count_restarts_differently()
+    return early_seed(None)
+
+
+def join():
+    count_restarts_differently()
+    setup_dist(timeout=60)
+    barrier(timeout=60)
+    return get_world_size()

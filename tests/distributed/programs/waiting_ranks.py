@@ -1,0 +1,154 @@
+"""Each function is one rank's part in a job with a rank that is late or dead, or with a store that is no use."""
+
+import os
+import signal
+import socket
+import time
+from pathlib import Path
+
+import torch.distributed as dist
+from loguru import logger
+
+from mlptools import Run, barrier, broadcast_seeds, cleanup_dist, get_rank, setup_dist, ssd_print
+from tests.programs import llama
+
+
+def new_run(**options):
+    return Run("llama31_8b", check="off", **options)
+
+
+def be_late(rank):
+    number = len(list(Path().glob("said-*")))
+    while get_rank() == rank and len(list(Path().glob("said-*"))) == number:
+        time.sleep(0.05)
+    time.sleep(2 * (get_rank() == rank))  # time for any other rank to speak too
+
+
+def be_late_in_turn(join):
+    socket.gethostname = lambda: f"node{os.environ['RANK']}"
+    if join == "setup_dist":
+        setup_dist()
+    else:
+        dist.init_process_group("gloo", store=dist.FileStore("store", 3), rank=get_rank(), world_size=3)
+    logger.add(lambda _: Path(f"said-{time.time()}").touch(), level="WARNING")
+    barrier()
+    with new_run() as run:
+        be_late(2)
+        run.start()
+        be_late(0)
+        run.accuracy(9, samples_count=1)
+        barrier()
+        be_late(1)
+        barrier()
+        run.stop(False)
+
+
+def count_uses_of_the_store_in_short_waits():
+    setup_dist()
+    ssd_print("run_start")
+    used = []
+    dist.distributed_c10d._get_default_store = lambda: used.append(1)
+    for _ in range(3):
+        time.sleep(0.2 * get_rank())
+        ssd_print("k")
+        barrier()
+        broadcast_seeds(1)
+    return len(used)
+
+
+def freeze_rank_0():
+    setup_dist()
+    barrier()
+    Path(f"passed-{get_rank()}").touch()
+    if get_rank() == 0:
+        while not Path("passed-1").exists():  # a first barrier may be slow enough to need the store
+            time.sleep(0.02)
+        os.kill(os.getpid(), signal.SIGSTOP)
+    barrier()
+
+
+def ask_a_rank_0_that_dies():
+    setup_dist()
+    with new_run() as run:
+        run.start()
+        if get_rank() == 0:
+            time.sleep(0.5)
+            os._exit(9)
+        print("answered", run.accuracy(1.0, samples_count=1))
+
+
+def ask_a_rank_0_that_raises(error):
+    setup_dist()
+    try:
+        with new_run() as run:
+            run.start()
+            if get_rank() == 0:
+                raise error
+            print("answered", run.accuracy(1.0, samples_count=1))
+    finally:
+        barrier()  # rank 0 lives on, and so does its store
+
+
+def ask_late(ending):
+    setup_dist()
+    run = new_run().open()
+    run.start()
+    time.sleep(3 * get_rank())
+    print("answered", run.accuracy(3.0, samples_count=1))
+    if "close" in ending:
+        run.close()
+    if "clean up" in ending:
+        cleanup_dist()
+
+
+def evaluate_a_baseline_on(baseline_ranks):
+    setup_dist()
+    with new_run() as run:
+        run.start()
+        if get_rank() in baseline_ranks:
+            run.accuracy(9.0, samples_count=0)
+        for loss in (5.0, 4.0):
+            run.advance(8)
+            run.accuracy(loss)
+        run.stop(False)
+
+
+def lose_rank_1_after_an_answer():
+    setup_dist()
+    with new_run() as run:
+        run.start()
+        run.accuracy(3.0, samples_count=1)
+        if get_rank() == 1:
+            os._exit(0)
+
+
+def run_without_a_store():
+    """As under MPI, the backend joins the ranks by itself, and torch's store is a placeholder."""
+
+    def backend(_, rank, size, timeout):
+        return dist.ProcessGroupGloo(dist.FileStore("own", size), rank, size, timeout)
+
+    dist.Backend.register_backend("own", backend, devices=["cpu"])
+    dist.init_process_group("own", store=dist.Store(), rank=get_rank(), world_size=2)
+    with llama.new_run(check="strict") as run:
+        run.start()
+        said = [run.accuracy(value, samples_count=1) for value in ((9.0, 3.0), (1.0, 9.0))[get_rank()]]
+        barrier(timeout=60)
+        run.stop()
+    return run.seed, said
+
+
+def rehearse(rank, store):
+    from torch.testing._internal.distributed.fake_pg import FakeStore
+
+    dist.init_process_group(
+        "fake", rank=rank, world_size=16, store={"fake": FakeStore, "hash": dist.HashStore}[store]()
+    )
+    with new_run(seed=5) as run:
+        run.start()
+        run.advance(1)
+        said = run.accuracy(9.0), run.accuracy(3.0)
+        barrier(timeout=2)
+        ssd_print("k")
+        run.stop()
+    return run.seed, *said
