@@ -14,7 +14,7 @@ import mlptools
 from compliance import official
 from tests.helpers import (
     MLPTOOLS,
-    PROGRAMS,
+    TESTS,
     TORCHRUN,
     changed_package,
     free_port,
@@ -27,6 +27,7 @@ from tests.helpers import (
 )
 from tests.simulated import KINDS, machine
 
+PROGRAMS = TESTS / "distributed/programs"
 EVERYWHERE, SIMULATED = PROGRAMS / "on_every_device.py", PROGRAMS / "on_simulated_devices.py"
 REAL = pytest.param("real cuda", marks=pytest.mark.cuda)
 
@@ -52,6 +53,7 @@ def test_every_promise_holds(device):
 
 @pytest.mark.parametrize("device", ["cpu", *KINDS, REAL])
 def test_a_whole_run_passes_the_official_checker(device):
+    os.environ.update(python_path(TESTS / "programs"))
     kind, ranks, variables = place(device)
     launch = [*TORCHRUN[:-1], f"--nproc-per-node={min(ranks, 2)}"]
     done = succeeded(run(*launch, PROGRAMS / "train_on_device.py", kind, env=variables))

@@ -16,7 +16,7 @@ from tests.helpers import (
     EXAMPLES,
     MLPTOOLS,
     OFFLINE,
-    PROGRAMS,
+    TESTS,
     TORCHRUN,
     keys,
     metadata,
@@ -269,7 +269,7 @@ def test_it_watches_the_sampler_as_early_as_it_can(lightning, is_from_hook):
 
 
 def test_own_streams_lose_no_sample_and_draw_no_warning(lightning):
-    done = succeeded(run(*TORCHRUN, PROGRAMS / "own_streams.py", "lightning", env=OFFLINE))
+    done = succeeded(run(*TORCHRUN, TESTS / "integrations/programs/own_streams.py", "lightning", env=OFFLINE))
     assert done.stdout.count("each sample once") == 3 and "warning: the s" not in done.stderr
     assert "the ranks' samplers" not in done.stderr and "weights that" not in done.stderr
 

@@ -12,7 +12,7 @@ from tests.helpers import (
     EXAMPLES,
     MLPTOOLS,
     OFFLINE,
-    PROGRAMS,
+    TESTS,
     TORCHRUN,
     keys,
     metadata,
@@ -232,6 +232,6 @@ def test_it_watches_the_sampler_unless_told_not_to(messages):
 
 
 def test_own_streams_lose_no_sample_and_draw_no_warning():
-    done = succeeded(run(*TORCHRUN, PROGRAMS / "own_streams.py", "transformers"))
+    done = succeeded(run(*TORCHRUN, TESTS / "integrations/programs/own_streams.py", "transformers"))
     assert done.stdout.count("each sample once") == 3 and "warning: the s" not in done.stderr
     assert "the ranks' samplers" not in done.stderr and "weights that" not in done.stderr

@@ -5,9 +5,9 @@ import sys
 
 import torch
 
-from tests.helpers import PROGRAMS, python, records, run, succeeded
+from tests.helpers import TESTS, python, records, run, succeeded
 
-PROGRAM = PROGRAMS / "log_from_compiled_code.py"
+PROGRAM = TESTS / "logger/programs/log_from_compiled_code.py"
 
 
 def traced_files(done):

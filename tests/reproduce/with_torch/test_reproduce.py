@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import EXAMPLES, MLPTOOLS, OFFLINE, PROGRAMS, TORCHRUN, cli, metadata, script, succeeded
+from tests.helpers import EXAMPLES, MLPTOOLS, OFFLINE, TESTS, TORCHRUN, cli, metadata, script, succeeded
 
-PLANTED = [sys.executable, PROGRAMS / "planted.py"]
+PLANTED = [sys.executable, TESTS / "reproduce/programs/planted.py"]
 
 
 @pytest.fixture(autouse=True)

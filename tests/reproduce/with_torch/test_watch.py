@@ -10,9 +10,9 @@ import torch
 
 import mlptools
 from mlptools.reproduce.fingerprints import fingerprints, tensor_fingerprint
-from tests.helpers import PROGRAMS, run, succeeded
+from tests.helpers import TESTS, run, succeeded
 
-PROGRAM = PROGRAMS / "watched_jobs.py"
+PROGRAM = TESTS / "reproduce/programs/watched_jobs.py"
 SPLIT = r"should be equal on ranks 0 and 1 differ \({}.*per_rank=False"
 OVERLAP = r"samplers overlap in about 2\d.* and leave out about 2\d"
 OWN_STREAMS = "streams of its own, but {}.*per_rank=False"

@@ -14,10 +14,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import MLPTOOLS, PATIENCE_SECONDS, PROGRAMS, ROOT, changed_package, python_path, records, run
+from tests.helpers import MLPTOOLS, PATIENCE_SECONDS, ROOT, TESTS, changed_package, python_path, records, run
 
 RECORDS = (ROOT / "compliance/samples/clean.log").read_text().splitlines(keepends=True)
-JOB = [sys.executable, str(PROGRAMS / "scripted_job.py"), "../plan.json"]
+JOB = [sys.executable, str(TESTS / "series/programs/scripted_job.py"), "../plan.json"]
 TEXTS = ["step 1\n", "\n", "caf\xc3\xa9 \xff\x00\n", "\x1b[31mred\x1b[0m\r\n", "\r 1/2\r 2/2\n", "a burst\n" * 9000]
 TERMINALS = ["healthy", "slow", "closed", "full", "hung up"]
 
