@@ -1,6 +1,5 @@
 """Each private name of torch, JAX and Lightning that mlptools uses. A test here fails when one goes."""
 
-import importlib.util
 import os
 
 import pytest
@@ -63,19 +62,16 @@ def test_jaxs_distributed_state_and_backends():
 
 
 def test_lightnings_data_sources_and_batch_size():
-    source = """
-        import torch, lightning.pytorch as lightning
-        loop = lightning.Trainer(accelerator="cpu", logger=False).fit_loop
-        assert loop.trainer._data_connector._requires_distributed_sampler(torch.utils.data.DataLoader([1])) is False
-        from lightning.fabric.utilities.distributed import DistributedSamplerWrapper
-        wrapper = DistributedSamplerWrapper(inner := range(3), num_replicas=1, rank=0)
-        assert wrapper.dataset._sampler is inner
-        assert loop._data_source.instance is None and loop.epoch_loop.val_loop._data_source.instance is None
-        assert list(lightning.utilities.data._extract_batch_size({"x": torch.zeros(3, 2)})) == [3]
-    """
-    if not importlib.util.find_spec("lightning"):
-        pytest.skip("needs Lightning")
-    succeeded(python(source))
+    lightning = pytest.importorskip("lightning.pytorch", reason="needs Lightning")
+    from lightning.fabric.utilities.distributed import DistributedSamplerWrapper
+
+    trainer = lightning.Trainer(accelerator="cpu", logger=False)
+    assert trainer._data_connector._requires_distributed_sampler(torch.utils.data.DataLoader([1])) is False
+    wrapper = DistributedSamplerWrapper(inner := range(3), num_replicas=1, rank=0)
+    assert wrapper.dataset._sampler is inner
+    loop = trainer.fit_loop
+    assert loop._data_source.instance is None and loop.epoch_loop.val_loop._data_source.instance is None
+    assert list(lightning.utilities.data._extract_batch_size({"x": torch.zeros(3, 2)})) == [3]
 
 
 def test_the_ranks_of_every_group():

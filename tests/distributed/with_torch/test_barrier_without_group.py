@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.helpers import python, succeeded
+from tests.helpers import TESTS, python, succeeded
 
 RANK = {"RANK": "1", "WORLD_SIZE": "2"}
 STRICT = {"MLPTOOLS_CHECK": "strict"}
@@ -20,23 +20,6 @@ def test_it_warns_once_and_fails_in_strict_mode(variables, timeout, status, time
 
 
 def test_a_ranks_children_are_not_failed():
-    source = """
-        import multiprocessing, os, torch
-        from mlptools import barrier
-
-        def wait(batch=None):
-            barrier(timeout=5)
-            return "passed"
-
-        if __name__ == "__main__":
-            if not os.fork():
-                print(wait(), flush=True)
-                os._exit(0)
-            os.wait()
-            print(*torch.utils.data.DataLoader([0], num_workers=1, collate_fn=wait, multiprocessing_context="spawn"))
-            with multiprocessing.get_context("spawn").Pool(1) as pool:
-                print(pool.apply(wait))
-    """
-    done = succeeded(python(source, env=RANK | STRICT))
+    done = succeeded(python(TESTS / "distributed/programs/children_at_a_barrier.py", env=RANK | STRICT))
     assert done.stdout.split() == ["passed"] * 3
     assert done.stderr.count(WORDS) == 1  # from the pool's process, which cannot be told from a spawned rank

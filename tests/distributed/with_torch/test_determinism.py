@@ -5,17 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import python, succeeded
+from tests.helpers import TESTS, python, succeeded
 
-SWITCHES = """
-    import json, os, sys, torch, mlptools
-    torch.backends.cudnn.benchmark = True
-    exec(sys.argv[1])
-    cudnn = torch.backends.cudnn
-    is_on, only_warns = torch.are_deterministic_algorithms_enabled(), torch.is_deterministic_algorithms_warn_only_enabled()
-    workspace = os.environ.get("CUBLAS_WORKSPACE_CONFIG")
-    json.dump([is_on, only_warns, cudnn.deterministic, cudnn.benchmark, workspace, torch.rand(1).item()], open("switches", "w"))
-"""
+SWITCHES = TESTS / "distributed/programs/torch_switches.py"
 
 
 def switches(code, **variables):

@@ -184,15 +184,7 @@ def test_a_machine_without_a_gpu_gets_the_cpu():
 
 @pytest.mark.parametrize("device", ["cuda", REAL])
 def test_the_simulation_answers_as_torch_does_on_a_gpu(device):
-    source = """
-        import torch
-        assert torch.accelerator.current_accelerator().type == "cuda" and not torch.cuda.is_initialized()
-        torch.cuda.get_device_properties(0)
-        assert torch.cuda.is_initialized() and not torch._C._cuda_hasPrimaryContext(0)
-        torch.ones(1, device="cuda")
-        assert torch._C._cuda_hasPrimaryContext(0)
-    """
-    succeeded(python(source, env=place(device)[2]))
+    succeeded(python(PROGRAMS / "first_use_of_a_gpu.py", env=place(device)[2]))
 
 
 def add_one(tensor):

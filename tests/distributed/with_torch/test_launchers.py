@@ -11,7 +11,17 @@ import pytest
 
 import mlptools
 from compliance import official
-from tests.helpers import MLPTOOLS, PATIENCE_SECONDS, PROGRAMS, needs_slurm, records, run, script, started, succeeded
+from tests.helpers import (
+    MLPTOOLS,
+    PATIENCE_SECONDS,
+    PROGRAMS,
+    TESTS,
+    needs_slurm,
+    records,
+    run,
+    started,
+    succeeded,
+)
 
 needs_mpi = pytest.mark.skipif(
     not (shutil.which("mpirun.openmpi") and shutil.which("mpirun.mpich")), reason="needs Open MPI and MPICH"
@@ -68,15 +78,7 @@ def test_one_seed_and_one_passing_log(command, local_places):
 @needs_mpi
 @pytest.mark.parametrize("launcher", [OPEN_MPI, MPICH], ids=["Open MPI", "MPICH"])
 def test_two_jobs_on_one_machine_do_not_meet(launcher):
-    source = """
-        import os, sys, time, mlptools
-        mlptools.setup_dist(device="cpu")
-        seed = mlptools.broadcast_seeds(int(sys.argv[1]))
-        open(f"{sys.argv[1]}-{mlptools.get_rank()}-{seed}.met", "w")
-        while len([name for name in os.listdir() if name.endswith(".met")]) < 4:
-            time.sleep(0.05)
-    """
-    command = [*shlex.split(launcher), sys.executable, script(source)]
+    command = [*shlex.split(launcher), sys.executable, TESTS / "distributed/programs/one_of_two_jobs.py"]
     for name in "12":
         os.mkdir(name)  # two Open MPI jobs that start together race for one session folder
     with (

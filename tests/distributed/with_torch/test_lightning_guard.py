@@ -7,32 +7,9 @@ from pathlib import Path
 import pytest
 
 import mlptools
-from tests.helpers import MLPTOOLS, python, run, script, succeeded
+from tests.helpers import MLPTOOLS, TESTS, python, run, succeeded
 
-PROGRAM = """
-    import importlib, os, sys, torch, mlptools
-    from pathlib import Path
-    package, strategy, devices = sys.argv[1:]
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    mlptools.setup_dist(device="cpu")
-    if devices == "1":
-        os.environ["WORLD_SIZE"] = "8"
-        del os.environ["WORLD_SIZE"]
-    pl = importlib.import_module(package)
-
-    class Model(pl.LightningModule):
-        def __init__(self):
-            super().__init__()
-            self.layer = torch.nn.Linear(1, 1)
-        def training_step(self, batch, batch_idx):
-            Path(f"trained-{self.global_rank}-of-{torch.distributed.get_world_size()}").touch()
-            return self.layer(batch).sum()
-        def configure_optimizers(self):
-            return torch.optim.SGD(self.parameters(), lr=0.1)
-
-    trainer = pl.Trainer(accelerator="cpu", devices=int(devices), strategy=strategy, max_steps=2, barebones=True)
-    trainer.fit(Model(), torch.utils.data.DataLoader(torch.ones(8, 1)))
-"""
+PROGRAM = TESTS / "distributed/programs/lightning_after_setup.py"
 
 
 def trained():
@@ -41,21 +18,14 @@ def trained():
 
 @pytest.mark.parametrize(("package", "strategy"), [("lightning", "ddp"), ("pytorch_lightning", "ddp_fork")])
 def test_its_own_launcher_stops_with_the_cause(package, strategy):
-    done = run(sys.executable, script(PROGRAM), package, strategy, 2)
+    done = run(sys.executable, PROGRAM, package, strategy, 2)
     assert done.returncode == 1 and "setup_dist() has already made a group of one rank" in done.stderr
     assert trained() == []
 
 
 def test_fabric_stops_too():
-    source = """
-        import lightning, torch, mlptools
-        mlptools.setup_dist(device="cpu")
-        fabric = lightning.Fabric(accelerator="cpu", devices=2, strategy="ddp")
-        fabric.launch()
-        fabric.setup(torch.nn.Linear(1, 1))
-        open("trained-alone", "w")
-    """
-    assert "already made a group of one rank" in python(source).stderr and trained() == []
+    done = python(PROGRAM.with_name("under_fabric.py"), "train_after_setup")
+    assert "already made a group of one rank" in done.stderr and trained() == []
 
 
 def test_a_rank_that_lightning_starts_beside_the_lone_group_does_not_wait_for_it():
@@ -80,12 +50,12 @@ def test_the_guard_leaves_no_hook_behind():
 
 
 def test_one_device_trains_and_the_script_may_set_the_variables_itself():
-    succeeded(run(sys.executable, script(PROGRAM), "lightning", "ddp", 1))
+    succeeded(run(sys.executable, PROGRAM, "lightning", "ddp", 1))
     assert trained() == ["trained-0-of-1"]
 
 
 def test_it_takes_over_the_group_of_another_launchers_ranks():
-    succeeded(run(*MLPTOOLS, "launch", "--nproc", 2, "--", sys.executable, script(PROGRAM), "lightning", "ddp", 2))
+    succeeded(run(*MLPTOOLS, "launch", "--nproc", 2, "--", sys.executable, PROGRAM, "lightning", "ddp", 2))
     assert trained() == ["trained-0-of-2", "trained-1-of-2"]
 
 

@@ -6,14 +6,6 @@ import mlptools
 from compliance import official
 from tests.helpers import LOG, metadata, records
 
-QUIET = {
-    "accelerator": "cpu",
-    "logger": False,
-    "enable_checkpointing": False,
-    "enable_progress_bar": False,
-    "enable_model_summary": False,
-}
-
 
 def time_of(key, path=LOG):
     (record,) = (record for record in records(path) if record.key == key)

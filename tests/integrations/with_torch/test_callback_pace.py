@@ -8,7 +8,7 @@ import pytest
 import mlptools
 from tests.helpers import LOG, OFFLINE, is_of_pace
 from tests.integrations.with_torch import under_lightning, under_transformers
-from tests.integrations.with_torch.callback_helpers import QUIET
+from tests.integrations.with_torch.under_lightning import QUIET
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 

@@ -8,7 +8,7 @@ from torch.utils.data import BatchSampler, DataLoader
 
 from tests.every_benchmark import Job, every_benchmark
 from tests.helpers import OFFLINE
-from tests.integrations.with_torch.callback_helpers import QUIET
+from tests.integrations.with_torch.under_lightning import QUIET
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 

@@ -16,18 +16,21 @@ from tests.helpers import (
     EXAMPLES,
     MLPTOOLS,
     OFFLINE,
+    ROOT,
     TESTS,
     TORCHRUN,
     keys,
     metadata,
+    python,
+    python_path,
     run,
-    script,
     succeeded,
     values,
 )
-from tests.integrations.with_torch.callback_helpers import QUIET, assert_accepted, time_of, timeline
-from tests.integrations.with_torch.under_lightning import loader, new_callback, new_module
+from tests.integrations.with_torch.callback_helpers import assert_accepted, time_of, timeline
+from tests.integrations.with_torch.under_lightning import QUIET, loader, new_callback, new_module
 
+PROGRAMS = TESTS / "integrations/programs"
 EVALUATION = ["block_start", "block_stop", "eval_start", "eval_accuracy", "eval_stop"]
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
@@ -164,19 +167,8 @@ def test_later_use_of_the_trainer_leaves_the_log_alone(lightning):
 
 
 def test_the_example_is_accepted_under_lightnings_launcher(lightning):
-    source = f"""
-        from mlptools.integrations import lightning as ours
-
-        class Telling(ours.MLPerfCallback):
-            def __init__(self, *arguments, **options):
-                super().__init__(*arguments, **options)
-                with open("seeds", "a") as file:
-                    print(self.seed, file=file)
-
-        ours.MLPerfCallback = Telling
-        exec(open({str(EXAMPLES / "lightning_callback.py")!r}).read())
-    """
-    done = succeeded(run(sys.executable, script(source), env=OFFLINE | {"MLPTOOLS_CHECK": "strict"}))
+    example = EXAMPLES / "lightning_callback.py"
+    done = succeeded(python(PROGRAMS / "lightning_example.py", example, env=OFFLINE | {"MLPTOOLS_CHECK": "strict"}))
     assert_accepted()
     assert list(map(int, Path("seeds").read_text().split())) == values("seed") * 2
     assert values("global_batch_size") == [128] and metadata("eval_accuracy", "samples_count")[0] == 12288
@@ -192,44 +184,7 @@ def test_the_example_is_accepted_under_mlptools_launch(lightning):
 
 def test_ranks_under_torchrun_share_a_seed_a_count_and_a_metric():
     pytest.importorskip("pytorch_lightning", reason="needs Lightning")
-    source = f"""
-        import json, time, torch, pytorch_lightning as pl
-        from torch.utils.data import DataLoader
-        from mlptools.integrations.lightning import MLPerfCallback
-
-        callback = MLPerfCallback("llama31_8b", check="off", per_rank=True)
-        seen = {{"seed": callback.seed, "weight": torch.rand(1).item(), "samples": [], "touched": []}}
-
-        class Data:
-            def __len__(self):
-                return 20
-
-            def __getitem__(self, index):
-                seen["touched"].append(time.time() * 1000)
-                return torch.tensor([float(index)])
-
-        class Module(pl.LightningModule):
-            def __init__(self):
-                super().__init__()
-                self.layer = torch.nn.Linear(1, 1)
-
-            def training_step(self, batch, batch_idx):
-                seen["samples"] += batch.flatten().tolist()
-                seen["noise"] = torch.rand(1).item()
-                return self.layer(batch).sum()
-
-            def validation_step(self, batch, batch_idx):
-                self.log("val_loss", [[3.0, 5.0], [2.0, 4.0]][self.current_epoch][self.global_rank])
-
-            def configure_optimizers(self):
-                return torch.optim.AdamW(self.parameters())
-
-        trainer = pl.Trainer(devices=2, max_epochs=5, callbacks=[callback], **{QUIET})
-        trainer.fit(Module(), DataLoader(Data(), batch_size=4, shuffle=True), DataLoader(Data(), batch_size=4))
-        with open(f"{{trainer.global_rank}}.json", "w") as file:
-            json.dump(seen, file)
-    """
-    done = succeeded(run(*TORCHRUN, script(source), env=OFFLINE))
+    done = succeeded(run(*TORCHRUN, PROGRAMS / "lightning_seed_and_metric.py", env=OFFLINE | python_path(ROOT)))
     first, second = (json.loads(Path(f"{rank}.json").read_text()) for rank in range(2))
     assert [first["seed"]] == [second["seed"]] == values("seed") and first["weight"] == second["weight"]
     assert first["noise"] != second["noise"] and sorted(first["samples"][:10] + second["samples"][:10]) == list(
@@ -269,7 +224,7 @@ def test_it_watches_the_sampler_as_early_as_it_can(lightning, is_from_hook):
 
 
 def test_own_streams_lose_no_sample_and_draw_no_warning(lightning):
-    done = succeeded(run(*TORCHRUN, TESTS / "integrations/programs/own_streams.py", "lightning", env=OFFLINE))
+    done = succeeded(run(*TORCHRUN, PROGRAMS / "own_streams.py", "lightning", env=OFFLINE))
     assert done.stdout.count("each sample once") == 3 and "warning: the s" not in done.stderr
     assert "the ranks' samplers" not in done.stderr and "weights that" not in done.stderr
 

@@ -7,11 +7,23 @@ import pytest
 
 import mlptools
 from compliance import official
-from tests.helpers import ROOT, TESTS, TORCHRUN, cli, keys, python, python_path, records, run, script, succeeded
-from tests.integrations.with_torch.callback_helpers import QUIET
+from tests.helpers import (
+    ROOT,
+    TESTS,
+    TORCHRUN,
+    cli,
+    keys,
+    line_with,
+    python,
+    python_path,
+    records,
+    run,
+    succeeded,
+)
 from tests.ranks import outputs
 
 PROGRAMS = TESTS / "integrations/programs"
+HANDLERS = PROGRAMS / "own_handlers.py"
 IMPORT = "from mlptools.integrations.mlperf_common import *\n"
 
 
@@ -40,20 +52,12 @@ def test_a_doomed_run_is_warned_of_unasked():
 
 
 def test_a_handler_and_a_logger_of_the_scripts_own():
-    source = """
-import torch
-from mlperf_logging.mllog.mllog import MLLogger
-class Handler:
-    def global_rank(self): return 0
-    def barrier(self, sync_group=None): print("barrier")
-def helper(log):
-    log.event(key="deep", value=torch.tensor(1), stack_offset=4, sync=True)
-helper(MLLoggerWrapper(Handler()))
-helper(MLLoggerWrapper(Handler(), MLLogger()))
-"""
-    lines = succeeded(python(IMPORT + source, env={"RANK": "1", "WORLD_SIZE": "2"})).stdout.splitlines()
+    lines = succeeded(
+        python(HANDLERS, "log_through_a_helper", env={"RANK": "1", "WORLD_SIZE": "2"})
+    ).stdout.splitlines()
     assert lines.count("barrier") == 2 and '"value": 1' in lines[-1]
-    assert '"lineno": 10}' in lines[1] and '"lineno": 11}' in lines[-1]
+    first = line_with("helper(MLLoggerWrapper", HANDLERS)
+    assert f'"lineno": {first}}}' in lines[1] and f'"lineno": {first + 1}}}' in lines[-1]
 
 
 @pytest.mark.parametrize(
@@ -69,44 +73,17 @@ helper(MLLoggerWrapper(Handler(), MLLogger()))
     ],
 )
 def test_run_stop_takes_its_flags_in_either_order(arguments, barriers, logged):
-    source = f"""
-class Rank1:
-    def global_rank(self): return 1
-    def barrier(self, sync_group=None): print("barrier")
-MLLoggerWrapper(Rank1()).log_run_stop("success", {arguments})
-"""
-    output = succeeded(python(IMPORT + source)).stdout
+    output = succeeded(python(HANDLERS, "stop_on_rank_1", arguments)).stdout
     assert (output.count("barrier\n"), output.count(":::MLLOG")) == (barriers, logged) and '"sync"' not in output
 
 
 @pytest.mark.parametrize("beta", [0.95, 0.999])
 def test_one_line_serves_a_job_that_logs_through_its_own_callback(beta):
     pytest.importorskip("lightning", reason="needs Lightning")
-    source = f"""
-        import mlptools; mlptools.attach(check="strict")
-        import lightning, torch
-        from mlperf_common.callbacks import LoggingCallback
-        from compliance.make_samples import LLAMA_SETTINGS
-
-        class Module(lightning.LightningModule):
-            def training_step(self, batch, batch_idx):
-                self.log("loss", 3.0)
-                return self.weight.sum()
-
-            def configure_optimizers(self):
-                return torch.optim.SGD(self.parameters(), 0.1)
-
-        names = dict(benchmark="llama31_8b", division="closed", org="Org", platform="box")
-        settings = {{f"submission_{{key}}": value for key, value in names.items()}} | LLAMA_SETTINGS
-        settings |= dict(cache_clear=True, seed=torch.tensor(7), opt_adamw_beta_2={beta})
-        module = Module()
-        module.weight = torch.nn.Parameter(torch.ones(1))
-        trainer = lightning.Trainer(devices=2, max_steps=1, callbacks=LoggingCallback(settings), **{QUIET})
-        trainer.fit(module, torch.utils.data.DataLoader(range(4)))
-    """
     done = run(
         *TORCHRUN,
-        script(source),
+        PROGRAMS / "common_callback_job.py",
+        beta,
         env=python_path(TESTS / "stand_in/common", ROOT) | {"MLPTOOLS_RULESET": "6.1.0"},
     )
     if beta == 0.95:

@@ -16,14 +16,15 @@ from tests.helpers import (
     TORCHRUN,
     keys,
     metadata,
+    python,
     run,
-    script,
     succeeded,
     values,
 )
 from tests.integrations.with_torch.callback_helpers import assert_accepted, timeline
 from tests.integrations.with_torch.under_transformers import IS_NEW, Model, new_callback, new_trainer, samples
 
+PROGRAM = TESTS / "integrations/programs/transformers_example.py"
 EVALUATION = ["block_start", "block_stop", "eval_start", "eval_accuracy", "eval_stop"]
 EXAMPLE = EXAMPLES / "transformers_callback.py"
 
@@ -144,21 +145,7 @@ def test_another_try_after_a_caught_exception_is_a_new_run():
 
 
 def test_an_exception_and_sigterm_are_logged():
-    source = f"""
-        import os, signal, transformers
-        from mlptools.integrations import transformers as _  # imported once for both processes
-
-        def train(log, fail):
-            os.environ["COMPLIANCE_FILE"] = log
-            transformers.Trainer.training_step = lambda *_: fail()
-            exec(open({str(EXAMPLE)!r}).read(), {{}})
-
-        if (child := os.fork()) == 0:
-            train("sigterm.log", lambda: os.kill(os.getpid(), signal.SIGTERM))
-        print("child", os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
-        train("error.log", lambda: 1 / 0)
-    """
-    done = run(sys.executable, script(source))
+    done = python(PROGRAM, "fail_by_sigterm_and_by_an_exception", EXAMPLE)
     assert done.returncode == 1 and "child -15" in done.stdout
     for log, cause in ("sigterm.log", "SIGTERM"), ("error.log", "ZeroDivisionError"):
         assert metadata("run_stop", "status", log) == ["aborted"] and metadata("run_stop", "interrupted_by", log) == [
@@ -167,18 +154,9 @@ def test_an_exception_and_sigterm_are_logged():
 
 
 def test_the_example_is_accepted_under_torchrun():
-    source = f"""
-        exec(open({str(EXAMPLE)!r}).read().replace("trainer.train()", ""))
-        seen = []
-        trainer.model.register_forward_pre_hook(lambda model, _, inputs: seen.extend(inputs["input_ids"]) if model.training else None, with_kwargs=True)
-        trainer.train_dataset = sequences(100)
-        with open("seeds", "a") as file:
-            print(torch.initial_seed(), file=file)
-        trainer.train()
-        with open("samples", "a") as file:
-            print(len(seen), file=file)
-    """
-    done = succeeded(run(*TORCHRUN, script(source), env={"MLPTOOLS_CHECK": "strict"}))
+    done = succeeded(
+        run(*TORCHRUN, PROGRAM, "note_the_seed_and_count_the_samples", EXAMPLE, env={"MLPTOOLS_CHECK": "strict"})
+    )
     assert_accepted()
     assert list(map(int, Path("seeds").read_text().split())) == values("seed") * 2
     assert values("global_batch_size") == [32]
@@ -232,6 +210,6 @@ def test_it_watches_the_sampler_unless_told_not_to(messages):
 
 
 def test_own_streams_lose_no_sample_and_draw_no_warning():
-    done = succeeded(run(*TORCHRUN, TESTS / "integrations/programs/own_streams.py", "transformers"))
+    done = succeeded(run(*TORCHRUN, PROGRAM.with_name("own_streams.py"), "transformers"))
     assert done.stdout.count("each sample once") == 3 and "warning: the s" not in done.stderr
     assert "the ranks' samplers" not in done.stderr and "weights that" not in done.stderr

@@ -10,9 +10,9 @@ from torch.utils.data import DataLoader
 
 import mlptools
 from mlptools.errors import MlptoolsError
-from tests.helpers import OFFLINE, ROOT, TORCHRUN, keys, metadata, python_path, run, script, succeeded, values
+from tests.helpers import OFFLINE, ROOT, TESTS, TORCHRUN, keys, metadata, python_path, run, succeeded, values
 from tests.integrations.with_torch import under_lightning, under_transformers
-from tests.integrations.with_torch.callback_helpers import QUIET
+from tests.integrations.with_torch.under_lightning import QUIET
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 
@@ -129,37 +129,11 @@ def test_the_parallelism_is_read_from_megatrons_state(lightning, monkeypatch):
     )
 
 
-def test_the_parallelism_is_read_from_a_device_mesh_and_else_stands(lightning):
-    source = f"""
-        import os, torch, lightning, mlptools
-        from torch.distributed.device_mesh import init_device_mesh
-        from torch.distributed.tensor.parallel import ColwiseParallel, parallelize_module
-        from mlptools.integrations.lightning import MLPerfCallback
-
-        class Module(lightning.LightningModule):
-            def __init__(self):
-                super().__init__()
-                self.layer = torch.nn.Linear(1, 2)
-
-            def configure_model(self):
-                if has_mesh:
-                    parallelize_module(self.layer, self.device_mesh["tensor_parallel"], ColwiseParallel())
-
-            def training_step(self, batch, batch_idx):
-                return self.layer(batch).sum()
-
-            def configure_optimizers(self):
-                return torch.optim.AdamW(self.parameters(), foreach=False)
-
-        for has_mesh in (False, True)[: 1 + hasattr(lightning.pytorch.strategies, "ModelParallelStrategy")]:
-            strategy = lightning.pytorch.strategies.ModelParallelStrategy(1, 2) if has_mesh else "ddp"
-            declared = dict(tensor_parallelism=1 if has_mesh else 2, global_batch_size=4)
-            callback = MLPerfCallback("llama31_8b", hyperparameters=declared, check="off", log_file=f"{{has_mesh}}.log")
-            trainer = lightning.Trainer(devices=2, strategy=strategy, max_steps=3, callbacks=[callback], use_distributed_sampler=False, **{QUIET})
-            trainer.fit(Module(), torch.utils.data.DataLoader(torch.ones(40, 1), 4))
-    """
-    succeeded(run(*TORCHRUN, script(source), env=OFFLINE))
-    for log in ("False.log", "True.log")[: 1 + hasattr(lightning.strategies, "ModelParallelStrategy")]:
+def test_ranks_follow_the_schedule_together_and_read_their_parallelism_from_a_mesh(lightning):
+    program = TESTS / "integrations/programs/lightning_true_settings.py"
+    succeeded(run(*TORCHRUN, program, env=OFFLINE | python_path(ROOT)))
+    assert metadata("eval_accuracy", "samples_count", "unequal.log") == [15360]
+    for log in ("declared.log", "mesh.log")[: 1 + hasattr(lightning.strategies, "ModelParallelStrategy")]:
         assert (values("tensor_parallelism", log), values("global_batch_size", log)) == ([2], [4])
         assert metadata("run_stop", "samples_count", log) == [12]
 
@@ -240,22 +214,6 @@ def test_a_benchmark_that_evaluates_by_epoch_does_so_when_the_last_batch_is_drop
         ).train()
     assert metadata("eval_accuracy", "samples_count") == [8, 16, 24, 32, 40]
     assert metadata("eval_accuracy", "epoch_num") == [1, 2, 3, 4, 5]
-
-
-def test_ranks_whose_batches_differ_follow_the_schedule_together(lightning):
-    source = f"""
-        import os, torch, lightning
-        from tests.integrations.with_torch.under_lightning import loader, new_callback, new_module
-
-        class Stream(torch.utils.data.IterableDataset):
-            def __iter__(self):
-                return (torch.ones(size, 1) for size in (2048, 2048, 2048 - 1024 * int(os.environ["RANK"]), 2048, 2048))
-
-        trainer = lightning.Trainer(devices=2, max_epochs=1, callbacks=[new_callback(check="off", follow_schedule=True)], **{QUIET})
-        trainer.fit(new_module(lightning), torch.utils.data.DataLoader(Stream(), batch_size=None), loader())
-    """
-    succeeded(run(*TORCHRUN, script(source), env=OFFLINE | python_path(ROOT)))
-    assert metadata("eval_accuracy", "samples_count") == [15360]
 
 
 def test_training_that_is_evaluated_afterwards_is_suspended(transformers, messages):

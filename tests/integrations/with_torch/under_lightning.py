@@ -3,6 +3,14 @@
 import torch
 from torch.utils.data import DataLoader
 
+QUIET = {
+    "accelerator": "cpu",
+    "logger": False,
+    "enable_checkpointing": False,
+    "enable_progress_bar": False,
+    "enable_model_summary": False,
+}
+
 
 def new_callback(benchmark="llama31_8b", **options):
     from mlptools.integrations.lightning import MLPerfCallback

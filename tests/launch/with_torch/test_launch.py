@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from tests.helpers import (
     MODES,
     PATIENCE_SECONDS,
     ROOT,
+    TESTS,
     cli,
     is_alive,
     needs_slurm,
@@ -31,23 +31,10 @@ from tests.helpers import (
     succeeded,
     wait_until,
 )
+from tests.launch.programs.functions import add_one, fail_on_rank_1, leave_early, listening_addresses, summed
 
-SLEEPER = """
-    import os, signal, subprocess, sys, time
-    from pathlib import Path
-    rank = int(os.environ["RANK"])
-    if sys.argv[1] == "stubborn":
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    Path(f"{rank}.tmp").write_text(f"{os.getpid()} {subprocess.Popen(['sleep', '1000']).pid}")
-    os.rename(f"{rank}.tmp", f"{rank}.pids")
-    while rank == 1 and not Path("0.pids").exists():
-        time.sleep(0.05)
-    if rank == 1 and sys.argv[2] == "raise":
-        raise ValueError("no such shard")
-    if rank == 1 and sys.argv[2] == "kill":
-        os.kill(os.getpid(), signal.SIGKILL)
-    time.sleep(1000)
-"""
+PROGRAMS = TESTS / "launch/programs"
+SLEEPER, FORKING = PROGRAMS / "sleeper.py", PROGRAMS / "forked_functions.py"
 
 
 @pytest.fixture(autouse=True)
@@ -65,28 +52,6 @@ def nothing_is_left():
     return len(pids) >= 2 and wait_until(lambda: not any(map(is_alive, pids)))
 
 
-def summed(scale, offset=0):
-    total = torch.tensor([mlptools.get_rank() + 1])
-    torch.distributed.all_reduce(total)
-    return mlptools.get_rank(), total * scale + offset
-
-
-def fail_on_rank_1(how):
-    Path(f"{mlptools.get_rank()}.pids").write_text(str(os.getpid()))
-    mlptools.barrier()
-    if mlptools.get_rank() == 1:
-        os.kill(os.getpid(), signal.SIGKILL) if how == "kill" else {}["shard"]
-    mlptools.barrier()
-
-
-def listening_addresses():
-    mlptools.barrier()
-    processes = {f"pid={os.getpid()},", f"pid={os.getppid()},"}
-    lines = subprocess.check_output(["ss", "-Hltnp"], text=True).splitlines()
-    mlptools.barrier()
-    return [line.split()[3].rpartition(":")[0] for line in lines if any(process in line for process in processes)]
-
-
 @pytest.mark.parametrize("mode", MODES)
 def test_results_come_back_by_rank(mode):
     handler = signal.getsignal(signal.SIGINT)
@@ -102,8 +67,7 @@ def test_one_rank_runs_in_this_process():
 
 
 def test_fork_on_request():
-    source = "from mlptools import *; print(multi_proc_run(2, lambda: get_rank(), config=LaunchConfig(start_method='fork', device='cpu')))"
-    assert succeeded(python(source)).stdout == "{0: 0, 1: 1}\n"
+    assert succeeded(python(FORKING, "give_each_rank")).stdout == "{0: 0, 1: 1}\n"
     with pytest.raises(mlptools.MlptoolsError, match="must be picklable"):
         mlptools.multi_proc_run(2, lambda: None)
 
@@ -123,9 +87,7 @@ def test_a_functions_failure_names_its_rank(mode, how, words):
     ("how", "words"), [("raise", "exited with status 1: ValueError: no such shard"), ("kill", "was killed by SIGKILL")]
 )
 def test_a_commands_failure_names_its_rank_and_stops_the_rest(mode, how, words):
-    done = run(
-        *MLPTOOLS, "launch", "--nproc", 2, "--mode", mode, "--", sys.executable, script(SLEEPER), "stubborn", how
-    )
+    done = run(*MLPTOOLS, "launch", "--nproc", 2, "--mode", mode, "--", sys.executable, SLEEPER, "stubborn", how)
     assert done.returncode == 1 and done.stderr.splitlines()[-1] == f"mlptools: rank 1 {words}" and nothing_is_left()
 
 
@@ -133,7 +95,7 @@ def test_a_commands_failure_names_its_rank_and_stops_the_rest(mode, how, words):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_no_process_behind(mode, number):
     with started(
-        *MLPTOOLS, "launch", "--nproc", 2, "--mode", mode, "--", sys.executable, script(SLEEPER), "willing", "sleep"
+        *MLPTOOLS, "launch", "--nproc", 2, "--mode", mode, "--", sys.executable, SLEEPER, "willing", "sleep"
     ) as process:
         wait_until(lambda: len(list(Path().glob("*.pids"))) == 2)
         process.send_signal(number)
@@ -142,9 +104,7 @@ def test_an_interrupt_leaves_no_process_behind(mode, number):
 
 
 def test_ranks_end_when_their_launcher_is_killed():
-    with started(
-        *MLPTOOLS, "launch", "--nproc", 2, "--", sys.executable, script(SLEEPER), "stubborn", "sleep"
-    ) as process:
+    with started(*MLPTOOLS, "launch", "--nproc", 2, "--", sys.executable, SLEEPER, "stubborn", "sleep") as process:
         wait_until(lambda: len(list(Path().glob("*.pids"))) == 2)
         process.kill()
         assert nothing_is_left()
@@ -155,12 +115,6 @@ def test_a_launcher_under_nohup_outlives_its_terminal():
     succeeded(run("nohup", *MLPTOOLS, "launch", "--", sys.executable, "-c", source))
 
 
-def add_one(tensor):
-    tensor += 1
-    mlptools.barrier()
-    return tensor.item()
-
-
 def test_each_rank_gets_its_own_copy_of_a_tensor():
     tensor = torch.zeros(1)
     assert mlptools.multi_proc_run(2, add_one, (tensor,), config=LaunchConfig(device="cpu")) == {0: 1, 1: 1}
@@ -168,18 +122,7 @@ def test_each_rank_gets_its_own_copy_of_a_tensor():
 
 
 def test_no_function_starts_while_a_rank_is_still_connecting():
-    source = """
-        import os, time, torch.distributed as dist
-        from mlptools import *
-        connect = dist.init_process_group
-        def connect_slowly(*arguments, rank, **options):
-            connect(*arguments, rank=rank, **options)
-            time.sleep(rank)
-            open(f"{rank}.connected", "w")
-        dist.init_process_group = connect_slowly
-        print(multi_proc_run(2, os.path.exists, ["1.connected"], config=LaunchConfig(start_method="fork", device="cpu")))
-    """
-    assert succeeded(python(source)).stdout == "{0: True, 1: True}\n"
+    assert succeeded(python(FORKING, "connect_rank_1_slowly")).stdout == "{0: True, 1: True}\n"
 
 
 @pytest.mark.parametrize(
@@ -198,29 +141,11 @@ def test_a_function_that_a_spawned_rank_cannot_import(given_as, words):
 
 
 def test_causes_that_are_not_ordinary_exceptions_are_named():
-    source = """
-        import threading
-        from mlptools import *
-        class Unloadable:
-            def __reduce__(self):
-                return int, ("x",)
-        def interrupt():
-            raise KeyboardInterrupt
-        for end in (interrupt, Unloadable, threading.Lock):
-            try:
-                multi_proc_run(2, lambda: get_rank() and end(), config=LaunchConfig(start_method="fork", device="cpu"))
-            except LaunchError as error:
-                print(error.rank, str(error).splitlines()[0])
-    """
-    assert succeeded(python(source)).stdout.splitlines() == [
+    assert succeeded(python(FORKING, "end_rank_1_oddly")).stdout.splitlines() == [
         "1 rank 1 raised KeyboardInterrupt",
         "1 rank 1 returned a result that cannot be unpickled: ValueError: invalid literal for int() with base 10: 'x'",
         "1 rank 1 returned a result that cannot be sent back: TypeError: cannot pickle '_thread.lock' object",
     ]
-
-
-def leave_early():
-    sys.exit(0) if mlptools.get_rank() else mlptools.barrier()
 
 
 def test_a_rank_that_exits_cleanly_does_not_leave_the_others_waiting():
@@ -281,19 +206,12 @@ def test_a_job_that_slurm_refuses():
 
 
 def test_a_job_that_is_asked_to_requeue_starts_again():
-    source = """
-        import os, signal, time
-        if not os.path.exists("tried"):
-            open("tried", "w")
-            os.kill(os.getppid(), signal.SIGUSR2)  # what comes shortly before the time limit
-            time.sleep(1000)
-        open("finished", "w")
-    """
+    job = PROGRAMS / "out_of_time_once.py"
     command = ["launch", "--mode", "submitit_local", "--time-limit-min", 5, "--retries"]
-    succeeded(cli(*command, 1, "--", sys.executable, script(source)))
+    succeeded(cli(*command, 1, "--", sys.executable, job))
     assert Path("finished").exists()
     Path("tried").unlink()
-    done = cli(*command, 0, "--", sys.executable, "script.py")
+    done = cli(*command, 0, "--", sys.executable, job)
     assert done.returncode == 1 and "time" in done.stderr.splitlines()[-1]
 
 

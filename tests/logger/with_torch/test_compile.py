@@ -62,18 +62,5 @@ def test_a_read_that_cuda_refuses_during_another_streams_capture_is_not_logged_a
 
 
 def test_counting_samples_does_not_break_a_graph():
-    source = """
-        import time, torch, mlptools
-        with mlptools.Run("llama31_8b", check="off") as run:
-            run.start()
-            run.advance(0)
-            @torch.compile(backend="eager", fullgraph=True)
-            def step(batch):
-                run.advance(32)
-                return batch + 1
-            time.sleep(0.1)
-            step(torch.ones(()))
-            run.stop()
-    """
-    succeeded(python(source))
+    succeeded(python(PROGRAM.with_name("count_in_a_whole_graph.py")))
     assert records()[-1].meta("samples_count") == 32
