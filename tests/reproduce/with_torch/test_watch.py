@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 from pathlib import Path
 
 import pytest
@@ -10,9 +9,9 @@ import torch
 
 import mlptools
 from mlptools.reproduce.fingerprints import fingerprints, tensor_fingerprint
-from tests.helpers import TESTS, run, succeeded
+from tests.helpers import TESTS, python, succeeded
 
-PROGRAM = TESTS / "reproduce/programs/watched_jobs.py"
+PROGRAMS = TESTS / "reproduce/programs"
 SPLIT = r"should be equal on ranks 0 and 1 differ \({}.*per_rank=False"
 OVERLAP = r"samplers overlap in about 2\d.* and leave out about 2\d"
 OWN_STREAMS = "streams of its own, but {}.*per_rank=False"
@@ -37,13 +36,15 @@ FAULTS = {
     "seedable_sampler_on_the_clock": [OWN_STREAMS.format("Accelerate's seedable sampler")],
     "strict": ["^stopped before run_start: the ranks' samplers overlap.*shuffles with seed 0"],
 }
-JOBS = re.findall(r"(?m)^@job.*\ndef (\w+)", PROGRAM.read_text())
-OF_ACCELERATE = [name for name in JOBS if re.search("accelerate|seedable", name)]
 
 
-def assert_each_job_hears_what_it_should(names):
-    succeeded(run(sys.executable, PROGRAM, ",".join(names), env={"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}))
-    for name in names:
+def jobs_of(program):
+    return re.findall(r"(?m)^@job.*\ndef (\w+)", (PROGRAMS / program).read_text())
+
+
+def assert_each_job_hears_what_it_should(program):
+    succeeded(python(PROGRAMS / program, env={"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}))
+    for name in jobs_of(program):
         said, expected = json.loads(Path(f"{name}-0.json").read_text()), FAULTS.get(name, [])
         assert len(said) == len(expected) and all(map(re.search, expected, said)), (name, said)
         for other in Path().glob(f"{name}-[1-9].json"):
@@ -51,19 +52,20 @@ def assert_each_job_hears_what_it_should(names):
 
 
 def test_sound_jobs_draw_no_warning():
-    assert_each_job_hears_what_it_should([name for name in JOBS if name not in [*FAULTS, *OF_ACCELERATE]])
+    assert_each_job_hears_what_it_should("sound_jobs.py")
 
 
 def test_each_fault_is_named_once():
-    assert_each_job_hears_what_it_should([name for name in FAULTS if name not in OF_ACCELERATE])
+    assert set(jobs_of("faulty_jobs.py")) == FAULTS.keys() - jobs_of("accelerate_jobs.py")
+    assert_each_job_hears_what_it_should("faulty_jobs.py")
 
 
 def test_the_samplers_of_accelerate_as_transformers_uses_them():
     if not pytest.importorskip("accelerate", reason="needs Accelerate").__version__.startswith("0.27."):
-        assert_each_job_hears_what_it_should(OF_ACCELERATE)
+        assert_each_job_hears_what_it_should("accelerate_jobs.py")
         return
     # That release shuffles with each rank's global generator, so streams of their own really cost samples.
-    succeeded(run(sys.executable, PROGRAM, "accelerates_usual_sampler", env={"GLOO_SOCKET_IFNAME": "lo"}))
+    succeeded(python(PROGRAMS / "accelerate_jobs.py", "accelerates_usual_sampler", env={"GLOO_SOCKET_IFNAME": "lo"}))
     assert "samplers overlap" in Path("accelerates_usual_sampler-0.json").read_text()
 
 

@@ -1,0 +1,128 @@
+"""Jobs with a fault in their weights, samplers or streams."""
+
+import random
+
+import numpy
+import torch
+import torch.distributed as dist
+from loguru import logger
+from torch import nn
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils import data
+from torch.utils.data import DataLoader, DistributedSampler
+from watched_jobs import SEED, Untouchable, job, loader, main, megatron, net, own_loader, tensor_parallel
+
+import mlptools
+
+
+@job()
+def no_ddp(run, rank):
+    run.watch(net())
+
+
+@job(per_rank=False)
+def one_bit_in_a_large_weight(run, rank):
+    model = nn.Sequential(nn.Linear(2, 2), nn.Embedding(2**20, 5))
+    model[1].weight.data.view(torch.int32)[-7, 3] ^= rank
+    run.watch(model)
+
+
+@job()
+def tensor_parallelism_with_own_streams(run, rank):
+    model = tensor_parallel(init_device_mesh("cpu", (2,)))
+    run.watch(model)
+    run.start()
+
+
+@job()
+def hsdp_with_own_streams(run, rank):
+    model = fully_shard(net(), mesh=init_device_mesh("cpu", (2, 1), mesh_dim_names=("r", "s")))
+    run.watch(model)
+    run.start()
+
+
+@job()
+def a_named_mesh_alone(run, rank):
+    mesh = init_device_mesh("cpu", (1, 2), mesh_dim_names=("dp", "tp"))
+    run.start()
+    return mesh
+
+
+@job(ranks=4)
+def megatrons_second_stage_split(run, rank):
+    model = megatron(rank % 2, rank // 2)
+    model[0][0].weight.data += rank == 3
+    run.watch(model)
+
+
+@job()
+def a_seed_for_each_rank(run, rank):
+    run.watch(loader=loader(50_000, seed=SEED + rank))
+
+
+@job()
+def no_distributed_sampler(run, rank):
+    run.watch(DistributedDataParallel(net()), DataLoader(list(range(10)), 8, shuffle=True))
+
+
+@job(per_rank=False)
+def every_rank_takes_rank_0s_part(run, rank):
+    run.watch(DistributedDataParallel(net()), loader(rank=0))
+
+
+@job()
+def a_random_split_on_each_rank(run, rank):
+    part, _ = data.random_split(Untouchable(), [801, 200])
+    run.watch(loader=DataLoader(part, 8, sampler=DistributedSampler(part, seed=SEED)))
+
+
+@job()
+def too_many_replicas(run, rank):
+    run.watch(loader=loader(num_replicas=4))
+
+
+@job()
+def torchs_default_seed_and_no_set_epoch(run, rank):
+    batches = loader(seed=0)
+    run.watch(loader=batches)
+    run.watch(loader=loader(shuffle=False))  # the evaluation's
+    run.start()
+    for epoch in (1, 2, 3):
+        with run.epoch(epoch):
+            pass
+
+
+@job()
+def a_data_set_too_large_to_list(run, rank):
+    run.watch(loader=loader(10**10, seed=77))
+
+
+@job(ranks=1)
+def an_unseeded_generator(run, rank):
+    run.watch(loader=DataLoader(Untouchable(), shuffle=True, generator=torch.Generator()))
+
+
+@job(ranks=1)
+def a_new_generator_for_each_epoch(run, rank):
+    run.watch(loader=own_loader(lambda epoch: numpy.random.default_rng(random.SystemRandom().getrandbits(64))))
+
+
+@job()
+def a_sampler_that_ignores_the_epoch(run, rank):
+    run.watch(loader=own_loader(lambda epoch: numpy.random.default_rng(SEED)))
+
+
+@job(check="strict")
+def strict(run, rank):
+    try:
+        run.watch(loader=loader(seed=0 if rank else SEED, shuffle=bool(rank)))
+    except mlptools.DoomedRunError as error:
+        raised = [None, None]
+        dist.all_gather_object(raised, str(error))
+        logger.info(raised[0] if raised[0] == raised[1] else "the ranks disagree")
+        raise SystemExit from None
+
+
+main()
