@@ -69,6 +69,8 @@ def _be_rank(rank, function):
 
 
 def main(functions):
+    for module in ("loguru", "numpy.random", "mlptools.distributed.setup", "mlptools.logger.run"):
+        importlib.import_module(module)  # once, and not in every rank
     home = os.getcwd()
     for name in NAMES:
         os.mkdir(f"{home}/{name}")

@@ -106,24 +106,33 @@ def test_a_lazy_device_keeps_the_promise_once_it_is_added_as_contributing_says()
     succeeded(on_ranks(EVERYWHERE, promise, "npu", 2, machine("npu")))
 
 
+STUCK, LAZY = (
+    "a_timed_barrier_does_not_wait_for_a_device_that_is_stuck",
+    "a_lazy_device_starts_its_work_before_the_wait_for_an_answer",
+)
+
+
 @pytest.mark.parametrize(
-    ("promise", "kind", "ranks", "devices"),
+    ("kind", "ranks", "devices", "promises"),
     [
-        *(("each_rank_keeps_the_gpu_that_it_chose", kind, 4, 4) for kind in ("cuda", "xpu")),
-        ("a_gpu_that_is_bound_or_named_is_the_one_used", "cuda", 4, 4),
-        ("sub_groups_are_splits_only_if_eager", "cuda", 2, 4),
-        ("one_gpu_in_view_serves_unless_it_is_shared", "cuda", 2, 1),
-        *(("a_timed_barrier_does_not_wait_for_a_device_that_is_stuck", kind, 2, 4) for kind in KINDS),
-        *(("a_lazy_device_starts_its_work_before_the_wait_for_an_answer", kind, 2, 4) for kind in ("hpu", "xla")),
-        *(("nothing_is_opened_for_a_barrier_alone", kind, 1, 4) for kind in KINDS),
-        ("gaudis_own_default_port_is_passed_over", "hpu", 2, 4),
-        ("gaudi_answers_for_cuda_in_migration_mode", "hpu", 2, 4),
-        ("xla_gives_each_rank_its_chip", "xla", 2, 4),
+        ("cuda", 4, 4, ["each_rank_keeps_the_gpu_that_it_chose", "a_gpu_that_is_bound_or_named_is_the_one_used"]),
+        ("xpu", 4, 4, ["each_rank_keeps_the_gpu_that_it_chose"]),
+        ("cuda", 2, 1, ["one_gpu_in_view_serves_unless_it_is_shared"]),
+        ("cuda", 2, 4, [STUCK, "sub_groups_are_splits_only_if_eager"]),
+        ("xpu", 2, 4, [STUCK]),
+        ("npu", 2, 4, [STUCK]),
+        (
+            "hpu",
+            2,
+            4,
+            [STUCK, LAZY, "gaudis_own_default_port_is_passed_over", "gaudi_answers_for_cuda_in_migration_mode"],
+        ),
+        ("xla", 2, 4, [STUCK, LAZY, "xla_gives_each_rank_its_chip"]),
+        *((kind, 1, 4, ["nothing_is_opened_for_a_barrier_alone"]) for kind in KINDS),
     ],
 )
-def test_on_simulated_devices(promise, kind, ranks, devices):
-    variables = machine(kind, devices) | {"TEST_PORT": free_port()}
-    succeeded(on_ranks(SIMULATED, promise, kind, ranks, variables))
+def test_on_simulated_devices(kind, ranks, devices, promises):
+    succeeded(on_ranks(SIMULATED, ",".join(promises), kind, ranks, machine(kind, devices) | {"TEST_PORT": free_port()}))
 
 
 def test_gaudi_takes_the_exported_port_and_says_that_it_ignores_the_timeout():
