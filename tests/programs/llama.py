@@ -1,5 +1,6 @@
 """Logs a llama31_8b run through Run, with no training. Arguments are KEY=JSON settings to change."""
 
+import importlib.util
 import json
 import os
 import sys
@@ -26,11 +27,13 @@ def train(run):
 
 
 if __name__ == "__main__":
-    mlptools.setup_dist(device="cpu")
+    if has_torch := importlib.util.find_spec("torch"):
+        mlptools.setup_dist(device="cpu")
     with new_run(**json.loads(os.environ.get("RUN_OPTIONS", "{}"))) as run:
         run.start()
         train(run)
         run.stop()
     place = [mlptools.get_world_size(), mlptools.get_local_rank(), mlptools.get_local_size()]
     Path(f"rank-{mlptools.get_rank()}.json").write_text(json.dumps([run.seed, *place]))
-    mlptools.cleanup_dist()
+    if has_torch:
+        mlptools.cleanup_dist()

@@ -1,5 +1,6 @@
 """What a release offered stays, and what it wrote still opens. Each folder here was written by the commit it names."""
 
+import functools
 import importlib.util
 import json
 import shutil
@@ -10,7 +11,7 @@ import pytest
 
 import mlptools
 from compliance import official
-from tests.helpers import PROGRAMS, ROOT, cli, cli_json, keys, python, run, succeeded
+from tests.helpers import LLAMA, PROGRAMS, ROOT, cli, cli_json, keys, python, run, succeeded
 
 HERE = Path(__file__).parent
 
@@ -19,17 +20,15 @@ def in_each_release(name):
     return pytest.mark.parametrize("release", sorted(HERE.glob(f"*/{name}")), ids=lambda path: path.parent.name)
 
 
-WITHOUT_A_GROUP = f"""
-import sys; sys.path.insert(0, {str(PROGRAMS)!r}); import llama
-with llama.new_run() as run:
-    run.start(); llama.train(run); run.stop()
-"""
+@functools.cache
+def todays_surface():
+    return json.loads(succeeded(python(HERE / "surface.py")).stdout)
 
 
 @pytest.mark.slow
 @in_each_release("surface.json")
 def test_nothing_public_has_gone(release):
-    today = json.loads(succeeded(run(sys.executable, HERE / "surface.py")).stdout)
+    today = todays_surface()
     released = json.loads(release.read_text())
     assert [name for part in today for name in released.get(part, ()) if name not in today[part]] == []
     # A new parameter without a default would break old calls too.
@@ -49,20 +48,22 @@ def test_a_stored_log_opens_whole(release):
 
 
 @in_each_release("surface.json")
+@pytest.mark.usefixtures("llama_is_importable_and_torch_is_not")
 def test_a_new_run_keeps_a_stored_log(release):
     stored = shutil.copy(release.parent / "series/result_0.txt", "mlperf_compliance.log")
     before = Path(stored).read_bytes()
-    succeeded(python(WITHOUT_A_GROUP))
+    succeeded(python(PROGRAMS / "llama.py"))
     assert Path(f"{stored}.1").read_bytes() == before and mlptools.check_log(stored, "6.1.0").ok
 
 
 @pytest.mark.slow
 @in_each_release("surface.json")
+@pytest.mark.usefixtures("llama_is_importable_and_torch_is_not")
 def test_a_stored_series_goes_on_under_its_stored_settings(release):
     shutil.copytree(release.parent / "series", "series")
     shutil.copy(release.parent / "settings.toml", "pyproject.toml")
     finished, interrupted = (path.read_bytes() for path in sorted(Path("series").iterdir()))
-    done = succeeded(cli("launch", "--runs", 3, "--out", "series", "--", sys.executable, "-c", WITHOUT_A_GROUP))
+    done = succeeded(cli("launch", "--runs", 3, "--out", "series", *LLAMA))
     assert Path("series/result_0.txt").read_bytes() == finished
     assert Path("series/result_1.txt.1").read_bytes() == interrupted
     assert done.stdout.count("PASS series/result_") == 3 and "(as asked)" in done.stdout

@@ -219,6 +219,7 @@ def seed_of(log):
     return next(record.value for record in records(log) if record.key == "seed")
 
 
+@pytest.mark.usefixtures("llama_is_importable_and_torch_is_not")
 def test_a_series_goes_on_where_it_stopped_and_overwrites_nothing():
     series = ["launch", "--out", "out", "--ruleset", "6.1.0", "--runs"]
     succeeded(cli(*series, 2, *LLAMA))
@@ -233,18 +234,21 @@ def test_a_series_goes_on_where_it_stopped_and_overwrites_nothing():
     assert done.stdout.count("PASS out/result_") == 3
 
 
+@pytest.mark.usefixtures("llama_is_importable_and_torch_is_not")
 def test_a_run_that_fails_after_its_stop_is_not_repeated():
     series = ["launch", "--out", "out", "--", "sh", "-c", '"$@"; exit 3', "sh", *LLAMA[1:]]
     assert cli(*series).returncode == 1 and os.listdir("out") == ["result_0.txt"]
     assert "finished earlier" in succeeded(cli(*series)).stderr
 
 
+@pytest.mark.usefixtures("llama_is_importable_and_torch_is_not")
 def test_a_series_goes_on_without_its_standard_output():
     with open("/dev/full", "w") as full:
         run(*MLPTOOLS, "launch", "--out", "out", "--runs", 2, *LLAMA, capture_output=False, stdout=full)
     assert [mlptools.check_log(log, "6.1.0").ok for log in Path("out").iterdir()] == [True, True]
 
 
+@pytest.mark.usefixtures("llama_is_importable_and_torch_is_not")
 def test_a_series_reports_runs_that_fail_their_check_or_write_no_log():
     done = cli("launch", "--out", "out", "--runs", 3, "--fail-fast", *LLAMA, 'opt_name="sgd"')
     assert done.returncode == 1 and 'opt_name is "sgd"' in done.stdout and len(os.listdir("out")) == 1
