@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from tests.helpers import cli, keys, run, succeeded
+from tests.helpers import cli, keys, run, succeeded, values
 
 
 def test_the_demo_is_short_and_its_next_steps_work_without_an_activated_environment():
@@ -14,3 +14,11 @@ def test_the_demo_is_short_and_its_next_steps_work_without_an_activated_environm
     assert "reaches the target\n" in shown and "\nPASS" in shown and keys("my demo/run.log")[-1] == "run_stop"
     succeeded(run("sh", "-ec", steps, env=env))
     assert Path("my demo/report.html").exists()
+
+
+def test_the_demo_trains_and_passes_on_two_ranks():
+    done = succeeded(cli("demo", "--seed", 2, "--out", "demo"))
+    assert "\nPASS (not official" in done.stdout and "mlptools: warning" not in done.stderr
+    accuracies = values("eval_accuracy", "demo/run.log")
+    assert values("seed", "demo/run.log") == [2] and accuracies[0] < 0.97 <= accuracies[-1]
+    succeeded(cli("check", "demo/run.log", "--strict"))

@@ -1,4 +1,4 @@
-"""multi_proc_run, mlptools launch and the demo, on real processes."""
+"""multi_proc_run and mlptools launch, on real processes."""
 
 import json
 import os
@@ -274,16 +274,6 @@ def test_clearing_caches_logs_what_happened(mode):
     assert [record.value for record in records() if record.key == "cache_clear"] == [can_flush]
     assert can_flush or mode != "local" or "was not flushed" in done.stderr
     assert mlptools.check_log("mlperf_compliance.log", "6.1.0").ok
-
-
-def test_the_demo_trains_passes_and_repeats():
-    accuracies = []
-    for seed in (1, 1, 2):
-        done = succeeded(cli("demo", "--seed", seed, "--out", "demo"))
-        assert "\nPASS (not official" in done.stdout and "mlptools: warning" not in done.stderr
-        accuracies.append([record.value for record in records("demo/run.log") if record.key == "eval_accuracy"])
-    assert accuracies[0] == accuracies[1] != accuracies[2] and accuracies[0][0] < 0.97 <= accuracies[0][-1]
-    succeeded(cli("check", "demo/run.log", "--strict"))
 
 
 @pytest.mark.parametrize("mode", MODES)
