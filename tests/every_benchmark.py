@@ -17,11 +17,14 @@ from tests.helpers import cli_json
 _ROUNDS = rounds.matching(None, "training")[-3:]
 _SUBJECTS = [Subject(each, name) for each in _ROUNDS for name in each.benchmarks]
 # An old mlperf-logging has older rounds, for some of whose benchmarks no schedule is known.
-every_benchmark = pytest.mark.parametrize(
-    "subject",
-    [each for each in _SUBJECTS if each.ruleset.is_at_least("5.1.0") or overview(each, None).schedule],
-    ids=lambda each: f"{each.ruleset.version}-{each.benchmark}",
-)
+SUBJECTS = [each for each in _SUBJECTS if each.ruleset.is_at_least("5.1.0") or overview(each, None).schedule]
+
+
+def for_each(subjects):
+    return pytest.mark.parametrize("subject", subjects, ids=lambda each: f"{each.ruleset.version}-{each.benchmark}")
+
+
+every_benchmark = for_each(SUBJECTS)
 
 
 class Job:

@@ -6,11 +6,16 @@ import pytest
 import torch
 from torch.utils.data import BatchSampler, DataLoader
 
-from tests.every_benchmark import Job, every_benchmark
+from tests.every_benchmark import SUBJECTS, Job, for_each
 from tests.helpers import OFFLINE
 from tests.integrations.with_torch.under_lightning import QUIET
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+
+# These take thousands of a trainer's steps. The plain loop runs them in every round, and the others cover each round.
+LONG = {"flux1", "gpt_oss_20b", "llama31_8b"}
+LATEST = {each.benchmark: each for each in SUBJECTS}
+every_benchmark = for_each([each for each in SUBJECTS if each.benchmark not in LONG or each is LATEST[each.benchmark]])
 
 
 class Ranges(BatchSampler):
