@@ -44,6 +44,8 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "published: reads published logs in ../shared")
     config.addinivalue_line("markers", "slow: starts many processes, waits, or needs a browser or a large input")
     pytest.register_assert_rewrite("tests.every_benchmark", "tests.integrations", "tests.logger", "tests.submission")
+    # Idle threads of numpy and torch would spin, and take the cores from other tests' processes.
+    os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY="PASSIVE")
     # Under PYTHONDONTWRITEBYTECODE, each of the suite's processes would compile the package again.
     sys.dont_write_bytecode = False
     for package in ("mlptools", "compliance"):
