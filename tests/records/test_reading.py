@@ -12,7 +12,7 @@ import pytest
 import mlptools
 from compliance.make_samples import event, llama_run, text, write
 from mlptools.records import reader
-from tests.helpers import PROGRAMS, checked, cli, cli_json, findings, line_of, python, run, script, succeeded
+from tests.helpers import PROGRAMS, checked, cli, cli_json, findings, line_of, python, succeeded
 
 WRONG = llama_run(opt_adamw_beta_2=0.999, submission_org="Zürich 大学")
 DATA, LINE = text(WRONG).encode(), line_of(WRONG, "opt_adamw_beta_2")
@@ -133,7 +133,7 @@ def test_large_logs_need_little_memory_and_give_a_short_report(piece, repeats, s
         file.write(text(events[:-1]).encode())
         file.writelines([piece * 1000] * (repeats // 1000))
         file.write(text(events[-1:]).encode())
-    done = run(sys.executable, script(PROGRAMS / "capped_command.py"), "check", "large.log")
+    done = python(PROGRAMS / "capped_command.py", "check", "large.log")
     Path("large.log").unlink()
     assert (done.returncode, done.stderr) == (status, "") and done.stdout.count("\n") < 6
     assert not status or "499999" in done.stdout
