@@ -125,9 +125,7 @@ def test_sigterm_leaves_an_aborted_stop_and_still_ends_the_process():
 
 
 def test_an_earlier_sigterm_handler_is_called_and_restored():
-    source = "import os, signal\nhandler = lambda *_: print('mine')\nsignal.signal(15, handler)\n" + RUN
-    source += "    os.kill(os.getpid(), 15)\n    run.stop()\nassert signal.getsignal(15) is handler"
-    assert "mine" in succeeded(python(source)).stdout and keys().count("run_stop") == 1
+    assert "mine" in succeeded(python(RUNS, "with_an_earlier_sigterm_handler")).stdout and keys().count("run_stop") == 1
 
 
 @pytest.mark.slow

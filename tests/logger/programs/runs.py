@@ -1,6 +1,8 @@
 """Makes the run that the argument names."""
 
 import multiprocessing
+import os
+import signal
 import sys
 import time
 
@@ -30,6 +32,19 @@ def with_children_that_are_terminated():
             child.join()
         time.sleep(1)
         run.stop()
+
+
+def with_an_earlier_sigterm_handler():
+    def handler(*_):
+        print("mine")
+
+    signal.signal(signal.SIGTERM, handler)
+    with llama.new_run() as run:
+        run.start()
+        llama.train(run)
+        os.kill(os.getpid(), signal.SIGTERM)
+        run.stop()
+    assert signal.getsignal(signal.SIGTERM) is handler
 
 
 def suspended_within_a_block():
