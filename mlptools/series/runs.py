@@ -89,7 +89,10 @@ class Series:
             if suspended:
                 complain(f"no verdict yet: end {listing(suspended)} with Run.resume(), then start this command again")
                 return False
-            return self._judge.conclude() and not self._has_failed_in_teardown
+            passes = self._judge.conclude()
+            if not self._has_started:
+                complain(f"nothing was run: this verdict is on the runs that {plan.folder} held; give a new --out")
+            return passes and not self._has_failed_in_teardown
 
     def _earlier_run(self, log: str) -> LoggedRun | None:
         """Return the run that an earlier start has left in the file, if that counts. Otherwise free the name."""

@@ -72,6 +72,11 @@ def test_a_success_is_kept_whatever_follows_and_the_series_goes_on():
     assert succeeded(series("false", "--runs", 2)).stderr.count("finished earlier") == 2
 
 
+def test_a_series_that_had_nothing_left_to_run_says_so_last():
+    assert "nothing was run" not in succeeded(series(f"cat {CLEAN}")).stderr
+    assert "nothing was run" in succeeded(series("no-such-program")).stderr.splitlines()[-1]
+
+
 def test_what_a_job_leaves_running_is_named_and_ending_it_costs_no_run():
     with half_way(f"{FIRST_HALF}; {ABORTED_STOP}; sleep 1234 &") as process:
         await_line(process.stderr, "(sleep 1234)")
