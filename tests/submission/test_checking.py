@@ -85,6 +85,13 @@ def test_waivers(place, contents, passes):
     assert [finding[1] for finding in remarks()] == (["waived"] if passes else ["rcp", "ignored-waiver"])
 
 
+@pytest.mark.parametrize("waiver", ["rcp-bypass", "seed-checker-bypass"])
+def test_the_help_for_an_ignored_waiver_writes_that_waiver(waiver):
+    folder = result(ten_runs())
+    (folder / "package_checker_params").write_text(f"{waiver}\n")
+    assert f"printf {waiver} > " in cli("check", folder).stdout
+
+
 def test_the_rcp_checks_substring_quirk_is_followed_and_named():
     result(ten_runs(eval_global_batch_size=100_000))
     assert "no reference for batch size 100000" in only()[2]

@@ -27,7 +27,7 @@ IGNORED_WAIVER = Rule(
     "package_checker_params, and only without a newline. In the organisation's root, the verify script takes only "
     "the lines that end in one.",
     fix="In a result's or a system's folder: printf rcp-bypass > package_checker_params. A second waiver goes in "
-    "the other of the two. In the organisation's root, use echo.",
+    "the other folder. In the organisation's root, use echo.",
 )
 REFUSED_FLAG = Rule(
     "refused-flag",
@@ -66,7 +66,8 @@ def read_waivers(folder: ResultFolder, options: SubmissionOptions) -> Waivers:
             elif (meant := _meant(line)) in (_RCP, _SEEDS):
                 flaw = "ends in a newline" if line == meant + "\n" else "is not spelt exactly, alone on the last line"
                 message = f"the official checker ignores the waiver {meant}, because it {flaw}"
-                findings.append(IGNORED_WAIVER.found(path, message, line=number))
+                help = IGNORED_WAIVER.fix.replace(_RCP, meant)
+                findings.append(IGNORED_WAIVER.found(path, message, line=number, help=help))
     return Waivers(options.rcp_bypass or _RCP in granted, options.seed_checker_bypass or _SEEDS in granted, findings)
 
 
