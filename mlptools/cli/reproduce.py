@@ -43,7 +43,10 @@ def run(args: argparse.Namespace) -> int:
         warn_of_inner_launcher(plan.command)
     past = PastRun.read(args.past) if args.past is not None else None
     if past and not plan.own_ranks and (ranks := past.log.conditions.get("ranks", plan.num_proc)) != plan.num_proc:
-        complain(f"the log is of {show(ranks)} ranks, but the replay has {plan.num_proc}; --nproc sets them")
+        complain(
+            f"the log is of {show(ranks)} ranks, but the replay has {plan.num_proc}; --nproc sets them"
+            ", or add --own-ranks if the command starts them"
+        )
     seed = past.seed if past else seed_in_variable(environment.SEED) if args.seed is None else args.seed
     result = _in_scratch_folder(plan, draw_seed() if seed is None else seed, past)
     write_all(render(args.format, "reproduce", result, Style()))
