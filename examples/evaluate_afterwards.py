@@ -28,7 +28,7 @@ def checkpoints_file(run):
 
 def train():
     settings, checkpoints = mlptools.settings_for(BENCHMARK, BATCH_SIZE, **CHOSEN), []
-    with mlptools.Run(BENCHMARK, org="Example", platform="toy", hyperparameters=settings, cache_cleared=True) as run:
+    with mlptools.Run(BENCHMARK, org="Example", platform="toy", hyperparameters=settings, cache_cleared=False) as run:
         run.start()
         with run.block():
             for step in range(1, STEPS + 1):

@@ -37,7 +37,7 @@ callback = MLPerfCallback(
     org="Example",
     platform="cpu",
     status="onprem",
-    cache_cleared=True,
+    cache_cleared=False,
     hyperparameters={
         "max_sequence_length": 8192,  # the benchmark's; this model stands in for one that has it
         "opt_end_learning_rate": 0.001,

@@ -22,7 +22,7 @@ callback = MLPerfCallback(
     org="Example",
     platform="cpu",
     status="onprem",
-    cache_cleared=True,
+    cache_cleared=False,
     follow_schedule=True,  # evaluate when the rules ask
     hyperparameters={
         "lora_rank": 16,  # the benchmark's; this model stands in for one that has an adapter
