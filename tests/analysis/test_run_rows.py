@@ -131,6 +131,9 @@ def test_the_manuals_two_questions_are_answered(capsys):
         write_result(Path(name, "Dell"), runs, f"node-{name}", accelerator_model_name="NVIDIA HGX B200")
     write(Path("experiments/try-7.log"), stepping([2] * 20))
     succeeded(cli("table", "5.1", "6.1", "experiments", "--runs", "-o", "runs.csv"))
-    exec("".join(re.findall(r"```py\n(.*?)```", (ROOT / "docs/reference/scores.md").read_text("utf-8"), re.S)), {"pandas": pandas})
+    exec(
+        "".join(re.findall(r"```py\n(.*?)```", (ROOT / "docs/reference/scores.md").read_text("utf-8"), re.S)),
+        {"pandas": pandas},
+    )
     *_, rank, rounds, _, scores = (line.split() for line in capsys.readouterr().out.splitlines())
     assert (rank[-3:], rounds[1:], scores) == (["2", "of", "3"], ["5.1.0", "6.1.0"], ["llama31_8b", "200.0", "100.0"])
