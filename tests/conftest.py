@@ -7,6 +7,7 @@ import re
 import sys
 import tarfile
 import types
+from pathlib import Path
 
 import pytest
 import yaml
@@ -96,6 +97,12 @@ def official_rules_are_parsed_once():
 @pytest.fixture
 def llama_is_importable_and_torch_is_not(own_folder_and_environment):
     os.environ.update(python_path(TESTS / "stand_in/no_torch", PROGRAMS))
+
+
+@pytest.fixture
+def unflushed_cache_is_ignored(own_folder_and_environment):
+    """The examples log truly that they flush no cache, which would draw a warning, and stop a strict run."""
+    Path("pyproject.toml").write_text('[tool.mlptools]\nignore = ["cache-not-cleared"]\n')
 
 
 @pytest.fixture

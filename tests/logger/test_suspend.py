@@ -16,9 +16,10 @@ pytestmark = pytest.mark.usefixtures("llama_is_importable_and_torch_is_not")
 RESUME = "import mlptools\nwith mlptools.Run.resume() as run:\n"
 
 
+@pytest.mark.usefixtures("unflushed_cache_is_ignored")
 def test_a_second_process_evaluates_and_dates_the_stop_back():
     assert succeeded(run(*TRAIN)).stderr == ""
-    (finding,) = mlptools.check_log(LOG).findings
+    finding, _ = mlptools.check_log(LOG).findings
     assert mlptools.read_run(LOG).is_suspended and "dated back" in finding.help
     Path(LOG).write_bytes(Path(LOG).read_bytes().rstrip())  # as an editor may leave it
     assert succeeded(run(*EVALUATE)).stderr == ""

@@ -166,6 +166,7 @@ def test_later_use_of_the_trainer_leaves_the_log_alone(lightning):
     assert keys() == logged
 
 
+@pytest.mark.usefixtures("unflushed_cache_is_ignored")
 def test_the_example_is_accepted_under_lightnings_launcher(lightning):
     example = EXAMPLES / "lightning_callback.py"
     done = succeeded(python(PROGRAMS / "lightning_example.py", example, env=OFFLINE | {"MLPTOOLS_CHECK": "strict"}))

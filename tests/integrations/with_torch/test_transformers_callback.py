@@ -153,6 +153,7 @@ def test_an_exception_and_sigterm_are_logged():
         ]
 
 
+@pytest.mark.usefixtures("unflushed_cache_is_ignored")
 def test_the_example_is_accepted_under_torchrun():
     done = succeeded(
         run(*TORCHRUN, PROGRAM, "note_the_seed_and_count_the_samples", EXAMPLE, env={"MLPTOOLS_CHECK": "strict"})

@@ -3,6 +3,8 @@
 import shlex
 import sys
 
+import pytest
+
 from tests.helpers import TESTS, cli, succeeded
 from tests.logger.jobs import EVALUATE, TRAIN, assert_is_one_run_dated_back
 from tests.ranks import outcomes, outputs
@@ -11,6 +13,7 @@ PROGRAM = TESTS / "logger/programs/run_ranks.py"
 LAUNCH = [sys.executable, "-m", "mlptools", "launch", "--nproc", "2", "--"]
 
 
+@pytest.mark.usefixtures("unflushed_cache_is_ignored")
 def test_two_ranks_train_and_two_others_evaluate():
     job = " && ".join(shlex.join([*LAUNCH, *command]) for command in (TRAIN, EVALUATE))
     done = succeeded(cli("launch", "--runs", 1, "--out", "results", "--own-ranks", "--", "sh", "-c", job))
