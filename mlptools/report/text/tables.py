@@ -27,6 +27,7 @@ _NAMES = ("submitter", "system", "accelerator")
 
 def table_paragraphs(table: Table, paint: Paint) -> Iterator[str]:
     """Yield a paragraph for each division and benchmark that has results, the fastest first."""
+    metrics = set(table.metrics)
     scaling = f", {table.scaling} scaling" if table.ruleset.has_weak_scaling else ""
     for division, group in itertools.groupby(table.rows, lambda row: row.system["division"]):
         rows = list(group)
@@ -34,7 +35,7 @@ def table_paragraphs(table: Table, paint: Paint) -> Iterator[str]:
             entries = [(row, row.results[benchmark]) for row in rows if benchmark in row.results]
             if entries:
                 entries.sort(key=lambda entry: _minutes(entry[1]))
-                columns = _columns([_texts(row, result, set(table.metrics)) for row, result in entries])
+                columns = _columns([_texts(row, result, metrics) for row, result in entries])
                 title = f"{benchmark}: {table.ruleset}, {printable(str(division or 'no division'))}{scaling}"
                 yield "\n".join([paint(title, "bold"), *table_lines(columns, paint, indent="  ")]) + "\n"
 
@@ -44,7 +45,7 @@ def _minutes(result: Values) -> float:
     return math.inf if minutes is None else float(minutes)
 
 
-def _texts(row: Row, result: Values, keys: set[str]) -> dict[str, str]:
+def _texts(row: Row, result: Values, metrics: set[str]) -> dict[str, str]:
     """Return a result's text under each heading."""
     system = row.system
     texts = {
@@ -53,10 +54,10 @@ def _texts(row: Row, result: Values, keys: set[str]) -> dict[str, str]:
         "accelerator": _text(system["accelerator_model_name"]),
         "count": _text(system["accelerators_count"] or None),
     }
-    texts |= {heading: _text(result[key], spec) for key, (heading, spec) in _FIGURES.items() if key in keys}
+    texts |= {heading: _text(result[key], spec) for key, (heading, spec) in _FIGURES.items() if key in metrics}
     texts["minutes"] = texts["minutes"] or "no score"
     for heading, parts in (("linear/attn/comm", PRECISIONS), ("TP/PP/CP/EP", PARALLELISMS)):
-        if keys.issuperset(parts):
+        if metrics.issuperset(parts):
             values = [_text(result[key]) for key in parts]
             texts[heading] = "/".join(value or "-" for value in values) if any(values) else ""
     return texts
