@@ -6,6 +6,8 @@ import mlptools
 from compliance import official
 from tests.helpers import LOG, metadata, records
 
+EVALUATION = ["block_start", "block_stop", "eval_start", "eval_accuracy", "eval_stop"]
+
 
 def time_of(key, path=LOG):
     (record,) = (record for record in records(path) if record.key == key)

@@ -27,11 +27,10 @@ from tests.helpers import (
     succeeded,
     values,
 )
-from tests.integrations.with_torch.callback_helpers import assert_accepted, time_of, timeline
+from tests.integrations.with_torch.callback_helpers import EVALUATION, assert_accepted, time_of, timeline
 from tests.integrations.with_torch.under_lightning import QUIET, loader, new_callback, new_module
 
 PROGRAMS = TESTS / "integrations/programs"
-EVALUATION = ["block_start", "block_stop", "eval_start", "eval_accuracy", "eval_stop"]
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 

@@ -21,11 +21,10 @@ from tests.helpers import (
     succeeded,
     values,
 )
-from tests.integrations.with_torch.callback_helpers import assert_accepted, timeline
+from tests.integrations.with_torch.callback_helpers import EVALUATION, assert_accepted, timeline
 from tests.integrations.with_torch.under_transformers import IS_NEW, Model, new_callback, new_trainer, samples
 
 PROGRAM = TESTS / "integrations/programs/transformers_example.py"
-EVALUATION = ["block_start", "block_stop", "eval_start", "eval_accuracy", "eval_stop"]
 EXAMPLE = EXAMPLES / "transformers_callback.py"
 
 
