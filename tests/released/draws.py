@@ -23,6 +23,17 @@ def in_a_run(seed, **options):
         mlptools.Run("llama31_8b", seed=seed, log_file=os.devnull, **options).open().close()
 
 
+def in_training(seed, **options):
+    run = mlptools.Run("llama31_8b", seed=seed, log_file=os.devnull, check="off", **options)
+    with contextlib.redirect_stdout(io.StringIO()), run:
+        for draw in GENERATORS.values():
+            draw()
+        run.start()
+        with run.block():
+            run.advance(8)
+        run.stop(False)
+
+
 def in_a_worker(seed, **options):
     mlptools.seed_everything(seed, **options)
     mlptools.seed_worker(1)
@@ -32,8 +43,10 @@ WAYS = {
     "seed_everything": mlptools.seed_everything,
     "seed_everything, shared": lambda seed: mlptools.seed_everything(seed, per_rank=False),
     "seed_everything, stream 5": lambda seed: mlptools.seed_everything(seed, stream=5),
-    "Run": in_a_run,
+    "Run": lambda seed: in_a_run(seed, per_rank=True),
     "Run, shared": lambda seed: in_a_run(seed, per_rank=False),
+    "Run, in training": lambda seed: in_training(seed, per_rank=True),
+    "Run, shared, in training": lambda seed: in_training(seed, per_rank=False),
 }
 if "torch" in GENERATORS:
     WAYS |= {"torch's worker": in_a_worker, "torch's worker, stream 5": lambda seed: in_a_worker(seed, stream=5)}

@@ -1,4 +1,4 @@
-"""Describe the public interface of the importable mlptools. To pin a release: python tests/released/surface.py"""
+"""Describe what the manual shows of mlptools' interface. To pin a release: python tests/released/surface.py"""
 
 import argparse
 import contextlib
@@ -17,6 +17,13 @@ from mlptools.cli import main
 
 SAMPLES = Path(__file__).parents[2] / "compliance/samples"
 ORGANISATION = SAMPLES / "training_6.1/SampleOrg"
+REFERENCE = Path(__file__).parents[2] / "docs/reference/python.md"
+
+
+def is_shown(cls, member):
+    """Tell whether the Python reference lists a class's field, property or method."""
+    entries = re.findall(rf"(?ms)^### {cls}\n(.*?)(?=^##|\Z)", REFERENCE.read_text("utf-8"))
+    return any(re.search(rf"(?m)^(- `|    ){member}[:(]", entry) for entry in entries)
 
 
 def printed(*arguments):
@@ -43,10 +50,12 @@ def python_names(module=mlptools, names=mlptools.__all__):
         if inspect.isclass(value):
             yield from (f"{name} is a {base.__name__}" for base in value.__mro__[1:] if issubclass(base, Exception))
             members = {each: getattr(value, each) for each in dir(value) if not each.startswith("_")}
-            members = {each: member for each, member in members.items() if not hasattr(Exception, each)}
+            members = {each: member for each, member in members.items() if is_shown(name, each)}
             yield from (f"{name}.{each}" for each in members)
             functions = {f"{name}.{each}": member for each, member in members.items() if inspect.isfunction(member)}
-            if not issubclass(value, Exception) or inspect.isfunction(value.__init__):
+            if is_shown(name, "__init__") or any(
+                is_shown(name, each) for each in getattr(value, "__annotations__", ())
+            ):
                 functions[name] = value
         else:
             functions = {name: value} if inspect.isfunction(value) else {}

@@ -14,6 +14,7 @@ from compliance import official
 from tests.helpers import LLAMA, PROGRAMS, ROOT, cli, cli_json, keys, python, run, succeeded
 
 HERE = Path(__file__).parent
+HAS_TORCH = importlib.util.find_spec("torch") is not None
 
 
 def in_each_release(name):
@@ -97,6 +98,16 @@ def test_a_seed_gives_each_rank_the_streams_that_it_gave(release):
         json.loads(succeeded(run(sys.executable, HERE / "draws.py")).stdout),
         json.loads(release.read_text()),
     )
-    assert today == {
-        name: draws for name, draws in released.items() if importlib.util.find_spec("torch") or "torch" not in name
-    }
+    pinned = {name: draws for name, draws in released.items() if HAS_TORCH or "torch" not in name}
+    assert {name: today[name] for name in pinned} == pinned
+
+
+if HAS_TORCH:  # not a skip, which would fail CI's runs without torch
+
+    @pytest.mark.slow
+    @in_each_release("states.pt")
+    def test_a_stored_state_goes_on_bit_for_bit(release):
+        import torch
+
+        today = json.loads(succeeded(python(HERE / "states.py", "resume", release)).stdout)
+        assert today == {key: each["draws"] for key, each in torch.load(release, weights_only=True).items()}
