@@ -2,21 +2,22 @@
 
 import argparse
 import contextlib
+import functools
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from mlptools.check.summary import CheckSummary
 from mlptools.cli import FAILED, PASSED, arguments, check
 from mlptools.cli.password import ask_password, read_password, require_terminal
 from mlptools.console import complain, write
-from mlptools.errors import CheckError, MlptoolsError
+from mlptools.errors import MlptoolsError
 from mlptools.spec import rounds
 from mlptools.spec.upstream import release
 from mlptools.submission.pack.contents import Contents, list_contents
 from mlptools.submission.pack.tarball import Upload, find_openssl, upload_of, write_upload
 from mlptools.submission.pack.tokens import find_secrets
-from mlptools.text import count, likewise, printable
+from mlptools.text import count, listing, printable
 
 _SWITCHES_OF_CHECK = ("--rcp-bypass", "--seed-checker-bypass", "--rcp-bert-train-samples", "--no-strict")
 
@@ -26,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", required=True, metavar="DIR", help="where the two files go, outside ORG_DIR")
     parser.add_argument("--password-file", metavar="FILE", help="a file that holds the password (default: ask for it)")
     parser.add_argument("--force", action="store_true", help="pack a submission that fails the check")
+    parser.add_argument("--allow-secrets", action="store_true", help="pack files that seem to hold a secret")
     parser.add_argument("--overwrite", action="store_true", help="replace an earlier tarball and checksum")
     check = parser.add_argument_group("as for mlptools check")
     arguments.add_round(check)
@@ -57,9 +59,15 @@ def run(args: argparse.Namespace) -> int:
     if verdict not in (PASSED, FAILED):
         return verdict
 
+    if _report_secrets(contents, "warning" if args.allow_secrets else "error") and not args.allow_secrets:
+        complain(
+            "nothing is packed, since a submission is published: revoke any real secret, redact it, and pack again; "
+            "if none is real, add --allow-secrets"
+        )
+        return FAILED
+
     for line in _describe(contents):
         write(f"{printable(line)}\n")
-    _warn_of_secrets(contents)
     password = password or ask_password()
     with _unwinding_on(signal.SIGTERM, signal.SIGHUP):
         digest = write_upload(contents.members, upload, password)
@@ -117,17 +125,24 @@ def _describe(contents: Contents) -> Iterator[str]:
     yield f"Packing {count(len(contents.files), 'file')}, {size / 2**20:.1f} MiB"
 
 
-def _warn_of_secrets(contents: Contents) -> None:
+def _report_secrets(contents: Contents, severity: str) -> bool:
+    """Name each place that seems to hold a secret, and return whether there is any."""
     is_any = False
     for file in contents.files:
-        try:
-            for seen in find_secrets(file.path):
-                is_any, others = True, likewise(seen.lines - 1, "more line")
-                complain(f"{file.path}:{seen.line}: warning: the line seems to hold {seen.kind}{others}")
-        except CheckError:
-            complain(f"{file.path}: not searched for access tokens, as it is an archive or cannot be read")
-    if is_any:
-        complain("a submission is published: revoke any real secret, redact it, and pack again")
+        for seen in find_secrets(file.path, functools.partial(_warn_of_unsearched, file.path)):
+            first, *others = map(str, seen.lines)
+            more = f" (likewise line{'s' * (len(others) > 1)} {listing(others, most=20)})" if others else ""
+            complain(f"{_place(file.path, seen.members)}:{first}: {severity}: the line seems to hold {seen.kind}{more}")
+            is_any = True
+    return is_any
+
+
+def _warn_of_unsearched(path: str, members: Sequence[str], reason: str) -> None:
+    complain(f"{_place(path, members)}: warning: not all of it was searched for secrets: {reason}")
+
+
+def _place(path: str, members: Sequence[str]) -> str:
+    return path + "".join(f"({name})" for name in members)
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ import resource
 import shutil
 import signal
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -148,14 +149,24 @@ def test_an_earlier_upload_is_replaced_only_on_request(acme, capsys):
     assert main([*PACK, "--overwrite"]) == 0 and (unpacked() / "benchmarks/more").exists()
 
 
-def test_a_token_is_reported_and_never_printed(acme, capsys):
+def test_a_secret_is_refused_with_its_places_and_never_printed(acme, capsys):
     token = "hf_" + "aBcDeFgHiJkLmNoPq" * 2
-    log = RESULT / "result_2.txt"
-    log.write_text(f"start\n+ export HF_TOKEN={token}\n{log.read_text()}")
-    assert main(PACK) == 0
+    log, line = RESULT / "result_2.txt", f"+ export HF_TOKEN={token}\n"
+    log.write_text(f"start\n{line}again\n{line}{log.read_text()}")
+    with zipfile.ZipFile(acme / "benchmarks/code.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("run\x1b.sh", line)
+    assert (main(PACK), main([*PACK, "--force"])) == (1, 1) and not Path("up").exists()
     output = capsys.readouterr()
-    assert f"{log}:2: warning: the line seems to hold a Hugging Face token" in output.err
+    assert f"{log}:2: error: the line seems to hold a Hugging Face token (likewise line 4)" in output.err
+    assert "benchmarks/code.zip(run\\x1b.sh):1: error" in output.err and "--allow-secrets" in output.err
     assert token[3:10] not in output.out + output.err
+    assert main([*PACK, "--allow-secrets"]) == 0 and f"{log}:2: warning" in capsys.readouterr().err
+    assert contents_of(unpacked()) == contents_of(acme)
+
+
+def test_allowing_secrets_does_not_force_a_failing_submission(acme):
+    (RESULT / "result_3.txt").unlink()
+    assert main([*PACK, "--allow-secrets"]) == 1 and not Path("up").exists()
 
 
 @pytest.mark.parametrize("form", ["{}", "{}\r\n", "\ufeff{}\r\n\r\n"])

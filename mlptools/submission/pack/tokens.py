@@ -1,11 +1,11 @@
 """Find the lines of a file that seem to hold an access token. What is found never leaves this module."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
-from mlptools.records.reader import read_blocks
+from mlptools.submission.pack.archives import read_all_within
 
 _OVERLAP = 1024  # more than any pattern needs to see
 
@@ -34,31 +34,49 @@ _BY_CONTEXT = [
     ("a signed URL", rb"sig(?:nature)?=([\w%]{40})"),
 ]
 _PRIVATE_KEY = rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----"
+_COLOUR = re.compile(rb"\x1b\[[\d;]*m")
+_END_OF_A_WORD = re.compile(
+    rb"(?<!\\)(?<!%\w)(?<![\[;]\d)(?<![\[;]\d\d)[A-Za-z]"
+)  # and not of an escape, such as \n or %3D
+_NAME_IN_CODE = re.compile(rb"(?<== )[a-z_]+\d*(?:[._][a-z]*\d*[a-z]?)+[,)]?")
 
 
 class Sighting(Struct):
-    """The first line of a file that seems to hold a secret, and how many lines do."""
+    """The lines of a file that seem to hold one kind of secret. `members` lead to the file within an archive."""
 
     kind: str
-    line: int
-    lines: int = 1
+    lines: list[int]
+    members: tuple[str, ...] = ()
 
 
-def find_secrets(path: str) -> list[Sighting]:
-    """Return a sighting for each kind of secret in a file, plain or gzipped, of any size and length of line."""
-    sightings: dict[str, Sighting] = {}
+def find_secrets(path: str, on_unreadable: Callable[[tuple[str, ...], str], None]) -> list[Sighting]:
+    """Return a sighting for each kind of secret in a file, or in each file of an archive.
+
+    `on_unreadable` is told the members that lead to anything that cannot be searched, and the reason.
+    """
+    sightings: dict[tuple[tuple[str, ...], str], Sighting] = {}
+
+    def search(members: tuple[str, ...], blocks: Iterator[bytes]) -> None:
+        for line, kind in _lines_with_secrets(blocks):
+            sightings.setdefault((members, kind), Sighting(kind, [], members)).lines.append(line)
+
+    read_all_within(path, search, on_unreadable)
+    return list(sightings.values())
+
+
+def _lines_with_secrets(blocks: Iterator[bytes]) -> Iterator[tuple[int, str]]:
+    """Yield each such line's number, and the kind of its secret, for a file of any size and length of line."""
     text, first_line, last_seen = b"", 1, 0
-    for block in read_blocks(path):
+    for block in blocks:
         first_line += text[:-_OVERLAP].count(b"\n")
-        text = text[-_OVERLAP:] + block
+        text = _COLOUR.sub(b"", text[-_OVERLAP:] + block.replace(b"\0", b""))  # UTF-16 has a zero beside each letter
         kinds: dict[int, str] = {}
         for kind, line in _matches(text):
             kinds.setdefault(first_line + line, kind)
         for line, kind in sorted(kinds.items()):
             if line > last_seen:  # the overlap shows some lines twice
                 last_seen = line
-                sightings.setdefault(kind, Sighting(kind, line, 0)).lines += 1
-    return list(sightings.values())
+                yield line, kind
 
 
 def _matches(text: bytes) -> Iterator[tuple[str, int]]:
@@ -79,9 +97,11 @@ def _matches(text: bytes) -> Iterator[tuple[str, int]]:
 
 def _stands_alone_and_varies(match: re.Match[bytes]) -> bool:
     """Return False for the middle of a word, as in "task-...", and for a stand-in such as hf_xxxx."""
-    return not match.string[match.start() - 1 : match.start()].isalpha() and len(set(match[1])) > 6
+    return not (match.start() and _END_OF_A_WORD.match(match.string, match.start() - 1)) and len(set(match[1])) > 6
 
 
 def _has_letters_and_digits(match: re.Match[bytes]) -> bool:
-    """Return False for a number, and for words such as REDACTED or your_token_here."""
+    """Return False for a number, for words such as REDACTED or your_token_here, and for a variable's name."""
+    if b" = " in match[0] and _NAME_IN_CODE.fullmatch(match.string, *match.span(1)):
+        return False
     return bool(re.search(rb"\d", match[1]) and re.search(rb"[a-z]", match[1]))
