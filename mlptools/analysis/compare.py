@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from mlptools.analysis.broken_runs import Break, far_above, not_finite
 from mlptools.analysis.settings import Setting, differing_settings
 from mlptools.analysis.shared_seeds import SharedSeed, shared_seeds
 from mlptools.analysis.sides import Side, Source, read_sides
@@ -47,6 +48,8 @@ class Gap(Struct, kw_only=True):
     slowdown_in: Basis
     slowdown_noise: float | None  # that which the noise of the steps gives in 19 of 20 cases
     is_too_slow: bool | None = None  # None without --fail-if-slower
+    broken: Break | None  # a run of either side whose loss makes its speed meaningless
+    fails_gate: bool | None = None  # by being too slow or broken; None without --fail-if-slower
     scaling_efficiency: float | None  # of the larger system, where both have one kind of accelerator
     notes: list[str]
     shared_seeds: list[SharedSeed] = []
@@ -72,18 +75,22 @@ def compare_runs(first: StrPath, *others: StrPath, ruleset: str | None = None, u
 
 
 def compare_sources(sources: Sequence[Source], fail_if_slower: float | None = None) -> Comparison:
-    """Compare sides that have been read, and say which are slower than the first by more than a percentage."""
-    sides, gaps = [source.side for source in sources], [_gap(sources[0], other) for other in sources[1:]]
+    """Compare sides that have been read, and say which are broken, or slower than the first by over a percentage."""
+    sides = [source.side for source in sources]
+    gaps = [_gap(sources[0], other, index) for index, other in enumerate(sources[1:], 1)]
     if fail_if_slower is not None:
         for source in sources:
             require_paces(source)
         for gap in gaps:
             gap.is_too_slow = round(gap.slowdown, 9) > max(fail_if_slower / 100, gap.slowdown_noise or 0)
+            # A side that learns better than the first has done nothing wrong.
+            is_broken = gap.broken is not None and (gap.broken.side != 0 or gap.broken.other_value is None)
+            gap.fails_gate = gap.is_too_slow or is_broken
     settings = differing_settings([source.settings for source in sources], [side.accelerators for side in sides])
     return Comparison(sides, gaps, settings, fail_if_slower)
 
 
-def _gap(first: Source, second: Source) -> Gap:
+def _gap(first: Source, second: Source, index: int) -> Gap:
     """Split the gap. Training time is progress times pace, and each factor is weighed by the mean of the other."""
     one, other = first.side, second.side
     holders = _holders(first, second)
@@ -107,10 +114,17 @@ def _gap(first: Source, second: Source) -> Gap:
         slowdown=slowdown,
         slowdown_in=basis,
         slowdown_noise=noise_between(first, second),
+        broken=_broken(first, second, index),
         scaling_efficiency=_scaling_efficiency(one, other),
         notes=list(_notes((first, second), holders)),
         shared_seeds=list(shared_seeds(*([run.log for run in each.entry.result.runs] for each in (first, second)))),
     )
+
+
+def _broken(first: Source, second: Source, index: int) -> Break | None:
+    """Return where a run of the side at `index` breaks, or else one of the first side."""
+    one, other = (each.entry.counted if each.side.is_finished else each.entry.result.runs for each in (first, second))
+    return not_finite(index, other) or not_finite(0, one) or far_above(index, other, one) or far_above(0, one, other)
 
 
 def _holders(*sources: Source) -> dict[str, str]:

@@ -18,7 +18,7 @@ from mlptools.report.formats import Style, render
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("first", metavar="A", help="a log or a result's folder")
     parser.add_argument("others", nargs="+", metavar="B", help="those to compare with it")
-    help = "exit 1 if a later side is slower than A by more than this, and by more than the noise of their steps"
+    help = "exit 1 if a later side is broken, or slower than A by more than this and the noise of their steps"
     parser.add_argument("--fail-if-slower", type=arguments.percent, metavar="PERCENT", help=help)
     arguments.add_round(parser)
     arguments.add_own_rules(parser)
@@ -32,4 +32,4 @@ def run(args: argparse.Namespace) -> int:
     options = submission_options(args, check_options(args.ruleset, args.usage, rules=args.rules))
     comparison = compare_sources(read_sides([args.first, *args.others], options), args.fail_if_slower)
     write_all(render(args.format, "compare", comparison, Style(terminal.painter(args.color))))
-    return FAILED if any(gap.is_too_slow for gap in comparison.gaps) else PASSED
+    return FAILED if any(gap.fails_gate for gap in comparison.gaps) else PASSED

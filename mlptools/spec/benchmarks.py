@@ -48,6 +48,7 @@ class Benchmark(Struct, frozen=True, kw_only=True):
     schedule: Schedule | None = None
     evaluations_per_epoch: int | None = None  # in place of a schedule, in whole batches, rounded down (§9.4)
     fixed_values: dict[str, float | str] = {}  # in the closed division (§9.1), which the checker only asks to see
+    evaluates_loss: bool = False  # and not an accuracy or an error rate, whose early course varies widely
     evaluates_offline: bool = False  # on checkpoints, after the clock has stopped
     starts_from_checkpoint: bool = False  # and may go on with its counts; most that load one count from 0
     may_count_train_samples: bool = False  # as its convergence, under --rcp-bert-train-samples
@@ -78,21 +79,27 @@ KNOWN = {
     "bert": Benchmark(epoch_num_counts="samples", may_count_train_samples=True),
     "cosmoflow": _PLAIN,
     "deepcam": _PLAIN,
-    "deepseekv3_671b": Benchmark(schedule=Schedule("6.0.0", 1, has_fixed_start=False), starts_from_checkpoint=True),
+    "deepseekv3_671b": Benchmark(
+        evaluates_loss=True, schedule=Schedule("6.0.0", 1, has_fixed_start=False), starts_from_checkpoint=True
+    ),
     "dlrm": _PLAIN,
     "dlrm_dcnv2": Benchmark(evaluations_per_epoch=20),
     "dlrmv4": _PLAIN,
-    "flux1": Benchmark(schedule=Schedule("5.1.0", 262144)),
+    "flux1": Benchmark(evaluates_loss=True, schedule=Schedule("5.1.0", 262144)),
     "gnmt": _PLAIN,
     "gnn": Benchmark(models={"4.0.0": "rgat"}, evaluations_per_epoch=20),
-    "gpt3": Benchmark(epoch_num_counts="tokens"),
-    "gpt_oss_20b": Benchmark(schedule=Schedule("6.0.0", 12288)),
+    "gpt3": Benchmark(evaluates_loss=True, epoch_num_counts="tokens"),
+    "gpt_oss_20b": Benchmark(evaluates_loss=True, schedule=Schedule("6.0.0", 12288)),
     "llama2_70b_lora": Benchmark(
+        evaluates_loss=True,
         schedule=Schedule("4.1.0", 384, (0.125, 2)),
         fixed_values={"lora_alpha": 32, "opt_gradient_clip_norm": 0.3, "opt_adamw_weight_decay": 1e-4},
     ),
-    "llama31_405b": Benchmark(schedule=Schedule("5.1.0", 18432, (0.0026, 12)), rcp_allowance=46080),
+    "llama31_405b": Benchmark(
+        evaluates_loss=True, schedule=Schedule("5.1.0", 18432, (0.0026, 12)), rcp_allowance=46080
+    ),
     "llama31_8b": Benchmark(
+        evaluates_loss=True,
         schedule=Schedule("5.1.0", 12288),
         fixed_values={"opt_end_learning_rate": TENTH_OF_BASE_RATE},
         epoch_num_counts="samples",

@@ -48,7 +48,7 @@ def comparison_lines(comparison: Comparison, paint: Paint) -> Iterator[str]:
     if comparison.fail_if_slower is not None:
         yield ""
         for index, gap in enumerate(comparison.gaps, 1):
-            verdict = paint("FAIL", "fail") if gap.is_too_slow else paint("PASS", "pass")
+            verdict = paint("FAIL", "fail") if gap.fails_gate else paint("PASS", "pass")
             yield f"{verdict}: {gate_sentence(gap, index, comparison.fail_if_slower)}"
 
 

@@ -2,9 +2,11 @@
 
 import string
 
+from mlptools.analysis.broken_runs import Break
 from mlptools.analysis.compare import PARTS, Comparison, Gap, Ratios
 from mlptools.analysis.sides import Side
 from mlptools.report.text.amounts import Unit, amount_text, period_for, time_unit_for
+from mlptools.text import printable
 
 PART_NAMES = {
     "convergence": "convergence",
@@ -58,6 +60,8 @@ def ratio_figures(ratios: Ratios) -> list[str]:
 def gap_sentence(comparison: Comparison, index: int) -> str:
     """Return which of the first side and another is faster, and why."""
     gap, pair = comparison.gaps[index - 1], [("A", comparison.sides[0]), (letter(index), comparison.sides[index])]
+    if gap.broken:
+        return f"{letter(gap.broken.side)} is broken, so its speed means nothing: {_break_text(gap.broken, index)}."
     (fast, faster), (slow, slower) = pair if gap.minutes >= 0 else reversed(pair)
     is_projected = faster.is_projected or slower.is_projected
     is_measured = faster.is_finished and slower.is_finished
@@ -82,7 +86,10 @@ def gap_sentence(comparison: Comparison, index: int) -> str:
 
 
 def gate_sentence(gap: Gap, index: int, percent: float) -> str:
-    """Return whether a side is slower than the first by more than --fail-if-slower allows."""
+    """Return whether a side is slower than the first by more than --fail-if-slower allows, or is broken."""
+    if gap.broken and gap.fails_gate and (gap.broken.side or not gap.is_too_slow):
+        judged = "" if gap.broken.side else f"{letter(index)} cannot be judged, as "
+        return f"{judged}{letter(gap.broken.side)} is broken: {_break_text(gap.broken, index)}"
     how = f"{gap.slowdown:.1%} slower" if gap.slowdown >= 0.0005 else "no slower"
     sentence = f"{letter(index)} is {how} than A in {_BASES[gap.slowdown_in]}; the limit is {percent:g}%"
     if gap.slowdown_noise is None:
@@ -90,6 +97,18 @@ def gate_sentence(gap: Gap, index: int, percent: float) -> str:
     if not gap.is_too_slow and gap.slowdown_noise >= gap.slowdown > percent / 100:
         return f"{sentence}, but their steps' noise of {gap.slowdown_noise:.1%} leaves it open; longer runs would tell"
     return f"{sentence}, and the noise of their steps is {gap.slowdown_noise:.1%}"
+
+
+def _break_text(broken: Break, index: int) -> str:
+    """Return what a broken run's loss is, and where. `index` is that of the side which is held against the first."""
+    what = f"its {broken.kind} {'result' if broken.kind == 'evaluation' and broken.other_value is None else 'loss'}"
+    where = printable(f"{broken.path}:{broken.line}")
+    if broken.progress is not None and broken.progress_unit:
+        where = f"{amount_text(broken.progress)} {broken.progress_unit} ({where})"
+    if broken.other_value is None:
+        return f"{what} is {broken.value} at {where}"
+    other = letter(0 if broken.side else index)
+    return f"{what} parts from {other}'s at {where}, where it is {broken.value:.4g} against {broken.other_value:.4g}"
 
 
 def _causes(gap: Gap, faster: Side, slower: Side, unit: Unit) -> str:

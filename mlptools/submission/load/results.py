@@ -22,6 +22,7 @@ from mlptools.check.parallel import map_in_order
 from mlptools.errors import CheckError
 from mlptools.records.record import Batch, Record
 from mlptools.runlog.index import RecordIndex
+from mlptools.runlog.losses import Losses, training_losses
 from mlptools.runlog.model import RunLog
 from mlptools.spec import rounds
 from mlptools.spec.benchmarks import benchmark_named, official_name
@@ -63,6 +64,7 @@ class LoggedRun(Struct):
     joules: float | None = None
     power_remarks: Sequence[Remark] = ()
     target: Target | None = None  # only with the log's timeline
+    losses: Losses = Losses()  # of training; only with both its timeline and its pace
     timing: Timing | None = None
     progress: tuple[float, str] | None = None  # by its evaluations, with the unit
     is_complete: bool = False  # its clock has stopped, and not short of its target
@@ -241,6 +243,8 @@ class RunReader(LogChecker):
             run.target = structs.replace(examined.target, reached=None, derived=[])
         if self._with_pace:
             run.timing, run.is_complete, run.progress = timing_of(examined), _is_complete(examined), _progress(run)
+        if self._with_pace and self._with_timeline:
+            run.losses = training_losses(log.records)
         log.detach(self._with_timeline)
         return run
 
