@@ -13,6 +13,7 @@ from mlptools.distributed.ranks import current_group, get_local_rank
 from mlptools.errors import MlptoolsError
 from mlptools.host import topology
 from mlptools.host.accelerators import accelerator_nodes
+from mlptools.host.openmp import unpinned_mask
 from mlptools.host.plan import Binding, plan_bindings
 from mlptools.host.process import set_threads
 from mlptools.host.settings import announce
@@ -101,7 +102,7 @@ def _undivided(nodes: list[topology.Node], sharers: int, reason: str) -> Binding
 
 
 def _mask_before_binding() -> frozenset[int]:
-    mask = os.sched_getaffinity(os.getpid())
+    mask = unpinned_mask()
     before, _, after = os.environ.get(environment.BOUND_CPUS, "").partition(" ")
     return frozenset(topology.parse_cpu_list(before) if after == topology.format_cpu_list(mask) else mask)
 

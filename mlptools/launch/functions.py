@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from mlptools import environment
-from mlptools.errors import MlptoolsError, import_extra, os_reason
+from mlptools.errors import MlptoolsError, os_reason
 from mlptools.launch.local import LocalRanks, rank_variables
 from mlptools.launch.pickled_function import SavedFunction, save_function
 from mlptools.launch.signals import ENDING_SIGNALS
@@ -19,7 +19,6 @@ from mlptools.launch.work import Function, RankFailure, Reports, blame, exit_fai
 
 def run_function_locally(num_proc: int, work: Function, start_method: str) -> dict[int, Any]:
     """Run a function in a new process for each rank, and return the results by rank."""
-    import_extra("torch", "torch")
     with rank_variables(num_proc) as places, tempfile.TemporaryDirectory(prefix="mlptools-") as folder:
         reports, ranks = Reports(Path(folder)), LocalRanks()
         function = save_function(work, Path(folder, "function")) if start_method == "spawn" else work

@@ -9,6 +9,7 @@ from mlptools import environment
 from mlptools.distributed.ranks import get_rank
 from mlptools.distributed.setup import cleanup_dist, setup_dist
 from mlptools.distributed.torch_group import live_distributed
+from mlptools.host.openmp import unpinned
 from mlptools.launch.command_checks import refuse_unless_runnable
 from mlptools.launch.commands import run_command_locally
 from mlptools.launch.config import LaunchConfig
@@ -37,7 +38,7 @@ def multi_proc_run(
     config.shape(num_proc)
     work = Function(functools.partial(fun, *fun_args, **(fun_kwargs or {})), config.device)
     if config.mode != "local":
-        with _hash_seed_for_children():
+        with _hash_seed_for_children(), unpinned():
             return run_submitted(num_proc, work, config, Job())
     if num_proc > 1:
         with _hash_seed_for_children():

@@ -9,6 +9,7 @@ from typing import Protocol
 from mlptools.distributed import rendezvous
 from mlptools.distributed.placement import Placement
 from mlptools.distributed.setup import MEETING_SECONDS
+from mlptools.host.openmp import unpinned
 from mlptools.launch.processes import Family
 from mlptools.launch.signals import ending_signals_as_exit, only_ctrl_c
 from mlptools.launch.work import RankFailure, grace_seconds, thread_defaults
@@ -28,9 +29,11 @@ class Process(Protocol):
 @contextlib.contextmanager
 def rank_variables(num_proc: int) -> Iterator[dict[int, dict[str, str]]]:
     """Give each rank's variables. The store is here, as under torchrun, so that no rank has to find a free port."""
-    meeting = rendezvous.host_store(rendezvous.LOOPBACK, 0, MEETING_SECONDS)
-    shared = meeting.as_variables() | thread_defaults(num_proc) | {rendezvous.AGENT_STORE_VARIABLE: "True"}
-    yield {rank: shared | Placement(rank, num_proc, rank, num_proc).as_torchrun_variables() for rank in range(num_proc)}
+    with unpinned(imports_torch=True):
+        meeting = rendezvous.host_store(rendezvous.LOOPBACK, 0, MEETING_SECONDS)
+        shared = meeting.as_variables() | thread_defaults(num_proc) | {rendezvous.AGENT_STORE_VARIABLE: "True"}
+        places = (Placement(rank, num_proc, rank, num_proc) for rank in range(num_proc))
+        yield {place.rank: shared | place.as_torchrun_variables() for place in places}
 
 
 class LocalRanks:

@@ -16,6 +16,7 @@ from mlptools.distributed.meeting import meet
 from mlptools.distributed.placement import Placement, launcher_placement
 from mlptools.distributed.setup import MEETING_SECONDS
 from mlptools.errors import import_extra
+from mlptools.host.openmp import unpinned
 from mlptools.host.process import set_threads
 from mlptools.launch.caches import clear_caches
 from mlptools.launch.commands import lone_rank_variables, run_as_task, run_through_tee
@@ -61,6 +62,10 @@ class RankTask:
         environment.replace({**dict.fromkeys([*_STALE_VARIABLES, *self.unset]), **self.job.variables})
         if not isinstance(self.work, Function) and (self.job.own_ranks or task.num_tasks == 1):
             return self._run_alone(self.work, task)
+        with unpinned(imports_torch=True):
+            return self._run_among_others(task)
+
+    def _run_among_others(self, task: Any) -> Any:
         is_slurm = task.cluster == "slurm"
         placement = (
             launcher_placement()
