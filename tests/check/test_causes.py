@@ -363,3 +363,13 @@ def test_slow_initialisation():
         line_of(RUN, "init_stop"),
         "init_stop is 62 min after the first init_start, the limit is 30 min",
     )
+
+
+@pytest.mark.parametrize(
+    ("loss", "stages", "is_named"), [(-1, 2, True), (0.0, 1, True), (99.0, 4, True), (99.0, 1, False)]
+)
+def test_a_stand_in_for_the_loss_is_put_down_to_the_pipeline(loss, stages, is_named):
+    settings = llama_run(pipeline_parallelism=stages)
+    events = [each | {"value": loss} if each["key"] == "eval_accuracy" else each for each in settings]
+    (missed,) = (each for each in checked(events).findings if each.rule == "target-missed")
+    assert ("run.accuracy(None)" in missed.help) == is_named and "fraction" not in missed.help

@@ -10,7 +10,7 @@ from mlptools.check.official.rule_phrases import parse
 from mlptools.check.official.rulepass import Failure
 from mlptools.check.official.target import Target, target_of
 from mlptools.records.record import Record
-from mlptools.text import is_finite, listing, rounded, show
+from mlptools.text import is_finite, is_number, listing, rounded, show
 
 TARGET_MISSED = Rule(
     "target-missed",
@@ -19,6 +19,10 @@ TARGET_MISSED = Rule(
     fix="Train until the target is reached. A result may hold one such run (four for unet3d).",
 )
 _LOOK_FOR_DIVERGENCE = "Look for divergence, or for an empty evaluation set."
+_OF_A_PIPELINE = (
+    "If the job has a pipeline, only its last stage has this value, and the log may hold another rank's stand-in. "
+    "Log the last stage's; with Run, the other ranks call run.accuracy(None)."
+)
 _ONLY_A_RANGE = (
     "This rule file bounds the metric's range and sets no target. If the metric is a loss that cannot lie in "
     "that range, the rule is at fault: ask the working group."
@@ -41,6 +45,8 @@ def missed_targets(log: ExaminedLog) -> Iterator[Finding]:
             continue
         best = best or (target.derived or records)[-1]
         message, help = _how_far_short(target, best, failure)
+        if _looks_like_stand_in(log, target, records):
+            help = _OF_A_PIPELINE
         if diverged:
             message += f"; it is {show(diverged.value)} from line {diverged.line} on"
         yield TARGET_MISSED.found(log.path, message, line=best.line, key=target.key, help=help)
@@ -64,6 +70,18 @@ def _how_far_short(target: Target, best: Record, failure: Failure) -> tuple[str,
             f", but the rule also wants {reading.expectation(reading.broken_clause(parse(failure.snippet.source)))}"
         )
     return message, help
+
+
+def _looks_like_stand_in(log: ExaminedLog, target: Target, records: list[Record]) -> bool:
+    """Tell whether no evaluation has measured anything: none is above 0, or those of a pipeline never change."""
+    values = [each.value for each in records]
+    if not (values and target.is_real and all(map(is_number, values))):
+        return False
+    stages = log.run.settings.get("pipeline_parallelism")
+    is_pipeline = is_number(stages) and stages > 1
+    if max(values) <= 0:
+        return is_pipeline or not target.bounds[0].higher_is_better  # an accuracy may truly be 0, but no loss
+    return is_pipeline and len(values) > 1 and len(set(values)) == 1
 
 
 def _divergence(records: list[Record]) -> Record | None:
