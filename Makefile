@@ -84,12 +84,14 @@ bench: $(READY)
 forecast: $(READY)
 	$(BIN)/python -m benchmarks.forecast $(or $(RESULTS),compliance/samples)
 	$(BIN)/python -m benchmarks.projection $(or $(RESULTS),compliance/samples)
+	$(BIN)/python -m benchmarks.broken_runs $(or $(RESULTS),compliance/samples)
 
 scale: $(READY)
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.ranks
 	$(BIN)/python -m benchmarks.jobs barriers
 	$(BIN)/python -m benchmarks.watch
+	$(BIN)/python -m benchmarks.clock_start
 
 fuzz: $(READY)
 	$(BIN)/python -m pip install --quiet atheris

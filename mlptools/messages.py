@@ -1,10 +1,16 @@
 """The toolkit's own messages, each one line. They go through loguru, which is imported at the first one."""
 
 import contextlib
+import importlib
 
 from mlptools.text import printable
 
 _warned: set[str] = set()
+
+
+def load() -> None:
+    """Import loguru now, for a message that will come when time counts."""
+    importlib.import_module("loguru")
 
 
 def info(message: str) -> None:

@@ -47,10 +47,8 @@ class ForecastUpdate(Struct, frozen=True):
 News = Finding | Progress | ForecastUpdate | Pause
 
 
-def check_before_start(path: str, contents: bytes, options: CheckOptions) -> list[Finding]:
+def findings_before_start(checker: LogChecker) -> list[Finding]:
     """Return the failures that no later record can undo, and the required settings that are still missing."""
-    checker = LogChecker(path, options)
-    checker.feed(contents)
     return checker.so_far() + _settings_to_come(checker, is_advisory=False)
 
 

@@ -11,9 +11,9 @@ from mlptools import environment
 from mlptools.cli import FAILED, NOT_CHECKED, PASSED, arguments
 from mlptools.console import complain, write_all
 from mlptools.distributed.group import draw_seed
+from mlptools.distributed.seeds import seed_in_variable
 from mlptools.errors import MlptoolsError, os_reason
 from mlptools.launch.command_checks import warn_of_inner_launcher
-from mlptools.logger.seeding import seed_in_variable
 from mlptools.report.formats import Style, render
 from mlptools.reproduce.tries import OUTPUT_FILE, Plan, Try, run_try
 from mlptools.reproduce.verdict import PastRun, Reproduction, reproduce

@@ -71,7 +71,7 @@ def train(log_file: str | None = None, seed: int | None = None, show: Callable[[
                 show(f"epoch {epoch:>2}: accuracy {accuracy:.3f}{', which reaches the target' if is_reached else ''}")
             if is_reached:
                 break
-        run.stop(success=is_reached)
+        run.stop()
 
 
 def _spirals(size: int, data_seed: int) -> tuple[torch.Tensor, torch.Tensor]:

@@ -91,7 +91,13 @@ class Accelerator:
         return list(filter(is_open, range(self.module.device_count()))) if is_open else None
 
     def seed(self, seed: int, backends: dict[str, str]) -> None:
-        """Seed the generators that torch.manual_seed does not reach. `backends` are those of the group."""
+        """Seed the device's generators, and not the host's. `backends` are those of the group."""
+        if hasattr(self.module, "manual_seed_all"):
+            self.module.manual_seed_all(seed)
+
+    def seed_in_use(self) -> int | None:
+        """Return the seed of the current device's generator, or None if it is not told. It initialises nothing."""
+        return int(self.module.initial_seed()) if self.is_in_use() and hasattr(self.module, "initial_seed") else None
 
     def generator_state(self) -> Any:
         """Return the state of the current device's generator, or None if its software does not tell it."""

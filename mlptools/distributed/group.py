@@ -92,6 +92,15 @@ class Group(abc.ABC):
         """Return rank 0's value. Every rank must make the call."""
         return self.gather(value, size=size)[0]
 
+    def first_and_least(self, value: Any, numbers: list[float], size: int) -> tuple[int, Any, list[float]]:
+        """Return the lowest rank whose value is not None, that value, and the least of each number over the ranks.
+
+        Every rank must make the call. `size` is as for `gather`, and the numbers may be rounded to float32.
+        """
+        values, columns = zip(*self.gather([value, numbers], size=size + NUMBER_BYTES * len(numbers)), strict=True)
+        rank = next((rank for rank, each in enumerate(values) if each is not None), 0)
+        return rank, values[rank], list(map(min, zip(*columns, strict=True)))
+
     def waiting_in(self, call: str, awaited: Sequence[int] | None = None) -> contextlib.AbstractContextManager[None]:
         """Name the ranks that have not arrived if the code inside waits long. `call` is what the user called."""
         return self.long_waits.watching(call, awaited) if self.size > 1 else contextlib.nullcontext()

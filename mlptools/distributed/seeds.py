@@ -1,18 +1,21 @@
 """Agree on one seed, and derive every generator's from it."""
 
+import contextlib
 import importlib.util
 import operator
 import os
 import random
 import sys
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mlptools import environment, messages
 from mlptools.distributed.determinism import make_deterministic
 from mlptools.distributed.devices import loaded_accelerators, named_accelerator
+from mlptools.distributed.generators import generators_preserved
 from mlptools.distributed.group import draw_seed
 from mlptools.distributed.ranks import current_group
-from mlptools.errors import import_extra
+from mlptools.errors import MlptoolsError, import_extra
 
 if TYPE_CHECKING:
     import torch
@@ -20,6 +23,10 @@ if TYPE_CHECKING:
 
 _ALLOWED = "a whole number from 0 to 2**64 - 1"
 _REFUSED = -1
+
+# A stream's place among those of one seed is its number, followed by its use if that is one of these.
+SHARED = (0,)
+TRAINING, _PART = 1, 2
 
 
 class Streams(NamedTuple):
@@ -31,19 +38,31 @@ class Streams(NamedTuple):
     torch_seed: int
 
 
+class Derived(NamedTuple):
+    """The seed for each library's generator. All three are Mersenne Twisters, so each needs its own."""
+
+    random: bytes
+    numpy: Any
+    torch: int
+
+
 _applied: Streams | None = None
+_last_new_seeds: dict[tuple[int, int | None], int] = {}  # by the process, and the seed that it was given
 
 
 def broadcast_seeds(seed: int | None, device: "torch.device | str | int | None" = None, use_hpu: bool = False) -> int:
-    """Return rank 0's seed on every rank. None draws a new one. On HPU it is reduced modulo 2**31.
+    """Return rank 0's seed on every rank. On HPU it is reduced modulo 2**31.
 
+    The first None stands for the seed of the open run or of the launcher, or else for a new one. Each later None gives
+    another seed, which follows from the one before.
     If any rank passes something else than None or a whole number from 0 to 2**64 - 1, every rank raises.
     """
     group, named = current_group(), named_accelerator(device, use_hpu)
-    modulus = 1 << (named or group.accelerator()).seed_bits
+    modulus, given = 1 << (named or group.accelerator()).seed_bits, None
     try:
-        own, fault = (draw_seed() if seed is None else _validated(seed)) % modulus, None
-    except (TypeError, ValueError) as error:
+        given = _given_seed() if seed is None else None
+        own, fault = (_next_seed(given) if seed is None else _validated(seed)) % modulus, None
+    except (TypeError, ValueError, MlptoolsError) as error:
         own, fault = _REFUSED, error
     with group.waiting_in("broadcast_seeds()"):
         seeds = group.gather(own, named)
@@ -51,9 +70,17 @@ def broadcast_seeds(seed: int | None, device: "torch.device | str | int | None" 
         raise fault
     if _REFUSED in seeds:
         raise ValueError(f"rank {seeds.index(_REFUSED)} was given a seed that is not {_ALLOWED}")
-    if not group.is_joined and group.has_other_ranks():
+    if given is None and not group.is_joined and group.has_other_ranks():
         messages.warn("the seed was not shared: the ranks have no process group yet; call setup_dist() first")
     return seeds[0]
+
+
+def seed_in_variable(name: str) -> int | None:
+    """Return the seed in an environment variable, or None if it is not set."""
+    text = environment.read(name)
+    if text and not (text.isascii() and text.isdigit() and int(text) < 2**64):
+        raise MlptoolsError(f"{name} is {text!r}, expected {_ALLOWED}")
+    return int(text) if text else None
 
 
 def seed_everything(seed: int, *, per_rank: bool = True, stream: int | None = None, deterministic: bool = False) -> int:
@@ -63,24 +90,46 @@ def seed_everything(seed: int, *, per_rank: bool = True, stream: int | None = No
     of a tensor-parallel group must. With `per_rank=False`, all ranks get rank 0's. `deterministic` also turns on
     torch's deterministic algorithms, and warns of what they cannot make repeat.
     """
-    global _applied
     seed = _validated(seed)
-    if stream is None:
-        os.environ.pop(environment.STREAM, None)
-        number = current_group().rank if per_rank else 0
-    else:
+    if stream is not None:
         number = stream = _validated(stream, "stream")
-        os.environ[environment.STREAM] = str(stream)  # where a spawned DataLoader worker finds it too
-    _applied = Streams(seed, bool(per_rank), stream, _seed_all(seed, (number,)))
+    else:
+        number = current_group().rank if per_rank else 0
+    set_worker_stream(None if per_rank and stream is None else number)
+    note_seeding(Streams(seed, bool(per_rank), stream, _seed_all(seed, (number,))))
     if deterministic:
         make_deterministic()
     return seed
 
 
-def seed_step(seed: int, epoch: int, step: int) -> None:
-    """Give this rank streams of its own for one step, which are the same in a run that is resumed."""
+def seed_step(seed: int, stream: int, epoch: int, step: int) -> None:
+    """Give this rank a stream for one step, which is the same in a run that is resumed."""
+    note_seeding(Streams(seed, True, None, _seed_all(seed, (stream, epoch, step))))
+
+
+@contextlib.contextmanager
+def seeded_for_part(seed: int, part: int) -> Iterator[None]:
+    """Give the code inside the streams of one part of a model, and then go on with those from before."""
+    torch = sys.modules.get("torch")
+    before = torch.initial_seed() if torch else None
+    with generators_preserved():
+        _seed_all(seed, (_validated(part, "part"), _PART))
+        try:
+            yield
+        finally:
+            if before is not None:
+                _seed_torch(before)  # a device that was not in use had no state to preserve
+
+
+def note_seeding(streams: Streams) -> None:
+    """Remember how the generators have just been seeded."""
     global _applied
-    _applied = Streams(seed, True, None, _seed_all(seed, (current_group().rank, epoch, step)))
+    _applied = streams
+
+
+def last_seeding() -> Streams | None:
+    """Return how mlptools has last seeded the generators, whatever has happened to them since."""
+    return _applied
 
 
 def streams_in_use() -> Streams | None:
@@ -89,12 +138,26 @@ def streams_in_use() -> Streams | None:
     return _applied if _applied and (not torch or torch.initial_seed() == _applied.torch_seed) else None
 
 
+def worker_stream() -> int | None:
+    """Return the number that `seed_worker` goes by, or None if it goes by the rank."""
+    return seed_in_variable(environment.STREAM)
+
+
+def set_worker_stream(number: int | None) -> None:
+    """Choose that number, in a variable, where a spawned worker finds it too."""
+    environment.replace({environment.STREAM: None if number is None else str(number)})
+
+
 def seed_worker(worker_id: int) -> None:
-    """Give a DataLoader's worker its own streams for each rank (or `stream`) and epoch, as its `worker_init_fn`."""
-    torch = import_extra("torch", "torch")
-    place = int(os.environ.get(environment.STREAM) or current_group().rank), worker_id
+    """Give each of a DataLoader's workers its own streams for each epoch, as its `worker_init_fn`.
+
+    Ranks that train on shared streams share their workers' too.
+    """
+    torch, stream = import_extra("torch", "torch"), worker_stream()
     # The loader has seeded this worker from the main process's generator, anew for each epoch.
-    torch.default_generator.manual_seed(_seed_python_and_numpy(torch.initial_seed(), place))
+    seeds = derived(torch.initial_seed(), (current_group().rank if stream is None else stream, worker_id))
+    _seed_python_and_numpy(seeds)
+    torch.default_generator.manual_seed(seeds.torch)
 
 
 def seeds_in_use() -> dict[str, int]:
@@ -112,25 +175,51 @@ def seeds_in_use() -> dict[str, int]:
     return seeds
 
 
-def _seed_all(seed: int, place: tuple[int, ...]) -> int:
-    """Seed every global generator, and return the seed that torch's got."""
-    has_torch = sys.modules.get("torch") or ("torch" not in sys.modules and importlib.util.find_spec("torch"))
-    torch_seed = _seed_python_and_numpy(seed, place)
-    if has_torch:
-        import_extra("torch", "torch").manual_seed(torch_seed)  # and with it every device that torch has a module for
-        for accelerator in loaded_accelerators():
-            accelerator.seed(torch_seed, current_group().backends)
-    return torch_seed
-
-
-def _seed_python_and_numpy(entropy: int, place: tuple[int, ...]) -> int:
-    """Seed random and numpy, and return a seed for torch. All three are Mersenne Twisters, so each needs its own."""
+def derived(entropy: int, place: tuple[int, ...]) -> Derived:
+    """Return the seeds of one stream among the independent ones that a number gives."""
     import numpy
 
-    for_python, for_numpy, for_torch = numpy.random.SeedSequence(entropy, spawn_key=place).spawn(3)
-    random.seed(for_python.generate_state(4).tobytes())
-    numpy.random.seed(for_numpy.generate_state(4))
-    return int(for_torch.generate_state(1, numpy.uint64)[0])
+    python, numpys, torchs = numpy.random.SeedSequence(entropy, spawn_key=place).spawn(3)
+    for_torch = int(torchs.generate_state(1, numpy.uint64)[0])
+    return Derived(python.generate_state(4).tobytes(), numpys.generate_state(4), for_torch)
+
+
+def _given_seed() -> int | None:
+    of_run = seed_in_variable(environment.RUN_SEED)
+    return seed_in_variable(environment.SEED) if of_run is None else of_run
+
+
+def _next_seed(given: int | None) -> int:
+    key = os.getpid(), given
+    if key in _last_new_seeds:
+        # This step has the full period, so no seed comes twice.
+        _last_new_seeds[key] = (1_103_515_245 * _last_new_seeds[key] + 12_345) % 2**31
+    else:
+        _last_new_seeds[key] = draw_seed() if given is None else given
+    return _last_new_seeds[key]
+
+
+def _seed_all(seed: int, place: tuple[int, ...]) -> int:
+    """Seed every global generator, and return the seed that torch's got."""
+    if "torch" not in sys.modules and importlib.util.find_spec("torch"):
+        import_extra("torch", "torch")
+    _seed_python_and_numpy(seeds := derived(seed, place))
+    if sys.modules.get("torch"):
+        _seed_torch(seeds.torch)
+    return seeds.torch
+
+
+def _seed_torch(seed: int) -> None:
+    sys.modules["torch"].manual_seed(seed)  # and with it every device that torch has a module for
+    for accelerator in loaded_accelerators():
+        accelerator.seed(seed, current_group().backends)
+
+
+def _seed_python_and_numpy(seeds: Derived) -> None:
+    import numpy
+
+    random.seed(seeds.random)
+    numpy.random.seed(seeds.numpy)
 
 
 def _validated(seed: Any, name: str = "seed") -> int:

@@ -11,9 +11,11 @@ from mlptools.distributed.devices import CPU
 from mlptools.distributed.group import NUMBER_BYTES, Group, Value, draw_seed
 from mlptools.distributed.launcher_variables import (
     LIGHTNING,
+    OPEN_MPI,
     SRUN,
     TORCHRUN,
     Claim,
+    Launcher,
     MalformedVariable,
     believed_claims,
     number_or_none,
@@ -23,7 +25,11 @@ from mlptools.distributed.placement import Placement, launcher_placement
 from mlptools.distributed.rendezvous import AGENT_STORE_VARIABLE
 from mlptools.errors import DistError, import_extra
 
-_STEP_VARIABLES = ("SLURM_JOB_ID", "SLURM_RESTART_COUNT", "SLURM_STEP_ID")
+# What a launcher gives all the ranks of one job, and no other job.
+_JOB_VARIABLES: dict[Launcher | None, tuple[str, ...]] = {
+    SRUN: ("SLURM_JOB_ID", "SLURM_RESTART_COUNT", "SLURM_STEP_ID"),
+    OPEN_MPI: ("OMPI_MCA_orte_precondition_transports", "PMIX_NAMESPACE"),
+}
 
 
 class Solo(Group):
@@ -77,6 +83,9 @@ class Solo(Group):
     def gather(self, value: Value, device: Accelerator | None = None, size: int = NUMBER_BYTES) -> list[Value]:
         return [value]
 
+    def first_and_least(self, value: Any, numbers: list[float], size: int) -> tuple[int, Any, list[float]]:
+        return self.rank, value, numbers
+
     def new_seed(self) -> int:
         """Return a new seed, which the ranks share if their launcher gives them a way."""
         if not self.has_other_ranks():
@@ -90,9 +99,8 @@ class Solo(Group):
             address = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
             store = import_extra("torch.distributed", "torch").TCPStore(*address)
             return int(store.compare_set(f"mlptools-seed/{attempt_name()}/{number}", "", str(draw_seed())))
-        if placement.launcher is SRUN:
-            step = repr([number, *map(os.environ.get, _STEP_VARIABLES)])
-            return int.from_bytes(hashlib.sha256(step.encode()).digest()[:4], "big") >> 1
+        if any(names := list(map(os.environ.get, _JOB_VARIABLES.get(placement.launcher, ())))):
+            return int.from_bytes(hashlib.sha256(repr([number, *names]).encode()).digest()[:4], "big") >> 1
         return draw_seed()
 
 

@@ -4,6 +4,7 @@ import collections
 import functools
 import hashlib
 import json
+import math
 import socket
 import sys
 import time
@@ -19,6 +20,7 @@ from mlptools.errors import DistError
 
 _RELEASE_SECONDS = 0.1
 _CONNECTING = timedelta(seconds=10)
+_DID_NOT_MEET = "the ranks did not meet in one collective; each must make the same calls"
 
 
 def live_distributed() -> Any:
@@ -82,7 +84,28 @@ class TorchGroup(Group):
         try:
             return [json.loads(bytes(map(int, row))) for row in rows]
         except ValueError:
-            raise DistError("the ranks did not meet in one collective; each must make the same calls") from None
+            raise DistError(_DID_NOT_MEET) from None
+
+    def first_and_least(self, value: Any, numbers: list[float], size: int) -> tuple[int, Any, list[float]]:
+        # Each hexadecimal digit of the text goes behind the rank, so that a minimum picks the lowest rank's.
+        # float32 holds that exactly for a million ranks.
+        digits = [math.inf] * (2 * size)
+        if value is not None:
+            digits = [16 * self.rank + int(each, 16) for each in json.dumps(value).encode().ljust(size).hex()]
+        torch = sys.modules["torch"]
+        tensor = torch.tensor([*digits, *numbers], dtype=torch.float64, device="cpu").float()
+        if not self._is_fake:
+            tensor = tensor.to(self._place_for_tensor(None))
+            self._distributed.all_reduce(tensor, self._distributed.ReduceOp.MIN)
+        least = tensor.tolist()
+        digits, numbers = least[: 2 * size], least[2 * size :]
+        if digits[0] == math.inf:
+            return 0, None, numbers
+        try:
+            text = bytes.fromhex("".join(f"{int(each) % 16:x}" for each in digits))
+            return int(digits[0]) // 16, json.loads(text), numbers
+        except (ValueError, OverflowError):
+            raise DistError(_DID_NOT_MEET) from None
 
     def store(self) -> Any:
         return self._prefixed(self._default_store()) if self._has_store else None

@@ -88,6 +88,9 @@ class Xla(Vendor):
     def seed(self, seed: int, backends: dict[str, str]) -> None:
         self._part().manual_seed(seed)
 
+    def seed_in_use(self) -> int | None:
+        return None  # its state is a seed, which changes with each step
+
     def generator_state(self) -> Any:
         return self._part("core.xla_model").get_rng_state()
 

@@ -124,7 +124,7 @@ class MLPerfCallback(Callback):
         # A checkpoint that was saved without this callback tells only its steps.
         self._samples = self._samples or trainer.global_step * self._batching.global_batch
         self._step = trainer.global_step
-        self._session.begin_training(trainer.global_step, self._samples, loader)
+        self._session.begin_training(trainer.global_step, self._samples, loader, self._checkpoint.get("evaluated"))
         if self._session.has_settings:
             self._compare_schedule(trainer)
 
@@ -189,7 +189,8 @@ class MLPerfCallback(Callback):
 
     def state_dict(self) -> dict[str, Any]:
         # No collective: after SIGTERM or an exception, not every rank saves.
-        return {"samples": self._estimated_samples(), "seed": self.seed, "generators": generator_states()}
+        progress = {"samples": self._estimated_samples(), "evaluated": self.run.state.progress.evaluated}
+        return progress | {"seed": self.seed, "generators": generator_states()}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._samples, self._own_batches = state_dict["samples"], Fraction()

@@ -129,29 +129,29 @@ class MLLoggerWrapper:
         given = dict(zip(("key", "value", "metadata", "namespace", "time_ms"), args, strict=False))
         options = self.default_log_kwargs | given | kwargs
         is_unique, logging_rank = options.pop("unique", True), options.pop("unique_log_rank", 0)
-        self._prepare(options.get("key"), options.pop("sync", False), options.pop("sync_group", None), is_unique)
+        key = options.get("key")
+        started_ms = self._prepare(key, options.pop("sync", False), options.pop("sync_group", None), is_unique)
         if is_unique and self.comm_handler.global_rank() != logging_rank:
             return
         depth = (options.pop("stack_offset", None) or self.default_stack_offset) + options.pop("internal_call", False)
         offset = depth - _OFFSET_OF_CALLER + 1
         if self.mllogger is shared_logger:
-            emit(_EVENT_TYPES[method], **options, stack_offset=offset)
+            emit(_EVENT_TYPES[method], **options, stack_offset=offset, happened_ms=started_ms)
+            preflight.keep_up(key, self._mode)
         else:
-            getattr(self.mllogger, method)(**plain(options, options.get("key")), stack_offset=mllog_offset(offset))
+            getattr(self.mllogger, method)(**plain(options, key), stack_offset=mllog_offset(offset))
 
-    def _prepare(self, key: Any, sync: bool, sync_group: Any, is_unique: bool) -> None:
-        """Check the log if the clock is about to start, and wait at the barrier if there is to be one."""
-        is_checked = (
-            key == constants.RUN_START and self.mllogger is shared_logger
-        )  # another logger's records are unseen
-        mode = settings.check_mode() if is_checked else "off"
+    def _prepare(self, key: Any, sync: bool, sync_group: Any, is_unique: bool) -> int | None:
+        """Wait at the barrier if there is to be one. For run_start, check the log, and return its time."""
         if sync and sync_group is None and isinstance(self.comm_handler, PyTCommunicationHandler):
-            events.synchronise_for(key, self.comm_handler.barrier, not is_unique, mode, caller="mllogger.event")
-            return
-        if is_checked and self.comm_handler.global_rank() == 0:
-            preflight.check_in_mode(mode, preflight.Rules())
+            return events.synchronise_for(key, self.comm_handler.barrier, not is_unique, self._mode, "mllogger.event")
+        started_ms = events.check_for(key, self._mode) if self.comm_handler.global_rank() == 0 else None
         if sync:
             self.comm_handler.barrier(sync_group)
+        return None if sync else started_ms
+
+    def _mode(self) -> str:
+        return settings.check_mode() if self.mllogger is shared_logger else "off"  # another logger's records are unseen
 
 
 mllogger = MLLoggerWrapper(PyTCommunicationHandler())

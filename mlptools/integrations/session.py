@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from mlptools import settings
+from mlptools.distributed.group import NUMBER_BYTES
 from mlptools.distributed.ranks import current_group, warn_on_rank_0
 from mlptools.errors import MlptoolsError
 from mlptools.integrations.batching import Batching
@@ -17,8 +18,8 @@ from mlptools.logger.process_log import process_log
 from mlptools.logger.run import Run
 from mlptools.logger.run_state import Phase
 from mlptools.logger.seeding import early_seed
+from mlptools.reproduce.parallelism import is_last_stage
 from mlptools.reproduce.sampler_copy import has_sampler, layers, outer_sampler
-from mlptools.reproduce.streams import warn_of_meshes
 from mlptools.reproduce.trace import Tracer, tracer
 from mlptools.reproduce.watch import Watch
 from mlptools.runlog.keys import RESUMED
@@ -38,17 +39,17 @@ class _CallbacksRun(Run):
     def settle_seed(self, seed: int, per_rank: bool) -> None:
         """Log the seed that training will use, unless that is done."""
         if not self._has_logged_seed:
-            self._has_logged_seed, self._seed, self._per_rank = True, seed, per_rank
+            self._has_logged_seed, self._seed, self._streams.per_rank = True, seed, per_rank
             process_log.change_seed(seed)
             super()._log_seed()
 
     def _log_seed(self) -> None:
         pass
 
-    def _log_stop(self, status: str, metadata: dict[str, Any] | None = None, time_ms: float | None = None) -> None:
+    def _log_stop(self, metadata: dict[str, Any], time_ms: float | None = None) -> None:
         if process_log.run is self:
-            self.settle_seed(self.seed, self._per_rank)  # of a run that ends before it trains
-        super()._log_stop(status, metadata, time_ms)
+            self.settle_seed(self.seed, bool(self._streams.per_rank))  # of a run that ends before it trains
+        super()._log_stop(metadata, time_ms)
 
 
 class Session:
@@ -65,7 +66,7 @@ class Session:
         self._apply_seed = apply_seed
         self._options = dict(options)
         self.declared = dict(self._options.pop("hyperparameters", None) or {})
-        self._per_rank = self._options.pop("per_rank", False)
+        self._per_rank = bool(self._options.pop("per_rank", False))
         self._is_watching = self._options.pop("watch", True)
         self.follows_schedule = self._options.pop("follow_schedule", False)
         self._check_mode = settings.check_mode(self._options.pop("check", None))
@@ -208,13 +209,13 @@ class Session:
 
     def start(self) -> None:
         """Start the clock."""
-        if self._per_rank and current_group().rank == 0 and current_group().size > 1:
-            warn_of_meshes(("tensor",))  # the weights were built under one seed, so replicas are safe
+        if self._per_rank:
+            self.own_streams.prepare()
         self.run.start()
         self.run.advance(0)
 
-    def begin_training(self, step: int, samples: int, loader: Any) -> None:
-        """Begin the first block, after `step` steps and `samples` samples that a checkpoint has brought along."""
+    def begin_training(self, step: int, samples: int, loader: Any, evaluated: int | None = None) -> None:
+        """Begin the first block, after the `step` and `samples` of a checkpoint, and the samples it had `evaluated`."""
         if self._per_rank:
             self.own_streams.begin_training(self.seed, step, loader)  # only now, as the samplers need one seed
         if step:
@@ -222,7 +223,7 @@ class Session:
                 f"the run resumes at step {step}, so its clock misses the earlier part and gives no time to train"
             )
             self.run.log(RESUMED, step, samples_count=samples)
-        self.run.state.progress.go_on_from(samples, None)
+        self.run.state.progress.go_on_from(samples, None, evaluated)
         self.begin_block()
 
     def begin_block(self) -> None:
@@ -244,9 +245,11 @@ class Session:
         return has_reached_target
 
     def agreed_metric(self, metrics: Mapping[str, Any]) -> float | None:
-        """Return the metric's mean over the ranks that have it, or None if none has."""
+        """Return the metric's mean over the ranks that have it, or None if none has. A pipeline's last stage wins."""
         own = float(metrics[self.metric]) if self.metric in metrics else None
-        values: list[float] = [value for value in current_group().gather(own) if value is not None]
+        rows: list[Any] = current_group().gather([own, is_last_stage()], size=2 * NUMBER_BYTES)
+        given = [(value, is_last) for value, is_last in rows if value is not None]
+        values: list[float] = [value for value, is_last in given if is_last] or [value for value, _ in given]
         if len(set(map(repr, values))) > 1:  # by repr, as NaN differs from itself
             warn_on_rank_0(
                 f"{self.metric} differs between the ranks, so their mean is logged; "

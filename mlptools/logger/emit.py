@@ -19,6 +19,11 @@ shared_logger: Any = mllog.get_mllogger()
 _LARGE_RECORD_BYTES = 64 * 1024
 
 
+def now_ms() -> int:
+    """Return the time as a record gives it."""
+    return int(time.time() * 1e3)
+
+
 def emit(
     event_type: str,
     key: Any,
@@ -28,15 +33,20 @@ def emit(
     time_ms: Any = None,
     stack_offset: int | None = None,
     clear_line: bool | None = None,
+    *,
+    happened_ms: int | None = None,
 ) -> None:
-    """Log one record, in the bytes that mllog's `event`, `start` or `end` would write for it."""
+    """Log one record, in the bytes that mllog's `event`, `start` or `end` would write for it.
+
+    Its time is the script's `time_ms`, else `happened_ms`, else now.
+    """
     mllogger = shared_logger
     try:  # before the time is taken: reading a tensor waits for the device to produce it
         key, value, metadata = plain(key, "a key"), plain(value, key), plain(metadata, key)
     except CapturedTensor as error:
         messages.warn_once(str(error))
         return
-    time_ms = int(time.time() * 1e3) if time_ms is None else plain(time_ms, key)
+    time_ms = (happened_ms or now_ms()) if time_ms is None else plain(time_ms, key)
     namespace = mllogger.default_namespace if namespace is None else plain(namespace, key)
 
     frame = caller(mllogger.default_stack_offset if stack_offset is None else stack_offset)

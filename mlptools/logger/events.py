@@ -12,7 +12,7 @@ from mlptools import environment, messages, settings
 from mlptools.distributed.devices import named_accelerator
 from mlptools.distributed.ranks import current_group
 from mlptools.logger import preflight
-from mlptools.logger.emit import emit, shared_logger
+from mlptools.logger.emit import emit, now_ms, shared_logger
 from mlptools.logger.process_log import process_log
 from mlptools.untraced import untraced
 
@@ -42,18 +42,19 @@ def ssd_print(
     and clear_line. `event_type` may be mllog_const.INTERVAL_START or INTERVAL_END.
     """
     key, group = args[0] if args else kwargs.get("key"), current_group()
-    if sync:
-        accelerator = named_accelerator(device, use_hpu) or group.accelerator()
-        if accelerator.is_capturing():
-            messages.warn_once(
-                f"ssd_print(key={key!r}) cannot wait during CUDA graph capture; call it after graph.replay()"
-            )
-        else:
-            synchronise_for(key, functools.partial(group.barrier, accelerator), all_ranks, _mode_before(key))
-    elif _starts_clock(key):
-        preflight.check_in_mode(_mode_before(key), preflight.Rules())
+    accelerator = (named_accelerator(device, use_hpu) or group.accelerator()) if sync else None
+    if accelerator and accelerator.is_capturing():
+        messages.warn_once(
+            f"ssd_print(key={key!r}) cannot wait during CUDA graph capture; call it after graph.replay()"
+        )
+        accelerator = None
+    if accelerator:
+        started_ms = synchronise_for(key, functools.partial(group.barrier, accelerator), all_ranks, _mode)
+    else:
+        started_ms = check_for(key, _mode)
     if all_ranks or group.rank == 0:
-        emit(event_type, *args, **kwargs)
+        emit(event_type, *args, **kwargs, happened_ms=started_ms)
+        preflight.keep_up(key, _mode)
 
 
 def attach(*, check: Literal["warn", "strict", "off"] | None = None) -> None:
@@ -64,24 +65,34 @@ def attach(*, check: Literal["warn", "strict", "off"] | None = None) -> None:
     process_log.attached_mode = settings.check_mode(check)
 
 
-def synchronise_for(key: Any, wait: Callable[[], None], all_ranks: bool, mode: str, caller: str = "ssd_print") -> None:
-    """Check the log in `mode`, and wait at the barrier `wait` ahead of an event, with the warnings that go with it."""
+def synchronise_for(
+    key: Any, wait: Callable[[], None], all_ranks: bool, mode: Callable[[], str], caller: str = "ssd_print"
+) -> int | None:
+    """Wait at the barrier `wait` ahead of an event. For run_start, check the log first, and return its time."""
     group, call, starts_clock = current_group(), f"{caller}(key={key!r})", _starts_clock(key)
     with group.waiting_in(call), group.pairing.checked(call, starts_clock, all_ranks):
         if starts_clock:
-            preflight.require_group(mode)
-            preflight.check_in_mode(mode, preflight.Rules(), functools.partial(group.answers.of_rank_0, "check"))
+            preflight.require_group(chosen := mode())
+            preflight.check_in_mode(chosen, preflight.Rules(), group.answers.of_rank_0)
         wait()
+        return now_ms() if starts_clock else None  # the other ranks are on their way to the data
+
+
+def check_for(key: Any, mode: Callable[[], str]) -> int | None:
+    """For a run_start with no barrier of ours, return the time of the call, and check the log."""
+    if not _starts_clock(key):
+        return None
+    called_ms = now_ms()  # first, as the other ranks do not wait for the check
+    preflight.check_in_mode(mode(), preflight.Rules())
+    return called_ms
 
 
 def _starts_clock(key: Any) -> bool:
     return isinstance(key, str) and key == "run_start"
 
 
-def _mode_before(key: Any) -> str:
-    """Return the mode of the check ahead of an event: none, unless it starts the clock and a check was asked for."""
-    if not _starts_clock(key):
-        return "off"
+def _mode() -> str:
+    """Return the mode of the check before run_start, which is off unless one was asked for."""
     return process_log.attached_mode or (settings.check_mode() if os.environ.get(environment.CHECK) else "off")
 
 
@@ -90,8 +101,8 @@ def _log_for_mllog(event_type: str, key: Any, *args: Any, **kwargs: Any) -> None
     """Log what `mllogger.event`, `start` and `end` are given."""
     # Scripts silence mllog on the ranks that should not log. Inside a Run, rank 0 is known to be one that should.
     if mllogger.logger.isEnabledFor(logging.INFO) or (environment.RUN_SEED in os.environ and current_group().rank == 0):
-        preflight.check_in_mode(_mode_before(key), preflight.Rules())
-        emit(event_type, key, *args, **kwargs)
+        emit(event_type, key, *args, **kwargs, happened_ms=check_for(key, _mode))
+        preflight.keep_up(key, _mode)
 
 
 mllogger._log_helper = _log_for_mllog

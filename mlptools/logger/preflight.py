@@ -1,7 +1,8 @@
 """Check the log just before the clock starts, while a mistake costs a minute and not a run."""
 
+import contextlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mlptools import messages, settings
 from mlptools.distributed.ranks import current_group
@@ -9,11 +10,13 @@ from mlptools.errors import DoomedRunError
 from mlptools.logger.process_log import process_log
 from mlptools.logger.recent_records import is_timeline_key
 from mlptools.records.reader import StrPath
-from mlptools.runlog import files
 
 if TYPE_CHECKING:
     from mlptools.check.findings import Finding
     from mlptools.check.options import CheckOptions
+    from mlptools.logger.running_check import RunningCheck
+
+_kept_up: "_EarlyCheck | None" = None
 
 
 class Rules(NamedTuple):
@@ -48,10 +51,24 @@ def check_in_mode(mode: str, rules: Rules, agree: Callable[[bool], bool] = bool)
     """Check on rank 0, and in strict mode stop a doomed run. `agree` gives every rank that calls it rank 0's answer."""
     if mode == "off":
         return []
-    findings, reasons = _examine(rules) if current_group().rank == 0 else ([], [])
+    findings, reasons = _check_under(rules).report() if current_group().rank == 0 else ([], [])
     if mode == "strict" and agree(bool(reasons)):
         raise DoomedRunError(f"stopped before run_start: {'; '.join(reasons) or 'rank 0 says why'}")
     return findings
+
+
+def keep_up(key: Any, mode: Callable[[], str]) -> None:
+    """Check in silence after a setting, for a script that may log run_start while its other ranks go ahead."""
+    global _kept_up
+    if process_log.has_started_clock:
+        _kept_up = None
+    if process_log.has_started_clock or process_log.run or not isinstance(key, str) or is_timeline_key(key):
+        return
+    with contextlib.suppress(Exception):  # the check before run_start says why
+        if _kept_up is None and current_group().rank == 0 and mode() != "off":
+            _kept_up = _EarlyCheck(Rules())
+        if _kept_up:
+            _kept_up.keep_up(key)
 
 
 def require_group(mode: str) -> None:
@@ -63,42 +80,48 @@ def require_group(mode: str) -> None:
         messages.warn(reason)
 
 
-def _examine(rules: Rules) -> "tuple[list[Finding], list[str]]":
-    """Return the findings, and the reasons to stop. It never raises, as the other ranks are waiting."""
-    from mlptools.check.live import check_before_start
-    from mlptools.check.summary import is_silenced
-
-    try:
-        findings = check_before_start(process_log.file.path, _run_so_far(), rules.options())
-    except Exception as error:
-        reason = f"the log could not be checked: {error}"
-        messages.warn(reason)
-        return [], [reason]
-    ignored = settings.read_in_job().get("ignore", ())
-    findings = [finding for finding in findings if not is_silenced(finding, ignored)]
-    for finding in findings:
-        say = messages.info if finding.severity == "note" else messages.warn
-        severity = "" if finding.severity == "warning" else f"{finding.severity}: "  # a warning is labelled as one
-        say(f"{finding.place}: {severity}{finding.message} [{finding.rule}] {finding.help or ''}")
-    return findings, [finding.message for finding in findings if finding.severity != "note"]
+def _check_under(rules: Rules) -> "_EarlyCheck":
+    return _kept_up if _kept_up and _kept_up.rules == rules and not process_log.run else _EarlyCheck(rules)
 
 
-def _run_so_far() -> bytes:
-    """Return this process's records, and those of its job for keys that it leaves to others, such as cache_clear.
+class _EarlyCheck:
+    """The check of one run's settings, under the rules that were asked for."""
 
-    Where the file has them all, each is on the line that it has there.
-    """
-    entries = process_log.recent.entries()
-    entries = entries[max((index + 1 for index, each in enumerate(entries) if each.key == "run_stop"), default=0) :]
-    own, own_keys = {entry.line for entry in entries}, {str(entry.key) for entry in entries}
-    by_number: dict[int, bytes] = {}
-    for record in files.readable_records(process_log.file.path):
-        line = files.line_of(record)
-        is_from_job = record.time_ms >= process_log.recent.since_ms or record.key.startswith(files.JOB_SCRIPT_KEYS)
-        if line in own or (is_from_job and record.key not in own_keys and not is_timeline_key(record.key)):
-            by_number[record.line] = line
-        elif record.key in files.AFTER_INIT_KEYS:  # all before it was another run's
-            by_number = {number: each for number, each in by_number.items() if each in own}
-    if own <= set(by_number.values()):
-        return b"".join(by_number.get(number, b"\n") for number in range(1, max(by_number, default=0) + 1))
-    return b"".join([*(line for line in by_number.values() if line not in own), *(each.line for each in entries)])
+    def __init__(self, rules: Rules) -> None:
+        self.rules = rules
+        self._keys: set[str] = set()  # after whose first records it has looked
+        self._running: RunningCheck | None = None
+        self._ignored = settings.read_in_job().get("ignore", ())
+
+    def keep_up(self, key: str) -> None:
+        """Take in a record. The first of each key is judged too, which loads all that the last look will need."""
+        if key not in self._keys:
+            self._keys.add(key)
+            if self._look():
+                messages.load()
+        elif self._running:
+            self._running.catch_up()
+
+    def _look(self) -> "list[Finding]":
+        """Return the findings that are not silenced, or raise whatever has kept them from being found."""
+        from mlptools.check.summary import is_silenced
+        from mlptools.logger.running_check import RunningCheck
+
+        running, self._running = self._running or RunningCheck(self.rules.options()), None  # dropped if it fails
+        findings = running.findings()
+        self._running = running
+        return [finding for finding in findings if not is_silenced(finding, self._ignored)]
+
+    def report(self) -> "tuple[list[Finding], list[str]]":
+        """Say the findings, and return them with the reasons to stop. It never raises: the other ranks are waiting."""
+        try:
+            findings = self._look()
+        except Exception as error:
+            reason = f"the log could not be checked: {error}"
+            messages.warn(reason)
+            return [], [reason]
+        for finding in findings:
+            say = messages.info if finding.severity == "note" else messages.warn
+            severity = "" if finding.severity == "warning" else f"{finding.severity}: "  # a warning is labelled as one
+            say(f"{finding.place}: {severity}{finding.message} [{finding.rule}] {finding.help or ''}")
+        return findings, [finding.message for finding in findings if finding.severity != "note"]

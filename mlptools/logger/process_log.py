@@ -25,6 +25,7 @@ class ProcessLog:
         self.outputs = Outputs(self.file)
         self.run: Run | None = None
         self.attached_mode: str | None = None  # of the check before a run_start that comes from mllog
+        self.has_started_clock = False  # and has not begun another run since
         self.sigterm = SigtermGuard()
         self._replaced_variables: Mapping[str, str | None] = {}
 
@@ -32,6 +33,8 @@ class ProcessLog:
         """Remember a record's line, and write it to the file and to the logger's other handlers."""
         self.recent.add(key, f"{line}\n".encode())
         self.outputs.write(logger, logging.INFO, "\n" + line if clears_line else line)
+        if key in ("init_start", "run_start"):
+            self.has_started_clock = key == "run_start"
         if key == "run_stop" and environment.RUN_SEED not in os.environ:
             self.file.unlock()
         elif not str(key).startswith(JOB_SCRIPT_KEYS):

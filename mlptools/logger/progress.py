@@ -2,10 +2,11 @@
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsFloat
 
 from mlptools.distributed.ranks import warn_on_rank_0
 from mlptools.errors import MlptoolsError
+from mlptools.logger.sample_count import SampleCount
 from mlptools.logger.step_clock import StepClock
 from mlptools.logger.values import plain
 from mlptools.text import is_number, is_size
@@ -21,14 +22,15 @@ class Progress:
     """A run's samples and epochs. Every rank keeps its own, from the same calls."""
 
     def __init__(self, rulebook: Callable[[], "Rulebook"]) -> None:
-        self.samples: Any = None
+        self._count = SampleCount()
         self.epoch: Any = None  # the latest that the script has begun
         self.sizes: dict[str, int] = {}
-        self.step_clock = StepClock()
+        self._step_clock = StepClock()
         self._rulebook = rulebook
         self._ended_epochs = 0
-        self._dropped = 0  # the samples by which the epochs so far fell short of train_samples
+        self.dropped = 0  # the samples by which the epochs so far fell short of train_samples
         self._evaluated = 0  # the samples up to which no evaluation is owed
+        self._completed = 0  # the same, but without an evaluation that has yet to give its result
         self._announced = 0  # and those at which one was last said to be due
         self._block_first_epoch, self._block_epochs = 1, 1
 
@@ -38,24 +40,49 @@ class Progress:
             self.sizes[key] = int(size)
             vars(self).pop("schedule", None)
 
-    def go_on_from(self, samples: Any, epoch: Any) -> None:
-        """Take the progress of an earlier process, which has seen to the evaluations up to there."""
-        self.samples, self.epoch = samples, epoch
-        self.note_evaluation()
+    @property
+    def samples(self) -> float | None:
+        """The samples so far, or None if none were counted. It waits for any counts that lie on a device."""
+        return self._count.read()
 
-    def note_evaluation(self) -> None:
+    @property
+    def evaluated(self) -> int:
+        """The samples up to which a run that went on from here would owe no evaluation."""
+        return max(self._completed, self._announced if self._announced < self._position() else 0)
+
+    def add(self, samples: SupportsFloat) -> None:
+        """Count more samples, without waiting for a device."""
+        self._count.add(samples)
+
+    def pace(self) -> dict[str, float] | None:
+        """Return the value of a tracked_stats record if one is due, and no count is still on a device."""
+        if self._count.is_on_device:
+            return None
+        return self._step_clock.statistics(self.samples, self.sizes.get("global_batch_size"))
+
+    def go_on_from(self, samples: Any, epoch: Any, evaluated: int | None = None, dropped: int = 0) -> None:
+        """Take an earlier process's progress. Unless it says how far it has `evaluated`, it owes no evaluation."""
+        self._count, self.epoch, self.dropped = SampleCount(samples), epoch, dropped
+        self._evaluated = self._completed = self._position() if evaluated is None else evaluated
+        self._announced = 0
+        self.restart_step_clock()
+
+    def note_evaluation(self, is_done: bool = True) -> None:
+        """Note that an evaluation has begun at this point, or that it is done too."""
         self._evaluated = self._position()
+        if is_done:
+            self._completed = self._evaluated
         self.restart_step_clock()
 
     def restart_step_clock(self) -> None:
-        self.step_clock.restart(self.samples)
+        self._step_clock.restart(self.samples)
 
     def note_end_of_epoch(self) -> None:
         """Count an epoch as whole, even if it has dropped its last batch or filled it up."""
         self._ended_epochs += 1
         if self._rulebook().evaluations_per_epoch == 1 and (size := self.sizes.get("train_samples")):
             self._ended_epochs = max(self._ended_epochs, round(self._position() / size))  # which a resumed run needs
-            self._dropped = self._ended_epochs * size - int(self.samples or 0)
+            self.dropped = self._ended_epochs * size - int(self.samples or 0)
 
     def metadata(self, given: dict[str, Any] | None = None, is_of_epoch: bool = False) -> dict[str, Any]:
         """Return an event's metadata: the progress so far, overruled by what the script has `given`."""
@@ -106,7 +133,7 @@ class Progress:
     def would_be_due_at(self, samples: int) -> bool:
         """Return whether an evaluation is due once this many samples are counted. Nothing is noted."""
         passed = max(self._evaluated, self._announced)
-        return self.schedule is not None and samples + self._dropped >= self.schedule.following(passed)
+        return self.schedule is not None and samples + self.dropped >= self.schedule.following(passed)
 
     def is_evaluation_due(self) -> bool:
         """Return whether training has passed a point of the schedule since it last evaluated or was told to."""
@@ -118,12 +145,13 @@ class Progress:
         position = self._position()
         if position > self._announced:
             self._evaluated = max(self._evaluated, self._announced)
+            self._completed = max(self._completed, self._announced)
         if is_due := position >= schedule.following(self._evaluated):
             self._announced = position
         return is_due
 
     def _position(self) -> int:
-        return int(self.samples or 0) + self._dropped
+        return int(self.samples or 0) + self.dropped
 
     def _works_out_epochs(self) -> bool:
         """Tell whether epoch_num comes from the samples. A script's own count is too coarse only within an epoch."""

@@ -32,6 +32,11 @@ def is_timeline_key(key: Any) -> bool:
     return key in _TIMELINE_KEYS
 
 
+def is_setting_key(key: Any) -> bool:
+    """Return whether a key tells neither of the submission nor of the run's timeline."""
+    return isinstance(key, str) and not is_timeline_key(key) and not key.startswith(JOB_SCRIPT_KEYS)
+
+
 class RecentRecords:
     """The current run's records, in bounded memory: its first ones hold the settings, and its last the outcome."""
 
@@ -55,16 +60,19 @@ class RecentRecords:
     def entries(self) -> list[Entry]:
         return [*self._first, *self._last]
 
+    def first_entries(self, start: int = 0) -> list[Entry]:
+        """Return the entries from an index on, among those that are never dropped."""
+        return self._first[start:]
+
     def records(self, is_wanted: Callable[[str], bool]) -> list[Record]:
         """Return the records whose keys are wanted."""
         lines = (entry.line for entry in self.entries() if isinstance(entry.key, str) and is_wanted(entry.key))
         return [Record(**json.loads(line.removeprefix(TOKEN))) for line in lines]
 
     def settings(self) -> dict[str, Any]:
-        """Return the first value of each key, but for those that tell of the submission or of the run's timeline."""
-        records = self.records(lambda key: not is_timeline_key(key) and not key.startswith(JOB_SCRIPT_KEYS))
+        """Return the first value of each setting."""
         first: dict[str, Any] = {}
-        for record in records:
+        for record in self.records(is_setting_key):
             first.setdefault(record.key, record.value)
         return first
 

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from mlptools import messages
 from mlptools.distributed.ranks import current_group
 from mlptools.errors import MlptoolsError, os_reason
+from mlptools.logger.ending import exception_in_flight, is_failure
 from mlptools.logger.process_log import process_log
 from mlptools.logger.run import Run
 from mlptools.records import locks
@@ -46,7 +47,7 @@ class ResumedRun(Run):
             self._seed = so_far.seed
             self._prepare_to_train()
         self.state.progress.go_on_from(so_far.samples, so_far.epoch)
-        self.state.phase = "running"
+        self.state.phase, self._earlier_error = "running", exception_in_flight()
         self._evaluated_before = _accuracies()
         process_log.begin_run(self, so_far.seed or 0)
 
@@ -54,9 +55,21 @@ class ResumedRun(Run):
         self.state.require("entering", "running")
         return self
 
+    def accuracy(self, value: Any, **metadata: Any) -> bool:
+        super().accuracy(value, **metadata)
+        # Only rank 0 knows of a result in the log that stands in this one's place.
+        with current_group().waiting_in("run.accuracy()"):
+            return current_group().from_rank_0(self.state.reaches_target(self.state.accuracies))
+
     def stop(
-        self, success: bool | Literal["success", "aborted"] = True, *, time_ms: float | None = None, **metadata: Any
+        self,
+        success: bool | Literal["success", "aborted"] | None = None,
+        *,
+        time_ms: float | None = None,
+        **metadata: Any,
     ) -> None:
+        if success is None and is_failure(self._own_error()):
+            return  # which leaves it open, as an exception always does
         # The clock is dated back to a checkpoint, so its count is too.
         accuracies = _accuracies() if time_ms is not None else []
         dated = next((each for each in accuracies if self.state.reaches_target([each])), None)

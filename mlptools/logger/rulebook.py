@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from mlptools import messages
 from mlptools.check.log import choose_rules
 from mlptools.check.official.engine import Engine, Outcome
 from mlptools.check.official.rule_phrases import Reading, prerequisites
@@ -76,7 +75,6 @@ class Rulebook:
     def is_reached(self, settings: Mapping[str, Any], accuracies: Iterable[Record]) -> bool:
         """Return whether these records reach the target, which both divisions share."""
         if self.target_key is None:
-            messages.warn_once(f"no target is known for {self._benchmark}, so run.accuracy() is never true")
             return False
         target = find_target(self._outcome("closed", [*_records(settings), *accuracies]).passes)
         return bool(target and target.reached)

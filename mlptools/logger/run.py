@@ -3,37 +3,38 @@
 import atexit
 import contextlib
 import os
-import sys
 import threading
-import time
 from collections.abc import Iterator, Mapping
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, SupportsFloat
 
 import msgspec
 from mlperf_logging.mllog.constants import INTERVAL_END, INTERVAL_START, POINT_IN_TIME
 
 import mlptools.logger.events  # noqa: F401 (so that records from mllog's own logger reach the run too)
 from mlptools import environment, messages, settings
-from mlptools.distributed.group import NUMBER_BYTES, draw_seed
+from mlptools.distributed.group import NUMBER_BYTES
 from mlptools.distributed.ranks import current_group
-from mlptools.distributed.seeds import Streams, seed_everything, streams_in_use
+from mlptools.distributed.seeds import seeded_for_part
 from mlptools.distributed.sync import barrier
 from mlptools.errors import MlptoolsError, import_extra
 from mlptools.logger import preflight, seeding
+from mlptools.logger.accuracy import Agreement
 from mlptools.logger.early_records import take_file
-from mlptools.logger.emit import emit
+from mlptools.logger.emit import emit, now_ms
+from mlptools.logger.ending import ending_of, exception_in_flight, is_failure
 from mlptools.logger.held_settings import HeldSettings, Setting
 from mlptools.logger.optimizer import is_recognised, optimizer_name, optimizer_settings
 from mlptools.logger.process_log import process_log
 from mlptools.logger.progress import SIZE_KEYS
 from mlptools.logger.run_state import RunState
+from mlptools.logger.run_streams import RunStreams
 from mlptools.logger.saved_state import SavedState
 from mlptools.logger.values import plain
 from mlptools.records.reader import StrPath
 from mlptools.records.record import TRACKED_STATS, Record
 from mlptools.reproduce.conditions import conditions
-from mlptools.runlog.keys import INTERRUPTED_BY, RESUMED, SUSPENDED
+from mlptools.runlog.keys import RESUMED, SUSPENDED
 from mlptools.untraced import is_being_traced, untraced
 
 if TYPE_CHECKING:
@@ -46,9 +47,10 @@ class Run:
     Entering logs init_start, the submission's fields, the hyperparameters and the seed, which it also
     shares and applies. An exception or SIGTERM leaves run_stop with the status "aborted".
 
-    `seed` defaults to the one among the hyperparameters, else to the launcher's, else to a new one. Each rank
-    gets its own random streams from it, unless `per_rank` is false. `deterministic` turns on torch's
-    deterministic algorithms. `cache_cleared` is logged only if given.
+    `seed` defaults to the one among the hyperparameters, else to the launcher's, else to a new one. All ranks draw the
+    same random numbers until the first block, epoch or `advance`, and from then on each replica draws its own. With
+    `per_rank=True` each rank has its own from the start, and with `per_rank=False` all share them to the end.
+    `deterministic` turns on torch's deterministic algorithms. `cache_cleared` is logged only if given.
     `check` is what `start` does about a doomed run; it defaults to the settings, else "warn". `ruleset`
     and `rules` are for that check, as in `check_log`.
     """
@@ -63,7 +65,7 @@ class Run:
         status: str | None = None,
         hyperparameters: Mapping[str, Any] | None = None,
         seed: int | None = None,
-        per_rank: bool = True,
+        per_rank: bool | None = None,
         deterministic: bool = False,
         cache_cleared: bool | None = None,
         log_file: StrPath | None = None,
@@ -75,20 +77,20 @@ class Run:
         self._settings = {f"submission_{name}": value for name, value in fields.items() if value is not None}
         self._hyperparameters = dict(hyperparameters or {})
         self._seed = seed
-        self._per_rank = per_rank
+        self._streams = RunStreams(per_rank)
         self._deterministic = deterministic
         self._cache_cleared = cache_cleared
         self._log_file = os.fspath(log_file) if log_file else None
         self._check_mode = settings.check_mode(check)
         self.state = RunState(benchmark, division, preflight.Rules(ruleset, rules))
         self._saved: SavedState | None = None  # the state that the run goes on from
-        self._streams: Streams | None = None  # as entering has seeded them
+        self._has_seeded = False
         self._watch: Watch | None = None
         self._held = HeldSettings({})
-        self._until_closed = contextlib.ExitStack()
         self._stop_lock = threading.Lock()
         self._is_suspended = False
-        self._topic = "target"  # of rank 0's answers to `accuracy`
+        self._agreement = Agreement(is_strict=self._check_mode == "strict")
+        self._earlier_error: BaseException | None = None  # which was being handled when the run was entered
 
     @property
     def seed(self) -> int:
@@ -128,12 +130,12 @@ class Run:
                 barrier()  # every rank's earlier records are written
             seed = seeding.agreed_seed(self._seed, self._hyperparameters.pop("seed", None))
             take_file(None if environment.read(environment.TRACE) else self._log_file)  # a try displaces no real log
-        self._seed = seed_everything(seed, per_rank=self._per_rank, deterministic=self._deterministic)
-        self._streams = streams_in_use()
-        self.state.phase = "init"
+        self._seed, self._has_seeded = seed, True
+        self._streams.seed(seed, self._deterministic)
+        self.state.phase, self._earlier_error = "init", exception_in_flight()
         process_log.begin_run(self, seed)
         if current_group().rank == 0:
-            process_log.sigterm.install(lambda: self._log_stop("aborted", {INTERRUPTED_BY: "SIGTERM"}))
+            process_log.sigterm.install(lambda: self._log_stop(ending_of(self.state, None, None, is_stop=False)))
         rulebook = self.state.rulebook  # on every rank, so that none reads it on the clock
         self._held = HeldSettings(rulebook.prerequisites_with({"opt_name": self._hyperparameters.get("opt_name")}))
         if self._cache_cleared is not None:
@@ -149,22 +151,15 @@ class Run:
     def close(self, error: BaseException | None = None) -> None:
         """End the run, as leaving a `with` block does, with the exception that ends it if there is one.
 
-        It does nothing for a run that is not open. If the run ends in good order but without `stop`, rank 0 stays for
-        a while, off the clock, until the other ranks have left it too.
+        It does nothing for a run that is not open, and waits for no rank.
         """
-        if (phase := self.state.phase) == "new":
+        if self.state.phase == "new":
             return
         try:
-            is_orderly = False
-            if phase != "stopped" and current_group().rank == 0:
-                is_orderly = self._log_ending(error)
-            if phase == "running":
-                # Ending takes one of rank 0's answers, so any later ones are counted afresh under another topic.
-                topic, self._topic = self._topic, f"after-{self._topic}"
-                current_group().answers.end(topic, settings.wait_seconds() if is_orderly else 0)
+            if self.state.phase != "stopped" and current_group().rank == 0:
+                self._log_ending(error)
         finally:
             self.state.phase = "stopped"
-            self._until_closed.close()
             if process_log.run is self:
                 process_log.end_run()
 
@@ -175,7 +170,7 @@ class Run:
         A setting whose rule reads another one is held back until that is logged, or until `start`.
         """
         self.state.require("log()", "init", "running", "stopped")
-        self.state.progress.note_setting(key, value)
+        self.state.note_setting(key, value)
         if current_group().rank == 0:
             if key == "seed" and value != self._seed:
                 messages.warn(f"seed {value} is logged, but the run applied seed {self._seed}; pass seed= to Run")
@@ -210,6 +205,13 @@ class Run:
             if logged.get(key) != value:
                 self.log(key, value)
 
+    def seeded_for(self, part: int) -> contextlib.AbstractContextManager[None]:
+        """Give the code inside random streams of its own, to build a pipeline stage or a shard with this number.
+
+        Ranks that pass one number draw alike. Afterwards the run's streams go on from where they were.
+        """
+        return seeded_for_part(self.seed, part)
+
     def watch(self, model: Any = None, loader: Any = None) -> None:
         """Check that the ranks' weights agree, and that their samplers share out the data and follow the seed.
 
@@ -222,9 +224,10 @@ class Run:
         from mlptools.reproduce.watch import Watch
 
         self._watch = self._watch or Watch(is_strict=self._check_mode == "strict")
-        problems = self._watch.look(model, loader, self.seed, is_on_clock=self.state.phase == "running")
+        with contextlib.nullcontext() if loader is None else self._streams.as_in_training():
+            problems = self._watch.look(model, loader, self.seed, is_on_clock=self.state.phase == "running")
         if active := tracer():
-            active.follow(model, loader, self._per_rank, problems)
+            active.follow(model, loader, self._streams.per_rank, problems)
 
     def start(self) -> None:
         """End initialisation, check the log so far, and start the clock. Touch no data before this returns."""
@@ -237,28 +240,29 @@ class Run:
             self._log_held_settings()
             self._mark(INTERVAL_END, "init_stop")
             seeding.warn_of_other_seeds(self.seed)
-            seeding.warn_of_own_streams(self._streams, self._until_closed)
             preflight.check_in_mode(self._check_mode, self.state.rules, group.from_rank_0)
             self._prepare_to_train()
             if self._check_mode != "off":
                 self.state.progress.warn_if_epochs_are_unknown()
             if self._saved:
-                self._saved.restore_generators()  # only now has the script drawn all that it draws to set itself up
+                self._streams.restore(self._saved)  # only now has the script drawn all that it draws to set itself up
+            self._streams.prepare_to_train()
             barrier()  # so that the check is not on the clock
             self._mark(INTERVAL_START, "run_start")
             self.state.phase = "running"
             barrier()  # no rank may touch data before the clock runs
 
-    def advance(self, samples: int) -> None:
+    def advance(self, samples: SupportsFloat) -> None:
         """Count samples that were trained on, by all ranks together; later events carry the total.
 
         Now and then, rank 0 logs the total and the pace as tracked_stats. It waits for no rank and no device.
         """
         progress = self.state.progress
-        progress.samples = (progress.samples or 0) + samples
-        if is_being_traced() or self.state.phase != "running" or "eval" in self.state.open_intervals:
+        progress.add(samples)
+        if is_being_traced() or self.state.phase != "running":
             return
-        if stats := progress.step_clock.statistics(progress.samples, progress.sizes.get("global_batch_size")):
+        self._streams.begin_training()
+        if "eval" not in self.state.open_intervals and (stats := progress.pace()):
             self.log(TRACKED_STATS, stats, samples_count=progress.samples)
 
     @untraced
@@ -311,33 +315,41 @@ class Run:
 
     @untraced
     def accuracy(self, value: Any, **metadata: Any) -> bool:
-        """Log an evaluation's result, and return whether rank 0's value reaches the benchmark's target.
+        """Log an evaluation's result, and return whether it reaches the benchmark's target. Every rank makes the call.
 
-        Rank 0 waits for nobody; the other ranks wait for its answer.
+        A rank that has no value passes None, and the lowest rank that has one gives it. Values that differ by more
+        than rounding draw a warning, or in strict mode raise DoomedRunError on every rank.
         """
         self.state.require("accuracy()", "init", "running", "stopped")
-        metadata, is_reached = self.state.with_progress(_flattened(metadata)), False
+        value, metadata = plain([value, self.state.with_progress(_flattened(metadata))], "eval_accuracy")
+        is_reached = value is not None and self.state.judge(Record("eval_accuracy", value, metadata, 0))
+        value, is_reached = self._agreement.on(value, is_reached)
         self.state.progress.note_evaluation()
-        if self._judges_accuracy():
-            value, metadata = plain(value, "eval_accuracy"), plain(metadata, "eval_accuracy")
-            is_reached = self.state.judge(self._log_accuracy(Record("eval_accuracy", value, metadata, 0)))
-        samples = metadata.get("samples_count")  # which only the judge has converted
-        with current_group().waiting_in("run.accuracy()", awaited=[0]):
-            return current_group().answers.of_rank_0(self._topic, is_reached, samples if type(samples) is int else None)
+        if value is not None:
+            self.state.note_accuracy(self._log_accuracy(Record("eval_accuracy", value, metadata, 0)))
+        return is_reached
 
     def stop(
-        self, success: bool | Literal["success", "aborted"] = True, *, time_ms: float | None = None, **metadata: Any
+        self,
+        success: bool | Literal["success", "aborted"] | None = None,
+        *,
+        time_ms: float | None = None,
+        **metadata: Any,
     ) -> None:
-        """Stop the clock once every rank is done. `time_ms` dates it back, for an offline evaluation."""
+        """Stop the clock once every rank is done. `time_ms` dates it back, for an offline evaluation.
+
+        Without `success`, the run has succeeded unless it is short of a known target, or an exception is in flight.
+        After an exception it then waits for no rank.
+        """
         if self.state.phase != "stopped" or not self._stop_lock.locked():  # SIGTERM may have stopped it already
             self.state.require("stop()", "running")
-        with current_group().waiting_in("run.stop()"):
-            barrier()
-        status = success if isinstance(success, str) else "success" if success else "aborted"
-        metadata = self.state.progress.metadata(_flattened(metadata))
-        if process_log.sigterm.has_come and not (status == "success" and self.state.has_reached_target()):
-            status, metadata = "aborted", metadata | {INTERRUPTED_BY: "SIGTERM"}
-        self._log_stop(status, metadata, time_ms)
+        error = self._own_error()
+        if success is not None or not is_failure(error):  # the other ranks may never come
+            with current_group().waiting_in("run.stop()"):
+                barrier()
+        time_ms = now_ms() if time_ms is None else time_ms
+        ending = ending_of(self.state, success, error, is_stop=True)
+        self._log_stop(ending | self.state.progress.metadata(_flattened(metadata)), time_ms)
 
     def suspend(self) -> None:
         """Leave the run without run_stop, so that another process can `resume` it, evaluate it and stop its clock."""
@@ -351,7 +363,7 @@ class Run:
     def state_dict(self) -> dict[str, Any]:
         """Return this rank's part of a checkpoint: the seed, the progress and the generators. It waits for no rank."""
         self.state.require("state_dict()", "init", "running", "stopped")
-        return msgspec.structs.asdict(SavedState.now(self.seed, self._per_rank, self.state.progress))
+        return msgspec.structs.asdict(self._streams.saved(self.seed, self.state.progress))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from this rank's `state_dict`, and log that the run was resumed.
@@ -362,7 +374,10 @@ class Run:
         self.state.require("load_state_dict()", "new", "init", "running")
         saved = SavedState.from_dict(state)
         if self.state.phase != "new":
-            saved.restore_generators()
+            self._streams.restore(saved)
+        if self.state.phase == "running":
+            self._streams.prepare_to_train()
+        self._streams.take_option_from(saved)
         self._saved, self._seed, is_other_seed = saved, saved.seed, self._seed != saved.seed
         if self.state.phase != "new":
             if is_other_seed:
@@ -371,7 +386,7 @@ class Run:
             self._log_resumption(saved)
 
     def _log_resumption(self, saved: SavedState) -> None:
-        self.state.progress.go_on_from(saved.samples, saved.epoch)
+        self.state.progress.go_on_from(saved.samples, saved.epoch, saved.evaluated, saved.dropped)
         self.log(RESUMED, True, **self.state.progress.metadata())
 
     def _log_accuracy(self, accuracy: Record) -> Record:
@@ -386,17 +401,15 @@ class Run:
     def _prepare_to_train(self) -> None:
         """Share the sizes that only rank 0 may have logged, and work out from them what must not cost clock time."""
         progress = self.state.progress
-        if self._judges_accuracy():
-            self.state.prepare_to_judge()
+        self.state.prepare_to_judge()
         sizes = [progress.sizes.get(key) for key in SIZE_KEYS]
-        number, *sizes = current_group().from_rank_0([draw_seed(), *sizes], 3 * NUMBER_BYTES)
-        self._topic = f"target-{number}"  # the store may have keys from before a restart
+        sizes = current_group().from_rank_0(sizes, 2 * NUMBER_BYTES)
         for key, size in zip(SIZE_KEYS, sizes, strict=True):
             progress.note_setting(key, size)
         _ = progress.schedule
 
     def _log_seed(self) -> None:
-        self.log("seed", self._seed, **conditions(self._per_rank))
+        self.log("seed", self._seed, **conditions(self._streams.per_rank))
 
     @contextlib.contextmanager
     def _interval(self, name: str, metadata: dict[str, Any]) -> Iterator[None]:
@@ -412,8 +425,10 @@ class Run:
         metadata = _flattened(metadata)
         progress, opening = self.state.progress, metadata
         if name == "eval":
-            progress.note_evaluation()
-        elif name == "block" and not metadata.keys() & {"epoch_count", "samples_count"}:
+            progress.note_evaluation(is_done=False)
+        else:
+            self._streams.begin_training()
+        if name == "block" and not metadata.keys() & {"epoch_count", "samples_count"}:
             opening = progress.opening_of_block("epoch" in self.state.open_intervals) | metadata
         self.state.open_intervals.pop("eval", None)  # one that an exception has cut short
         self._mark(INTERVAL_START, f"{name}_start", self.state.with_progress(opening, name == "epoch"))
@@ -427,13 +442,12 @@ class Run:
         if name == "block":
             merged = self.state.progress.closing_of_block() | merged
         self._mark(INTERVAL_END, f"{name}_stop", self.state.with_progress(merged, name == "epoch"))
+        if name == "eval":
+            self.state.progress.note_evaluation()
         if name == "epoch":
             self.state.progress.note_end_of_epoch()
         if name == "epoch" and self._watch and self.state.phase == "running":
             self._watch.end_epoch()
-
-    def _judges_accuracy(self) -> bool:
-        return current_group().rank == 0 or not current_group().is_joined
 
     def _mark(self, event_type: str, key: str, metadata: Any = None, time_ms: float | None = None) -> None:
         if current_group().rank == 0:
@@ -441,13 +455,13 @@ class Run:
         if key in ("run_start", "block_start", "eval_stop"):
             self.state.progress.restart_step_clock()
 
-    def _log_stop(self, status: str, metadata: dict[str, Any] | None = None, time_ms: float | None = None) -> None:
+    def _log_stop(self, metadata: dict[str, Any], time_ms: float | None = None) -> None:
         """Log run_stop once, for the first of `stop`, an exception and SIGTERM, and never in a forked child."""
         if process_log.run is self and self._stop_lock.acquire(blocking=False):
             self.state.phase = "stopped"
             self._log_held_settings()
-            self._mark(INTERVAL_END, "run_stop", {"status": status} | (metadata or {}), time_ms)
-            if self._streams:
+            self._mark(INTERVAL_END, "run_stop", metadata, time_ms)
+            if self._has_seeded:
                 seeding.warn_of_other_seeds(self.seed)
 
     def _log_suspension(self, ends_intervals: bool = True) -> None:
@@ -458,33 +472,24 @@ class Run:
         metadata = self.state.progress.metadata({"ruleset": ruleset and ruleset.version}, is_of_epoch=True)
         self._mark(POINT_IN_TIME, SUSPENDED, metadata)
 
+    def _own_error(self) -> BaseException | None:
+        """Return the exception in flight, unless the whole run lies in the code that handles it."""
+        return None if (error := exception_in_flight()) is self._earlier_error else error
+
     def _stays_open(self, error: BaseException | None) -> bool:
         """Return whether a run that is left without `stop` is suspended, and not stopped."""
         return error is None and not process_log.sigterm.has_come and self.state.awaits_evaluation()
 
-    def _log_ending(self, error: BaseException | None) -> bool:
-        """Log the end of a run that is left without `stop` or `suspend`, and return whether it is in good order."""
+    def _log_ending(self, error: BaseException | None) -> None:
+        """Log the end of a run that is left without `stop` or `suspend`."""
         if process_log.run is self and self._stays_open(error):
             self._log_suspension(ends_intervals=False)
             messages.warn("the run was left without run.stop(), and is suspended; Run.resume() goes on with it")
-            return error is None
-        status, metadata, time_ms = self._outcome(error)
-        self._log_stop(status, metadata, time_ms)
-        return INTERRUPTED_BY not in metadata
-
-    def _outcome(self, error: BaseException | None) -> tuple[str, dict[str, Any], float]:
-        """Return the status, metadata and time of run_stop for a run that ends without `stop`."""
-        now_ms = int(time.time() * 1000)
-        if process_log.sigterm.has_come:
-            return "aborted", {INTERRUPTED_BY: "SIGTERM"}, now_ms
-        is_exit = isinstance(error, SystemExit) and not error.code
-        if error is None or is_exit:
-            if self.state.has_reached_target():
-                return "success", {}, now_ms
-            if not (is_exit and process_log.sigterm.may_have_missed_it()):
-                messages.warn('the run ended without run.stop() and short of a known target, so it is "aborted"')
-                return "aborted", {}, now_ms
-        return "aborted", {INTERRUPTED_BY: type(error).__name__}, now_ms
+            return
+        time_ms, ending = now_ms(), ending_of(self.state, None, error, is_stop=False)
+        if ending == {"status": "aborted"}:
+            messages.warn('the run ended without run.stop() and short of a known target, so it is "aborted"')
+        self._log_stop(ending, time_ms)
 
 
 @atexit.register
@@ -493,7 +498,7 @@ def _close_at_exit() -> None:
     if run := process_log.run:
         # sys.exit leaves no trace by now, so only the target tells a failure from a run that has ended by choice.
         is_short = current_group().rank == 0 and not run.state.has_reached_target()
-        run.close(getattr(sys, "last_value", None) or (SystemExit(1) if is_short else None))
+        run.close(exception_in_flight() or (SystemExit(1) if is_short else None))
 
 
 def _flattened(keywords: dict[str, Any]) -> dict[str, Any]:

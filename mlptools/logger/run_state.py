@@ -1,13 +1,16 @@
 """Where a run stands. `Run` changes it, and the callbacks read it."""
 
 import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
 from mlptools import messages
+from mlptools.distributed.ranks import warn_on_rank_0
 from mlptools.errors import MlptoolsError
 from mlptools.logger.preflight import Rules
 from mlptools.logger.process_log import process_log
 from mlptools.logger.progress import Progress
+from mlptools.logger.recent_records import is_setting_key
 from mlptools.records.record import Record
 from mlptools.runlog.keys import ACCURACY_KEYS
 from mlptools.spec.benchmarks import benchmark_named
@@ -35,7 +38,7 @@ class RunState:
         self.progress = Progress(lambda: self.rulebook)
         self.open_intervals: dict[str, dict[str, Any]] = {}  # with the metadata that their ends repeat
         self._settings: dict[str, Any] = {}
-        self._accuracies: list[Record] = []  # of the latest evaluation, which may have several metrics
+        self.accuracies: list[Record] = []  # of the latest evaluation, which may have several metrics
         self._has_warned_of_progress = False
 
     def require(self, what: str, *phases: Phase) -> None:
@@ -57,30 +60,53 @@ class RunState:
 
         return Rulebook(self.benchmark, self.division, self.rules)
 
+    def note_setting(self, key: Any, value: Any) -> None:
+        """Keep a setting that the schedule or the target may depend on. It reads no tensor that they do not need."""
+        self.progress.note_setting(key, value)
+        if self.phase == "init" and is_setting_key(key) and isinstance(value, int | float | str):
+            self._settings.setdefault(key, value)
+
     def prepare_to_judge(self) -> None:
         """Read the rules, and the settings on which their target may depend, so that it is not done on the clock."""
-        keys = self.rulebook.keys_with({})
-        self._settings = {key: value for key, value in process_log.recent.settings().items() if key in keys}
+        keys, known = self.rulebook.keys_with({}), self._settings | process_log.recent.settings()
+        self._settings = {key: value for key, value in known.items() if key in keys}
+        self.accuracies = []  # those of a warm-up
         for key, value in self._settings.items():
             self.progress.note_setting(key, value)
 
     def judge(self, accuracy: Record) -> bool:
         """Return whether the target is reached by this accuracy, with the latest of each other metric."""
+        return self.reaches_target(self._with(accuracy))
+
+    def note_accuracy(self, accuracy: Record) -> None:
+        """Keep the latest accuracy of each metric."""
         if not isinstance(accuracy.value, int | float | dict):
-            messages.warn_once(f"run.accuracy() needs a number: a {type(accuracy.value).__name__} reaches no target")
-        others = [each for each in self._accuracies if each.meta("metric") != accuracy.meta("metric")]
-        self._accuracies = [*others, accuracy]
-        return self.reaches_target(self._accuracies)
+            warn_on_rank_0(f"run.accuracy() needs a number: a {type(accuracy.value).__name__} reaches no target")
+        if self.rulebook.target_key is None:
+            warn_on_rank_0(f"no target is known for {self.benchmark}, so run.accuracy() is never true")
+        self.accuracies = self._with(accuracy)
+
+    def knows_outcome(self) -> bool:
+        """Return whether the accuracies so far tell if the run has succeeded."""
+        return self.rulebook.target_key is not None and not self.awaits_evaluation()
 
     def awaits_evaluation(self) -> bool:
         """Return whether the clock runs for a benchmark that is evaluated afterwards, with no accuracy logged yet."""
         is_offline = self.phase == "running" and benchmark_named(self.benchmark).evaluates_offline
-        return is_offline and not process_log.recent.records(lambda key: key in ACCURACY_KEYS)
+        return is_offline and not self._since_start(lambda key: key in ACCURACY_KEYS)
 
     def has_reached_target(self) -> bool:
-        """Return whether any accuracy that this process has logged, in whichever way, reaches the target."""
-        accuracies = process_log.recent.records(lambda key: key == self.rulebook.target_key)
+        """Return whether any accuracy that this process has logged since run_start, in any way, is on target."""
+        accuracies = self._since_start(lambda key: key == self.rulebook.target_key)
         return bool(accuracies) and self.reaches_target(accuracies)
 
     def reaches_target(self, accuracies: list[Record]) -> bool:
-        return self.rulebook.is_reached(self._settings, accuracies)
+        return self.rulebook.is_reached(self.progress.sizes | self._settings, accuracies)
+
+    def _since_start(self, is_wanted: Callable[[str], bool]) -> list[Record]:
+        records = process_log.recent.records(lambda key: key == "run_start" or is_wanted(key))
+        start = next((index for index, each in enumerate(records) if each.key == "run_start"), len(records))
+        return [each for each in records[start:] if is_wanted(each.key)]
+
+    def _with(self, accuracy: Record) -> list[Record]:
+        return [*(each for each in self.accuracies if each.meta("metric") != accuracy.meta("metric")), accuracy]

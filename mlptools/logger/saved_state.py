@@ -7,10 +7,11 @@ import msgspec
 
 from mlptools.distributed.generators import generator_states, restore_generators
 from mlptools.distributed.ranks import current_group, known_world_size
-from mlptools.distributed.seeds import seed_everything, streams_in_use
+from mlptools.distributed.seeds import seed_everything, set_worker_stream, worker_stream
 from mlptools.errors import MlptoolsError
 from mlptools.logger.progress import Progress
 from mlptools.logger.values import plain
+from mlptools.reproduce.conditions import option_for
 from mlptools.text import count
 
 FORMAT_VERSION = 1
@@ -28,16 +29,40 @@ class SavedState(msgspec.Struct, frozen=True):
     samples: Any
     epoch: Any
     generators: dict[str, Any]
+    # Version 0.1 saved none of these.
+    streams: str | None = None  # as the seed record names them
+    still_shared: list[str] | None = None  # of random and numpy, if the change-over is still to come
+    worker_stream: int | None = None
+    evaluated: int | None = None
+    dropped: int = 0
 
     @classmethod
-    def now(cls, seed: int, per_rank: bool, progress: Progress) -> "SavedState":
-        """Return this rank's state. A later `seed_everything` with the run's seed overrules `per_rank`."""
-        stream = None
-        if (streams := streams_in_use()) and streams.seed == seed:
-            per_rank, stream = streams.per_rank, streams.stream
-        samples, epoch = plain([progress.samples, progress.epoch], "the run's progress")
-        rank, ranks = current_group().rank, known_world_size()
-        return cls(FORMAT_VERSION, seed, rank, ranks, bool(per_rank), stream, samples, epoch, generator_states())
+    def now(
+        cls,
+        seed: int,
+        progress: Progress,
+        streams: str,
+        per_rank: bool,
+        stream: int | None,
+        still_shared: list[str] | None,
+    ) -> "SavedState":
+        """Return this rank's state."""
+        return cls(
+            format_version=FORMAT_VERSION,
+            seed=seed,
+            rank=current_group().rank,
+            ranks=known_world_size(),
+            per_rank=per_rank,
+            stream=stream,
+            samples=progress.samples,
+            epoch=plain(progress.epoch, "the run's epoch"),
+            generators=generator_states(),
+            streams=streams,
+            still_shared=still_shared,
+            worker_stream=worker_stream(),
+            evaluated=progress.evaluated,
+            dropped=progress.dropped,
+        )
 
     @classmethod
     def from_dict(cls, state: Any) -> "SavedState":
@@ -62,10 +87,17 @@ class SavedState(msgspec.Struct, frozen=True):
             )
         return saved
 
+    @property
+    def option(self) -> bool | None:
+        """The `per_rank` that the run was set up with. A state that does not name it shows it by its streams."""
+        return option_for(self.streams) if self.streams else self.per_rank and self.stream is None
+
     def restore_generators(self) -> None:
         """Put this rank's generators where they were."""
         try:
-            seed_everything(self.seed, per_rank=self.per_rank, stream=self.stream)  # which seed_worker goes by
+            # For a device that was not in use yet, and so has no state here.
+            seed_everything(self.seed, per_rank=self.per_rank and self.still_shared is None, stream=self.stream)
+            set_worker_stream(self.stream if self.worker_stream is None else self.worker_stream)
             restore_generators(self.generators)
         except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
             raise MlptoolsError(f"the state's generators cannot be restored here: {error}") from None

@@ -1,14 +1,12 @@
 """Choose a run's seed, and say when the one in the log is not the one in use."""
 
-import contextlib
 import os
 from typing import Any
 
 from mlptools import environment
+from mlptools.distributed.group import draw_seed
 from mlptools.distributed.ranks import current_group, warn_on_rank_0
-from mlptools.distributed.seeds import Streams, broadcast_seeds, seeds_in_use, streams_in_use
-from mlptools.errors import MlptoolsError
-from mlptools.reproduce.streams import warn_of_meshes, warn_of_seedable_samplers
+from mlptools.distributed.seeds import broadcast_seeds, seed_in_variable, seeds_in_use
 
 
 def agreed_seed(asked: Any, among_settings: Any) -> int:
@@ -25,7 +23,7 @@ def agreed_seed(asked: Any, among_settings: Any) -> int:
         warn_on_rank_0(f"the script's seed, {own}, is used instead of the launcher's; runs must not share one")
     if own is None and launchers is not None and not current_group().is_joined:
         return launchers  # which every rank has, so it needs no group
-    return broadcast_seeds(launchers if own is None else own)
+    return broadcast_seeds(next(each for each in (own, launchers, draw_seed()) if each is not None))
 
 
 def early_seed(given: int | None) -> int:
@@ -45,21 +43,3 @@ def warn_of_other_seeds(logged: int) -> None:
                 f"{library}'s seed {seed} is in use and not the logged seed, {logged}; "
                 f"unless it derives from run.seed, pass seed={seed} to Run"
             )
-
-
-def warn_of_own_streams(given: Streams | None, until: contextlib.ExitStack) -> None:
-    """Warn if each rank still has the streams of its own that the run has `given` it, and the job needs shared ones."""
-    group = current_group()
-    if given and given.per_rank and given is streams_in_use() and group.rank == 0 and group.has_other_ranks():
-        with contextlib.suppress(Exception):  # they look into other libraries' objects, and the ranks are waiting
-            warn_of_meshes()
-        with contextlib.suppress(Exception):
-            warn_of_seedable_samplers(given.torch_seed, until)
-
-
-def seed_in_variable(name: str) -> int | None:
-    """Return the seed in an environment variable, or None if it is not set."""
-    text = os.environ.get(name, "").strip()
-    if text and not (text.isascii() and text.isdigit() and int(text) < 2**64):
-        raise MlptoolsError(f"{name} is {text!r}, expected a whole number from 0 to 2**64 - 1")
-    return int(text) if text else None

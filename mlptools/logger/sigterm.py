@@ -118,6 +118,7 @@ class SigtermGuard:
                 _end_process()
 
     def _log_and_end(self) -> None:
+        self.has_come = True  # which a main thread that is stuck has not noted
         try:
             if self._last_action:
                 self._last_action()

@@ -1,8 +1,6 @@
 """Time a run's steps on the host, and say when their pace is worth a record."""
 
-import numbers
 import time
-from typing import Any
 
 _FIRST_GAP_SECONDS = 0.05  # records give their time in milliseconds, so a shorter gap would measure little
 _LONGEST_GAP_SECONDS = 60.0
@@ -16,22 +14,17 @@ class StepClock:
         self._gap = _FIRST_GAP_SECONDS
         self._since, self._samples = time.monotonic(), 0.0
 
-    def restart(self, samples: Any) -> None:
+    def restart(self, samples: float | None) -> None:
         """Measure from now on, as what has gone before was not training."""
-        self._since, self._samples = time.monotonic(), _on_host(samples) or 0
+        self._since, self._samples = time.monotonic(), samples or 0
 
-    def statistics(self, samples: Any, batch_size: int | None) -> dict[str, float] | None:
+    def statistics(self, samples: float | None, batch_size: int | None) -> dict[str, float] | None:
         """Return the value of a tracked_stats record if one is due, with `samples` trained on so far."""
         if (seconds := time.monotonic() - self._since) < self._gap:
             return None
-        if (trained := (_on_host(samples) or 0) - self._samples) <= 0:
+        if (trained := (samples or 0) - self._samples) <= 0:
             return None
         self.restart(samples)
         self._gap = min(_LONGEST_GAP_SECONDS, self._gap * _GROWTH)
         step_time = {"train_step_time": seconds * batch_size / trained} if batch_size else {}
         return {"throughput": trained / seconds} | step_time
-
-
-def _on_host(samples: Any) -> float | None:
-    """Return a count, or None if it lies on a device, which reading it would wait for."""
-    return float(samples) if isinstance(samples, numbers.Real) or getattr(samples, "is_cpu", False) else None

@@ -10,12 +10,14 @@ from mlptools.text import show
 
 _FIELDS = ("ranks", "threads", "streams", "deterministic", "fixed_hashes", "torch", "device", "workers")
 
+STREAMS = {None: "per_replica", True: "per_rank", False: "shared"}  # by the option per_rank
 
-def conditions(per_rank: bool) -> dict[str, Any]:
+
+def conditions(per_rank: bool | None) -> dict[str, Any]:
     """Return this process's conditions. None is free text: logs are published, and the RCP check matches words."""
     found: dict[str, Any] = {
         "ranks": known_world_size(),
-        "streams": "per_rank" if per_rank else "shared",
+        "streams": STREAMS[per_rank],
         "deterministic": is_deterministic(),
         "fixed_hashes": has_fixed_hashes(),
     }
@@ -30,3 +32,8 @@ def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str
     for name in _FIELDS:
         if name in before and name in after and before[name] != after[name]:
             yield f"{name} was {show(before[name])}, and then {show(after[name])}"
+
+
+def option_for(streams: Any) -> bool | None:
+    """Return the value of `per_rank` that gives the streams of this name."""
+    return next((option for option, name in STREAMS.items() if name == streams), None)

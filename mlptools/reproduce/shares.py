@@ -70,7 +70,7 @@ def coverage_problems(shares: Sequence[Share], may_share: bool) -> Iterator[str]
     if faults := _overlap_and_gaps(shares, size, padding):
         yield (
             f"the ranks' samplers {' and '.join(faults)} of the {size} samples; all ranks must shuffle alike and "
-            "each take its own part, as with DistributedSampler(seed=run.seed), or per_rank=False under Accelerate"
+            "each take its own part, as with DistributedSampler(seed=run.seed), or else pass per_rank=False"
         )
 
 

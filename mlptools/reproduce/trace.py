@@ -33,7 +33,9 @@ class Tracer:
         self._step = 0
         self._wait_seconds = _WAIT_SECONDS
 
-    def follow(self, model: Any, loader: Any, per_rank: bool, problems: list[str], with_hooks: bool = True) -> None:
+    def follow(
+        self, model: Any, loader: Any, per_rank: bool | None, problems: list[str], with_hooks: bool = True
+    ) -> None:
         """Write the conditions, what `watch` has found, and the weights. The hooks make a step of each forward pass."""
         workers = {"workers": loader.num_workers} if isinstance(loader, torch.utils.data.DataLoader) else {}
         self._write("conditions", conditions(per_rank) | workers)

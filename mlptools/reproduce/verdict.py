@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from mlptools.errors import CheckError
 from mlptools.reproduce import causes
-from mlptools.reproduce.conditions import changes
+from mlptools.reproduce.conditions import STREAMS, changes, option_for
 from mlptools.reproduce.differences import Difference, RecordPair, differ_beyond_seeds, first_in_traces, paired_records
 from mlptools.reproduce.logged_values import LoggedValues, spelled
 from mlptools.reproduce.tries import Plan, Try
@@ -103,7 +103,10 @@ def _hold_against(past: PastRun, replay: Try, pairs: list[RecordPair], result: R
     if pair := next((each for each in pairs if each.differs), None):
         result.ok, result.first_difference = False, pair.difference()
         result.answer = f"The job repeats itself, but not {past.path}: {_pair_in_words(RecordPair(*reversed(pair)))}."
-        result.causes = list(causes.of_changed_replay(_changes_since(past, replay), past.log.is_resumed))
+        known = _changes_since(past, replay)
+        if "streams" not in past.log.conditions and replay.conditions.get("streams") == STREAMS[None]:
+            known.append("the log names no random streams; if a Run of mlptools 0.1 wrote it, pass per_rank=True")
+        result.causes = list(causes.of_changed_replay(known, past.log.is_resumed))
         result.notes = [note for note in result.notes if note not in result.causes]
     elif shared := _results(pairs):
         result.answer += f" It matches {count(shared, 'result')} of {past.path}."
@@ -114,7 +117,11 @@ def _hold_against(past: PastRun, replay: Try, pairs: list[RecordPair], result: R
 
 
 def _changes_since(past: PastRun, replay: Try) -> list[str]:
-    return [f"between the log and now, {each}" for each in changes(past.log.conditions, replay.conditions)]
+    before, now = past.log.conditions, replay.conditions
+    found = [f"between the log and now, {each}" for each in changes(before, now)]
+    if "streams" in before and now.get("streams") not in (None, before["streams"]):
+        found.append(f"to replay the log's random streams, pass per_rank={option_for(before['streams'])}")
+    return found
 
 
 def _limits(plan: Plan, done: Try) -> Iterator[str]:

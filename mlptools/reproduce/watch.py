@@ -11,11 +11,11 @@ import torch
 from mlptools import messages
 from mlptools.distributed.ranks import current_group
 from mlptools.errors import DoomedRunError, MlptoolsError
-from mlptools.reproduce import samplers, shares, weights
+from mlptools.reproduce import samplers, shares, twins, weights
 from mlptools.reproduce.parallelism import may_share_samples
 from mlptools.reproduce.sampler_copy import has_sampler, layers, outer_sampler
 
-_SUMMARY_BYTES = 768
+_SUMMARY_BYTES = 1024
 _MOST_SAMPLES = 4_000_000
 _MOST_SAMPLES_ON_THE_CLOCK = 20_000
 
@@ -26,6 +26,7 @@ class _Summary(msgspec.Struct, array_like=True):
     weights: dict[str, Any]
     habits: samplers.Habits
     may_share_samples: bool
+    parts: list[twins.Part] = []
 
 
 class Watch:
@@ -47,6 +48,7 @@ class Watch:
             with contextlib.suppress(Exception):
                 replicated = weights.replicated_weights(model)
                 own.weights = weights.summary(replicated)
+                own.parts = twins.parts_of(model)
         with contextlib.suppress(Exception):
             if has_sampler(loader):
                 most = _MOST_SAMPLES_ON_THE_CLOCK if is_on_clock else _MOST_SAMPLES
@@ -60,6 +62,7 @@ class Watch:
             gathered = group.gather(msgspec.to_builtins(own), size=_SUMMARY_BYTES)
             everyones = msgspec.convert(gathered, list[_Summary])
             problems = list(weights.split_weights([each.weights for each in everyones], replicated))
+        problems += twins.twin_problems([each.parts for each in everyones])
         parts = [each.habits.share for each in everyones if each.habits.share]
         if len(parts) == len(everyones) > 1:
             are_stages = len({tuple(each.weights) for each in everyones}) > 1

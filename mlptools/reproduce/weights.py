@@ -8,7 +8,7 @@ import torch
 from mlptools.distributed.ranks import current_group
 from mlptools.distributed.torch_group import live_distributed
 from mlptools.reproduce.fingerprints import digest, tensor_fingerprint
-from mlptools.reproduce.parallelism import has_unknown_parts, is_dtensor, megatron_state
+from mlptools.reproduce.parallelism import has_unknown_parts, is_dtensor, megatron_state, ranks_along
 from mlptools.text import clip, listing
 
 _MOST_SETS = 8
@@ -47,8 +47,8 @@ def split_weights(summaries: Sequence[dict[str, Any]], own: Sets) -> Iterator[st
             if summaries[first][key][0] != fingerprint:
                 yield (
                     f"weights that should be equal on ranks {first} and {rank} differ "
-                    f"({_differing_names(own.get(key, {}), size, first, rank)}); build the model under one seed, with "
-                    "per_rank=False, or call watch() after DDP or a checkpoint has made them equal"
+                    f"({_differing_names(own.get(key, {}), size, first, rank)}); build the model inside the run, "
+                    "without per_rank=True, or call watch() after DDP or a checkpoint has made them equal"
                 )
                 return
 
@@ -89,11 +89,8 @@ def _is_own(parameter: Any) -> bool:
 
 
 def _replicas(dtensor: Any) -> tuple[int, ...] | None:
-    mesh, placements = dtensor.device_mesh, dtensor.placements
-    if not any(each.is_replicate() for each in placements) or (coordinate := mesh.get_coordinate()) is None:
-        return None
-    along = [slice(None) if each.is_replicate() else index for each, index in zip(placements, coordinate, strict=True)]
-    ranks = tuple(mesh.mesh[tuple(along)].flatten().tolist())
+    replicated = [index for index, each in enumerate(dtensor.placements) if each.is_replicate()]
+    ranks = ranks_along(dtensor.device_mesh, replicated)
     return ranks if len(ranks) > 1 else None
 
 

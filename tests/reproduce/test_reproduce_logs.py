@@ -10,7 +10,7 @@ import pytest
 
 from mlptools.reproduce.differences import paired_records
 from mlptools.reproduce.logged_values import LoggedValues
-from tests.helpers import TESTS, cli, run, succeeded
+from tests.helpers import PROGRAMS, TESTS, cli, python_path, run, succeeded
 
 JOB = TESTS / "reproduce/programs/logging_job.py"
 SOUND = "log('train_loss', seeded()); log('eval_accuracy', float('nan'), samples_count=8)"
@@ -111,3 +111,14 @@ def test_a_failed_job_is_no_answer_and_its_output_is_kept():
     done = reproduce("raise ValueError('no such shard')")
     assert done.returncode == 2 and "the job failed" in done.stderr and "no such shard" in done.stderr
     assert "Traceback" in Path(done.stderr.split()[-1]).read_text()
+
+
+@pytest.mark.parametrize(
+    ("release", "words"),
+    [("d05c8c0", "to replay the log's random streams"), ("01523b6", "if a Run of mlptools 0.1 wrote it")],
+)
+def test_an_older_log_is_told_the_option_that_replays_it(release, words):
+    code = "import llama, random\nwith llama.new_run() as run: run.start(); run.advance(12288); run.accuracy(random.random())"
+    past, path = TESTS / f"released/{release}/series/result_0.txt", python_path(TESTS / "stand_in/no_torch", PROGRAMS)
+    done = cli("reproduce", "--from", past, "--", sys.executable, "-c", code, env=path)
+    assert done.returncode == 1 and f"{words}, pass per_rank=True" in done.stdout

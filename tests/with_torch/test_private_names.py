@@ -46,6 +46,14 @@ def test_the_way_to_keep_the_compiler_out_of_one_frame():
     assert vars(skip(lambda: None))["_torchdynamo_disable"] is True
 
 
+def test_a_generators_state_begins_with_its_seed_which_no_draw_reads():
+    generator, other = torch.Generator().manual_seed(5), torch.Generator()
+    state = generator.get_state()
+    state[:8].view(torch.int64)[0] = 7
+    assert other.set_state(state).initial_seed() == 7
+    assert torch.equal(torch.rand(700, generator=other), torch.rand(700, generator=generator))
+
+
 def test_the_default_timeout():
     assert dist.distributed_c10d._get_default_timeout("gloo").total_seconds() > 0
 

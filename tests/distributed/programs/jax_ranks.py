@@ -53,9 +53,9 @@ def stop_a_run_with_work_queued():
         seen["seed"], seen["reached"] = run.seed, []
         for loss in (4.0, 3.2):
             with run.block():
-                run.advance(12288)
+                run.advance(jax.numpy.int32(12288))
             with run.evaluation():
-                seen["reached"].append(run.accuracy(jax.numpy.float32(loss + index)))
+                seen["reached"].append(run.accuracy(jax.numpy.float32(loss) if index else None))
         product = jax.jit(lambda x: jax.lax.fori_loop(0, 30, lambda _, y: y @ x, x))(jax.numpy.eye(500))
         run.stop()
         seen["ready"] = product.is_ready()

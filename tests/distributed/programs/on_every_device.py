@@ -110,6 +110,49 @@ def a_saved_state_carries_the_devices_generator(rank):
         assert torch.rand(3, device=device).tolist() == expected
 
 
+def a_run_shares_the_devices_set_up_and_not_its_training(rank):
+    device = join()
+
+    def different_draws():
+        return len(set(everyones(torch.rand(1, device=device).item())))
+
+    with mlptools.Run("llama31_8b", check="off") as run:
+        run.start()
+        assert different_draws() == 1
+        with run.block():
+            assert different_draws() == RANKS
+
+
+def a_device_that_the_script_has_seeded_is_left_alone(rank):
+    if KIND in ("cpu", "xla"):  # XLA's generator does not tell its seed
+        return
+    device = join()
+    seed_device = torch.get_device_module(KIND).manual_seed_all
+    seed_device(3)
+    expected = torch.rand(1, device=device).item()
+    with mlptools.Run("llama31_8b", check="off") as run:
+        seed_device(3)
+        run.start()
+        with run.block():
+            assert torch.rand(1, device=device).item() == expected
+            assert len(set(everyones(torch.rand(1).item()))) == RANKS
+
+
+def counts_on_the_device_are_exact_and_the_last_ranks_accuracy_arrives(rank):
+    device = join()
+    with mlptools.Run("llama31_8b", check="off") as run:
+        run.start()
+        count = torch.tensor(2**30, dtype=torch.int32).to(device)
+        for _ in range(3):
+            run.advance(count)
+        count.zero_()
+        run.advance(torch.tensor(1001.0).to(device))
+        assert run.accuracy(torch.tensor(3.25).to(device) if rank == LAST else None)
+        run.stop()
+    everyones(None)
+    assert (logged("eval_accuracy").value, logged("run_stop").meta("samples_count")) == (3.25, 3 * 2**30 + 1001)
+
+
 def determinism_names_what_it_may_not_reach(rank):
     said, in_use = warnings(), torch.ones(1, device=join())
     mlptools.seed_everything(1, deterministic=True)

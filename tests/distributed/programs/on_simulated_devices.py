@@ -1,5 +1,6 @@
 """What only the simulation can show, such as which GPUs a rank has opened. Each function is one rank's part."""
 
+import contextlib
 import os
 
 import device_ranks
@@ -129,14 +130,20 @@ def a_timed_barrier_does_not_wait_for_a_device_that_is_stuck(rank):
     everyones(None)
 
 
-def a_lazy_device_starts_its_work_before_the_wait_for_an_answer(rank):
-    device_ranks.import_vendor()
-    mlptools.setup_dist()
+def dtensors_first_draw_leaves_each_replica_its_noise(rank):
+    from torch.distributed.device_mesh import init_device_mesh
+    from torch.distributed.tensor import DTensor, Shard, _random
+
+    device = mlptools.setup_dist()
     with mlptools.Run("llama31_8b", check="off") as run:
+        mesh = init_device_mesh("cuda", (2,), mesh_dim_names=("dp_shard",))
+        weight = DTensor.from_local(torch.empty(2, 2, device=device), mesh, [Shard(0)])
+        with contextlib.suppress(Exception):  # the simulation lacks the draw, which follows the copy of rank 0's state
+            torch.nn.init.normal_(weight)
+        assert _random._rng_tracker
         run.start()
-        work = hardware.Work(0)
-        assert run.accuracy(3.0, samples_count=1) and (rank == 0 or work.end)
-        run.stop()
+        with run.block():
+            assert len(set(everyones(torch.rand(1, device=device).item()))) == 2
 
 
 def gaudi_takes_its_card_and_the_exported_port(rank):

@@ -26,7 +26,8 @@ with llama.new_run(check="strict") as run:
             weight.data -= 0.1 * gradient / mlptools.get_world_size()
             run.advance(12288)
         with run.evaluation():
-            is_reached = run.accuracy(loss)
+            torch.distributed.all_reduce(total := loss.detach())
+            is_reached = run.accuracy(total / mlptools.get_world_size())
         if is_reached:
             break
     run.stop(is_reached)

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch.distributed as dist
 from loguru import logger
 
-from mlptools import Run, barrier, broadcast_seeds, cleanup_dist, get_rank, setup_dist, ssd_print
+from mlptools import Run, barrier, broadcast_seeds, get_rank, setup_dist, ssd_print
 from tests.programs import llama
 
 
@@ -67,59 +67,21 @@ def freeze_rank_0():
     barrier()
 
 
-def ask_a_rank_0_that_dies():
+def ask_a_rank_0_that_ends(error):
     setup_dist()
     with new_run() as run:
         run.start()
         if get_rank() == 0:
-            time.sleep(0.5)
-            os._exit(9)
+            raise error or os._exit(9)
         print("answered", run.accuracy(1.0, samples_count=1))
 
 
-def ask_a_rank_0_that_raises(error):
-    setup_dist()
-    try:
-        with new_run() as run:
-            run.start()
-            if get_rank() == 0:
-                raise error
-            print("answered", run.accuracy(1.0, samples_count=1))
-    finally:
-        barrier()  # rank 0 lives on, and so does its store
-
-
-def ask_late(ending):
+def ask_late():
     setup_dist()
     run = new_run().open()
     run.start()
-    time.sleep(3 * get_rank())
+    time.sleep(get_rank())
     print("answered", run.accuracy(3.0, samples_count=1))
-    if "close" in ending:
-        run.close()
-    if "clean up" in ending:
-        cleanup_dist()
-
-
-def evaluate_a_baseline_on(baseline_ranks):
-    setup_dist()
-    with new_run() as run:
-        run.start()
-        if get_rank() in baseline_ranks:
-            run.accuracy(9.0, samples_count=0)
-        for loss in (5.0, 4.0):
-            run.advance(8)
-            run.accuracy(loss)
-        run.stop(False)
-
-
-def lose_rank_1_after_an_answer():
-    setup_dist()
-    with new_run() as run:
-        run.start()
-        run.accuracy(3.0, samples_count=1)
-        if get_rank() == 1:
-            os._exit(0)
 
 
 def run_without_a_store():
@@ -132,7 +94,7 @@ def run_without_a_store():
     dist.init_process_group("own", store=dist.Store(), rank=get_rank(), world_size=2)
     with llama.new_run(check="strict") as run:
         run.start()
-        said = [run.accuracy(value, samples_count=1) for value in ((9.0, 3.0), (1.0, 9.0))[get_rank()]]
+        said = [run.accuracy(value, samples_count=1) for value in ((9.0, None), (None, 3.0))[get_rank()]]
         barrier(timeout=60)
         run.stop()
     return run.seed, said

@@ -106,10 +106,7 @@ def test_a_lazy_device_keeps_the_promise_once_it_is_added_as_contributing_says()
     succeeded(on_ranks(EVERYWHERE, promise, "npu", 2, machine("npu")))
 
 
-STUCK, LAZY = (
-    "a_timed_barrier_does_not_wait_for_a_device_that_is_stuck",
-    "a_lazy_device_starts_its_work_before_the_wait_for_an_answer",
-)
+STUCK = "a_timed_barrier_does_not_wait_for_a_device_that_is_stuck"
 
 
 @pytest.mark.parametrize(
@@ -118,16 +115,21 @@ STUCK, LAZY = (
         ("cuda", 4, 4, ["each_rank_keeps_the_gpu_that_it_chose", "a_gpu_that_is_bound_or_named_is_the_one_used"]),
         ("xpu", 4, 4, ["each_rank_keeps_the_gpu_that_it_chose"]),
         ("cuda", 2, 1, ["one_gpu_in_view_serves_unless_it_is_shared"]),
-        ("cuda", 2, 4, [STUCK, "sub_groups_are_splits_only_if_eager"]),
+        (
+            "cuda",
+            2,
+            4,
+            [STUCK, "sub_groups_are_splits_only_if_eager", "dtensors_first_draw_leaves_each_replica_its_noise"],
+        ),
         ("xpu", 2, 4, [STUCK]),
         ("npu", 2, 4, [STUCK]),
         (
             "hpu",
             2,
             4,
-            [STUCK, LAZY, "gaudis_own_default_port_is_passed_over", "gaudi_answers_for_cuda_in_migration_mode"],
+            [STUCK, "gaudis_own_default_port_is_passed_over", "gaudi_answers_for_cuda_in_migration_mode"],
         ),
-        ("xla", 2, 4, [STUCK, LAZY, "xla_gives_each_rank_its_chip"]),
+        ("xla", 2, 4, [STUCK, "xla_gives_each_rank_its_chip"]),
         *((kind, 1, 4, ["nothing_is_opened_for_a_barrier_alone"]) for kind in KINDS),
     ],
 )

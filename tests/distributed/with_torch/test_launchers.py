@@ -106,3 +106,28 @@ def test_ranks_with_a_virtual_local_rank_are_bound_as_those_with_a_real_one():
     has_flag = "--virtual-local-rank" in run(*shlex.split(TORCHRUN)[:3], "--help").stdout
     virtual = masks(*(["--virtual-local-rank"] if has_flag else ["env", "LOCAL_RANK=0", "CUDA_VISIBLE_DEVICES=3"]))
     assert virtual == masks() and len(set(virtual)) == min(2, len(os.sched_getaffinity(0)))
+
+
+@needs_mpi
+def test_the_ranks_of_open_mpi_share_a_new_seed_before_they_have_a_group():
+    source = "import os; from mlptools.logger.seeding import early_seed; os.write(1, b'%d ' % early_seed(None))"
+    jobs = [succeeded(run(*shlex.split(OPEN_MPI), sys.executable, "-c", source)).stdout.split() for _ in range(2)]
+    assert [len(seeds) for seeds in jobs] == [2, 2] and jobs[0][0] == jobs[0][1] != jobs[1][0] == jobs[1][1]
+
+
+@pytest.mark.parametrize(
+    ("variable", "launcher"),
+    [
+        ("OMP_PROC_BIND=close", [*MLPTOOLS, "launch", "--nproc", 2, "--"]),
+        ("OMP_PLACES=threads", [*MLPTOOLS, "launch", "--nproc", 2, "--mode", "submitit_local", "--"]),
+        ("OMP_PLACES=threads", []),
+    ],
+    ids=["local", "submitit_local", "multi_proc_run"],
+)
+def test_openmps_binding_does_not_put_every_rank_on_one_core(variable, launcher):
+    program = TESTS / "host/programs/bind_after_torch.py"
+    succeeded(run("env", variable, *launcher, sys.executable, program))
+    cpus = sorted(os.sched_getaffinity(0))
+    (first_start, first), (second_start, second) = (json.loads(Path(f"cpus-{rank}").read_text()) for rank in range(2))
+    assert first_start == second_start == cpus == sorted({*first, *second})
+    assert len(cpus) == 1 or set(first).isdisjoint(second)

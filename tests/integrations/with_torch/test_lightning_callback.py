@@ -248,3 +248,16 @@ def test_a_resumed_run_does_not_repeat_the_first_epoch(lightning, per_rank):
     whole, (first,), (second,) = train(2, seed=5), train(1, seed=5), train(2, "1.ckpt")
     assert first[0] != second[0] and first[1] != second[1]
     assert per_rank or [first, second] == whole
+
+
+def test_a_resumed_run_does_not_skip_the_evaluation_that_its_checkpoint_was_due(lightning):
+    def fit_to(steps, *callbacks, ckpt_path=None):
+        callbacks = [new_callback(check="off", follow_schedule=True), *callbacks]
+        trainer = lightning.Trainer(callbacks=callbacks, max_steps=steps, **QUIET | {"enable_checkpointing": True})
+        batches = DataLoader(torch.ones(6144 * 9, 1), 6144)
+        trainer.fit(new_module(lightning), batches, loader(), ckpt_path=ckpt_path)
+        return metadata("eval_accuracy", "samples_count")
+
+    assert fit_to(2, lightning.callbacks.ModelCheckpoint(".", "ahead", every_n_train_steps=2)) == [12288]
+    first, second = fit_to(4, ckpt_path="ahead.ckpt")
+    assert first in (12288, 12288 + 6144) and second == 24576  # Lightning 2.6 goes on with a step

@@ -66,7 +66,7 @@ def test_the_peak_rate_and_the_decay_of_the_groups_that_have_one(messages):
     assert messages == ["opt_adamw_epsilon is 1e-08 for most parameters, which is logged, but 0.125 for others"]
 
 
-def test_a_run_logs_its_optimizer_and_tells_every_rank_rank_0s_answer():
+def test_a_run_logs_its_optimizer_and_tells_every_rank_the_answer():
     assert answers(2, PROGRAM, "log_an_optimizer_and_evaluate") == [[False, True]] * 2
     betas = [(record.key[-1], record.value) for record in records() if "beta" in record.key]
     assert betas == [("1", 0.9), ("2", 0.95), ("2", 0.999)]

@@ -117,3 +117,63 @@ def test_two_ranks_that_stop_in_mid_epoch_go_on_bit_for_bit():
     parts = losses("--stop-at", 11, seed="1") + losses("--stop-at", 13, seed="") + losses(seed="")
     assert len(whole) == 24 and parts == whole
     assert values("seed") == [1] and metadata("resumed_from_checkpoint", "samples_count") == [13 * 16]
+
+
+@pytest.mark.parametrize(
+    ("moment", "owed"), [("trained", [24576]), ("told", [24576]), ("evaluating", [24576]), ("judged", []), ("done", [])]
+)
+def test_a_resumed_run_evaluates_if_its_checkpoint_was_due_to(moment, owed):
+    def loop(state=None):
+        run, evaluated, states = new_run(hyperparameters={"global_batch_size": 32}), [], {}
+        if state:
+            run.load_state_dict(state)
+        with run:
+            run.start()
+            for samples in range(state["samples"] if state else 0, 40000, 4096):
+                note = (lambda name: states.update({name: run.state_dict()})) if samples == 24576 else str
+                note("trained")
+                if run.should_evaluate():
+                    note("told")
+                    with run.evaluation():
+                        note("evaluating")
+                        run.accuracy(9.0)
+                        note("judged")
+                    evaluated.append(samples)
+                note("done")
+                run.advance(4096)
+            run.stop()
+        return evaluated, states
+
+    whole, states = loop()
+    assert (whole, loop(states[moment])[0]) == ([12288, 24576, 36864], [*owed, 36864])
+
+
+@pytest.mark.parametrize(
+    "count",
+    [
+        torch.tensor(2**30 + 1, dtype=torch.int32),
+        torch.tensor([2.0**24 - 1]),
+        numpy.int32(2**30 + 1),
+        numpy.float32(2**24 - 1),
+        numpy.array([201], numpy.uint8),
+    ],
+    ids=repr,
+)
+def test_counts_of_any_type_add_up_exactly(count):
+    with new_run() as run:
+        run.start()
+        for _ in range(5):
+            run.advance(count)
+        total = run.state_dict()["samples"]
+    assert type(total) is int and total == 5 * count.item()
+
+
+def test_a_count_on_a_device_is_not_read_and_no_number_is_refused(messages):
+    with new_run() as run:
+        run.start()
+        for _ in range(3):
+            run.advance(torch.tensor(8, device="meta"))  # which has no value to read
+        assert messages == []
+        for count in ("8", None, float("nan"), torch.tensor(float("inf"))):
+            with pytest.raises(mlptools.MlptoolsError, match="expected a number of samples"):
+                run.advance(count)

@@ -1,7 +1,6 @@
 """Jobs whose loaders come from Accelerate, with and without a fault."""
 
 import accelerate
-from accelerate.data_loader import SeedableRandomSampler
 from torch.utils.data import DataLoader
 from watched_jobs import job, main
 
@@ -21,27 +20,13 @@ def accelerates_usual_sampler(run, rank):
 
 
 @job()
-def accelerates_seedable_sampler_with_a_data_seed(run, rank):
-    original = SeedableRandomSampler.__init__
-    run.watch(loader=accelerated(True, data_seed=run.seed))
-    run.start()
-    run.stop()
-    run.close()
-    assert SeedableRandomSampler.__init__ is original
+def accelerates_seedable_sampler(run, rank):
+    run.watch(loader=accelerated(True))
 
 
-@job()
-def seedable_sampler_before_the_clock(run, rank):
-    batches = accelerated(True)
-    run.watch(loader=batches)
-    run.start()
-
-
-@job()
-def seedable_sampler_on_the_clock(run, rank):
-    run.start()
-    accelerated(True)
-    accelerated(True)
+@job(per_rank=True)
+def seedable_sampler_with_own_streams(run, rank):
+    run.watch(loader=accelerated(True))
 
 
 main()

@@ -9,6 +9,7 @@ from loguru import logger
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor import DTensor, Shard
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils import data
 from torch.utils.data import DataLoader, DistributedSampler
@@ -17,7 +18,7 @@ from watched_jobs import SEED, Untouchable, job, loader, main, megatron, net, ow
 import mlptools
 
 
-@job()
+@job(per_rank=True)
 def no_ddp(run, rank):
     run.watch(net())
 
@@ -29,25 +30,57 @@ def one_bit_in_a_large_weight(run, rank):
     run.watch(model)
 
 
-@job()
+@job(per_rank=True)
 def tensor_parallelism_with_own_streams(run, rank):
     model = tensor_parallel(init_device_mesh("cpu", (2,)))
     run.watch(model)
     run.start()
 
 
-@job()
+@job(per_rank=True)
 def hsdp_with_own_streams(run, rank):
     model = fully_shard(net(), mesh=init_device_mesh("cpu", (2, 1), mesh_dim_names=("r", "s")))
     run.watch(model)
     run.start()
 
 
-@job()
-def a_named_mesh_alone(run, rank):
-    mesh = init_device_mesh("cpu", (1, 2), mesh_dim_names=("dp", "tp"))
-    run.start()
+@job(ranks=4)
+def twin_stages_that_look_alike(run, rank):
+    mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("pp", "dp"))
+    run.watch(net())
     return mesh
+
+
+@job()
+def twin_stages_with_other_names(run, rank):
+    run.watch(nn.ModuleDict({"norm": nn.LayerNorm((2, 2)), f"layer{rank}": nn.Linear(4, 4)}))
+
+
+@job()
+def twin_stages_of_torchs_pipelining(run, rank):
+    from torch.distributed.pipelining import PipelineStage
+
+    stage = PipelineStage(net(), rank, 2, torch.device("cpu"))
+    run.watch(stage.submod)
+
+
+@job()
+def twin_shards_of_a_dtensor(run, rank):
+    model, mesh = nn.Module(), init_device_mesh("cpu", (2,))
+    model.weight = nn.Parameter(DTensor.from_local(torch.randn(4, 4), mesh, [Shard(0)]))
+    run.watch(model)
+
+
+@job()
+def twin_shards_of_megatron(run, rank):
+    model = megatron(rank, 0)
+    model[0][1].weight.data = torch.randn(8, 8)
+    run.watch(model)
+
+
+@job()
+def a_shuffle_with_the_streams_of_training(run, rank):
+    run.watch(loader=own_loader(lambda epoch: numpy.random))
 
 
 @job(ranks=4)
@@ -72,7 +105,7 @@ def every_rank_takes_rank_0s_part(run, rank):
     run.watch(DistributedDataParallel(net()), loader(rank=0))
 
 
-@job()
+@job(per_rank=True)
 def a_random_split_on_each_rank(run, rank):
     part, _ = data.random_split(Untouchable(), [801, 200])
     run.watch(loader=DataLoader(part, 8, sampler=DistributedSampler(part, seed=SEED)))

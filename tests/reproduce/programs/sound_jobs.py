@@ -106,11 +106,17 @@ def samplers_that_reach_outside_themselves(run, rank):
 
 
 @job()
+def replicas_without_ddp_on_a_random_split(run, rank):
+    part, _ = data.random_split(Untouchable(), [801, 200])
+    run.watch(net(), DataLoader(part, 8, sampler=data.DistributedSampler(part, seed=SEED)))
+
+
+@job()
 def fsdp2(run, rank):
     run.watch(fully_shard(net(), mesh=init_device_mesh("cpu", (2,), mesh_dim_names=("dp",))), loader())
 
 
-@job(per_rank=False)
+@job()
 def tensor_parallelism(run, rank):
     run.watch(tensor_parallel(init_device_mesh("cpu", (2,))), loader(num_replicas=1, rank=0))
 
@@ -118,20 +124,24 @@ def tensor_parallelism(run, rank):
 @job(ranks=4)
 def fsdp2_with_tensor_parallelism(run, rank):
     mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("dp", "tp"))
-    mlptools.seed_everything(run.seed, stream=mesh["dp"].get_local_rank())
     model = fully_shard(tensor_parallel(mesh["tp"]), mesh=mesh["dp"])
     run.watch(model, loader(num_replicas=2, rank=mesh["dp"].get_local_rank()))
 
 
 @job()
 def pipeline_stages_with_other_names(run, rank):
-    run.watch(nn.ModuleDict({f"layer{rank}": nn.Linear(2, 2)}), loader(num_replicas=1, rank=0))
+    tied = nn.Embedding(4, 4)
+    with run.seeded_for(rank):
+        stage = nn.ModuleDict({f"table{rank}": tied, "norm": nn.LayerNorm((2, 2)), f"layer{rank}": nn.Linear(2, 2)})
+    run.watch(stage, loader(num_replicas=1, rank=0))
 
 
-@job()
+@job(ranks=4)
 def pipeline_stages_that_look_alike(run, rank):
-    mesh = init_device_mesh("cpu", (2,), mesh_dim_names=("pp",))
-    run.watch(net(), loader(num_replicas=1, rank=0))
+    mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("pp", "dp"))
+    with run.seeded_for(mesh["pp"].get_local_rank()):
+        stage = net()
+    run.watch(stage, loader(num_replicas=2, rank=mesh["dp"].get_local_rank()))
     return mesh
 
 

@@ -82,7 +82,7 @@ def test_a_replay_matches_its_log_and_names_what_has_changed():
     assert [metadata("seed", name, "real.log") for name in ("ranks", "threads", "streams", "device")] == [
         [1],
         [1],
-        ["per_rank"],
+        ["per_replica"],
         ["cpu"],
     ]
     same = reproduce("--from", "real.log", "--steps", 4, "--", *PLANTED)

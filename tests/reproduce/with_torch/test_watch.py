@@ -1,4 +1,4 @@
-"""run.watch and start()'s warning of streams, on real ranks with DDP, FSDP2, tensor parallelism and Accelerate."""
+"""run.watch, on real ranks with DDP, FSDP2, tensor parallelism and Accelerate."""
 
 import json
 import re
@@ -12,15 +12,20 @@ from mlptools.reproduce.fingerprints import fingerprints, tensor_fingerprint
 from tests.helpers import TESTS, python, succeeded
 
 PROGRAMS = TESTS / "reproduce/programs"
-SPLIT = r"should be equal on ranks 0 and 1 differ \({}.*per_rank=False"
+SPLIT = r"should be equal on ranks 0 and 1 differ \({}.*without per_rank=True"
 OVERLAP = r"samplers overlap in about 2\d.* and leave out about 2\d"
-OWN_STREAMS = "streams of its own, but {}.*per_rank=False"
+TWINS = r"the {0}s on ranks {1} are twins.*\({2}\); build each {0} under `with run.seeded_for"
 FAULTS = {
     "no_ddp": [SPLIT.format("0.weight, 1.bias, 1.weight and 2 more")],
     "one_bit_in_a_large_weight": [SPLIT.format(r"1.weight\)")],
-    "tensor_parallelism_with_own_streams": [SPLIT.format("0.weight"), OWN_STREAMS.format("tensor parallelism")],
-    "hsdp_with_own_streams": [SPLIT.format("0.weight"), OWN_STREAMS.format("the replicas")],
-    "a_named_mesh_alone": [OWN_STREAMS.format("tensor parallelism")],
+    "tensor_parallelism_with_own_streams": [SPLIT.format("0.weight")],
+    "hsdp_with_own_streams": [SPLIT.format("0.weight")],
+    "twin_stages_that_look_alike": [TWINS.format("stage", "0 and 2", "1.weight")],
+    "twin_stages_with_other_names": [TWINS.format("stage", "0 and 1", "layer0.weight and layer1.weight")],
+    "twin_stages_of_torchs_pipelining": [TWINS.format("stage", "0 and 1", "1.weight")],
+    "twin_shards_of_a_dtensor": [TWINS.format("shard", "0 and 1", "weight")],
+    "twin_shards_of_megatron": [TWINS.format("shard", "0 and 1", "0.1.weight")],
+    "a_shuffle_with_the_streams_of_training": [OVERLAP],
     "megatrons_second_stage_split": ["on ranks 2 and 3 differ"],
     "a_seed_for_each_rank": [OVERLAP],
     "no_distributed_sampler": ["overlap in about 100% of the 10 samples"],
@@ -32,8 +37,7 @@ FAULTS = {
     "an_unseeded_generator": ["its generator was never seeded"],
     "a_new_generator_for_each_epoch": ["two copies of it give different orders"],
     "a_sampler_that_ignores_the_epoch": ["repeats its order in every epoch"],
-    "seedable_sampler_before_the_clock": [OVERLAP, OWN_STREAMS.format("Accelerate's seedable sampler")],
-    "seedable_sampler_on_the_clock": [OWN_STREAMS.format("Accelerate's seedable sampler")],
+    "seedable_sampler_with_own_streams": [OVERLAP],
     "strict": ["^stopped before run_start: the ranks' samplers overlap.*shuffles with seed 0"],
 }
 

@@ -107,6 +107,7 @@ def _plug_in(kind):
         synchronize=hardware.wait,
         mark_step=hardware.launch,
         manual_seed_all=hardware.seed_all,
+        initial_seed=hardware.initial_seed,
         get_rng_state=hardware.get_rng_state,
         set_rng_state=hardware.set_rng_state,
         _is_in_bad_fork=lambda: False,

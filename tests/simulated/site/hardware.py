@@ -60,6 +60,10 @@ def seed_all(seed):
         generator.manual_seed(seed)
 
 
+def initial_seed():
+    return generators[library.get_index()].initial_seed()
+
+
 def get_rng_state():
     return generators[library.get_index()].get_state()
 

@@ -41,4 +41,4 @@ def manual_seed_all(seed):
     hardware.seed_all(seed)
 
 
-get_rng_state, set_rng_state = hardware.get_rng_state, hardware.set_rng_state
+initial_seed, get_rng_state, set_rng_state = hardware.initial_seed, hardware.get_rng_state, hardware.set_rng_state
