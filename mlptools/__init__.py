@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from mlptools.submission.check_folders import check_submission
     from mlptools.submission.score.folders import score_results
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _NAMES_BY_MODULE = {
     "analysis.compare": "compare_runs",

@@ -15,7 +15,7 @@ from tools import reference
 
 INDEX = ROOT / "docs/README.md"
 MANUAL = sorted(ROOT.glob("docs/**/*.md"))
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "compliance/README.md", *MANUAL]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", ROOT / "compliance/README.md", *MANUAL]
 HAS_TORCH = importlib.util.find_spec("torch") is not None
 NEEDS_TORCH = r"mlptools\.(setup_dist|multi_proc_run)"
 

@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -15,6 +16,8 @@ from tests.helpers import LLAMA, PROGRAMS, ROOT, cli, cli_json, keys, python, ru
 
 HERE = Path(__file__).parent
 HAS_TORCH = importlib.util.find_spec("torch") is not None
+# Each has its upgrade step in the changelog.
+CHANGED_DEFAULTS = {"Run(per_rank=True)": "Run(per_rank=None)", "Run.stop(success=True)": "Run.stop(success=None)"}
 
 
 def in_each_release(name):
@@ -31,7 +34,8 @@ def todays_surface():
 def test_nothing_public_has_gone(release):
     today = todays_surface()
     released = json.loads(release.read_text())
-    assert [name for part in today for name in released.get(part, ()) if name not in today[part]] == []
+    gone = [name for part in today for name in released.get(part, ()) if name not in today[part]]
+    assert [name for name in gone if CHANGED_DEFAULTS.get(name) not in today["python"]] == []
     # A new parameter without a default would break old calls too.
     required = [name for name in today["python"] if name.endswith(")") and not set(name) & set("= *")]
     old_functions = {name.partition("(")[0] for name in released["python"]}
@@ -111,3 +115,7 @@ if HAS_TORCH:  # not a skip, which would fail CI's runs without torch
 
         today = json.loads(succeeded(python(HERE / "states.py", "resume", release)).stdout)
         assert today == {key: each["draws"] for key, each in torch.load(release, weights_only=True).items()}
+
+
+def test_the_changelog_begins_with_this_version():
+    assert re.search(r"(?m)^## (.*)", (ROOT / "CHANGELOG.md").read_text("utf-8"))[1] == mlptools.__version__
