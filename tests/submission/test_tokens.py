@@ -108,7 +108,9 @@ def test_archives_are_searched_to_the_bottom(outer, inner):
     assert ([each.removeprefix("./") for each in seen.members], seen.lines) == ([name, "env.gz"], [2])
 
 
-@pytest.mark.parametrize("data", [b"\x28\xb5\x2f\xfd...", b"PK\x03\x04...", b"BZh...", gzip.compress(b"text")[:-6]])
+@pytest.mark.parametrize(
+    "data", [b"\x28\xb5\x2f\xfd...", b"PK\x03\x04...", b"BZh...", gzip.compress(b"text", mtime=0)[:-6]]
+)
 def test_what_cannot_be_searched_is_named(data):
     Path("file").write_bytes(data)
     reasons = []
