@@ -27,7 +27,10 @@ class SampleCount:
     def add(self, samples: Any) -> None:
         """Count more samples, without waiting for a device."""
         torch = sys.modules.get("torch")
-        if isinstance(samples, int | float | numbers.Real):
+        if torch and is_being_traced() and not isinstance(samples, torch.Tensor):
+            # The compiler takes a plain total for a constant, and would compile the step again for each new one.
+            samples = torch.tensor(samples, dtype=torch.float64, device="cpu")
+        if isinstance(samples, numbers.Real):
             self._add_number(samples)
         elif torch and isinstance(samples, torch.Tensor):
             if samples.is_cpu and not is_being_traced():

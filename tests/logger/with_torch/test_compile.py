@@ -61,6 +61,6 @@ def test_a_read_that_cuda_refuses_during_another_streams_capture_is_not_logged_a
     assert done.stdout == "" and "loss is not logged, as a tensor cannot be read during CUDA graph" in done.stderr
 
 
-def test_counting_samples_does_not_break_a_graph():
+def test_counting_samples_neither_breaks_a_graph_nor_recompiles_it_in_each_step():
     succeeded(python(PROGRAM.with_name("count_in_a_whole_graph.py")))
-    assert records()[-1].meta("samples_count") == 32
+    assert records()[-1].meta("samples_count") == sum(32 + 2**24 + 2**31 + 2 + 2 * size for size in range(1, 21))
