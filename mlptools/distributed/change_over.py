@@ -40,19 +40,19 @@ class ChangeOver:
         }
         return list(self._words)
 
-    def make(self, replica: int) -> None:
+    def make(self, replica: int, shares_torch_on_host: bool) -> None:
         """Give this rank the streams of its replica. A job of one rank goes on with those that it has."""
         torch_seed = self._shared_torch_seed
         if current_group().has_other_ranks():
-            torch_seed = self._seed
+            torch_seed = torch_seed if shares_torch_on_host else self._seed
             own = seeds.derived(self._seed, (replica, seeds.TRAINING))
             self._seed_devices(own.torch)  # first, as they may go by the seed on the host
-            self._seed_host(own, self.still_shared(_MOST_WORDS_ON_THE_CLOCK))
+            self._seed_host(own, self.still_shared(_MOST_WORDS_ON_THE_CLOCK), shares_torch_on_host)
         seeds.note_seeding(seeds.Streams(self._seed, True, None, torch_seed))
 
-    def rehearse(self, replica: int) -> None:
+    def rehearse(self, replica: int, shares_torch_on_host: bool) -> None:
         """Seed the host's generators as `make` would. Use it only where the generators are preserved."""
-        self._seed_host(seeds.derived(self._seed, (replica, seeds.TRAINING)), self.still_shared())
+        self._seed_host(seeds.derived(self._seed, (replica, seeds.TRAINING)), self.still_shared(), shares_torch_on_host)
 
     def _seed_devices(self, torch_seed: int) -> None:
         for device in loaded_accelerators():
@@ -61,14 +61,14 @@ class ChangeOver:
             if (in_use - self._shared_torch_seed) % 2**device.seed_bits == 0:
                 device.seed(torch_seed, current_group().backends)
 
-    def _seed_host(self, own: seeds.Derived, still_shared: Collection[str]) -> None:
+    def _seed_host(self, own: seeds.Derived, still_shared: Collection[str], shares_torch: bool) -> None:
         import numpy
 
         if "random" in still_shared:
             random.seed(own.random)
         if "numpy" in still_shared:
             numpy.random.seed(own.numpy)
-        if (torch := sys.modules.get("torch")) and torch.initial_seed() == self._shared_torch_seed:
+        if not shares_torch and (torch := sys.modules.get("torch")) and torch.initial_seed() == self._shared_torch_seed:
             # Samplers such as Accelerate's shuffle with torch.initial_seed(), so that must stay equal on all ranks.
             state = torch.Generator().manual_seed(own.torch).get_state()
             state.numpy()[:8].view(numpy.uint64)[0] = self._seed

@@ -1,6 +1,7 @@
 """A run's random streams: shared for its set-up, and then each replica's own, unless `per_rank` says otherwise."""
 
 import contextlib
+import sys
 from collections.abc import Iterator
 
 from mlptools.distributed.change_over import ChangeOver
@@ -36,14 +37,15 @@ class RunStreams:
     def begin_training(self) -> None:
         """Make the change-over, if it is still to come. No generator can be seeded while a graph is captured."""
         if (change_over := self._to_come()) and not current_group().accelerator().is_capturing():
-            change_over.make(self._replica or 0)
+            change_over.make(self._replica or 0, _accelerate_shuffles_globally())
 
     @contextlib.contextmanager
     def as_in_training(self) -> Iterator[None]:
         """Give the code inside the host's generators as training will have them."""
         if (change_over := self._to_come()) and current_group().has_other_ranks():
             with generators_preserved():
-                change_over.rehearse(replica_number() if self._replica is None else self._replica)
+                replica = replica_number() if self._replica is None else self._replica
+                change_over.rehearse(replica, _accelerate_shuffles_globally())
                 yield
         else:
             yield
@@ -69,3 +71,11 @@ class RunStreams:
 
     def _to_come(self) -> ChangeOver | None:
         return self._change_over if self._change_over and self._change_over.is_to_come else None
+
+
+def _accelerate_shuffles_globally() -> bool:
+    """Tell whether the Accelerator in use would lose samples if the ranks did not share torch's host generator."""
+    state = sys.modules.get("accelerate.state")
+    if not (state and state.is_initialized()):
+        return False
+    return tuple(map(int, sys.modules["accelerate"].__version__.split(".")[:2])) < (0, 30)

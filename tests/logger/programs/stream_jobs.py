@@ -9,7 +9,7 @@ import numpy
 import torch
 import torch.distributed as dist
 from torch import nn
-from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
@@ -17,6 +17,8 @@ from torch.utils.data import DataLoader, DistributedSampler, random_split
 
 import mlptools
 from mlptools.integrations.own_streams import OwnStreams
+
+SHARED, OWN = [0, 0], [0, 1]
 
 
 def new_run(**options):
@@ -73,8 +75,8 @@ def parallelised(way):
         return fully_shard(net(), mesh=init_device_mesh("cpu", (2, 2), mesh_dim_names=("data", "model"))), [0, 1, 2, 3]
     if way == "tensor parallelism on a mesh without names":
         return tensor_parallel(net(), init_device_mesh("cpu", (4,))), [0, 0, 0, 0]
-    if way == "tensor parallelism across the first dimension":
-        mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("tp", "dp"))
+    if way == "tensor parallelism on ranks that are not neighbours":
+        mesh = DeviceMesh("cpu", [[0, 2], [1, 3]], mesh_dim_names=("dp", "tp"))
         return tensor_parallel(net(), mesh["tp"]), [0, 1, 0, 1]
     mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("x", "y"))
     return fully_shard(tensor_parallel(net(), mesh["y"]), mesh=mesh["x"]), [0, 0, 2, 2]
@@ -88,13 +90,15 @@ def train(way):
         assert pattern([each.tolist() for each in weights]) == [0] * 4
         run.watch(model)
         run.start()
+        # In torch 2.6, FSDP2 shards on the CPU but cannot run there. The layer with the dropout can.
+        can_run = "SDP" not in way or hasattr(torch.cpu.Stream, "record_event")
         training, validation = random_split(range(100), [80, 20])
         leaders = sorted(set(replicas))
         sampler = DistributedSampler(training, len(leaders), leaders.index(replicas[dist.get_rank()]), seed=run.seed)
         seen = []
         with run.epoch(1):
             for batch in DataLoader(training, 20, sampler=sampler):
-                output = model(batch[:, None].float())
+                output = model(batch[:, None].float()) if can_run else model[-1](torch.ones(64, requires_grad=True))
                 output.sum().backward()
                 seen += batch.tolist()
                 assert pattern((output == 0).tolist()) == replicas
@@ -104,11 +108,16 @@ def train(way):
         run.stop(False)
 
 
-def use_accelerates_seedable_sampler():
+def use_accelerates_sampler(is_seedable):
     import accelerate
 
     mlptools.setup_dist(device="cpu")
-    options = {"use_seedable_sampler": True}
+    with new_run() as run:  # importing it changes nothing
+        run.start()
+        run.advance(8)
+        assert patterns() == [OWN] * 3
+        run.stop(False)
+    options = {"use_seedable_sampler": is_seedable}
     if hasattr(accelerate, "DataLoaderConfiguration"):
         options = {"dataloader_config": accelerate.DataLoaderConfiguration(**options)}
     accelerator = accelerate.Accelerator(cpu=True, **options)
@@ -120,11 +129,8 @@ def use_accelerates_seedable_sampler():
             for loader in (on_the_clock, on_the_clock, in_training):
                 first, second = everyones(torch.cat(list(loader)).tolist())
                 assert sorted(first + second) == list(range(96)) and first != sorted(first)
-            assert patterns() == [[0, 1]] * 3
+            assert patterns() == [OWN, OWN, SHARED if accelerate.__version__.startswith("0.2") else OWN]
         run.stop(False)
-
-
-SHARED, OWN = [0, 0], [0, 1]
 
 
 def change_over_at_each_sign_of_training():

@@ -19,7 +19,7 @@ def in_silence(*job):
         "FSDP2",
         "HSDP",
         "tensor parallelism on a mesh without names",
-        "tensor parallelism across the first dimension",
+        "tensor parallelism on ranks that are not neighbours",
         "FSDP2 with tensor parallelism",
     ],
 )
@@ -28,9 +28,10 @@ def test_replicas_start_equal_lose_and_leak_no_sample_and_have_their_own_dropout
     assert metadata("seed", "streams", "run.log") == ["per_replica"]
 
 
-def test_accelerates_seedable_sampler_loses_no_sample_whenever_it_is_made():
+@pytest.mark.parametrize("is_seedable", [True, False])
+def test_accelerates_sampler_loses_no_sample_whenever_it_is_made(is_seedable):
     pytest.importorskip("accelerate", reason="needs Accelerate")
-    in_silence(2, PROGRAM, "use_accelerates_seedable_sampler")
+    in_silence(2, PROGRAM, "use_accelerates_sampler", is_seedable)
 
 
 @pytest.mark.parametrize(

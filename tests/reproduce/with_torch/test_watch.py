@@ -65,12 +65,8 @@ def test_each_fault_is_named_once():
 
 
 def test_the_samplers_of_accelerate_as_transformers_uses_them():
-    if not pytest.importorskip("accelerate", reason="needs Accelerate").__version__.startswith("0.27."):
-        assert_each_job_hears_what_it_should("accelerate_jobs.py")
-        return
-    # That release shuffles with each rank's global generator, so streams of their own really cost samples.
-    succeeded(python(PROGRAMS / "accelerate_jobs.py", "accelerates_usual_sampler", env={"GLOO_SOCKET_IFNAME": "lo"}))
-    assert "samplers overlap" in Path("accelerates_usual_sampler-0.json").read_text()
+    pytest.importorskip("accelerate", reason="needs Accelerate")
+    assert_each_job_hears_what_it_should("accelerate_jobs.py")
 
 
 def test_a_loader_in_the_models_place_is_refused():
