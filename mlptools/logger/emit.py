@@ -2,7 +2,6 @@
 
 import logging
 import re
-import time
 from typing import Any
 
 from mlperf_logging import mllog
@@ -13,15 +12,11 @@ from mlptools.logger.process_log import process_log
 from mlptools.logger.values import CapturedTensor, plain
 from mlptools.records.decode import MAX_RECORD_BYTES
 from mlptools.records.encode import format_record
+from mlptools.records.record import now_ms
 
 shared_logger: Any = mllog.get_mllogger()
 
 _LARGE_RECORD_BYTES = 64 * 1024
-
-
-def now_ms() -> int:
-    """Return the time as a record gives it."""
-    return int(time.time() * 1e3)
 
 
 def emit(

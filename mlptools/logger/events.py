@@ -12,8 +12,9 @@ from mlptools import environment, messages, settings
 from mlptools.distributed.devices import named_accelerator
 from mlptools.distributed.ranks import current_group
 from mlptools.logger import preflight
-from mlptools.logger.emit import emit, now_ms, shared_logger
+from mlptools.logger.emit import emit, shared_logger
 from mlptools.logger.process_log import process_log
+from mlptools.records.record import now_ms
 from mlptools.untraced import untraced
 
 if TYPE_CHECKING:

@@ -2,11 +2,10 @@
 
 import collections
 import json
-import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from mlptools.records.record import TOKEN, Record
+from mlptools.records.record import TOKEN, Record, now_ms
 from mlptools.runlog.files import AFTER_INIT_KEYS, JOB_SCRIPT_KEYS
 
 _FIRST_BYTES = 16 * 2**20
@@ -45,7 +44,7 @@ class RecentRecords:
 
     def restart(self) -> None:
         """Forget every record, so that none is taken for the next run's."""
-        self.since_ms = int(time.time() * 1000)
+        self.since_ms = now_ms()
         self._first: list[Entry] = []
         self._last: collections.deque[Entry] = collections.deque(maxlen=_LAST_RECORDS)
         self._size = 0
@@ -80,7 +79,7 @@ class RecentRecords:
         """Forget the records up to the last that shows an earlier run training or ending, and return the rest."""
         entries = self.entries()
         first = max((index + 1 for index, entry in enumerate(entries) if is_timeline_key(entry.key)), default=0)
-        since_ms = int(time.time() * 1000) if first else self.since_ms
+        since_ms = now_ms() if first else self.since_ms
         self.restart()
         self.since_ms = since_ms
         for entry in entries[first:]:

@@ -21,7 +21,7 @@ from mlptools.errors import MlptoolsError, import_extra
 from mlptools.logger import preflight, seeding
 from mlptools.logger.accuracy import Agreement
 from mlptools.logger.early_records import take_file
-from mlptools.logger.emit import emit, now_ms
+from mlptools.logger.emit import emit
 from mlptools.logger.ending import ending_of, exception_in_flight, is_failure
 from mlptools.logger.held_settings import HeldSettings, Setting
 from mlptools.logger.optimizer import is_recognised, optimizer_name, optimizer_settings
@@ -32,7 +32,7 @@ from mlptools.logger.run_streams import RunStreams
 from mlptools.logger.saved_state import SavedState
 from mlptools.logger.values import plain
 from mlptools.records.reader import StrPath
-from mlptools.records.record import TRACKED_STATS, Record
+from mlptools.records.record import TRACKED_STATS, Record, now_ms
 from mlptools.reproduce.conditions import conditions
 from mlptools.runlog.keys import RESUMED, SUSPENDED
 from mlptools.untraced import is_being_traced, untraced
@@ -452,7 +452,7 @@ class Run:
     def _mark(self, event_type: str, key: str, metadata: Any = None, time_ms: float | None = None) -> None:
         if current_group().rank == 0:
             emit(event_type, key, metadata=metadata, time_ms=time_ms, stack_offset=1)
-        if key in ("run_start", "block_start", "eval_stop"):
+        if key in ("run_start", "block_start"):
             self.state.progress.restart_step_clock()
 
     def _log_stop(self, metadata: dict[str, Any], time_ms: float | None = None) -> None:

@@ -1,5 +1,6 @@
 """What a log holds: records, and flaws where a record should have been."""
 
+import time
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -7,6 +8,11 @@ from msgspec import Struct
 TOKEN = b":::MLLOG "
 LEGACY_TOKEN = b":::MLL"  # round 0.6
 TRACKED_STATS = "tracked_stats"  # the key of most records in real logs
+
+
+def now_ms() -> int:
+    """Return the time as a record gives it."""
+    return int(time.time() * 1e3)
 
 
 class Record(Struct, forbid_unknown_fields=True, gc=False):

@@ -25,7 +25,7 @@ def loaded(module: str, name: str) -> Any:
 
 
 def live_objects(kind: Any) -> list[Any]:
-    """Return this process's instances of a class. Neither torch nor Accelerate keeps a list of them."""
+    """Return this process's instances of a class, of which torch keeps no list."""
     if not (kind and _instances(kind)):
         return []
     gc.collect()  # or an earlier run's model would count

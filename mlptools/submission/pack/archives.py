@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from mlptools.records.reader import BLOCK_BYTES
+from mlptools.records.reader import BLOCK_BYTES, GZIP_MAGIC
 
 Members = tuple[str, ...]  # the names that lead to a file within archives
 OnFile = Callable[[Members, Iterator[bytes]], None]
@@ -17,7 +17,7 @@ OnUnreadable = Callable[[Members, str], None]
 
 _DEEPEST = 8
 _PIECE_BYTES = 4096  # the most that a fault can cost
-_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {GZIP_MAGIC: gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _UNKNOWN_FORMATS = {b"\x28\xb5\x2f\xfd": "zstd", b"7z\xbc\xaf": "7z", b"Rar!": "rar"}
 # zipfile raises RuntimeError for an encrypted member.
 _FAULTS = (

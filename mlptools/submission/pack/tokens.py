@@ -1,11 +1,11 @@
 """Find the lines of a file that seem to hold an access token. What is found never leaves this module."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from msgspec import Struct
 
-from mlptools.submission.pack.archives import read_all_within
+from mlptools.submission.pack.archives import Members, OnUnreadable, read_all_within
 
 _OVERLAP = 1024  # more than any pattern needs to see
 
@@ -46,17 +46,17 @@ class Sighting(Struct):
 
     kind: str
     lines: list[int]
-    members: tuple[str, ...] = ()
+    members: Members = ()
 
 
-def find_secrets(path: str, on_unreadable: Callable[[tuple[str, ...], str], None]) -> list[Sighting]:
+def find_secrets(path: str, on_unreadable: OnUnreadable) -> list[Sighting]:
     """Return a sighting for each kind of secret in a file, or in each file of an archive.
 
     `on_unreadable` is told the members that lead to anything that cannot be searched, and the reason.
     """
-    sightings: dict[tuple[tuple[str, ...], str], Sighting] = {}
+    sightings: dict[tuple[Members, str], Sighting] = {}
 
-    def search(members: tuple[str, ...], blocks: Iterator[bytes]) -> None:
+    def search(members: Members, blocks: Iterator[bytes]) -> None:
         for line, kind in _lines_with_secrets(blocks):
             sightings.setdefault((members, kind), Sighting(kind, [], members)).lines.append(line)
 
