@@ -1,8 +1,6 @@
 """Each private name of Python's, mllog's and submitit's that mlptools uses. A test here fails when one goes."""
 
-import _signal
 import os
-import signal
 
 import pytest
 from mlperf_logging.mllog.mllog import MLLogger
@@ -14,14 +12,6 @@ def test_mllog_logs_through_its_helper():
     for method in (logger.start, logger.event, logger.end):
         method("key")
     assert calls == [(kind, "key") for kind in ("INTERVAL_START", "POINT_IN_TIME", "INTERVAL_END")]
-
-
-def test_the_signal_module_goes_through_its_half_in_c(monkeypatch):
-    monkeypatch.setattr(_signal, "signal", lambda *arguments: arguments)
-    monkeypatch.setattr(_signal, "getsignal", lambda number: print)
-    answers = signal.signal(signal.SIGTERM, signal.SIG_DFL), signal.getsignal(signal.SIGTERM)
-    monkeypatch.undo()
-    assert answers == ((15, 0), print)
 
 
 def test_the_environment_keeps_its_variables_in_a_dict(monkeypatch):

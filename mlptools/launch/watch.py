@@ -130,7 +130,7 @@ class LocalWatcher(_Watcher):
             self._raise_if_unfinished()
 
     def _cancel(self) -> None:
-        """End the job, with SIGTERM first so that a Run can log its end. submitit then sends SIGINT and SIGKILL."""
+        """End the job, with SIGTERM first so that a rank can save its work. submitit then sends SIGINT and SIGKILL."""
         unfinished = self._unfinished()
         for rank, pid in self._reports.pids().items():
             if rank in unfinished:

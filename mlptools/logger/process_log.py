@@ -9,7 +9,6 @@ from mlptools import environment
 from mlptools.logger.logfile import LogFile
 from mlptools.logger.outputs import Outputs
 from mlptools.logger.recent_records import RecentRecords
-from mlptools.logger.sigterm import SigtermGuard
 from mlptools.runlog.files import JOB_SCRIPT_KEYS
 
 if TYPE_CHECKING:
@@ -26,7 +25,6 @@ class ProcessLog:
         self.run: Run | None = None
         self.attached_mode: str | None = None  # of the check before a run_start that comes from mllog
         self.has_started_clock = False  # and has not begun another run since
-        self.sigterm = SigtermGuard()
         self._replaced_variables: Mapping[str, str | None] = {}
 
     def add(self, logger: logging.Logger, key: Any, line: str, clears_line: bool) -> None:
@@ -54,7 +52,6 @@ class ProcessLog:
     def end_run(self) -> None:
         """Undo `begin_run`. Later records stay in the run's file, and none is taken for the next run's."""
         self.run = None
-        self.sigterm.remove()
         self.file.unlock()
         self.recent.restart()
         environment.replace(self._replaced_variables)
@@ -63,15 +60,9 @@ class ProcessLog:
         """Let go of what is the parent's. A child may log to the run's file, but cannot end the run."""
         self.run = None
         self.file.after_fork()
-        self.sigterm.remove()
-        self.sigterm.after_fork()
 
 
 process_log = ProcessLog()
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=process_log.sigterm.before_fork,
-        after_in_parent=process_log.sigterm.after_fork,
-        after_in_child=process_log.after_fork,
-    )
+    os.register_at_fork(after_in_child=process_log.after_fork)

@@ -3,7 +3,6 @@
 import atexit
 import contextlib
 import os
-import threading
 from collections.abc import Iterator, Mapping
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal, SupportsFloat
@@ -45,7 +44,7 @@ class Run:
     """Logs a run's events in the right order, on rank 0. Every rank makes the same calls.
 
     Entering logs init_start, the submission's fields, the hyperparameters and the seed, which it also
-    shares and applies. An exception or SIGTERM leaves run_stop with the status "aborted".
+    shares and applies. An exception leaves run_stop with the status "aborted".
 
     `seed` defaults to the one among the hyperparameters, else to the launcher's, else to a new one. All ranks draw the
     same random numbers until the first block, epoch or `advance`, and from then on each replica draws its own. With
@@ -87,7 +86,6 @@ class Run:
         self._has_seeded = False
         self._watch: Watch | None = None
         self._held = HeldSettings({})
-        self._stop_lock = threading.Lock()
         self._is_suspended = False
         self._agreement = Agreement(is_strict=self._check_mode == "strict")
         self._earlier_error: BaseException | None = None  # which was being handled when the run was entered
@@ -134,8 +132,6 @@ class Run:
         self._streams.seed(seed, self._deterministic)
         self.state.phase, self._earlier_error = "init", exception_in_flight()
         process_log.begin_run(self, seed)
-        if current_group().rank == 0:
-            process_log.sigterm.install(lambda: self._log_stop(ending_of(self.state, None, None, is_stop=False)))
         rulebook = self.state.rulebook  # on every rank, so that none reads it on the clock
         self._held = HeldSettings(rulebook.prerequisites_with({"opt_name": self._hyperparameters.get("opt_name")}))
         if self._cache_cleared is not None:
@@ -341,8 +337,9 @@ class Run:
         Without `success`, the run has succeeded unless it is short of a known target, or an exception is in flight.
         After an exception it then waits for no rank.
         """
-        if self.state.phase != "stopped" or not self._stop_lock.locked():  # SIGTERM may have stopped it already
-            self.state.require("stop()", "running")
+        if self.state.phase == "stopped" and not self._is_suspended:
+            return  # as in a `finally` after the loop's own call
+        self.state.require("stop()", "running")
         error = self._own_error()
         if success is not None or not is_failure(error):  # the other ranks may never come
             with current_group().waiting_in("run.stop()"):
@@ -456,8 +453,8 @@ class Run:
             self.state.progress.restart_step_clock()
 
     def _log_stop(self, metadata: dict[str, Any], time_ms: float | None = None) -> None:
-        """Log run_stop once, for the first of `stop`, an exception and SIGTERM, and never in a forked child."""
-        if process_log.run is self and self._stop_lock.acquire(blocking=False):
+        """Log run_stop, unless this is a forked child."""
+        if process_log.run is self:
             self.state.phase = "stopped"
             self._log_held_settings()
             self._mark(INTERVAL_END, "run_stop", metadata, time_ms)
@@ -478,7 +475,7 @@ class Run:
 
     def _stays_open(self, error: BaseException | None) -> bool:
         """Return whether a run that is left without `stop` is suspended, and not stopped."""
-        return error is None and not process_log.sigterm.has_come and self.state.awaits_evaluation()
+        return error is None and self.state.awaits_evaluation()
 
     def _log_ending(self, error: BaseException | None) -> None:
         """Log the end of a run that is left without `stop` or `suspend`."""

@@ -24,6 +24,7 @@ SHORT, REACHED = (f"run.start(); run.accuracy({loss}, samples_count=8)" for loss
             ["run.accuracy(1.0, samples_count=0); run.start()", "assert not run.accuracy(9.0)", "run.stop()"],
             ("aborted", None),
         ),
+        ([REACHED, "run.stop()", "run.stop(False)"], ("success", None)),
         ([SHORT, "run.stop(True)"], ("success", None)),
         ([REACHED, "run.stop(False)"], ("aborted", None)),
         ([SHORT, "try: {}[0]", "finally: run.stop()"], ("aborted", "KeyError")),

@@ -1,6 +1,5 @@
 """A whole Run, from the check before its clock to its stop. Each test is a real process, without torch."""
 
-import signal
 from pathlib import Path
 
 import pytest
@@ -116,16 +115,6 @@ def test_an_exception_leaves_an_aborted_stop():
     done = python(RUN + "    with run.block(): 1 / 0")
     assert "ZeroDivisionError" in done.stderr and keys()[-2:] == ["block_start", "run_stop"]
     assert records()[-1].metadata["status"] == "aborted"
-
-
-def test_sigterm_leaves_an_aborted_stop_and_still_ends_the_process():
-    source = RUN + "    import os, time; os.kill(os.getpid(), 15); time.sleep(100)"
-    assert python(source).returncode == -signal.SIGTERM
-    assert (keys().count("run_stop"), records()[-1].metadata["status"]) == (1, "aborted")
-
-
-def test_an_earlier_sigterm_handler_is_called_and_restored():
-    assert "mine" in succeeded(python(RUNS, "with_an_earlier_sigterm_handler")).stdout and keys().count("run_stop") == 1
 
 
 @pytest.mark.slow

@@ -184,97 +184,27 @@ def test_a_script_can_still_silence_mllog_on_other_ranks():
     assert succeeded(done).stdout == ""
 
 
-TERMINATE = "os.kill(os.getpid(), signal.SIGTERM); time.sleep(1)"
-# As Lightning does it: an earlier handler is called too, and the process goes on.
-CHAINED = (
-    "earlier = signal.getsignal(15); signal.signal(15, lambda *arguments: callable(earlier) and earlier(*arguments))"
-)
-IN_A_LOOP = "import asyncio; loop = asyncio.new_event_loop(); loop.add_signal_handler(15, print)"
-EXITS = "signal.signal(15, lambda *_: (print('saved'), sys.exit(0)))"
+TERMINATE = "os.kill(os.getpid(), signal.SIGTERM); time.sleep(0.2)"
 
 
-@pytest.mark.parametrize(
-    ("before", "handler", "ending"),
-    [
-        ("", EXITS, "pass"),
-        (EXITS, "pass", "pass"),
-        ("", CHAINED, "print('saved')"),
-        ("", CHAINED, "print('saved'); run.stop()"),
-        ("", "signal.signal(15, lambda *_: None)", "print('saved'); sys.exit(0)"),
-        ("", IN_A_LOOP, "loop.close(); print('saved'); run.stop()"),
-        (IN_A_LOOP, "pass", "print('saved'); run.stop()"),
-        ("from signal import signal as handle", "handle(15, lambda *_: None)", "print('saved'); run.stop()"),
-        ("signal.signal(15, signal.SIG_IGN)", EXITS, "pass"),
-        ("signal.signal(15, lambda *_: None)", "pass", "print('saved'); run.stop(False)"),
-    ],
-)
-def test_the_framework_handles_sigterm_and_the_run_is_marked_as_interrupted(before, handler, ending):
-    done = succeeded(in_run(handler, "run.start()", TERMINATE, ending, before=before))
-    assert "saved" in done.stdout and stops() == [("aborted", "SIGTERM")]
+def test_sigterm_ends_the_process_and_leaves_the_log_as_it_was():
+    assert in_run("run.start()", TERMINATE).returncode == -signal.SIGTERM and keys()[-1] == "run_start"
 
 
-STUCK = "get_sigterm_while_stuck()"
+@pytest.mark.parametrize(("status", "cause"), [(0, None), (143, "SystemExit")])
+def test_a_handler_that_exits_leaves_an_aborted_run(status, cause):
+    done = in_run(f"signal.signal(15, lambda *_: sys.exit({status}))", "run.start()", TERMINATE)
+    assert done.returncode == status and stops() == [("aborted", cause)]
 
 
-@pytest.mark.parametrize(
-    "lines",
-    [
-        ["handle_sigterm_and_then_die()", TERMINATE],
-        ["fill_stdout()", TERMINATE],
-        [STUCK],
-        ["fill_stdout()", STUCK],
-        ["import asyncio; loop = asyncio.new_event_loop(); loop.add_signal_handler(signal.SIGUSR1, print)", STUCK],
-        [EXITS, "signal.signal(15, signal.SIG_DFL)", STUCK],
-    ],
-    ids=["chained", "full stdout", "stuck", "stuck with a full stdout", "stuck beside an event loop", "default again"],
-)
-def test_sigterm_ends_the_process_whenever_it_would_without_a_run(lines):
-    before = "signal.alarm(60)"
-    assert job(before, *lines).returncode == -signal.SIGTERM
-    assert in_run("run.start()", *lines, before=before).returncode == -signal.SIGTERM
-    assert stops() == [("aborted", "SIGTERM")]
+def test_a_native_librarys_handler_outlasts_the_run():
+    native = "import ctypes; libc = ctypes.CDLL(None); libc.signal(15, libc.getpid)"
+    succeeded(job(f"with llama.new_run(): {native}", TERMINATE))
 
 
-def test_a_script_that_dumps_its_stacks_on_sigterm_keeps_that_and_still_ends():
-    dump = "import faulthandler; faulthandler.register(15, chain=True)"
-    stuck = in_run(dump, "run.start()", STUCK, before="signal.alarm(60)")
-    afterwards = job(f"with llama.new_run(): {dump}", TERMINATE)
-    for done in (stuck, afterwards):
-        assert done.returncode == -signal.SIGTERM and "most recent call first" in done.stderr
-
-
-def test_a_script_sees_only_its_own_handlers_and_keeps_the_wakeup_pipe():
-    lines = [
-        "seen = [signal.getsignal(15), signal.signal(15, print), signal.signal(15, signal.SIG_IGN)]",
-        "seen += [signal.set_wakeup_fd(-1), os.system('kill -TERM $$'), signal.signal(15, repr)]",
-    ]
-    assert succeeded(in_run(*lines, "print(seen)")).stdout.count(succeeded(job(*lines, "print(seen)")).stdout) == 1
-    succeeded(job("with llama.new_run(): signal.signal(15, repr)", "assert signal.getsignal(15) is repr"))
-
-
-def test_a_handler_in_c_keeps_sigterm():
-    succeeded(in_run("run.start()", TERMINATE, "sys.exit(0)", before="import faulthandler; faulthandler.register(15)"))
-    assert stops() == [("aborted", "SystemExit")]
-
-
-def test_a_run_that_outlives_sigterm_and_reaches_its_target_is_a_success():
-    succeeded(in_run(CHAINED, "run.start()", TERMINATE, "llama.train(run)", "run.stop()"))
-    assert stops() == [("success", None)]
-
-
-def test_a_run_that_gives_up_by_exiting_is_not_an_interruption():
-    succeeded(in_run(EXITS, "run.start()", "sys.exit(0)"))
-    assert stops() == [("aborted", None)]
-
-
-def test_sigterm_after_the_framework_has_put_the_earlier_handler_back_ends_the_process():
-    done = in_run(CHAINED, "run.start()", "signal.signal(15, earlier)", TERMINATE)
-    assert done.returncode == -signal.SIGTERM and stops() == [("aborted", "SIGTERM")]
-
-
-def test_a_run_in_a_thread_says_that_it_cannot_log_sigterm():
-    done = succeeded(job("thread = threading.Thread(target=whole_run); thread.start(); thread.join()"))
-    assert "SIGTERM cannot be logged" in done.stderr and is_clean()
+def test_a_run_in_a_thread_draws_no_warning():
+    done = succeeded(job("import threading; threading.Thread(target=whole_run).start()"))
+    assert done.stderr == "" and is_clean()
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import os
 import random
 import time
-from pathlib import Path
 
 import numpy
 import torch
@@ -106,15 +105,12 @@ def log_a_doomed_start():
     ssd_print("run_start")
 
 
-def end_while_rank_1_sleeps(ending):
+def fail_while_rank_1_sleeps():
     setup_dist()
     with llama.new_run() as run:
         run.start()
         time.sleep(1000 * get_rank())
-        if ending == "exception":
-            raise ZeroDivisionError
-        Path("waiting").touch()
-        dist.barrier()
+        raise ZeroDivisionError
 
 
 def join_twice_with_a_slow_rank_0():

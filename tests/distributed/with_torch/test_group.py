@@ -3,7 +3,6 @@
 import os
 import random
 import socket
-import time
 from pathlib import Path
 
 import numpy
@@ -11,7 +10,7 @@ import pytest
 import torch
 
 import mlptools
-from tests.helpers import TESTS, free_port, keys, python, records, succeeded, wait_until
+from tests.helpers import TESTS, free_port, keys, python, records, succeeded
 from tests.ranks import answers, outcomes, ranks, status_of
 
 SPAWNING = TESTS / "distributed/programs/spawned_ranks.py"
@@ -111,13 +110,8 @@ def test_strict_mode_stops_every_rank(job, start):
     assert "run_start" not in keys()
 
 
-@pytest.mark.parametrize("ending", ["exception", "SIGTERM in a collective"])
-def test_an_abort_does_not_wait_for_other_ranks(ending):
-    with ranks(2, PROGRAM, "end_while_rank_1_sleeps", ending, start="spawn") as (zero, one):
-        if ending != "exception":
-            wait_until(Path("waiting").exists)
-            time.sleep(0.3)
-            zero.terminate()
+def test_an_abort_does_not_wait_for_other_ranks():
+    with ranks(2, PROGRAM, "fail_while_rank_1_sleeps", start="spawn") as (zero, one):
         assert status_of(zero) != 0 and one.is_alive()
     assert records()[-1].metadata["status"] == "aborted"
 

@@ -1,12 +1,9 @@
 """The steps that tests combine into jobs of a few lines."""
 
-import contextlib
-import ctypes
 import os
-import signal
+import signal  # noqa: F401 (for the jobs' own lines)
 import subprocess
 import sys
-import threading
 import time
 
 import llama
@@ -49,32 +46,3 @@ def fork_a_child_that_stays_until(name):
         while not os.path.exists(name):
             time.sleep(0.05)
         os._exit(0)
-
-
-def handle_sigterm_and_then_die():
-    def flush_then_die(number, frame):
-        if callable(previous):
-            previous(number, frame)
-        else:
-            signal.signal(number, previous)
-            signal.raise_signal(number)
-
-    previous = signal.signal(signal.SIGTERM, flush_then_die)
-
-
-def fill_stdout():
-    os.dup2(os.pipe()[1], 1)
-    os.set_blocking(1, False)
-    with contextlib.suppress(BlockingIOError):
-        while True:
-            os.write(1, b"x")
-    os.set_blocking(1, True)
-
-
-def get_sigterm_while_stuck():
-    # The thread stays, since Python's faulthandler can crash on one that ends while its stack is being dumped.
-    threading.Timer(0.3, lambda: (os.kill(os.getpid(), signal.SIGTERM), time.sleep(60))).start()
-    # A mutex that is locked twice keeps the main thread in C, as a collective does.
-    mutex = ctypes.create_string_buffer(64)
-    for _ in range(2):
-        ctypes.CDLL(None).pthread_mutex_lock(mutex)

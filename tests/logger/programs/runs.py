@@ -1,8 +1,6 @@
 """Makes the run that the argument names."""
 
 import multiprocessing
-import os
-import signal
 import sys
 import time
 
@@ -32,19 +30,6 @@ def with_children_that_are_terminated():
             child.join()
         time.sleep(1)
         run.stop()
-
-
-def with_an_earlier_sigterm_handler():
-    def handler(*_):
-        print("mine")
-
-    signal.signal(signal.SIGTERM, handler)
-    with llama.new_run() as run:
-        run.start()
-        llama.train(run)
-        os.kill(os.getpid(), signal.SIGTERM)
-        run.stop()
-    assert signal.getsignal(signal.SIGTERM) is handler
 
 
 def suspended_within_a_block():
