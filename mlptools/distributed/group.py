@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 from mlptools.distributed.accelerator import Accelerator
 from mlptools.distributed.answers import Answers
 from mlptools.distributed.devices import backends_accelerator, touched_accelerator
-from mlptools.distributed.pairing import Pairing
 from mlptools.distributed.placement import Placement, placement_as
 from mlptools.distributed.waiting import LongWaits
 
@@ -32,7 +31,6 @@ class Group(abc.ABC):
 
     def __init__(self) -> None:
         self.pid = os.getpid()
-        self.barriers_passed = 0
 
     @property
     @abc.abstractmethod
@@ -80,10 +78,6 @@ class Group(abc.ABC):
         """Tell whether the job is known to have more than this process. It never raises."""
         return self.size > 1
 
-    def collectives_so_far(self) -> int:
-        """Return a count that is equal on ranks that are about to meet in one collective."""
-        return self.barriers_passed
-
     def new_seed(self) -> int:
         """Return a new seed that the ranks share."""
         return self.from_rank_0(draw_seed())
@@ -112,7 +106,3 @@ class Group(abc.ABC):
     @functools.cached_property
     def long_waits(self) -> LongWaits:
         return LongWaits(self)
-
-    @functools.cached_property
-    def pairing(self) -> Pairing:
-        return Pairing(self)

@@ -47,7 +47,6 @@ class JaxGroup(Group):
             absent = re.findall(r"(?m)\d+$", str(error).partition("timed out task names")[2])
             who = listing([f"rank {rank}" for rank in sorted(map(int, absent))], most=16) or "some ranks"
             raise DistError(f"{who} did not reach the barrier within {timeout:g} s") from None
-        self.barriers_passed += 1
 
     def gather(self, value: Value, device: Accelerator | None = None, size: int = NUMBER_BYTES) -> list[Value]:
         name = next(self._names)

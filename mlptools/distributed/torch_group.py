@@ -72,7 +72,6 @@ class TorchGroup(Group):
             self._summed(sys.modules["torch"].ones(1), own.torch_device(), subgroup)
         else:
             self._distributed.barrier(subgroup, **self._barrier_options(device, backends))
-        self.barriers_passed += subgroup is None
 
     def gather(self, value: Value, device: Accelerator | None = None, size: int = NUMBER_BYTES) -> list[Value]:
         # Each rank fills its row with the bytes of its value's text, and the rows are added up. That takes one
@@ -119,12 +118,6 @@ class TorchGroup(Group):
         if is_for_thread and isinstance(store, self._distributed.TCPStore):  # which serves one call at a time
             store = self._distributed.TCPStore(store.host, store.port, timeout=_CONNECTING, wait_for_workers=False)
         return self._prefixed(store)
-
-    def collectives_so_far(self) -> int:
-        try:
-            return int(self._distributed.group.WORLD._get_sequence_number_for_group())
-        except RuntimeError:  # only torch's own backends count them
-            return super().collectives_so_far()
 
     def bound_index(self, accelerator: Accelerator) -> int | None:
         """Return the index of the device that the group was made for, if it is of that kind."""

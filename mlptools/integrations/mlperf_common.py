@@ -130,7 +130,7 @@ class MLLoggerWrapper:
         options = self.default_log_kwargs | given | kwargs
         is_unique, logging_rank = options.pop("unique", True), options.pop("unique_log_rank", 0)
         key = options.get("key")
-        started_ms = self._prepare(key, options.pop("sync", False), options.pop("sync_group", None), is_unique)
+        started_ms = self._prepare(key, options.pop("sync", False), options.pop("sync_group", None))
         if is_unique and self.comm_handler.global_rank() != logging_rank:
             return
         depth = (options.pop("stack_offset", None) or self.default_stack_offset) + options.pop("internal_call", False)
@@ -141,10 +141,10 @@ class MLLoggerWrapper:
         else:
             getattr(self.mllogger, method)(**plain(options, key), stack_offset=mllog_offset(offset))
 
-    def _prepare(self, key: Any, sync: bool, sync_group: Any, is_unique: bool) -> int | None:
+    def _prepare(self, key: Any, sync: bool, sync_group: Any) -> int | None:
         """Wait at the barrier if there is to be one. For run_start, check the log, and return its time."""
         if sync and sync_group is None and isinstance(self.comm_handler, PyTCommunicationHandler):
-            return events.synchronise_for(key, self.comm_handler.barrier, not is_unique, self._mode, "mllogger.event")
+            return events.synchronise_for(key, self.comm_handler.barrier, self._mode, "mllogger.event")
         started_ms = events.check_for(key, self._mode) if self.comm_handler.global_rank() == 0 else None
         if sync:
             self.comm_handler.barrier(sync_group)

@@ -50,7 +50,7 @@ def ssd_print(
         )
         accelerator = None
     if accelerator:
-        started_ms = synchronise_for(key, functools.partial(group.barrier, accelerator), all_ranks, _mode)
+        started_ms = synchronise_for(key, functools.partial(group.barrier, accelerator), _mode)
     else:
         started_ms = check_for(key, _mode)
     if all_ranks or group.rank == 0:
@@ -67,11 +67,11 @@ def attach(*, check: Literal["warn", "strict", "off"] | None = None) -> None:
 
 
 def synchronise_for(
-    key: Any, wait: Callable[[], None], all_ranks: bool, mode: Callable[[], str], caller: str = "ssd_print"
+    key: Any, wait: Callable[[], None], mode: Callable[[], str], caller: str = "ssd_print"
 ) -> int | None:
     """Wait at the barrier `wait` ahead of an event. For run_start, check the log first, and return its time."""
     group, call, starts_clock = current_group(), f"{caller}(key={key!r})", _starts_clock(key)
-    with group.waiting_in(call), group.pairing.checked(call, starts_clock, all_ranks):
+    with group.waiting_in(call):
         if starts_clock:
             preflight.require_group(chosen := mode())
             preflight.check_in_mode(chosen, preflight.Rules(), group.answers.of_rank_0)

@@ -124,8 +124,7 @@ class Run:
             other.close()
         group = current_group()
         with group.waiting_in("Run()"):
-            with group.pairing.checked("Run()"):
-                barrier()  # every rank's earlier records are written
+            barrier()  # every rank's earlier records are written
             seed = seeding.agreed_seed(self._seed, self._hyperparameters.pop("seed", None))
             take_file(None if environment.read(environment.TRACE) else self._log_file)  # a try displaces no real log
         self._seed, self._has_seeded = seed, True
@@ -231,8 +230,7 @@ class Run:
         preflight.require_group(self._check_mode)
         group = current_group()
         with group.waiting_in("run.start()"):
-            with group.pairing.checked("run.start()", starts_clock=True):
-                barrier()  # init_stop says that every rank is ready
+            barrier()  # init_stop says that every rank is ready
             self._log_held_settings()
             self._mark(INTERVAL_END, "init_stop")
             seeding.warn_of_other_seeds(self.seed)

@@ -209,15 +209,4 @@ def a_group_that_the_script_made_serves_too(rank):
         mlptools.cleanup_dist()
 
 
-def barriers_that_pair_off_wrongly_are_named(rank):
-    said = warnings()
-    join()
-    if rank == 0:
-        mlptools.ssd_print("seed")
-        assert RANKS == 1 or ("ssd_print(key='seed') at" in said[0] and "met ssd_print(key='init_stop')" in said[0])
-    else:
-        mlptools.ssd_print("init_stop")
-    everyones(None)
-
-
 device_ranks.main(globals())

@@ -69,7 +69,7 @@ def test_a_whole_run_passes_the_official_checker(device):
             "torch_group",
             [
                 ("        device.synchronize()", "        pass"),
-                ("        self.barriers_passed +=", "        device.synchronize()\n        self.barriers_passed +="),
+                ("(device, backends))\n", "(device, backends))\n        device.synchronize()\n"),
             ],
             "a_record_is_timed_after_every_ranks_device",
             "cuda",

@@ -18,47 +18,6 @@ def call_on_rank_0_alone(call):
         ssd_print(key="seed")  # alone
 
 
-def pair_off(mistake):
-    setup_dist()
-    globals()[mistake]()
-    time.sleep(1000)
-
-
-def an_extra_setting():
-    if get_rank() == 0:
-        ssd_print("seed")
-    ssd_print("run_start")
-
-
-def an_extra_start():
-    if get_rank() == 0:
-        ssd_print("run_start")
-    ssd_print("block_start")
-
-
-def an_extra_setting_before_a_plain_barrier():
-    if get_rank() == 0:
-        ssd_print("seed")
-    dist.barrier()
-    ssd_print("run_start")
-
-
-def an_extra_record_in_a_run():
-    with llama.new_run() as run:
-        if get_rank() == 0:
-            ssd_print("a")
-        run.start()
-
-
-def an_extra_call_of_one_helper():
-    def log(key):
-        ssd_print(key)
-
-    if get_rank() == 0:
-        log("seed")
-    log("run_start")
-
-
 def meet_ssd_print_with_plain_barriers():
     setup_dist()
     rank, names = get_rank(), {"benchmark": "llama31_8b", "division": "closed", "org": "o", "platform": "p"}
@@ -66,8 +25,6 @@ def meet_ssd_print_with_plain_barriers():
     for number, (key, value) in enumerate((settings | {"cache_clear": True, "seed": 1, "init_start": None}).items()):
         ssd_print(key, value) if rank == 0 or number % 2 else dist.barrier()
     ssd_print(f"own_{rank}", all_ranks=True)
-    if rank != 1:  # which makes gloo's count of collectives differ between the ranks
-        (dist.recv if rank else dist.send)(torch.ones(1), 2 - rank)
     ssd_print("init_stop")
     ssd_print("run_start") if rank < 2 else barrier()
 

@@ -12,7 +12,7 @@ import mlptools
 from tests.helpers import TESTS, keys, line_with, wait_until
 from tests.ranks import outcomes, outputs, ranks
 
-PROGRAM = TESTS / "distributed/programs/pairing_ranks.py"
+PROGRAM = TESTS / "distributed/programs/uneven_ranks.py"
 
 
 def output_of_rank_0():
@@ -25,23 +25,6 @@ def test_a_long_wait_says_where_it_is(call, text):
         wait_until(lambda: "sync=False" in output_of_rank_0())
     assert f"rank 1 on {socket.gethostname()} has not arrived after 0.5 s in {call} at " in output_of_rank_0()
     assert f"{PROGRAM.name}:{line_with(text, PROGRAM)}. Every rank must make this call" in output_of_rank_0()
-
-
-@pytest.mark.parametrize(
-    ("mistake", "words"),
-    [
-        ("an_extra_setting", "ssd_print(key='seed') at"),
-        ("an_extra_start", "met ssd_print(key='block_start') at"),
-        ("an_extra_setting_before_a_plain_barrier", "rank 1 has passed"),
-        ("an_extra_record_in_a_run", "met run.start() at"),
-        ("an_extra_call_of_one_helper", "ssd_print(key='seed') at"),
-    ],
-)
-def test_barriers_that_pair_off_wrongly_are_named_before_the_clock_starts(mistake, words):
-    with ranks(2, PROGRAM, "pair_off", mistake):
-        wait_until(lambda: "pair off wrongly" in output_of_rank_0())
-    assert words in output_of_rank_0()
-    assert '"key": "run_start"' not in output_of_rank_0().partition("pair off wrongly")[0]
 
 
 @pytest.mark.parametrize("mode", ["warn", "strict"])
