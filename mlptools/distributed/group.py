@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from mlptools.distributed.accelerator import Accelerator
-from mlptools.distributed.answers import Answers
 from mlptools.distributed.devices import backends_accelerator, touched_accelerator
 from mlptools.distributed.placement import Placement, placement_as
 from mlptools.distributed.waiting import LongWaits
@@ -98,10 +97,6 @@ class Group(abc.ABC):
     def waiting_in(self, call: str, awaited: Sequence[int] | None = None) -> contextlib.AbstractContextManager[None]:
         """Name the ranks that have not arrived if the code inside waits long. `call` is what the user called."""
         return self.long_waits.watching(call, awaited) if self.size > 1 else contextlib.nullcontext()
-
-    @functools.cached_property
-    def answers(self) -> Answers:
-        return Answers(self)
 
     @functools.cached_property
     def long_waits(self) -> LongWaits:

@@ -8,7 +8,6 @@ import itertools
 import json
 import re
 import sys
-from datetime import timedelta
 from typing import Any
 
 from mlptools.distributed.accelerator import Accelerator
@@ -80,10 +79,6 @@ class _JaxStore:
 
     def check(self, keys: list[str]) -> bool:
         return all(map(self.get, keys))
-
-    def wait(self, keys: list[str], limit: timedelta) -> None:
-        for key in keys:
-            self._state.client.blocking_key_value_get(f"mlptools/{key}/whole", limit // timedelta(milliseconds=1))
 
     def compare_set(self, key: str, expected: str, text: str) -> bytes:
         """Set a key that is empty, or empty one that holds `expected`, and return its text."""

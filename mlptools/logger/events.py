@@ -74,7 +74,7 @@ def synchronise_for(
     with group.waiting_in(call):
         if starts_clock:
             preflight.require_group(chosen := mode())
-            preflight.check_in_mode(chosen, preflight.Rules(), group.answers.of_rank_0)
+            preflight.check_in_mode(chosen, preflight.Rules(), group.from_rank_0)
         wait()
         return now_ms() if starts_clock else None  # the other ranks are on their way to the data
 

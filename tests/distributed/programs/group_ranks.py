@@ -99,9 +99,10 @@ def start_a_doomed_run():
         run.start()
 
 
-def log_a_doomed_start():
+def log_a_doomed_start(late_rank):
     setup_dist()
     ssd_print("submission_benchmark", "llama31_8b")
+    time.sleep(2 * (get_rank() == late_rank))
     ssd_print("run_start")
 
 

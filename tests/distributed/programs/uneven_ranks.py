@@ -18,7 +18,7 @@ def call_on_rank_0_alone(call):
         ssd_print(key="seed")  # alone
 
 
-def meet_ssd_print_with_plain_barriers():
+def meet_ssd_print_with_plain_barriers(at_run_start_too):
     setup_dist()
     rank, names = get_rank(), {"benchmark": "llama31_8b", "division": "closed", "org": "o", "platform": "p"}
     settings = {f"submission_{name}": value for name, value in names.items()} | llama.LLAMA_SETTINGS
@@ -26,7 +26,7 @@ def meet_ssd_print_with_plain_barriers():
         ssd_print(key, value) if rank == 0 or number % 2 else dist.barrier()
     ssd_print(f"own_{rank}", all_ranks=True)
     ssd_print("init_stop")
-    ssd_print("run_start") if rank < 2 else barrier()
+    barrier() if rank == 2 and at_run_start_too else ssd_print("run_start")
 
     dist.distributed_c10d._get_default_store = None  # nothing on the clock may need it
     before = dist.group.WORLD._get_sequence_number_for_group()

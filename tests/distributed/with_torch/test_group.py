@@ -102,10 +102,13 @@ def test_run_puts_barriers_around_the_start_of_the_clock():
     )
 
 
-# Without a Run, rank 0 waits for nobody to read its answer; only the time that Python takes to end keeps its store up.
-@pytest.mark.parametrize(("job", "start"), [("start_a_doomed_run", "forkserver"), ("log_a_doomed_start", "spawn")])
-def test_strict_mode_stops_every_rank(job, start):
-    found = outcomes(2, PROGRAM, job, start=start, MLPTOOLS_CHECK="strict")
+@pytest.mark.parametrize(
+    "job",
+    [["start_a_doomed_run"], ["log_a_doomed_start", 0], ["log_a_doomed_start", 1]],
+    ids=["Run", "late 0", "late 1"],
+)
+def test_strict_mode_stops_every_rank(job):
+    found = outcomes(2, PROGRAM, *job, MLPTOOLS_CHECK="strict")
     assert [(status, "DoomedRunError" in output) for status, output in found] == [(1, True)] * 2
     assert "run_start" not in keys()
 

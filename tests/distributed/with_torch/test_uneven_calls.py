@@ -29,7 +29,7 @@ def test_a_long_wait_says_where_it_is(call, text):
 
 @pytest.mark.parametrize("mode", ["warn", "strict"])
 def test_ranks_that_meet_ssd_print_with_a_plain_barrier_keep_working_unwarned(mode):
-    found = outcomes(3, PROGRAM, "meet_ssd_print_with_plain_barriers", MLPTOOLS_CHECK=mode)
+    found = outcomes(3, PROGRAM, "meet_ssd_print_with_plain_barriers", mode == "warn", MLPTOOLS_CHECK=mode)
     assert [status for status, _ in found] == [0] * 3 and "run_start" in keys(), found
     assert not any("sync=False" in output for _, output in found), found
 
