@@ -5,7 +5,7 @@ import contextlib
 import functools
 import os
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from mlptools.distributed.accelerator import Accelerator
@@ -49,13 +49,9 @@ class Group(abc.ABC):
     def gather(self, value: Value, device: Accelerator | None = None, size: int = NUMBER_BYTES) -> list[Value]:
         """Return every rank's value, exactly. Its JSON text must fit in `size` bytes, which all ranks give alike."""
 
-    def store(self) -> Any:
-        """Return the group's key-value store, with the methods of torch's, or None if it has none that works."""
+    def store_for_long_waits(self) -> Any:
+        """Return a key-value store that a thread can use while the main one waits, or None if the backend has none."""
         return None
-
-    def roster_store(self, is_for_thread: bool) -> Any:
-        """Return the store for `LongWaits`, whose thread must not queue behind a wait of the main thread's."""
-        return self.store()
 
     @property
     def backends(self) -> dict[str, str]:
@@ -94,10 +90,17 @@ class Group(abc.ABC):
         rank = next((rank for rank, each in enumerate(values) if each is not None), 0)
         return rank, values[rank], list(map(min, zip(*columns, strict=True)))
 
-    def waiting_in(self, call: str, awaited: Sequence[int] | None = None) -> contextlib.AbstractContextManager[None]:
-        """Name the ranks that have not arrived if the code inside waits long. `call` is what the user called."""
-        return self.long_waits.watching(call, awaited) if self.size > 1 else contextlib.nullcontext()
+    def waiting_in(
+        self, call: str, awaited: Callable[[], Sequence[int]] | None = None
+    ) -> contextlib.AbstractContextManager[None]:
+        """Name the ranks that have not arrived if the code inside waits long.
+
+        `call` is what the user called. `awaited` returns the ranks that must arrive, unless all must.
+        """
+        if self.size == 1:
+            return contextlib.nullcontext()
+        return self._long_waits.timing(call, awaited or (lambda: range(self.size)))
 
     @functools.cached_property
-    def long_waits(self) -> LongWaits:
-        return LongWaits(self)
+    def _long_waits(self) -> LongWaits:
+        return LongWaits(self.rank, self.store_for_long_waits)

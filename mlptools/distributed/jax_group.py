@@ -53,7 +53,7 @@ class JaxGroup(Group):
         self._meet(name, None)
         return [json.loads(line) for line in self._store.get(name).splitlines()]
 
-    def store(self) -> Any:
+    def store_for_long_waits(self) -> Any:
         return self._store
 
     def _meet(self, name: str, seconds: float | None) -> None:
@@ -67,9 +67,6 @@ class _JaxStore:
     def __init__(self, state: Any) -> None:
         self._state = state
         self._parts = itertools.count()
-
-    def set(self, key: str, text: str) -> None:
-        self._state.client.key_value_set(f"mlptools/{key}/whole", text, allow_overwrite=True)
 
     def append(self, key: str, text: str) -> None:
         self._state.client.key_value_set(f"mlptools/{key}/{self._state.process_id:9}{next(self._parts):12}", text)

@@ -74,7 +74,7 @@ def setup_dist(
     if placement.world_size == 1:
         guard_lone_group(_undo)
     else:
-        group.long_waits  # noqa: B018 (which tells the others this rank's host)
+        group.publish_host()
     remember(placement)  # the group's own goes by the variables that were exported for it
     return own_device  # type: ignore[no-any-return]
 

@@ -33,8 +33,8 @@ def barrier(
     """
     ranks, accelerator = current_group(), named_accelerator(device, use_hpu)
     if group is not None and isinstance(ranks, TorchGroup):
-        if members := ranks.members(group):
-            with ranks.waiting_in("barrier()", members):
+        if ranks.is_member(group):
+            with ranks.waiting_in("barrier()", lambda: ranks.members(group)):
                 ranks.barrier(accelerator, timeout, group)
         return
     with ranks.waiting_in("barrier()"):

@@ -12,7 +12,7 @@ from datetime import timedelta
 from typing import Any
 
 from mlptools import messages
-from mlptools.distributed import device_choice, meeting
+from mlptools.distributed import device_choice, meeting, waiting
 from mlptools.distributed.accelerator import Accelerator
 from mlptools.distributed.devices import backends_accelerator, touched_accelerator
 from mlptools.distributed.group import NUMBER_BYTES, Group, Value
@@ -54,10 +54,13 @@ class TorchGroup(Group):
     def backends(self) -> dict[str, str]:
         return self._backends_of(None)
 
+    def is_member(self, subgroup: Any) -> bool:
+        """Tell whether this rank is in one of torch's groups."""
+        return bool(subgroup != self._distributed.GroupMember.NON_GROUP_MEMBER)
+
     def members(self, subgroup: Any) -> list[int]:
-        """Return the ranks of one of torch's groups, or none if this rank is not in it."""
-        is_member = subgroup != self._distributed.GroupMember.NON_GROUP_MEMBER
-        return sorted(self._distributed.get_process_group_ranks(subgroup)) if is_member else []
+        """Return the ranks of one of torch's groups that this rank is in."""
+        return sorted(self._distributed.get_process_group_ranks(subgroup))
 
     def barrier(self, device: Accelerator | None = None, timeout: float | None = None, subgroup: Any = None) -> None:
         backends = self.backends if subgroup is None else self._backends_of(subgroup)
@@ -106,18 +109,17 @@ class TorchGroup(Group):
         except (ValueError, OverflowError):
             raise DistError(_DID_NOT_MEET) from None
 
-    def store(self) -> Any:
-        return self._prefixed(self._default_store()) if self._has_store else None
-
-    def roster_store(self, is_for_thread: bool) -> Any:
-        if not self._has_store:
-            return None
-        store = self._default_store()
-        while isinstance(store, self._distributed.PrefixStore):
-            store = store.underlying_store
-        if is_for_thread and isinstance(store, self._distributed.TCPStore):  # which serves one call at a time
+    def store_for_long_waits(self) -> Any:
+        store = self._innermost_store()
+        if isinstance(store, self._distributed.TCPStore):  # whose connection serves one call at a time
             store = self._distributed.TCPStore(store.host, store.port, timeout=_CONNECTING, wait_for_workers=False)
+        elif not self._has_store:
+            return None
         return self._prefixed(store)
+
+    def publish_host(self) -> None:
+        """Let the other ranks name this one's host when they wait long for it."""
+        waiting.publish_host(self._prefixed(self._innermost_store()), self.rank, socket.gethostname())
 
     def bound_index(self, accelerator: Accelerator) -> int | None:
         """Return the index of the device that the group was made for, if it is of that kind."""
@@ -136,6 +138,12 @@ class TorchGroup(Group):
 
     def _default_store(self) -> Any:
         return self._distributed.distributed_c10d._get_default_store()
+
+    def _innermost_store(self) -> Any:
+        store = self._default_store()
+        while isinstance(store, self._distributed.PrefixStore):
+            store = store.underlying_store
+        return store
 
     def _prefixed(self, store: Any) -> Any:
         return self._distributed.PrefixStore(f"mlptools/{meeting.attempt_name()}", store)
@@ -164,7 +172,8 @@ class TorchGroup(Group):
         name = hashlib.sha256(repr(list(ranks)).encode()).hexdigest()[:16]
         self._meetings[name] += 1
         fault = f"did not reach the barrier within {timeout:g} s"
-        meeting.meet(self.store(), f"barrier/{name}/{self._meetings[name]}", self.rank, ranks, timeout, fault)
+        store = self._prefixed(self._default_store())
+        meeting.meet(store, f"barrier/{name}/{self._meetings[name]}", self.rank, ranks, timeout, fault)
 
     def _barrier_options(self, device: Accelerator, backends: dict[str, str]) -> dict[str, Any]:
         """Name the GPU only where it is known and torch does not know it. Else torch picks it, as for the script."""
@@ -183,7 +192,7 @@ class TorchGroup(Group):
         if (index := self.bound_index(device)) is not None or not device.has_indices:
             return device.torch_device(index)
         if self._notes is None and self._has_store:
-            store, note = self.store(), device_choice.note_for_neighbours(device)
+            store, note = self._prefixed(self._default_store()), device_choice.note_for_neighbours(device)
             seconds, fault = self._default_store().timeout.total_seconds(), "did not reach the collective"
             _, self._notes = meeting.roll_call(store, self.rank, self.size, socket.gethostname(), seconds, fault, note)
         placement = self.placement()

@@ -1,67 +1,57 @@
 """Name the ranks that keep the others waiting, which is most often after `if rank == 0: ssd_print(...)`.
 
-A rank that has waited for a while signs a roster in the store, from a thread. The first to lose its patience reads the
-roster and speaks for all. So a short wait touches no store, and the work of a long one is linear in the ranks.
+A rank whose wait has become long adds itself to a list in the group's store. The first to do so reads the list, and
+warns for all. So a short wait touches no store, and the work of a long one is linear in the ranks.
 """
 
 import contextlib
 import dataclasses
-import json
-import socket
 import threading
 import time
 import weakref
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from mlptools import messages, settings
 from mlptools.callers import callers_place
-from mlptools.distributed.meeting import peek
 from mlptools.errors import MlptoolsError
 from mlptools.text import listing
 
-if TYPE_CHECKING:
-    from mlptools.distributed.group import Group
-
 _HELP = "Every rank must make this call, or give ssd_print sync=False"
 _STORE_SECONDS = 5.0  # after which a store counts as silent
+_MOST_NAMED = 16
 
 
 @dataclasses.dataclass
 class _Wait:
     call: str
-    awaited: Sequence[int]
+    awaited: Callable[[], Sequence[int]]
     began: float
-    lock: "threading.Lock | None" = None  # made once the wait is long, and held while its thread uses the store
-    roster: Any = None
+    is_over: threading.Event = dataclasses.field(default_factory=threading.Event)
+    reporter: threading.Thread | None = None  # once the wait is long; a store that hangs must not stop the timer
     is_reported: bool = False
-
-    @property
-    def speaker_key(self) -> str:
-        return f"speaker/{hash(tuple(self.awaited))}"
 
 
 class LongWaits:
-    """Watches one rank's waits for its group, with one thread, so that a barrier on the clock pays for no timer."""
+    """Times one rank's waits for its group. One thread serves them all, so that a barrier starts no timer.
 
-    def __init__(self, group: "Group") -> None:
-        self._group, self._rank = group, group.rank
-        self._patience = settings.wait_seconds()
-        self._tick = min(self._patience / 20, 1)
+    `connect` returns a store that a thread can use while the main one waits, or None if the backend has none.
+    """
+
+    def __init__(self, rank: int, connect: Callable[[], Any]) -> None:
+        self._rank, self._connect = rank, connect
+        self._limit = settings.wait_seconds()
+        self._tick = min(self._limit / 20, 1)
         self._wait: _Wait | None = None
-        roster = group.roster_store(is_for_thread=False)
-        self._has_roster = roster is not None
-        self._sign(roster, is_waiting=False)  # so that the others know this rank's host, should it be the late one
-        threading.Thread(target=_watch, args=(weakref.ref(self), self._tick), daemon=True).start()
+        threading.Thread(target=_time, args=(weakref.ref(self), self._tick), daemon=True, name="mlptools-timer").start()
 
     @contextlib.contextmanager
-    def watching(self, call: str, awaited: Sequence[int] | None) -> Iterator[None]:
-        """Watch the code inside, which waits for the `awaited` ranks, or for all. It also warns if that fails."""
+    def timing(self, call: str, awaited: Callable[[], Sequence[int]]) -> Iterator[None]:
+        """Time the code inside, which waits for the ranks that `awaited` returns. It also warns if that code fails."""
         if self._wait:  # one of the logger's calls, made by another
             yield
             return
-        wait = _Wait(f"{call} at {callers_place()}", awaited or range(self._group.size), time.monotonic())
-        self._wait = wait
+        self._wait = wait = _Wait(f"{call} at {callers_place()}", awaited, time.monotonic())
         try:
             yield
         except RuntimeError as error:
@@ -70,64 +60,77 @@ class LongWaits:
             raise
         finally:
             self._wait = None
-            # Here and not in the thread: one that is inside torch when Python exits aborts the process.
-            if wait.lock and wait.lock.acquire(timeout=_STORE_SECONDS):
-                self._sign(wait.roster, is_waiting=False, speaker_key=wait.speaker_key if wait.is_reported else None)
-                wait.roster = None
+            wait.is_over.set()
+            if wait.reporter and wait.reporter.is_alive():
+                wait.reporter.join(_STORE_SECONDS)  # a thread that is inside torch when Python exits aborts the process
 
     def look(self) -> None:
-        """Attend to the current wait if it has become long."""
+        """Report the current wait if it has become long."""
         if (wait := self._wait) is None or wait.is_reported:
             return
         waited = time.monotonic() - wait.began
-        if self._has_roster and wait.lock is None and waited > self._patience / 10:
-            wait.lock = threading.Lock()
-            threading.Thread(target=self._attend, args=(wait, wait.lock), daemon=True).start()
-        if waited > (2 * self._patience + _STORE_SECONDS if self._has_roster else self._patience):
+        if wait.reporter is None and waited > self._limit:
+            wait.reporter = threading.Thread(target=self._report, args=(wait,), daemon=True, name="mlptools-long-wait")
+            wait.reporter.start()
+        if waited > 2 * self._limit + _STORE_SECONDS:
+            self._warn_without_names(wait, "the store does not answer")
+
+    def _report(self, wait: _Wait) -> None:
+        with contextlib.suppress(RuntimeError):  # `look` warns if the store cannot be used
+            if wait.is_over.is_set():
+                return
+            if (store := self._connect()) is None:
+                self._warn_without_names(wait, "this backend has no store")
+                return
+            awaited = wait.awaited()
+            speaker_key = f"speaker/{hash(tuple(awaited))}"
+            store.append("waiting", f"+{self._rank} ")
+            if int(store.compare_set(speaker_key, "", str(self._rank))) == self._rank:
+                self._name_absent_ranks(wait, awaited, store)
             wait.is_reported = True
+            wait.is_over.wait()
+            store.append("waiting", f"-{self._rank} ")
+            store.compare_set(speaker_key, str(self._rank), "")
+
+    def _name_absent_ranks(self, wait: _Wait, awaited: Sequence[int], store: Any) -> None:
+        # Ranks that came later add themselves later, so several names are certain only at the second look.
+        for limits in (1.1, 2):
+            if wait.is_over.wait(wait.began + limits * self._limit + 2 * self._tick - time.monotonic()):
+                return
+            is_waiting = {int(entry[1:]): entry[0] == "+" for entry in store.get("waiting").decode().split()}
+            if len(absent := [rank for rank in awaited if not is_waiting.get(rank)]) <= 1:
+                break
+        when = f"after {self._limit:g} s in {wait.call}"
+        if not absent:
             messages.warn(
-                f"rank {self._rank} has waited {self._patience:g} s in {wait.call}, "
-                f"and no store tells for whom. {_HELP}"
+                f"no rank is missing {when}, so a device is still at work, or the ranks wait in different calls"
             )
+            return
+        names = [
+            f"rank {rank}{_on_host(store, rank) if index < _MOST_NAMED else ''}" for index, rank in enumerate(absent)
+        ]
+        messages.warn(
+            f"{listing(names, most=_MOST_NAMED)} {'have' if names[1:] else 'has'} not arrived {when}. {_HELP}"
+        )
 
-    def _attend(self, wait: _Wait, lock: threading.Lock) -> None:
-        with contextlib.suppress(RuntimeError):  # `look` speaks if the store cannot
-            with lock:
-                if self._wait is not wait:
-                    return
-                wait.roster = self._group.roster_store(is_for_thread=True)
-                self._sign(wait.roster, is_waiting=True)
-            # By then, every rank that came within the patience has signed.
-            time.sleep(max(0, wait.began + 1.1 * self._patience + 2 * self._tick - time.monotonic()))
-            with lock:
-                if self._wait is wait and wait.roster:
-                    if int(wait.roster.compare_set(wait.speaker_key, "", str(self._rank))) == self._rank:
-                        messages.warn(self._report(wait, wait.roster))
-                    wait.is_reported = True
-
-    def _sign(self, roster: Any, is_waiting: bool, speaker_key: str | None = None) -> None:
-        if roster:
-            with contextlib.suppress(RuntimeError):
-                roster.append("roster", f"{json.dumps([self._rank, socket.gethostname(), is_waiting])}\n")
-                if speaker_key:
-                    roster.compare_set(speaker_key, str(self._rank), "")
-
-    def _report(self, wait: _Wait, roster: Any) -> str:
-        signed = map(json.loads, peek(roster, "roster").splitlines())
-        latest = {rank: (host, is_waiting) for rank, host, is_waiting in signed}
-        placement = self._group.placement()
-        unsigned = socket.gethostname() if placement.local_size == placement.world_size else "an unknown host", False
-        states = ((rank, *latest.get(rank, unsigned)) for rank in wait.awaited)
-        if absent := [f"rank {rank} on {host}" for rank, host, is_waiting in states if not is_waiting]:
-            who = f"{listing(absent, most=16)} {'has' if len(absent) == 1 else 'have'}"
-            return f"{who} not arrived after {self._patience:g} s in {wait.call}. {_HELP}"
-        return (
-            f"no rank is missing after {self._patience:g} s in {wait.call}, "
-            "so a device is still at work, or the ranks wait in different calls"
+    def _warn_without_names(self, wait: _Wait, reason: str) -> None:
+        wait.is_reported = True
+        messages.warn(
+            f"rank {self._rank} has waited {self._limit:g} s in {wait.call}; "
+            f"{reason}, so the absent ranks cannot be named. {_HELP}"
         )
 
 
-def _watch(reference: "weakref.ref[LongWaits]", tick: float) -> None:
+def publish_host(store: Any, rank: int, host: str) -> None:
+    """Leave this rank's host name in the group's store, for when it is the one that the others wait for."""
+    store.set(f"host/{rank}", host)
+
+
+def _on_host(store: Any, rank: int) -> str:
+    return f" on {store.get(f'host/{rank}').decode()}" if store.check([f"host/{rank}"]) else ""
+
+
+def _time(reference: "weakref.ref[LongWaits]", tick: float) -> None:
     while waits := reference():
         waits.look()
         del waits  # so that the thread ends with its group

@@ -21,16 +21,30 @@ def be_late(rank):
     number = len(list(Path().glob("said-*")))
     while get_rank() == rank and len(list(Path().glob("said-*"))) == number:
         time.sleep(0.05)
-    time.sleep(2 * (get_rank() == rank))  # time for any other rank to speak too
+    time.sleep(0.5 * (get_rank() == rank))  # time for any other rank to speak too
+
+
+def take_a_node_each_and_note_warnings():
+    socket.gethostname = lambda: f"node{os.environ['RANK']}"
+    logger.add(lambda _: Path(f"said-{time.time()}").touch(), level="WARNING")
+
+
+def arrive_late_or_never():
+    take_a_node_each_and_note_warnings()
+    setup_dist()
+    barrier()
+    time.sleep(get_rank() == 1)
+    while get_rank() > 1 and not any(Path().glob("said-*")):
+        time.sleep(0.05)
+    barrier()
 
 
 def be_late_in_turn(join):
-    socket.gethostname = lambda: f"node{os.environ['RANK']}"
+    take_a_node_each_and_note_warnings()
     if join == "setup_dist":
         setup_dist()
     else:
         dist.init_process_group("gloo", store=dist.FileStore("store", 3), rank=get_rank(), world_size=3)
-    logger.add(lambda _: Path(f"said-{time.time()}").touch(), level="WARNING")
     barrier()
     with new_run() as run:
         be_late(2)
@@ -45,11 +59,10 @@ def be_late_in_turn(join):
 
 def count_uses_of_the_store_in_short_waits():
     setup_dist()
-    ssd_print("run_start")
     used = []
     dist.distributed_c10d._get_default_store = lambda: used.append(1)
-    for _ in range(3):
-        time.sleep(0.2 * get_rank())
+    for seconds in (0, 2.5):
+        time.sleep(seconds * get_rank())
         ssd_print("k")
         barrier()
         broadcast_seeds(1)

@@ -21,17 +21,23 @@ def warnings(found):
 
 
 @pytest.mark.parametrize("join", ["setup_dist", "a FileStore"])
-def test_each_long_wait_names_the_late_rank_and_its_host_once(join):
+def test_each_long_wait_names_the_late_rank_once_and_its_host_after_setup_dist(join):
     said = warnings(outcomes(3, PROGRAM, "be_late_in_turn", join, MLPTOOLS_WAIT_SECONDS="2"))
+    hosts = [f" on node{rank}" if join == "setup_dist" else "" for rank in range(3)]
     assert sorted(line.partition(" at ")[0] for line in said) == [
-        "rank 0 on node0 has not arrived after 2 s in run.accuracy()",
-        "rank 1 on node1 has not arrived after 2 s in barrier()",
-        "rank 2 on node2 has not arrived after 2 s in run.start()",
+        f"rank 0{hosts[0]} has not arrived after 2 s in run.accuracy()",
+        f"rank 1{hosts[1]} has not arrived after 2 s in barrier()",
+        f"rank 2{hosts[2]} has not arrived after 2 s in run.start()",
     ]
 
 
-def test_a_short_wait_does_not_touch_the_store():
-    assert answers(2, PROGRAM, "count_uses_of_the_store_in_short_waits") == [0, 0]
+def test_a_rank_that_came_later_than_the_first_is_not_taken_for_absent():
+    (said,) = warnings(outcomes(4, PROGRAM, "arrive_late_or_never", MLPTOOLS_WAIT_SECONDS="3"))
+    assert said.startswith("rank 2 on node2 and rank 3 on node3 have not arrived after 3 s")
+
+
+def test_no_rank_touches_the_store_until_its_wait_is_long():
+    assert answers(2, PROGRAM, "count_uses_of_the_store_in_short_waits", MLPTOOLS_WAIT_SECONDS="10") == [0, 0]
 
 
 def test_a_store_that_is_frozen_does_not_silence_the_warning():
