@@ -1,4 +1,4 @@
-"""Bring a job's ranks to one store: find rank 0's address, and a port that no other job has."""
+"""Bring a job's ranks to one store: find rank 0's address, and the job's port."""
 
 import contextlib
 import hashlib
@@ -9,7 +9,6 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -32,8 +31,7 @@ _JOB_VARIABLES = (
     "PBS_JOBID",
     "LSB_JOBID",
 )
-_BEACON_PORTS = range(20000, 30000)  # below the range that Linux hands to outgoing connections
-_BEACON_TRIES = 8
+_DERIVED_PORTS = range(20000, 30000)  # below the range that Linux hands to outgoing connections
 _GREETING_SECONDS = 1.0
 
 
@@ -79,8 +77,7 @@ def host_store(address: str, port: int, timeout: float) -> Meeting:
             listener = socket.create_server(("", port), family=socket.AF_INET6, dualstack_ipv6=True, backlog=4096)
     except OSError as error:
         raise DistError(
-            f"cannot listen on port {port} ({os_reason(error).split(' (')[0]}); choose another MASTER_PORT, or "
-            "unset it to have one found"
+            f"cannot listen on port {port} ({os_reason(error).split(' (')[0]}); set MASTER_PORT to a free one"
         ) from None
     port = listener.getsockname()[1]
     arguments = LOOPBACK, port, None, True, timedelta(seconds=timeout)
@@ -93,11 +90,11 @@ def host_store(address: str, port: int, timeout: float) -> Meeting:
     return Meeting(store, address, port)
 
 
-def meet(placement: Placement, port: int | str | None, deadline: Deadline) -> Meeting:
+def meet(placement: Placement, port: int | str | None, deadline: Deadline, generation: int = 0) -> Meeting:
     """Start the job's store on rank 0, or connect to it, unless the launcher hosts one.
 
-    `port` wins over MASTER_PORT. With neither, rank 0 takes a free port and tells the others through a beacon: a small
-    server on a port that every rank can work out.
+    `port` wins over MASTER_PORT. With neither, the port is derived from the job and from `generation`, the number of
+    groups before this one, whose stores may still be open.
     """
     address, given_port = _master_variables()
     if (
@@ -110,13 +107,13 @@ def meet(placement: Placement, port: int | str | None, deadline: Deadline) -> Me
         return _connect(LOCALHOST if is_first_of_many else address, _port(given_port), deadline)
     address = _master_address(placement, address)
     chosen = _port(port, "master_port") if port is not None else _port(given_port) if given_port else None
-    token = _job_token(placement)
-    if placement.rank != 0:
-        return _connect(address, chosen or _ask_beacon(address, token, deadline), deadline)
-    meeting = host_store(address, chosen or 0, deadline.seconds)
-    if not chosen:
-        _start_beacon(meeting, token, callers=(placement.world_size or 1) - 1, timeout=deadline.seconds)
-    return meeting
+    job = _job_id(placement)
+    port = chosen or _DERIVED_PORTS[(int(job, 16) + generation) % len(_DERIVED_PORTS)]
+    meeting = _connect(address, port, deadline) if placement.rank else host_store(address, port, deadline.seconds)
+    if chosen:
+        return meeting
+    # Another job may have derived the same port, and its ranks must not be taken for ours.
+    return meeting._replace(store=import_extra("torch.distributed", "torch").PrefixStore(job, meeting.store))
 
 
 def _master_variables() -> tuple[str | None, str | None]:
@@ -187,9 +184,13 @@ def _resolves(host: str) -> bool:
 
 def _connect(address: str, port: int, deadline: Deadline) -> Meeting:
     # TCPStore would retry too, but with a stack trace on stderr each time.
-    for patience in _attempts(deadline, f"nothing listens on {address}:{port}"):
-        with contextlib.suppress(OSError), socket.create_connection((address, port), timeout=min(patience, 5)):
-            break
+    while not _accepts_connections(address, port, min(deadline.left(), 5)):
+        if not deadline.left():
+            raise DistError(
+                f"rank 0 was not found within {deadline.seconds:g} s: nothing listens on {address}:{port}; "
+                "check MASTER_ADDR and MASTER_PORT"
+            )
+        time.sleep(0.05)
     store_class = import_extra("torch.distributed", "torch").TCPStore
     stores = []
 
@@ -204,27 +205,25 @@ def _connect(address: str, port: int, deadline: Deadline) -> Meeting:
     if not stores:
         raise DistError(
             f"what listens on {address}:{port} does not answer as rank 0's store; if another program has that port, "
-            "choose another MASTER_PORT, or unset it to have one found"
+            "set MASTER_PORT to a free one"
         )
     return Meeting(stores[0], address, port)
 
 
-def _attempts(deadline: Deadline, failure: str) -> Iterator[float]:
-    """Yield the seconds that are left, again and again, and raise when there are none."""
-    while left := deadline.left():
-        yield left
-        time.sleep(0.05)
-    raise DistError(f"rank 0 was not found within {deadline.seconds:g} s: {failure}; check MASTER_ADDR and MASTER_PORT")
+def _accepts_connections(address: str, port: int, seconds: float) -> bool:
+    with contextlib.suppress(OSError), socket.create_connection((address, port), timeout=seconds):
+        return True
+    return False
 
 
-def _job_token(placement: Placement) -> bytes:
+def _job_id(placement: Placement) -> str:
     """Return an ID that a job's ranks share and other jobs do not, as far as the launcher lets us tell."""
     parts: list[object] = [os.getuid(), placement.world_size, *map(os.environ.get, _JOB_VARIABLES)]
     has_own_id = placement.launcher is SRUN or any(map(os.environ.get, _JOB_VARIABLES[2:4]))
     is_one_machine = placement.local_size == placement.world_size or not os.environ.get("MASTER_ADDR")
     if not has_own_id and placement.may_be_one_machine and is_one_machine:
         parts.append(_launcher_pid())
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32].encode()
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 def _launcher_pid() -> int:
@@ -234,52 +233,3 @@ def _launcher_pid() -> int:
             pid: int = struct.unpack("3i", pmi.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
         return pid
     return os.getppid()
-
-
-def beacon_ports(token: bytes) -> list[int]:
-    """Return the ports on which the beacon of the job with this token may listen, in the order to try them."""
-    first = int(token, 16)
-    return [_BEACON_PORTS[(first + step) % len(_BEACON_PORTS)] for step in range(_BEACON_TRIES)]
-
-
-def _start_beacon(meeting: Meeting, token: bytes, callers: int, timeout: float) -> None:
-    """Tell callers the store's port, on the first free one of the ports that follow from the token.
-
-    A store on such a port would fail the job whenever another program has it. Nor could ranks try several stores, as
-    torch's client hangs on a silent listener and cannot tell another job's store from ours.
-    """
-    for port in beacon_ports(token):
-        with contextlib.suppress(OSError):
-            listener = socket.create_server((LOOPBACK if meeting.address == LOOPBACK else "", port), backlog=4096)
-            break
-    else:
-        raise DistError(
-            f"ports {beacon_ports(token)[0]} and the next {_BEACON_TRIES - 1} are all taken: set MASTER_PORT"
-        )
-    answer = b"%s %d\n" % (token, meeting.port)
-
-    def serve() -> None:
-        waiting = callers
-        listener.settimeout(timeout)
-        with listener, contextlib.suppress(TimeoutError):
-            while waiting:
-                caller, _ = listener.accept()
-                with caller, contextlib.suppress(OSError):
-                    caller.settimeout(2)
-                    caller.sendall(answer)
-                    waiting -= caller.recv(1) == b"."  # another job's rank hangs up without it
-
-    threading.Thread(target=serve, daemon=True, name="mlptools-beacon").start()
-
-
-def _ask_beacon(address: str, token: bytes, deadline: Deadline) -> int:
-    """Return the port of this job's store, once rank 0's beacon answers with the job's token."""
-    for _left in _attempts(deadline, f"this job has no port on {address}"):
-        for port in beacon_ports(token):
-            patience = min(deadline.left(), _GREETING_SECONDS)
-            with contextlib.suppress(OSError), socket.create_connection((address, port), timeout=patience) as beacon:
-                theirs, _, store_port = beacon.recv(64).partition(b" ")
-                if theirs == token:
-                    beacon.sendall(b".")
-                    return int(store_port)
-    raise AssertionError("_attempts raises when time is up")

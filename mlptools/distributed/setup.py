@@ -146,7 +146,7 @@ def _meet(
         fault += " (Lightning's own launcher starts a node's other ranks only later; with it, remove setup_dist())"
 
     def attempt() -> tuple[Any, Placement, dict[int, str]]:
-        meeting = rendezvous.meet(placement, port, deadline)
+        meeting = rendezvous.meet(placement, port, deadline, generation)
         store = distributed.PrefixStore(f"mlptools/{attempt_name()}/{generation}", meeting.store)
         token, notes = roll_call(store, placement.rank, placement.world_size or 1, host, deadline.left(), fault, note)
         placed = _with_local_values(placement, list(notes))

@@ -15,10 +15,17 @@ import torch.distributed as dist
 import mlptools
 from mlptools.distributed import meeting, rendezvous
 from mlptools.distributed.placement import Placement
-from tests.helpers import PATIENCE_SECONDS, TESTS, cli, needs_slurm, run, succeeded
+from tests.helpers import PATIENCE_SECONDS, TESTS, cli, free_port, needs_slurm, run, succeeded
 from tests.ranks import answers
 
 PROGRAM = TESTS / "distributed/programs/meeting_ranks.py"
+
+
+@pytest.fixture(autouse=True)
+def a_job_of_its_own(own_folder_and_environment, request):
+    """pytest's workers have one parent, and would otherwise derive one port."""
+    if "slurm" not in request.node.name:
+        os.environ["SLURM_JOB_ID"] = f"{os.getpid()}-{request.node.name}"
 
 
 @pytest.fixture
@@ -131,9 +138,9 @@ def test_nodes_that_count_restarts_differently_still_meet():
 
 
 @contextlib.contextmanager
-def another_program(answer, port=0):
+def another_program(answer):
     """It accepts every caller, says `answer`, and stays on the line."""
-    with socket.create_server(("127.0.0.1", port)) as listener, contextlib.ExitStack() as callers:
+    with socket.create_server(("127.0.0.1", 0)) as listener, contextlib.ExitStack() as callers:
 
         def serve():
             with contextlib.suppress(OSError):
@@ -156,13 +163,24 @@ def test_the_timeout_holds_when_another_program_has_the_port(answer):
             thread.join(PATIENCE_SECONDS)
 
 
-@pytest.mark.parametrize("answer", [b"", b"SSH-2.0-OpenSSH 22\r\n"])
-def test_ranks_meet_although_another_program_has_the_port_that_follows_from_their_job(answer):
-    token, deadline = rendezvous._job_token(Placement(0, 2, 0, 2)), rendezvous.Deadline.after(60)
-    with another_program(answer, rendezvous.beacon_ports(token)[0]):
-        host = rendezvous.meet(Placement(0, 2, 0, 2), None, deadline)
-        host.store.set("key", "value")
-        assert rendezvous.meet(Placement(1, 2, 1, 2), None, deadline).store.get("key") == b"value"
+def meet_as(rank):
+    return rendezvous.meet(Placement(rank, 2, rank, 2), None, rendezvous.Deadline.after(60))
+
+
+def test_the_port_follows_from_the_job_and_a_taken_one_is_named():
+    host = meet_as(0)
+    host.store.set("key", "value")
+    assert 20000 <= host.port < 30000 and meet_as(1).store.get("key") == b"value"
+    with pytest.raises(mlptools.DistError, match=f"cannot listen on port {host.port} .*set MASTER_PORT"):
+        meet_as(0)
+
+
+def test_two_jobs_that_derive_one_port_do_not_see_each_others_keys(monkeypatch):
+    monkeypatch.setattr(rendezvous, "_DERIVED_PORTS", [int(free_port())])
+    host = meet_as(0)
+    host.store.set("key", "value")
+    os.environ["SLURM_JOB_ID"] += "0"
+    assert not meet_as(1).store.check(["key"])
 
 
 @pytest.mark.parametrize("address", ["localhost", "127.0.0.1"])
