@@ -72,7 +72,7 @@ def main(size: int = 10_000) -> None:
         multiprocessing.get_context("fork").Process(target=simulate, args=(theirs, ranks, size), daemon=True).start()
         theirs.close()
         pipes.append(ours)
-    host = rendezvous.host_store(rendezvous.LOOPBACK, 0, _TIMEOUT_SECONDS)
+    host = rendezvous.host_store(rendezvous.LOOPBACK, 0, _TIMEOUT_SECONDS, size)
     ask_all(pipes, host.port)
 
     for absent in (None, size * 2 // 3):

@@ -13,6 +13,7 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 from mlptools import environment
+from mlptools.distributed.file_limit import raise_file_limit
 from mlptools.distributed.launcher_variables import SRUN
 from mlptools.distributed.placement import Placement
 from mlptools.distributed.vendors import Gaudi
@@ -33,6 +34,8 @@ _JOB_VARIABLES = (
 )
 _DERIVED_PORTS = range(20000, 30000)  # below the range that Linux hands to outgoing connections
 _GREETING_SECONDS = 1.0
+_CONNECTIONS_PER_RANK = 4  # its group's, its launcher's, one in a long wait, and one to spare
+_OTHER_FILES = 512
 
 
 class Deadline(NamedTuple):
@@ -68,8 +71,9 @@ def loopback_interfaces() -> dict[str, str]:
     return {variable: os.environ.get(variable) or name for variable in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")}
 
 
-def host_store(address: str, port: int, timeout: float) -> Meeting:
+def host_store(address: str, port: int, timeout: float, ranks: int) -> Meeting:
     """Start a store on a socket that is bound here, as TCPStore itself would listen on every interface."""
+    raise_file_limit(_CONNECTIONS_PER_RANK * ranks + _OTHER_FILES, needed=ranks)
     try:
         if address == LOOPBACK or not socket.has_dualstack_ipv6():
             listener = socket.create_server((LOOPBACK if address == LOOPBACK else "", port), backlog=4096)
@@ -109,7 +113,10 @@ def meet(placement: Placement, port: int | str | None, deadline: Deadline, gener
     chosen = _port(port, "master_port") if port is not None else _port(given_port) if given_port else None
     job = _job_id(placement)
     port = chosen or _DERIVED_PORTS[(int(job, 16) + generation) % len(_DERIVED_PORTS)]
-    meeting = _connect(address, port, deadline) if placement.rank else host_store(address, port, deadline.seconds)
+    if placement.rank == 0:
+        meeting = host_store(address, port, deadline.seconds, placement.world_size or 1)
+    else:
+        meeting = _connect(address, port, deadline)
     if chosen:
         return meeting
     # Another job may have derived the same port, and its ranks must not be taken for ours.

@@ -5,6 +5,7 @@ import os
 import sys
 
 from mlptools import environment, messages
+from mlptools.distributed.file_limit import raise_file_limit
 from mlptools.errors import os_reason
 from mlptools.host.settings import announce, set_defaults, user_set_threads
 
@@ -33,26 +34,10 @@ def set_threads(num_threads: int) -> dict[str, str]:
 
 def configure_module(ulimit_value: int = 8192) -> dict[str, str]:
     """Raise the open-file limit to `ulimit_value`, and turn off OpenCV's threads and OpenCL if it is installed."""
-    changes = _raise_file_limit(ulimit_value) | _quieten_opencv()
+    limit = raise_file_limit(ulimit_value, needed=ulimit_value)
+    changes = ({"RLIMIT_NOFILE": str(limit)} if limit else {}) | _quieten_opencv()
     announce(changes)
     return changes
-
-
-def _raise_file_limit(wanted: int) -> dict[str, str]:
-    import resource
-
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
-    if allowed < wanted:
-        messages.warn(f"the open-file limit cannot go above the hard limit, {hard}; {wanted} was asked for")
-    if soft == resource.RLIM_INFINITY or soft >= allowed:
-        return {}
-    try:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
-    except (OSError, ValueError) as error:
-        messages.warn(f"the open-file limit stays at {soft}: {error}")
-        return {}
-    return {"RLIMIT_NOFILE": str(allowed)}
 
 
 def _quieten_opencv() -> dict[str, str]:

@@ -1,10 +1,13 @@
 """Each function is one rank's part in a test of meetings."""
 
 import os
+import resource
 
 import torch.distributed as dist
 
 from mlptools import barrier, get_rank, get_world_size, setup_dist
+from mlptools.distributed import rendezvous
+from mlptools.distributed.placement import Placement
 from mlptools.logger.seeding import early_seed
 
 
@@ -40,3 +43,12 @@ def join():
     setup_dist(timeout=60)
     barrier(timeout=60)
     return get_world_size()
+
+
+def host_many_ranks(ranks, limit):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limit, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+    meetings = [
+        rendezvous.meet(Placement(rank, ranks, rank, ranks), None, rendezvous.Deadline.after(20))
+        for rank in range(ranks)
+    ]
+    return max(meeting.store.add("here", 1) for meeting in meetings)

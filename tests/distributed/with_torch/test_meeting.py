@@ -30,7 +30,7 @@ def a_job_of_its_own(own_folder_and_environment, request):
 
 @pytest.fixture
 def host():
-    return rendezvous.host_store(rendezvous.LOOPBACK, 0, PATIENCE_SECONDS)
+    return rendezvous.host_store(rendezvous.LOOPBACK, 0, PATIENCE_SECONDS, 128)
 
 
 def on_ranks(host, ranks, call):
@@ -192,6 +192,10 @@ def test_the_first_node_of_many_may_call_itself_localhost(address, local):
     # A listener on 127.0.0.1 alone refuses this address, as it does the machine's public one.
     assert dist.TCPStore("127.0.0.2", host.port, timeout=timedelta(seconds=5)).get("key") == b"value"
     assert "NCCL_SOCKET_IFNAME" not in host.as_variables()
+
+
+def test_the_store_serves_more_ranks_than_the_open_file_limit_allowed():
+    assert answers(1, PROGRAM, "host_many_ranks", 300, 100) == [300]
 
 
 def test_the_store_gets_torchs_default_timeout():
