@@ -12,7 +12,6 @@ from mlptools.distributed import device_choice, rendezvous
 from mlptools.distributed.accelerator import Accelerator
 from mlptools.distributed.devices import best_accelerator, named_accelerator
 from mlptools.distributed.launcher_variables import LIGHTNING
-from mlptools.distributed.lightning_guard import guard_lone_group, refuse_further_rank
 from mlptools.distributed.meeting import attempt_name, roll_call
 from mlptools.distributed.placement import Placement, placement_as
 from mlptools.distributed.ranks import current_group, get_world_size, remember, solo
@@ -23,6 +22,11 @@ if TYPE_CHECKING:
     import torch
 
 MEETING_SECONDS = 300.0
+LONE_GROUP_UNDER_LIGHTNING = (
+    "Lightning is starting ranks of its own, but setup_dist() has already made a group of one rank, in which "
+    "each would train alone. Remove setup_dist(), as Lightning makes the group itself, or start all ranks "
+    "with torchrun, srun or `mlptools launch`"
+)
 
 _undo = contextlib.ExitStack()  # of what setup_dist has done beside making the group
 _generations = itertools.count()  # a launcher's store outlives a group, and keeps its keys
@@ -54,7 +58,8 @@ def setup_dist(
     if use_ddp_launch:
         rank = world_size = master_port = None
     placement, before = _placement(rank, world_size), dict(os.environ)
-    refuse_further_rank(placement)
+    if placement.launcher is LIGHTNING and placement.local_rank and environment.read(environment.LONE_GROUP):
+        raise DistError(LONE_GROUP_UNDER_LIGHTNING)
     try:
         accelerator = named_accelerator(device) or best_accelerator()
         store, placement, notes = _meet(placement, master_port, timeout or MEETING_SECONDS, accelerator)
@@ -72,7 +77,7 @@ def setup_dist(
     assert isinstance(group, TorchGroup)
     group.device = own_device
     if placement.world_size == 1:
-        guard_lone_group(_undo)
+        _undo.callback(environment.replace, environment.replace({environment.LONE_GROUP: "1"}))
     else:
         group.publish_host()
     remember(placement)  # the group's own goes by the variables that were exported for it

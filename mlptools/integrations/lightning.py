@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader
 
 from mlptools.distributed.generators import generator_states, restore_generators
 from mlptools.distributed.ranks import current_group, warn_on_rank_0
+from mlptools.distributed.setup import LONE_GROUP_UNDER_LIGHTNING
 from mlptools.errors import DistError
 from mlptools.integrations import in_use
 from mlptools.integrations.batching import KEYS, Batching, dataset_size, loader_batch_size
@@ -80,6 +81,8 @@ class MLPerfCallback(Callback):
         if stage != "fit":
             return
         require_supported(*(_top_name(each) for each in _INSTALLED if isinstance(trainer, each.Trainer)))
+        if trainer.world_size > 1 and current_group().is_joined and current_group().size == 1:
+            raise DistError(LONE_GROUP_UNDER_LIGHTNING)
         if (other := os.environ.get("PL_GLOBAL_SEED")) not in (None, str(self.seed)):
             warn_on_rank_0(
                 f"seed_everything({other}) came after the callback, so the logged seed, {self.seed}, "

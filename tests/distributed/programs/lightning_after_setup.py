@@ -1,22 +1,19 @@
-"""Calls setup_dist and then trains: python lightning_after_setup.py PACKAGE STRATEGY DEVICES."""
+"""Calls setup_dist and then trains: python lightning_after_setup.py DEVICES ["with the callback"]."""
 
-import importlib
 import os
 import sys
 from pathlib import Path
 
+import lightning as pl
 import torch
 from torch.utils.data import DataLoader
 
 import mlptools
+from mlptools.integrations.lightning import MLPerfCallback
 
-package, strategy, devices = sys.argv[1:]
+devices, *with_callback = sys.argv[1:]
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 mlptools.setup_dist(device="cpu")
-if devices == "1":
-    os.environ["WORLD_SIZE"] = "8"
-    del os.environ["WORLD_SIZE"]
-pl = importlib.import_module(package)
 
 
 class Model(pl.LightningModule):
@@ -32,5 +29,8 @@ class Model(pl.LightningModule):
         return torch.optim.SGD(self.parameters(), lr=0.1)
 
 
-trainer = pl.Trainer(accelerator="cpu", devices=int(devices), strategy=strategy, max_steps=2, barebones=True)
+callbacks = [MLPerfCallback("llama31_8b")] if with_callback else []
+trainer = pl.Trainer(
+    accelerator="cpu", devices=int(devices), strategy="ddp", max_steps=2, barebones=True, callbacks=callbacks
+)
 trainer.fit(Model(), DataLoader(torch.ones(8, 1)))

@@ -12,14 +12,6 @@ from lightning.fabric import Fabric
 import mlptools
 
 
-def train_after_setup():
-    mlptools.setup_dist(device="cpu")
-    fabric = Fabric(accelerator="cpu", devices=2, strategy="ddp")
-    fabric.launch()
-    fabric.setup(torch.nn.Linear(1, 1))
-    Path("trained-alone").touch()
-
-
 def note_places():
     def place():
         return mlptools.get_rank(), mlptools.get_world_size(), mlptools.get_local_rank()

@@ -16,16 +16,10 @@ def trained():
     return sorted(path.name for path in Path().glob("trained-*"))
 
 
-@pytest.mark.parametrize(("package", "strategy"), [("lightning", "ddp"), ("pytorch_lightning", "ddp_fork")])
-def test_its_own_launcher_stops_with_the_cause(package, strategy):
-    done = run(sys.executable, PROGRAM, package, strategy, 2)
-    assert done.returncode == 1 and "setup_dist() has already made a group of one rank" in done.stderr
-    assert trained() == []
-
-
-def test_fabric_stops_too():
-    done = python(PROGRAM.with_name("under_fabric.py"), "train_after_setup")
-    assert "already made a group of one rank" in done.stderr and trained() == []
+def test_the_callback_stops_a_rank_that_would_train_alone():
+    done = run(sys.executable, PROGRAM, 2, "with the callback")
+    assert done.returncode and trained() == []
+    assert "setup_dist() has already made a group of one rank" in done.stderr
 
 
 def test_a_rank_that_lightning_starts_beside_the_lone_group_does_not_wait_for_it():
@@ -38,24 +32,13 @@ def test_a_rank_that_lightning_starts_beside_the_lone_group_does_not_wait_for_it
     assert "already made a group of one rank" in done.stderr
 
 
-def test_the_guard_leaves_no_hook_behind():
-    source = """
-        import sys, torch, mlptools
-        sys.addaudithook(lambda event, _: event == "sys.addaudithook" and print("an audit hook"))
-        mlptools.setup_dist(device="cpu")
-        mlptools.cleanup_dist()
-        print(len(torch.nn.modules.module._global_module_registration_hooks))
-    """
-    assert succeeded(python(source)).stdout == "0\n"
-
-
-def test_one_device_trains_and_the_script_may_set_the_variables_itself():
-    succeeded(run(sys.executable, PROGRAM, "lightning", "ddp", 1))
+def test_one_device_trains():
+    succeeded(run(sys.executable, PROGRAM, 1))
     assert trained() == ["trained-0-of-1"]
 
 
 def test_it_takes_over_the_group_of_another_launchers_ranks():
-    succeeded(run(*MLPTOOLS, "launch", "--nproc", 2, "--", sys.executable, PROGRAM, "lightning", "ddp", 2))
+    succeeded(run(*MLPTOOLS, "launch", "--nproc", 2, "--", sys.executable, PROGRAM, 2))
     assert trained() == ["trained-0-of-2", "trained-1-of-2"]
 
 
