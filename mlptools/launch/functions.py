@@ -24,6 +24,7 @@ def run_function_locally(num_proc: int, work: Function, start_method: str) -> di
         function = save_function(work, Path(folder, "function")) if start_method == "spawn" else work
 
         def failure_of(rank: int, status: int) -> RankFailure | None:
+            reports.refresh()
             return None if rank in reports.finished() else reports.failures().get(rank) or exit_failure(rank, status)
 
         with ranks.started(places, lambda rank: _RankProcess(start_method, function, reports, rank, places[rank])):

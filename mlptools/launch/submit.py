@@ -127,7 +127,7 @@ def run_submitted(num_proc: int, work: Function | Command, config: LaunchConfig,
         def check_silence() -> None:
             if tee:
                 tee.keep_alive()
-            if tee and job.max_silence:  # has_started lists a shared folder
+            if tee and job.max_silence:
                 stop_if_silent(tee, mark, job.max_silence, watcher.has_started())
 
         nodes, ranks_per_node = config.shape(num_proc)

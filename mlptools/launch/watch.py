@@ -22,6 +22,7 @@ from mlptools.records.reader import end_of_file
 from mlptools.text import printable
 
 _POLL_SECONDS = 0.2
+_SHARED_FOLDER_PAUSE_SECONDS = 2.0
 _LONGEST_QUEUE_PAUSE_SECONDS = 30.0
 _SHARED_FOLDER_LAG_SECONDS = 60  # NFS may hide a new file for that long
 
@@ -33,7 +34,7 @@ class _Watcher(abc.ABC):
 
     def wait(self, announcement: str, observer: Observer, check_silence: Callable[[], None]) -> None:
         """Wait until every rank has finished. On a failure or an interruption, cancel the job and raise."""
-        have_all_ended = functools.partial(self._reports.have_all, "ended", len(self._ranks))
+        have_all_ended = functools.partial(_have_all_ended, self._reports, len(self._ranks))
         try:
             with ending_signals_as_exit((signal.SIGTERM,)):
                 if self._tee:
@@ -42,12 +43,13 @@ class _Watcher(abc.ABC):
                     observer.on_queued(self._job.job_id, output)
                 messages.info(announcement)
                 while self._unfinished():
-                    self._raise_if_failed()
-                    if have_all_ended():
+                    self._look()
+                    if self._reports.have_all("ended", len(self._ranks)):
                         observer.on_success()
                     self._exchange_news(observer)
-                    check_silence()
-                    time.sleep(_POLL_SECONDS)
+                    if self._unfinished():
+                        check_silence()
+                        time.sleep(_POLL_SECONDS)
                 observer.on_success()
         except BaseException:
             self._cancel()
@@ -68,7 +70,8 @@ class _Watcher(abc.ABC):
         """Return a function that tells any process whether the job is still there."""
 
     @abc.abstractmethod
-    def _raise_if_failed(self) -> None: ...
+    def _look(self) -> None:
+        """Bring the reports up to date, and raise if the job has failed."""
 
     @abc.abstractmethod
     def _cancel(self) -> None: ...
@@ -119,9 +122,12 @@ class LocalWatcher(_Watcher):
     def _liveness_test(self) -> Callable[[], bool]:
         return functools.partial(_is_running, int(self._job.job_id))
 
-    def _raise_if_failed(self) -> None:
+    def _look(self) -> None:
         has_ended = self._job.done()
-        gone = {rank for rank, pid in self._reports.pids().items() if not _is_running(pid)} & self._unfinished()
+        gone = {rank for rank, pid in self._reports.pids().items() if not _is_running(pid)}
+        if not self._ranks - self._reports.refresh().finished():  # only now, as a rank reports and then ends
+            return
+        gone &= self._unfinished()
         killed = {} if self._reports.is_requeueing() else {rank: RankFailure(0, rank, "was killed") for rank in gone}
         failures = list((killed | self._failures()).values())
         if failures and (has_ended or any(failure.is_conclusive for failure in failures)):
@@ -131,7 +137,7 @@ class LocalWatcher(_Watcher):
 
     def _cancel(self) -> None:
         """End the job, with SIGTERM first so that a rank can save its work. submitit then sends SIGINT and SIGKILL."""
-        unfinished = self._unfinished()
+        unfinished = self._ranks - self._reports.refresh().finished()
         for rank, pid in self._reports.pids().items():
             if rank in unfinished:
                 with contextlib.suppress(OSError):
@@ -149,7 +155,7 @@ class LocalWatcher(_Watcher):
 class SlurmWatcher(_Watcher):
     """Watches a Slurm job. srun ends the other ranks when one fails, so a failure is raised once the job has ended."""
 
-    _pause, _next_question, _ended_at, _state = 1.0, 0.0, 0.0, ""
+    _pause, _next_question, _next_listing, _ended_at, _state = 1.0, 0.0, 0.0, 0.0, ""
 
     def has_started(self) -> bool:
         return self._state == "RUNNING" and super().has_started()
@@ -160,16 +166,20 @@ class SlurmWatcher(_Watcher):
     def _liveness_test(self) -> Callable[[], bool]:
         return functools.partial(is_queued, self._job.job_id)
 
-    def _raise_if_failed(self) -> None:
-        now, failures = time.monotonic(), self._failures()
+    def _look(self) -> None:
+        now = time.monotonic()
         if not self._ended_at and now >= self._next_question:
             self._state = _state_in_queue(self._job.job_id)
             self._ended_at = 0.0 if self._state else now
             self._pause = min(self._pause * 1.1, _LONGEST_QUEUE_PAUSE_SECONDS)
             self._next_question = now + self._pause
-        elif failures:
+        if now < self._next_listing and now != self._ended_at:
+            return
+        self._next_listing = now + _SHARED_FOLDER_PAUSE_SECONDS
+        self._reports.refresh()
+        if failures := self._failures():
             self._next_question = min(self._next_question, now + 1.0)
-        if not self._ended_at:
+        if not (self._ended_at and self._unfinished()):
             return
         said = self._stderr(0).decode(errors="replace")
         if refusal := re.search(r"(?m)^\S*srun: (?:unrecognized |invalid )?option .*", said):
@@ -184,6 +194,10 @@ class SlurmWatcher(_Watcher):
 
     def _cancel(self) -> None:
         subprocess.run(["scancel", "--quiet", self._job.job_id], check=False)
+
+
+def _have_all_ended(reports: Reports, ranks: int) -> bool:
+    return reports.refresh().have_all("ended", ranks)
 
 
 def _state_in_queue(job_id: str) -> str:

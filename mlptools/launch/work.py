@@ -1,5 +1,6 @@
 """What a rank runs, and how it tells the launcher how that went."""
 
+import contextlib
 import functools
 import os
 import pickle
@@ -163,10 +164,23 @@ def _described(error: BaseException) -> str:
 
 
 class Reports:
-    """The ranks' results, failures and process IDs, as files in a folder that they and the launcher can all see."""
+    """The ranks' results, failures and process IDs, as files in a folder that they and the launcher can all see.
+
+    It may be on a shared file system, so the ranks' reports are those that were there at the last `refresh`.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._listed: dict[str, list[int]] = {}  # the ranks that have made each kind of report
+
+    def refresh(self) -> "Reports":
+        """List the folder again."""
+        self._listed = {}
+        with contextlib.suppress(OSError):
+            for rank, _, kind in (name.partition(".") for name in os.listdir(self._folder)):
+                if rank.isdecimal():
+                    self._listed.setdefault(kind, []).append(int(rank))
+        return self
 
     def run_and_report(self, rank: int, work: Callable[[], Any], dumps: Callable[[Any], bytes] = pickle.dumps) -> None:
         """Run `work`, and save its result or its failure.
@@ -198,7 +212,7 @@ class Reports:
         self._write(f"{rank}.{stage}", b"")
 
     def have_all(self, stage: Literal["started", "ended"], ranks: int) -> bool:
-        return len(list(self._folder.glob(f"*.{stage}"))) == ranks
+        return len(self._listed.get(stage, ())) == ranks
 
     def note_success(self) -> None:
         """Record that the job has done its work, which a requeue must then not repeat."""
@@ -237,10 +251,10 @@ class Reports:
 
     def finished(self) -> set[int]:
         """Return the ranks that have saved a result."""
-        return {int(path.stem) for path in self._folder.glob("*.result")}
+        return set(self._listed.get("result", ()))
 
     def results(self) -> dict[int, Any]:
-        return {rank: self._result(rank) for rank in sorted(self.finished())}
+        return {rank: self._result(rank) for rank in sorted(self.refresh().finished())}
 
     def _result(self, rank: int) -> Any:
         try:
@@ -250,8 +264,11 @@ class Reports:
             raise LaunchError(f"rank {rank} returned a result that cannot be unpickled: {cause}", rank) from error
 
     def _read(self, kind: str) -> dict[int, Any]:
-        paths = sorted(self._folder.glob(f"*.{kind}"), key=lambda path: int(path.stem))
-        return {int(path.stem): pickle.loads(path.read_bytes()) for path in paths}
+        reports = {}
+        for rank in sorted(self._listed.get(kind, ())):
+            with contextlib.suppress(FileNotFoundError):  # a job that is queued again removes its reports
+                reports[rank] = pickle.loads((self._folder / f"{rank}.{kind}").read_bytes())
+        return reports
 
     def _write(self, name: str, data: bytes) -> None:
         draft = self._folder / f"{name}.tmp"

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from mlptools import LaunchConfig, MlptoolsError
-from tests.helpers import cli, needs_slurm, succeeded
+from tests.helpers import cli, needs_slurm, python, succeeded
 
 
 def test_a_dry_run_shows_them_after_our_own():
@@ -59,3 +59,17 @@ def test_values_that_cannot_be_passed_on(fields, words):
 def test_a_local_run_refuses_them():
     done = cli("launch", "--srun-arg=-l", "--", "true")
     assert done.returncode == 2 and "no use for --srun-arg; add --mode slurm" in done.stderr
+
+
+@needs_slurm
+def test_the_shared_folder_is_listed_at_most_once_a_second():
+    source = """
+        import sys, time
+        from mlptools.cli import main
+        times = []
+        sys.addaudithook(lambda event, arguments: event in ("os.listdir", "os.scandir") and "shared" in str(arguments[0]) and times.append(time.time()))
+        main(["launch", "--mode", "slurm", "--folder", "shared", "--", "sleep", "3"])
+        print(len(times), times[-1] - times[0])
+    """
+    listings, seconds = map(float, succeeded(python(source)).stdout.split()[-2:])
+    assert 1 < listings <= seconds + 4  # a few belong to the job's start and end
