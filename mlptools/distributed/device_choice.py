@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from mlptools import messages
 from mlptools.distributed.accelerator import Accelerator
+from mlptools.distributed.launcher_variables import AGENT_STORE_VARIABLE
 from mlptools.distributed.placement import Placement
-from mlptools.distributed.rendezvous import AGENT_STORE_VARIABLE
 from mlptools.errors import DistError
 
 TORCHS_GPU_BACKENDS = ("nccl", "xccl")  # they take a device_id, and refuse two ranks on one GPU

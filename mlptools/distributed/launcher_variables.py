@@ -1,5 +1,6 @@
 """The launchers that are known, what each says of this process's rank, and which of them to believe."""
 
+import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -37,6 +38,8 @@ LAUNCHERS = (TORCHRUN, DEEPSPEED, LIGHTNING, OPEN_MPI, HYDRA, CRAY_PMI, MVAPICH2
 SHARING_TORCHRUNS_NAMES = (TORCHRUN, DEEPSPEED, LIGHTNING)
 # Scripts say "not distributed" by setting these to -1.
 _UNSET_BY_MINUS_ONE = (*TORCHRUN[1:], LIGHTNING.rank)
+
+AGENT_STORE_VARIABLE = "TORCHELASTIC_USE_AGENT_STORE"  # "True": the launcher hosts the store, not rank 0
 
 
 class Claim(NamedTuple):
@@ -77,6 +80,15 @@ def number_or_none(environ: Mapping[str, str], name: str, least: int = 0) -> int
         return read_number(environ, name, least)
     except MalformedVariable:
         return None
+
+
+def attempt_name() -> str:
+    """Return what tells this attempt from those before a restart by torchrun, whose store outlives them.
+
+    Each node counts only the restarts that it caused, so the count is of no use between several.
+    """
+    is_one_node = os.environ.get("GROUP_WORLD_SIZE", "1") == "1"
+    return os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") if is_one_node else "any"
 
 
 def is_set_by_hand(claim: Claim, environ: Mapping[str, str]) -> bool:

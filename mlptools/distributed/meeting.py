@@ -7,7 +7,6 @@ number of ranks. The last rank to leave deletes the meeting's keys.
 import contextlib
 import itertools
 import json
-import os
 import secrets
 import time
 from collections.abc import Sequence
@@ -20,15 +19,6 @@ from mlptools.text import listing
 _GRACE_SECONDS = 5.0  # for a verdict to be written, and then to be read
 _ALL_CAME = "all came "  # and a token; any other verdict is the error's text
 _KEYS = ("verdict", "judged", "judges", "arrivals", "inside")
-
-
-def attempt_name() -> str:
-    """Return what tells this attempt from those before a restart by torchrun, whose store outlives them.
-
-    Each node counts only the restarts that it caused, so the count is of no use between several.
-    """
-    is_one_node = os.environ.get("GROUP_WORLD_SIZE", "1") == "1"
-    return os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") if is_one_node else "any"
 
 
 def roll_call(

@@ -70,12 +70,6 @@ def placement_as(rank: int, world_size: int) -> Placement:
     return Placement(rank, world_size, None, None)
 
 
-def local_rank_variable() -> str | None:
-    """Return the name of the variable that tells this job's ranks on one machine apart."""
-    sources = _local_sources(believed_claims(os.environ), os.environ)
-    return next((each.local_rank for each in sources if os.environ.get(each.local_rank)), None)
-
-
 def _world_size(claims: list[Claim], environ: Mapping[str, str]) -> int | None:
     if not claims:
         if environ.get(SRUN.world_size):

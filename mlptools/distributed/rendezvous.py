@@ -14,14 +14,13 @@ from typing import Any, NamedTuple
 
 from mlptools import environment
 from mlptools.distributed.file_limit import raise_file_limit
-from mlptools.distributed.launcher_variables import SRUN
+from mlptools.distributed.launcher_variables import AGENT_STORE_VARIABLE, SRUN
 from mlptools.distributed.placement import Placement
 from mlptools.distributed.vendors import Gaudi
 from mlptools.errors import DistError, import_extra, os_reason
 
 LOOPBACK = "127.0.0.1"  # as a meeting's address: all ranks are on this machine
 LOCALHOST = "localhost"  # as a meeting's address: rank 0 is on this machine, but others need not be
-AGENT_STORE_VARIABLE = "TORCHELASTIC_USE_AGENT_STORE"  # "True": the launcher hosts the store, not rank 0
 
 _HABANA_PORT = "12345"
 _JOB_VARIABLES = (

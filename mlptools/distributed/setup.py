@@ -11,8 +11,8 @@ from mlptools import environment, messages
 from mlptools.distributed import device_choice, rendezvous
 from mlptools.distributed.accelerator import Accelerator
 from mlptools.distributed.devices import best_accelerator, named_accelerator
-from mlptools.distributed.launcher_variables import LIGHTNING
-from mlptools.distributed.meeting import attempt_name, roll_call
+from mlptools.distributed.launcher_variables import LIGHTNING, attempt_name
+from mlptools.distributed.meeting import roll_call
 from mlptools.distributed.placement import Placement, placement_as
 from mlptools.distributed.ranks import current_group, get_world_size, remember, solo
 from mlptools.distributed.torch_group import TorchGroup, live_distributed

@@ -10,6 +10,7 @@ from mlptools.distributed.accelerator import Accelerator
 from mlptools.distributed.devices import CPU
 from mlptools.distributed.group import NUMBER_BYTES, Group, Value, draw_seed
 from mlptools.distributed.launcher_variables import (
+    AGENT_STORE_VARIABLE,
     LIGHTNING,
     OPEN_MPI,
     SRUN,
@@ -17,12 +18,11 @@ from mlptools.distributed.launcher_variables import (
     Claim,
     Launcher,
     MalformedVariable,
+    attempt_name,
     believed_claims,
     number_or_none,
 )
-from mlptools.distributed.meeting import attempt_name
 from mlptools.distributed.placement import Placement, launcher_placement
-from mlptools.distributed.rendezvous import AGENT_STORE_VARIABLE
 from mlptools.errors import DistError, import_extra
 
 # What a launcher gives all the ranks of one job, and no other job.

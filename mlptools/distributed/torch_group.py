@@ -16,6 +16,7 @@ from mlptools.distributed import device_choice, meeting, waiting
 from mlptools.distributed.accelerator import Accelerator
 from mlptools.distributed.devices import backends_accelerator, touched_accelerator
 from mlptools.distributed.group import NUMBER_BYTES, Group, Value
+from mlptools.distributed.launcher_variables import attempt_name
 from mlptools.errors import DistError
 
 _RELEASE_SECONDS = 0.1
@@ -146,7 +147,7 @@ class TorchGroup(Group):
         return store
 
     def _prefixed(self, store: Any) -> Any:
-        return self._distributed.PrefixStore(f"mlptools/{meeting.attempt_name()}", store)
+        return self._distributed.PrefixStore(f"mlptools/{attempt_name()}", store)
 
     @property
     def _is_fake(self) -> bool:

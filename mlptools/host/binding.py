@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 
 from mlptools import environment, messages
-from mlptools.distributed.placement import Placement, local_rank_variable
+from mlptools.distributed.launcher_variables import AGENT_STORE_VARIABLE, SRUN
+from mlptools.distributed.placement import Placement
 from mlptools.distributed.ranks import current_group, get_local_rank
 from mlptools.errors import MlptoolsError
 from mlptools.host import topology
@@ -17,7 +18,6 @@ from mlptools.host.openmp import unpinned_mask
 from mlptools.host.plan import Binding, plan_bindings
 from mlptools.host.process import set_threads
 from mlptools.host.settings import announce
-from mlptools.host.sharing import find_neighbours, ranks_sharing_mask
 
 SYSFS = Path("/sys")
 
@@ -56,26 +56,47 @@ def chosen_binding() -> Binding:
     local_rank, placement, mask = get_local_rank(), current_group().placement(), _mask_before_binding()
     nodes = topology.read_nodes(SYSFS, mask, topology.allowed_memory_nodes())
     accelerators = accelerator_nodes(SYSFS)
-    expected_size = _likely_local_size(placement, local_rank, len(accelerators))
-    if expected_size and _may_be_virtual(local_rank):
-        # torchrun gives a node consecutive ranks, so their remainders tell them apart.
-        local_rank, neighbours = placement.rank % expected_size, find_neighbours("RANK", expected_size, mask)
-        neighbours = neighbours._replace(masks={rank % expected_size: cpus for rank, cpus in neighbours.masks.items()})
-    else:
-        neighbours = find_neighbours(local_rank_variable(), expected_size, mask)
-    local_size = expected_size or (max(local_rank, *neighbours.masks) + 1 if neighbours.masks else None)
-    if not local_size:
-        return _undivided(nodes, len(mask), "the number of ranks on this machine is unknown; set LOCAL_WORLD_SIZE")
+    if not (local_size := _likely_local_size(placement, local_rank, len(accelerators))):
+        messages.warn_once(
+            "the cores are not divided, as the number of ranks on this machine is unknown; set LOCAL_WORLD_SIZE"
+        )
+        return Binding(tuple(sorted(mask)), None, 1)
+    if _may_be_virtual(local_rank):
+        local_rank = placement.rank % local_size  # torchrun gives a node consecutive ranks
 
     # With fewer accelerators in view than ranks, each rank sees its own, and not the others'.
     near = accelerators[:local_size] if len(accelerators) >= local_size else [None] * local_size
-    here = {node.id for node in nodes if node.cores}
-    is_here = [None if node is None else node in here for node in near]
-    sharers = ranks_sharing_mask(os.environ, local_rank, mask, neighbours, is_here)
-    if sharers is None:
-        likely_sharers = -(-local_size * len(mask) // len(neighbours.launcher_mask))
-        return _undivided(nodes, likely_sharers, "it cannot be seen which other ranks share this one's CPU mask")
+    sharers = _sharers_listed_by_srun(local_rank, local_size, mask)
+    if not sharers and mask < (whole := _launchers_mask()):
+        cores, (own,) = sum(len(node.cores) for node in nodes), plan_bindings(nodes, [near[local_rank]])
+        # Other ranks may have been given the same mask, so this one's threads keep to its share of the machine.
+        share = cores * len(whole) // (len(mask) * local_size)
+        return Binding(tuple(sorted(mask)), own.memory_node, max(1, min(cores, share)))
+    sharers = sharers or list(range(local_size))
     return plan_bindings(nodes, [near[rank] for rank in sharers])[sharers.index(local_rank)]
+
+
+def _sharers_listed_by_srun(local_rank: int, local_size: int, mask: frozenset[int]) -> list[int]:
+    """Return the local ranks to which srun gave this rank's mask, or none if a wrapper has changed it since."""
+    masks = environment.read("SLURM_CPU_BIND_LIST").split(",")
+    if environment.read(SRUN.local_rank) == str(local_rank) and len(masks) == local_size:
+        with contextlib.suppress(ValueError):
+            if int(masks[local_rank], 16) == sum(1 << cpu for cpu in mask):
+                return [rank for rank, each in enumerate(masks) if each == masks[local_rank]]
+    return []
+
+
+def _launchers_mask() -> frozenset[int]:
+    """Return the CPUs of torchrun or mlptools' launcher, which bind no rank, or else all that the cgroup allows."""
+    if AGENT_STORE_VARIABLE in os.environ:
+        with contextlib.suppress(OSError):
+            return frozenset(os.sched_getaffinity(os.getppid()))
+    before = os.sched_getaffinity(0)
+    try:
+        os.sched_setaffinity(0, {*before, *range(os.cpu_count() or 1)})  # of which Linux keeps the cgroup's
+        return frozenset(os.sched_getaffinity(0))
+    finally:
+        os.sched_setaffinity(0, before)
 
 
 def _may_be_virtual(local_rank: int) -> bool:
@@ -92,13 +113,6 @@ def _likely_local_size(placement: Placement, local_rank: int, accelerators: int)
     if accelerators > 1:
         size = min(accelerators, placement.world_size or accelerators)
     return size if size and size > local_rank else None
-
-
-def _undivided(nodes: list[topology.Node], sharers: int, reason: str) -> Binding:
-    """Warn, and return a binding that keeps all allowed cores, with this rank's share of the threads."""
-    messages.warn_once(f"the cores are not divided among ranks: {reason}")
-    cores = [core for node in nodes for core in node.cores]
-    return Binding(tuple(sorted(cpu for core in cores for cpu in core)), None, max(1, len(cores) // sharers))
 
 
 def _mask_before_binding() -> frozenset[int]:

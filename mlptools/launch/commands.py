@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping
 
 from mlptools import environment
 from mlptools.distributed import rendezvous
+from mlptools.distributed.launcher_variables import AGENT_STORE_VARIABLE
 from mlptools.distributed.placement import Placement
 from mlptools.errors import MlptoolsError, os_reason
 from mlptools.launch import processes
@@ -35,7 +36,7 @@ def lone_rank_variables() -> dict[str, str]:
     with socket.create_server((rendezvous.LOOPBACK, 0)) as probe:
         meeting = rendezvous.Meeting(None, *probe.getsockname())
     place = Placement(0, 1, 0, 1).as_torchrun_variables()
-    return meeting.as_variables() | place | {rendezvous.AGENT_STORE_VARIABLE: "False"}
+    return meeting.as_variables() | place | {AGENT_STORE_VARIABLE: "False"}
 
 
 def run_command_locally(num_proc: int, command: Command, job: Job) -> None:

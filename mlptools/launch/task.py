@@ -11,7 +11,7 @@ from typing import Any
 
 from mlptools import environment
 from mlptools.distributed import rendezvous
-from mlptools.distributed.launcher_variables import LAUNCHERS, SRUN
+from mlptools.distributed.launcher_variables import AGENT_STORE_VARIABLE, LAUNCHERS, SRUN
 from mlptools.distributed.meeting import meet
 from mlptools.distributed.placement import Placement, launcher_placement
 from mlptools.distributed.setup import MEETING_SECONDS
@@ -28,7 +28,7 @@ _STALE_VARIABLES = (
     *(name for launcher in LAUNCHERS if launcher is not SRUN for name in launcher[1:]),
     "MASTER_ADDR",
     "MASTER_PORT",
-    rendezvous.AGENT_STORE_VARIABLE,
+    AGENT_STORE_VARIABLE,
 )
 
 
@@ -76,7 +76,7 @@ class RankTask:
         if thread_defaults(placement.local_size or 1):
             set_threads(1)
         os.environ.update(meeting.as_variables() | placement.as_torchrun_variables())
-        os.environ[rendezvous.AGENT_STORE_VARIABLE] = "True"
+        os.environ[AGENT_STORE_VARIABLE] = "True"
 
         def wait_for_all(name: str) -> None:
             meet(meeting.store, name, placement.rank, range(task.num_tasks), MEETING_SECONDS, "did not get ready")

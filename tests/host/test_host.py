@@ -14,7 +14,6 @@ import mlptools
 from mlptools.host import accelerators, binding, nccl, topology
 from mlptools.host.plan import plan_bindings
 from mlptools.host.process import flush_page_cache
-from mlptools.host.sharing import Neighbours
 from tests.helpers import TESTS, cli, cli_json, python, run, succeeded
 
 SYSFS = Path("sys")
@@ -154,17 +153,13 @@ def bindings_of(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     os.environ["PATH"] = ""
 
-    def bindings_of(masks, can_see=True, launcher=range(112), variables="RANK={0} WORLD_SIZE=8 LOCAL_WORLD_SIZE=8"):
-        masks, bindings = dict(enumerate(map(frozenset, masks))), []
-        for rank in masks:
+    def bindings_of(masks, launcher=range(112), variables="RANK={0} WORLD_SIZE=8 LOCAL_WORLD_SIZE=8"):
+        bindings = []
+        monkeypatch.setattr(binding, "_launchers_mask", lambda: frozenset(launcher))
+        for rank, mask in enumerate(map(frozenset, masks)):
             os.environ.update(pair.split("=") for pair in f"{variables} LOCAL_RANK={rank}".format(rank).split())
-            seen = Neighbours(
-                frozenset(launcher), {other: masks[other] for other in masks if can_see and other != rank}
-            )
-            monkeypatch.setattr(binding, "find_neighbours", lambda *_, seen=seen: seen)
-            monkeypatch.setattr(binding, "_mask_before_binding", lambda rank=rank: masks[rank])
+            monkeypatch.setattr(binding, "_mask_before_binding", lambda mask=mask: mask)
             bindings.append(binding.chosen_binding())
-            masks[rank] = frozenset(bindings[-1].cpus)  # later ranks see it bound
         return bindings
 
     return bindings_of
@@ -186,49 +181,45 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="binding needs Lin
 
 
 @on_linux
-@pytest.mark.parametrize("masks", [OWN_CORES, BY_SOCKET, IN_TURN, [range(112)] * 8, [socket_of(0)] * 8])
-def test_a_mask_is_divided_among_the_ranks_that_share_it(masks, bindings_of):
-    bindings = bindings_of(masks)
-    assert are_even_shares(bindings, masks[-1].stop)
-    assert all(set(each.cpus) <= set(mask) for each, mask in zip(bindings, masks, strict=True))
+@pytest.mark.parametrize("mask", [range(112), socket_of(0)])
+def test_the_launchers_mask_is_divided_among_its_ranks(mask, bindings_of, messages):
+    assert are_even_shares(bindings_of([mask] * 8, launcher=mask), len(mask)) and messages == []
 
 
 @on_linux
-def test_ranks_that_cannot_see_each_other(bindings_of, messages):
-    assert are_even_shares(bindings_of(OWN_CORES, can_see=False), 112)
-    assert are_even_shares(bindings_of([socket_of(0)] * 8, can_see=False, launcher=socket_of(0)), 56)
+@pytest.mark.parametrize("masks", [OWN_CORES, BY_SOCKET, [range(rank, 112, 8) for rank in range(8)]])
+def test_a_narrowed_mask_is_the_ranks_own_with_its_share_of_the_threads(masks, bindings_of, messages):
+    assert [(each.cpus, each.threads) for each in bindings_of(masks)] == [(tuple(mask), 14) for mask in masks]
     assert messages == []
-    assert bindings_of(BY_SOCKET, can_see=False) == [(tuple(mask), None, 14) for mask in BY_SOCKET]
-    assert "not divided" in messages[0]
-    with_nvidia_gpus([0] * 4 + [1] * 4)
-    assert are_even_shares(bindings_of(BY_SOCKET, can_see=False), 112)
+
+
+@on_linux
+def test_ranks_to_which_srun_gave_one_mask_divide_it(bindings_of):
     os.environ["SLURM_CPU_BIND_LIST"] = ",".join(hex(sum(1 << cpu for cpu in mask)) for mask in IN_TURN)
-    srun = "RANK={0} WORLD_SIZE=8 SLURM_LOCALID={0}"
-    assert are_even_shares(bindings_of(IN_TURN, can_see=False, variables=srun), 112)
+    bindings = bindings_of(IN_TURN, variables="RANK={0} WORLD_SIZE=8 LOCAL_WORLD_SIZE=8 SLURM_LOCALID={0}")
+    assert are_even_shares(bindings, 112) and [each.memory_node for each in bindings] == [0, 1] * 4
 
 
 @on_linux
 def test_binding_where_the_local_size_is_unknown(bindings_of, messages):
     second_node = {"masks": [range(112)] * 8, "variables": "NODE_RANK=1 WORLD_SIZE=16"}
-    assert are_even_shares(bindings_of(**second_node), 112)
-    assert bindings_of(**second_node, can_see=False)[3].cpus == tuple(range(112)) and "LOCAL_WORLD_SIZE" in messages[0]
+    assert bindings_of(**second_node)[3].cpus == tuple(range(112)) and "LOCAL_WORLD_SIZE" in messages[0]
     with_nvidia_gpus([0] * 4 + [1] * 4)
-    assert are_even_shares(bindings_of(**second_node, can_see=False), 112)
+    assert are_even_shares(bindings_of(**second_node), 112)
 
 
 @on_linux
 @pytest.mark.skipif(not shutil.which("taskset"), reason="needs taskset")
-def test_real_ranks_see_each_others_masks():
-    """Ranks 0 and 2 share a CPU and rank 1 has another, under wrapper scripts; rank 2 starts late."""
-    program = TESTS / "host/programs/see_neighbours.py"
-    first, last = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
-    ranks = (
-        f"LOCAL_RANK={rank} sh -c 'sleep 0.{rank * 2}; taskset -c {cpu} {sys.executable} {program}; true' &"
-        for rank, cpu in enumerate((first, last, first))
+@pytest.mark.parametrize("is_torchrun", [False, True])
+def test_a_wrapper_around_the_launcher_narrows_only_torchruns_mask(is_torchrun):
+    cpus = sorted(os.sched_getaffinity(0))
+    source = "import os; from mlptools.host import binding; print(sorted(binding._launchers_mask()), os.sched_getaffinity(0))"
+    launcher = ["taskset", "-c", cpus[0], "sh", "-c", f"{sys.executable} -c '{source}'; true"]
+    done = succeeded(run(*launcher, env={"TORCHELASTIC_USE_AGENT_STORE": "True"} if is_torchrun else {}))
+    launchers, own = done.stdout.rsplit(maxsplit=1)
+    assert own == str({cpus[0]}) and (
+        json.loads(launchers) == cpus[:1] if is_torchrun else {*json.loads(launchers)} >= {*cpus}
     )
-    succeeded(run("sh", "-c", " ".join(ranks) + " wait"))
-    expected = ["[0, 2]", "[1]", "[0, 2]"] if first != last else ["[0, 1, 2]"] * 3
-    assert [Path(f"{rank}.seen").read_text() for rank in range(3)] == expected
 
 
 BIND = TESTS / "host/programs/bind.py"
