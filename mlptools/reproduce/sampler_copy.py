@@ -7,12 +7,22 @@ import re
 from collections.abc import Iterator, Sized
 from typing import Any
 
+import numpy
 import torch
 from torch.utils.data import BatchSampler, DataLoader, IterableDataset, RandomSampler
 
 from mlptools.distributed.generators import generator_states, generators_preserved
 from mlptools.reproduce.fingerprints import fingerprints
-from mlptools.reproduce.side_effects import is_contained
+
+_KNOWN_PACKAGES = (
+    "torch",
+    "torchdata",
+    "accelerate",
+    "transformers",
+    "lightning",
+    "lightning_fabric",
+    "pytorch_lightning",
+)
 
 
 class _Unreadable:
@@ -59,8 +69,8 @@ class SamplerCopy:
 
     def __init__(self, loader: Any) -> None:
         sampler = outer_sampler(loader)
-        if not all(map(is_contained, layers(sampler))):
-            raise ValueError("a copy of the sampler could disturb training")
+        if not all(map(_is_known, layers(sampler))):
+            raise ValueError("the code of an unknown sampler could draw from training's generators, or wait for ranks")
         held = [getattr(layer, name, None) for layer in layers(sampler) for name in ("dataset", "data_source")]
         data_sets = [each for each in (loader.dataset, *held) if isinstance(each, Sized)]
         # deepcopy takes what it finds here for copies that it has made already.
@@ -95,6 +105,11 @@ class SamplerCopy:
                 layer.set_epoch(getattr(layer, "epoch", 0) + 1)
             elif isinstance(getattr(layer, "epoch", None), int):
                 layer.epoch += 1
+
+
+def _is_known(sampler: Any) -> bool:
+    kind = type(sampler)
+    return kind in (list, tuple, range, numpy.ndarray) or kind.__module__.partition(".")[0] in _KNOWN_PACKAGES
 
 
 def draws_from_global_generators(loader: Any) -> bool:

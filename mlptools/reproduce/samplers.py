@@ -1,4 +1,4 @@
-"""Find samplers that ignore the logged seed, or repeat their order."""
+"""Find samplers that ignore the logged seed, and those that need `set_epoch`."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 import numpy
 import torch
-from torch.utils import data
 
 from mlptools.distributed.generators import generators_preserved
 from mlptools.reproduce.sampler_copy import SamplerCopy, layers, outer_sampler, shuffles
@@ -24,17 +23,15 @@ class Habits(msgspec.Struct, array_like=True):
     """What a rank has learnt about its sampler."""
 
     constant_seed: int | None = None
-    is_unseeded: bool = False
-    repeats: bool = False  # even after set_epoch
     needs_set_epoch: bool = False
     share: Share | None = None
 
 
 def habits_of(loader: Any, seed: int, ranks: int, most_samples: int) -> Habits:
-    """Examine a loader's sampler. Of a data set with over `most_samples` samples, only its attributes are read."""
+    """Examine a loader's sampler. Of an unknown class, or over `most_samples` samples, only attributes are read."""
     shuffling = [layer for layer in layers(outer_sampler(loader)) if shuffles(layer)]
     seeds = list(map(_seed_of, shuffling))
-    habits = Habits(needs_set_epoch=any(type(layer) is data.DistributedSampler for layer in shuffling))
+    habits = Habits(needs_set_epoch=any(map(_shuffles_by_epoch, shuffling)))
     if seeds and all(each is not None and _is_constant(each, seed, ranks) for each in seeds):
         habits.constant_seed = seeds[0]
     if len(loader.dataset) > most_samples:
@@ -47,15 +44,13 @@ def habits_of(loader: Any, seed: int, ranks: int, most_samples: int) -> Habits:
             second = sampler_copy.epoch()
         with generators_preserved():
             again = SamplerCopy(loader)
-            first_again, second_unprompted = again.epoch(), again.epoch()
-    except Exception:  # it cannot be copied or run apart, or it reads samples
+            _, second_unprompted = again.epoch(), again.epoch()
+    except Exception:  # it is unknown, cannot be copied, or reads samples
         return habits
     descents = sum(one > other for one, other in itertools.pairwise(first))
     is_shuffled = bool(shuffling) and len(first) >= _FEWEST_TO_TELL and descents > 1  # padding makes one
     if len(first) >= _FEWEST_TO_TELL and not is_shuffled:
         habits.constant_seed = None
-    habits.is_unseeded = first != first_again
-    habits.repeats = is_shuffled and first == second
     habits.needs_set_epoch = bool(shuffling) and first == second_unprompted != second
     # A sampler that goes on from a checkpoint gives only the rest of its first epoch.
     habits.share = share_of(loader, max(first, second, key=len), sampler_copy.largest_batch)
@@ -63,17 +58,21 @@ def habits_of(loader: Any, seed: int, ranks: int, most_samples: int) -> Habits:
 
 
 def seed_problems(everyones: Sequence[Habits], seed: int) -> Iterator[str]:
-    """Describe the ways in which some rank's order does not follow the logged seed."""
+    """Describe how some rank's order does not follow the logged seed."""
     constant = next((each.constant_seed for each in everyones if each.constant_seed is not None), None)
     start = f"the sampler's order does not depend on the logged seed, {seed}"
     if constant == _UNSEEDED:
         yield f"{start}: its generator was never seeded; call manual_seed(run.seed) on it"
     elif constant is not None:
         yield f"{start}: it shuffles with seed {constant}; give it run.seed, as in DistributedSampler(seed=run.seed)"
-    elif any(each.is_unseeded for each in everyones):
-        yield f"{start}: two copies of it give different orders; seed its generator with run.seed"
-    if any(each.repeats for each in everyones):
-        yield "the sampler shuffles, but repeats its order in every epoch; add the epoch to its seed"
+
+
+def _shuffles_by_epoch(layer: Any) -> bool:
+    """Tell whether a sampler's order seems to follow from its seed and its epoch alone, as DistributedSampler's does."""
+    has_numbers = all(isinstance(getattr(layer, name, None), int) for name in ("seed", "epoch"))
+    return (
+        has_numbers and hasattr(layer, "set_epoch") and not any(hasattr(layer, name) for name in ("generator", "rng"))
+    )
 
 
 def _seed_of(layer: Any) -> int | None:

@@ -1,8 +1,7 @@
 """Jobs with a fault in their weights, samplers or streams."""
 
-import random
+import os
 
-import numpy
 import torch
 import torch.distributed as dist
 from loguru import logger
@@ -13,7 +12,7 @@ from torch.distributed.tensor import DTensor, Shard
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils import data
 from torch.utils.data import DataLoader, DistributedSampler
-from watched_jobs import SEED, Untouchable, job, loader, main, megatron, net, own_loader, tensor_parallel
+from watched_jobs import SEED, Untouchable, job, loader, main, megatron, net, tensor_parallel
 
 import mlptools
 
@@ -80,7 +79,7 @@ def twin_shards_of_megatron(run, rank):
 
 @job()
 def a_shuffle_with_the_streams_of_training(run, rank):
-    run.watch(loader=own_loader(lambda epoch: numpy.random))
+    run.watch(loader=DataLoader(Untouchable(), 8, sampler=data.RandomSampler(Untouchable(), num_samples=500)))
 
 
 @job(ranks=4)
@@ -132,19 +131,22 @@ def a_data_set_too_large_to_list(run, rank):
     run.watch(loader=loader(10**10, seed=77))
 
 
+@job()
+def a_sampler_of_the_scripts_own_with_a_typed_seed_and_no_set_epoch(run, rank):
+    class Own(DistributedSampler):
+        def __iter__(self):
+            os._exit(9)
+
+    run.watch(loader=DataLoader(Untouchable(), 8, sampler=Own(Untouchable(), seed=42)))
+    run.start()
+    for number in (1, 2):
+        with run.epoch(number):
+            pass
+
+
 @job(ranks=1)
 def an_unseeded_generator(run, rank):
     run.watch(loader=DataLoader(Untouchable(), shuffle=True, generator=torch.Generator()))
-
-
-@job(ranks=1)
-def a_new_generator_for_each_epoch(run, rank):
-    run.watch(loader=own_loader(lambda epoch: numpy.random.default_rng(random.SystemRandom().getrandbits(64))))
-
-
-@job()
-def a_sampler_that_ignores_the_epoch(run, rank):
-    run.watch(loader=own_loader(lambda epoch: numpy.random.default_rng(SEED)))
 
 
 @job(check="strict")

@@ -25,7 +25,7 @@ FAULTS = {
     "twin_stages_of_torchs_pipelining": [TWINS.format("stage", "0 and 1", "1.weight")],
     "twin_shards_of_a_dtensor": [TWINS.format("shard", "0 and 1", "weight")],
     "twin_shards_of_megatron": [TWINS.format("shard", "0 and 1", "0.1.weight")],
-    "a_shuffle_with_the_streams_of_training": [OVERLAP],
+    "a_shuffle_with_the_streams_of_training": [r"samplers overlap in about 2\d"],
     "megatrons_second_stage_split": ["on ranks 2 and 3 differ"],
     "a_seed_for_each_rank": [OVERLAP],
     "no_distributed_sampler": ["overlap in about 100% of the 10 samples"],
@@ -35,8 +35,10 @@ FAULTS = {
     "torchs_default_seed_and_no_set_epoch": ["shuffles with seed 0; give it run.seed", r"call sampler.set_epoch"],
     "a_data_set_too_large_to_list": ["shuffles with seed 77"],
     "an_unseeded_generator": ["its generator was never seeded"],
-    "a_new_generator_for_each_epoch": ["two copies of it give different orders"],
-    "a_sampler_that_ignores_the_epoch": ["repeats its order in every epoch"],
+    "a_sampler_of_the_scripts_own_with_a_typed_seed_and_no_set_epoch": [
+        "shuffles with seed 42",
+        "call sampler.set_epoch",
+    ],
     "seedable_sampler_with_own_streams": [OVERLAP],
     "strict": ["^stopped before run_start: the ranks' samplers overlap.*shuffles with seed 0"],
 }
