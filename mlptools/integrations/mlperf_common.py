@@ -110,18 +110,13 @@ class MLLoggerWrapper:
     def log_run_stop(
         self,
         status: str,
+        sync: bool = True,
         unique: bool = True,
         unique_log_rank: int = 0,
-        sync: bool = True,
         sync_group: Any = None,
         **metadata: Any,
     ) -> None:
-        """Stop the clock, with `sync` once the ranks are done. Further keywords become the record's metadata.
-
-        Two flags after the status are taken in mlperf-common's order: `sync`, `unique`, and then the rank.
-        """
-        if isinstance(unique_log_rank, bool):
-            sync, unique, unique_log_rank = unique, unique_log_rank, 0 if isinstance(sync, bool) else sync
+        """Stop the clock, with `sync` once the ranks are done. Further keywords become the record's metadata."""
         ranks = {"unique": unique, "unique_log_rank": unique_log_rank, "sync": sync, "sync_group": sync_group}
         self.end(key=constants.RUN_STOP, metadata={"status": status, **metadata}, **ranks)
 

@@ -68,7 +68,7 @@ def seed_problems(everyones: Sequence[Habits], seed: int) -> Iterator[str]:
 
 
 def _shuffles_by_epoch(layer: Any) -> bool:
-    """Tell whether a sampler's order seems to follow from its seed and its epoch alone, as DistributedSampler's does."""
+    """Tell whether a sampler's order seems to follow from its seed and epoch alone, as DistributedSampler's does."""
     has_numbers = all(isinstance(getattr(layer, name, None), int) for name in ("seed", "epoch"))
     return (
         has_numbers and hasattr(layer, "set_epoch") and not any(hasattr(layer, name) for name in ("generator", "rng"))

@@ -17,7 +17,10 @@ from tests.helpers import LLAMA, PROGRAMS, ROOT, cli, cli_json, keys, python, ru
 HERE = Path(__file__).parent
 HAS_TORCH = importlib.util.find_spec("torch") is not None
 # Each has its upgrade step in the changelog.
-CHANGED_DEFAULTS = {"Run(per_rank=True)": "Run(per_rank=None)", "Run.stop(success=True)": "Run.stop(success=None)"}
+CHANGED = {"Run(per_rank=True)": "Run(per_rank=None)", "Run.stop(success=True)": "Run.stop(success=None)"} | {
+    f"mlperf_common.MLLoggerWrapper.log_run_stop({name} at {old})": f"mlperf_common.MLLoggerWrapper.log_run_stop({name} at {new})"
+    for name, old, new in (("sync", 4, 2), ("unique", 2, 3), ("unique_log_rank", 3, 4))
+}
 
 
 def in_each_release(name):
@@ -35,7 +38,7 @@ def test_nothing_public_has_gone(release):
     today = todays_surface()
     released = json.loads(release.read_text())
     gone = [name for part in today for name in released.get(part, ()) if name not in today[part]]
-    assert [name for name in gone if CHANGED_DEFAULTS.get(name) not in today["python"]] == []
+    assert [name for name in gone if not any(CHANGED.get(name) in names for names in today.values())] == []
     # A new parameter without a default would break old calls too.
     required = [name for name in today["python"] if name.endswith(")") and not set(name) & set("= *")]
     old_functions = {name.partition("(")[0] for name in released["python"]}

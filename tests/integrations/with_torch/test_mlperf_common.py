@@ -65,14 +65,14 @@ def test_a_handler_and_a_logger_of_the_scripts_own():
     [
         ("", 1, 0),
         ("sync=False", 0, 0),
-        ("False, False", 0, 1),  # mlperf-common's order: sync, unique, rank
+        ("False, False", 0, 1),
         ("True, True, 1", 1, 1),
         ("False, True, 1", 0, 1),
-        ("False", 1, 1),  # and ours: unique, rank, sync
-        ("True, 1, False", 0, 1),
+        ("False", 0, 0),
+        ("unique=False", 1, 1),
     ],
 )
-def test_run_stop_takes_its_flags_in_either_order(arguments, barriers, logged):
+def test_run_stop_takes_its_flags_in_mlperf_commons_order(arguments, barriers, logged):
     output = succeeded(python(HANDLERS, "stop_on_rank_1", arguments)).stdout
     assert (output.count("barrier\n"), output.count(":::MLLOG")) == (barriers, logged) and '"sync"' not in output
 
