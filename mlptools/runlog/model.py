@@ -186,12 +186,12 @@ class RunLog:
         """The training step times that tracked_stats records hold."""
         return list(filter(None, (statistic(each, "train_step_time") for each in self.records.all(TRACKED_STATS))))
 
-    def detach(self, with_course: bool) -> None:
+    def detach(self, with_timeline: bool) -> None:
         """Work out the attributes and let go of the records, so that thousands of runs take little memory.
 
-        Without `with_course`, the blocks and evaluations are dropped too, and read as empty.
+        Without `with_timeline`, the blocks and evaluations are dropped too, and read as empty.
         """
-        kept = {name: getattr(self, name) for name in (*_SUMMARY, *(_TIMELINE if with_course else ()))}
+        kept = {name: getattr(self, name) for name in (*_SUMMARY, *(_TIMELINE if with_timeline else ()))}
         self.__dict__ = kept | {"path": self.path, "records": _NO_RECORDS}
 
     @property
