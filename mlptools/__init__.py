@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     from mlptools.host.process import configure_module, configure_omp
     from mlptools.launch.config import LaunchConfig
     from mlptools.launch.job import multi_proc_run
-    from mlptools.logger.events import attach, mllog_const, mllogger, ssd_print
+    from mlptools.logger.attach import attach
+    from mlptools.logger.events import mllog_const, ssd_print
+    from mlptools.logger.mllogger import mllogger
     from mlptools.logger.preflight import check_so_far
     from mlptools.logger.run import Run
     from mlptools.logger.settings_for import settings_for
@@ -47,7 +49,9 @@ _NAMES_BY_MODULE = {
     "host.process": "configure_module configure_omp",
     "launch.config": "LaunchConfig",
     "launch.job": "multi_proc_run",
-    "logger.events": "attach mllog_const mllogger ssd_print",
+    "logger.attach": "attach",
+    "logger.events": "mllog_const ssd_print",
+    "logger.mllogger": "mllogger",
     "logger.preflight": "check_so_far",
     "logger.run": "Run",
     "logger.settings_for": "settings_for",

@@ -57,16 +57,15 @@ def run(args: argparse.Namespace) -> int:
 def _train_quietly(log: str, seed: int | None) -> str:
     """Train on one rank, with no records on stdout, and return the log's path, which `reproduce` changes."""
     from mlptools.demo.train import train
-    from mlptools.logger.events import mllogger
-    from mlptools.logger.process_log import process_log
+    from mlptools.logger.process_log import process_log, shared_logger
 
-    handlers = mllogger.logger.handlers
-    mllogger.logger.handlers = [each for each in handlers if type(each) is not logging.StreamHandler]
+    handlers = shared_logger.logger.handlers
+    shared_logger.logger.handlers = [each for each in handlers if type(each) is not logging.StreamHandler]
     try:
         train(log, seed, lambda line: _show(f"  {line}"))
         return process_log.file.path
     finally:
-        mllogger.logger.handlers = handlers  # a single rank runs in the caller's process
+        shared_logger.logger.handlers = handlers  # a single rank runs in the caller's process
 
 
 def _next_steps(log: str) -> Iterator[str]:

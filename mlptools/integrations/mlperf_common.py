@@ -13,7 +13,8 @@ from mlptools.callers import mllog_offset
 from mlptools.distributed.ranks import current_group
 from mlptools.distributed.sync import barrier
 from mlptools.logger import events, preflight
-from mlptools.logger.emit import emit, shared_logger
+from mlptools.logger.emit import emit
+from mlptools.logger.process_log import shared_logger
 from mlptools.logger.values import plain
 from mlptools.untraced import untraced
 

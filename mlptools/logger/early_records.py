@@ -6,6 +6,7 @@ import os
 
 from mlptools import messages
 from mlptools.distributed.ranks import current_group
+from mlptools.logger.logfile import leads_to
 from mlptools.logger.process_log import process_log
 from mlptools.logger.recent_records import Entry
 from mlptools.records.record import Record
@@ -63,13 +64,18 @@ def _claim_free_file(wanted: str, early: _EarlyRecords) -> int:
     if os.path.exists(wanted) and not os.path.isfile(wanted):
         return 0  # a pipe or a device holds no earlier run
     since_ms = process_log.recent.since_ms
+    appending = [each for each in process_log.other_streams() if getattr(each, "mode", None) == "a"]
+
+    def belongs(record: Record) -> bool:
+        return early.includes(record) or record.time_ms > since_ms
+
     for number in itertools.count():
         path = _numbered(wanted, number)
         if number and os.path.lexists(path):
             continue
         try:
             os.makedirs(os.path.dirname(path), exist_ok=True)
-            run_lock = files.claim(path, since_ms, lambda record: early.includes(record) or record.time_ms > since_ms)
+            run_lock = files.claim(path, since_ms, belongs, leads_to(appending, path))
         except BlockingIOError:
             continue
         except OSError:

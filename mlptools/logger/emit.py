@@ -4,17 +4,13 @@ import logging
 import re
 from typing import Any
 
-from mlperf_logging import mllog
-
 from mlptools import messages
 from mlptools.callers import caller
-from mlptools.logger.process_log import process_log
+from mlptools.logger.process_log import process_log, shared_logger
 from mlptools.logger.values import CapturedTensor, plain
 from mlptools.records.decode import MAX_RECORD_BYTES
 from mlptools.records.encode import format_record
 from mlptools.records.record import now_ms
-
-shared_logger: Any = mllog.get_mllogger()
 
 _LARGE_RECORD_BYTES = 64 * 1024
 
@@ -50,18 +46,18 @@ def emit(
         file = _without_root(file, mllogger.root_dir)
     fields = {"file": file, "lineno": frame.f_lineno}
 
-    logger, outputs = mllogger.logger, process_log.outputs
     if isinstance(metadata, dict):
         if "file" in metadata or "lineno" in metadata:
             overridden = ", ".join(fields.keys() & metadata.keys())
-            outputs.write(logger, logging.WARNING, f"\nMetadata fields overridden: {overridden}")
+            process_log.send(logging.WARNING, f"\nMetadata fields overridden: {overridden}")
         fields.update(metadata)
     elif metadata:
-        outputs.write(logger, logging.WARNING, "\nMetadata is not dictionary, ignored.")
+        process_log.send(logging.WARNING, "\nMetadata is not dictionary, ignored.")
     line = format_record(namespace, time_ms, event_type, key, value, fields)
     if len(line) > _LARGE_RECORD_BYTES:
         _warn_of_size(key, len(line))
-    process_log.add(logger, key, line, mllogger.default_clear_line if clear_line is None else clear_line)
+    clears_line = mllogger.default_clear_line if clear_line is None else clear_line
+    process_log.send(logging.INFO, f"\n{line}" if clears_line else line)
 
 
 def _warn_of_size(key: Any, size: int) -> None:

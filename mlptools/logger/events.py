@@ -1,10 +1,9 @@
-"""`ssd_print`, and mllog's shared logger with the same file and the same care for values."""
+"""`ssd_print`, and the waiting and checking that come before a record."""
 
 import functools
-import logging
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from mlperf_logging.mllog import constants
 
@@ -12,7 +11,7 @@ from mlptools import environment, messages, settings
 from mlptools.distributed.devices import named_accelerator
 from mlptools.distributed.ranks import current_group
 from mlptools.logger import preflight
-from mlptools.logger.emit import emit, shared_logger
+from mlptools.logger.emit import emit
 from mlptools.logger.process_log import process_log
 from mlptools.records.record import now_ms
 from mlptools.untraced import untraced
@@ -22,9 +21,6 @@ if TYPE_CHECKING:
 
 mllog_const: Any = constants
 """The official keys and values, as the module `mlperf_logging.mllog.constants`."""
-
-mllogger: Any = shared_logger
-"""The shared logger of mllog. It logs on every rank that calls it, converts tensors, and writes to the log file too."""
 
 
 @untraced
@@ -50,20 +46,12 @@ def ssd_print(
         )
         accelerator = None
     if accelerator:
-        started_ms = synchronise_for(key, functools.partial(group.barrier, accelerator), _mode)
+        started_ms = synchronise_for(key, functools.partial(group.barrier, accelerator), asked_mode)
     else:
-        started_ms = check_for(key, _mode)
+        started_ms = check_for(key, asked_mode)
     if all_ranks or group.rank == 0:
         emit(event_type, *args, **kwargs, happened_ms=started_ms)
-        preflight.keep_up(key, _mode)
-
-
-def attach(*, check: Literal["warn", "strict", "off"] | None = None) -> None:
-    """Give code that logs through mllog, as mlperf-common does, the conversion of values, the file and the early check.
-
-    Call it before the first record. `check` is what is done about a doomed run, as for `Run`.
-    """
-    process_log.attached_mode = settings.check_mode(check)
+        preflight.keep_up(key, asked_mode)
 
 
 def synchronise_for(
@@ -92,18 +80,6 @@ def _starts_clock(key: Any) -> bool:
     return isinstance(key, str) and key == "run_start"
 
 
-def _mode() -> str:
+def asked_mode() -> str:
     """Return the mode of the check before run_start, which is off unless one was asked for."""
     return process_log.attached_mode or (settings.check_mode() if os.environ.get(environment.CHECK) else "off")
-
-
-@untraced
-def _log_for_mllog(event_type: str, key: Any, *args: Any, **kwargs: Any) -> None:
-    """Log what `mllogger.event`, `start` and `end` are given."""
-    # Scripts silence mllog on the ranks that should not log. Inside a Run, rank 0 is known to be one that should.
-    if mllogger.logger.isEnabledFor(logging.INFO) or (environment.RUN_SEED in os.environ and current_group().rank == 0):
-        emit(event_type, key, *args, **kwargs, happened_ms=check_for(key, _mode))
-        preflight.keep_up(key, _mode)
-
-
-mllogger._log_helper = _log_for_mllog

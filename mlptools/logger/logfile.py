@@ -1,10 +1,11 @@
 """Append records to the log file, whatever happens to it."""
 
 import contextlib
-import logging
 import os
 import shutil
 import stat
+from collections.abc import Iterable
+from typing import IO, Any
 
 from mlptools import environment, messages
 from mlptools.distributed.ranks import current_group
@@ -17,15 +18,14 @@ from mlptools.runlog.model import read_what_is_there
 _LARGEST_BACKLOG = 64 * 2**20
 
 
-class LogFile(logging.Handler):
-    """The handler for the file, which it opens at the first record. Each record is one unbuffered, appending write.
+class LogFile:
+    """The log file, which is opened at the first record. Each record is one unbuffered, appending write.
 
     So it survives SIGKILL, cannot be torn by other ranks, and is not written again by a forked child.
     What cannot be written is kept, and tried again with the next record.
     """
 
     def __init__(self, recent: RecentRecords) -> None:
-        super().__init__()
         self._recent = recent
         self._path: str | None = None
         self._descriptor: int | None = None
@@ -34,7 +34,6 @@ class LogFile(logging.Handler):
         self._has_asked_for_lock = False
         self._backlog = bytearray()
         self._has_complained = False
-        self.is_redundant = False  # stdout leads to the same file
 
     @property
     def path(self) -> str:
@@ -65,16 +64,17 @@ class LogFile(logging.Handler):
         self.unlock()
         self._backlog, self._has_asked_for_lock = bytearray(), True
 
-    def emit(self, record: logging.LogRecord) -> None:
-        if self.is_redundant:
-            return
+    def write(self, text: str, other_streams: Iterable[IO[Any]]) -> None:
+        """Append a line, unless one of the other streams that get it leads to this file."""
         data, self._backlog = self._backlog, bytearray()  # taken, as a signal handler may log meanwhile
         if len(data) < _LARGEST_BACKLOG:
-            data += f"{record.getMessage()}\n".encode(errors="replace")
+            data += f"{text}\n".encode(errors="replace")
         try:
             self._follow_name()
             if self._descriptor is None:
                 self._descriptor = self._open()
+            if leads_to(other_streams, self._descriptor):
+                return
             while data:
                 del data[: os.write(self._descriptor, data)]
         except OSError as error:
@@ -144,6 +144,15 @@ class LogFile(logging.Handler):
                 shutil.copyfileobj(old, new)
         outcome = "it is written again, whole" if is_restored else "the next records go to the new file"
         messages.warn(f"{self.path} {event} during the run; {outcome}")
+
+
+def leads_to(streams: Iterable[IO[Any]], file: int | str) -> bool:
+    """Tell whether any of the streams writes to a file, which is given by its descriptor or its name."""
+    for stream in streams:
+        with contextlib.suppress(OSError, ValueError, AttributeError):  # it is closed, or is no file
+            if os.path.samestat(os.fstat(stream.fileno()), os.stat(file)):
+                return True
+    return False
 
 
 def _leads_the_run() -> bool:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Literal, SupportsFloat
 import msgspec
 from mlperf_logging.mllog.constants import INTERVAL_END, INTERVAL_START, POINT_IN_TIME
 
-import mlptools.logger.events  # noqa: F401 (so that records from mllog's own logger reach the run too)
 from mlptools import environment, messages, settings
 from mlptools.distributed.group import NUMBER_BYTES
 from mlptools.distributed.ranks import current_group

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import math
 import os
+import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
 
@@ -55,17 +56,22 @@ def is_recent_flush(record: Record) -> bool:
     return record.key == "cache_clear" and is_recent(record)
 
 
-def claim(path: str, now_ms: float, belongs: Callable[[Record], bool]) -> int:
+def claim(path: str, now_ms: float, belongs: Callable[[Record], bool], is_held_open: bool = False) -> int:
     """Lock a file for a new run, and return the lock. Raise BlockingIOError if a run in it is still going.
 
     An earlier run in it is set aside. The records after that run for which `belongs` is true begin the new file.
+    A file that `is_held_open` by a handler of the script's is copied and emptied, as that handler would follow a move.
     """
     descriptor = lock(path)
     if not holds_a_run(path, now_ms):
         return descriptor
     lines, is_suspended = _last_lines(path, belongs), read_what_is_there(path).is_suspended
     try:
-        kept = set_aside(path)
+        if is_held_open:
+            shutil.copy2(path, kept := _free_name(path))
+            os.truncate(path, 0)
+        else:
+            kept = set_aside(path)
     except OSError as error:
         messages.warn(f"cannot move the earlier run out of {path}: {os_reason(error)}")
         return descriptor
@@ -130,6 +136,9 @@ def _last_lines(path: str, belongs: Callable[[Record], bool]) -> list[bytes]:
 
 def set_aside(path: str, suffix: str = "") -> str:
     """Rename a file to the first free `path.N`, with any suffix before the number. `result_*.txt` matches none."""
-    kept = next(name for number in itertools.count(1) if not os.path.lexists(name := f"{path}{suffix}.{number}"))
-    os.rename(path, kept)
+    os.rename(path, kept := _free_name(f"{path}{suffix}"))
     return kept
+
+
+def _free_name(path: str) -> str:
+    return next(name for number in itertools.count(1) if not os.path.lexists(name := f"{path}.{number}"))

@@ -25,9 +25,21 @@ def test_the_file_is_made_at_the_first_record():
     ]
 
 
-def test_configuring_twice_never_doubles_a_record():
-    assert succeeded(python(PROGRAM, "configure_twice")).stdout.count(":::MLLOG") == 9
-    assert (keys(), keys("own.log")) == (["a", "b"] * 4 + ["c"], ["a", "b"] * 2 + ["c"])
+def test_giving_mllog_the_same_file_doubles_no_record():
+    assert succeeded(python(PROGRAM, "configure_files")).stdout.count(":::MLLOG") == 5
+    assert (keys(), keys("own.log")) == (["a", "b", "a", "b", "c"], ["a", "b", "c"])
+
+
+def test_plain_mllogs_records_reach_the_file_through_one_more_handler():
+    source = """
+        from mlperf_logging import mllog
+        plain = mllog.get_mllogger()
+        before, handlers = dict(vars(plain)), list(plain.logger.handlers)
+        from mlptools import attach, ssd_print
+        plain.event("a", clear_line=True); ssd_print("b"); plain.event(3)
+        assert vars(plain) == before and plain.logger.handlers[:-1] == handlers
+    """
+    assert succeeded(python(source)).stdout == Path("mlperf_compliance.log").read_text() and keys()[:2] == ["a", "b"]
 
 
 def test_a_users_own_logger_handlers_and_formats_are_used():

@@ -53,18 +53,15 @@ def test_records_reach_the_file_once_there_is_room_again():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("fault", ["pipe", "full", "import os; os.close(1)", "import sys; sys.stdout.close()"])
-def test_a_broken_stdout_is_reported_once(fault):
+def test_a_broken_stdout_is_left_as_it_is_and_costs_the_file_nothing(fault):
     reader, writer = os.pipe()
     os.close(reader)
+    look = "import os; print(os.path.realpath('/proc/self/fd/1'), file=open('stdout', 'a'))"
     with open("/dev/full" if fault == "full" else os.dup(writer), "w") as stdout:
-        source = script(f"import mlptools; mlptools.mllogger; {fault if ' ' in fault else ''}\n{FIVE}")
-        done = run(sys.executable, source, capture_output=False, stdout=stdout, stderr=subprocess.PIPE)
+        source = script(f"import mlptools; mlptools.mllogger; {fault if ' ' in fault else ''}\n{look}\n{FIVE}\n{look}")
+        run(sys.executable, source, capture_output=False, stdout=stdout, stderr=subprocess.DEVNULL)
     os.close(writer)
-    assert (done.returncode, done.stderr.count("\n"), keys()) == (
-        0,
-        1,
-        ["k"] * 5,
-    ) and "cannot write to stdout" in done.stderr
+    assert keys() == ["k"] * 5 and "/dev/null" not in Path("stdout").read_text()
 
 
 @pytest.mark.slow

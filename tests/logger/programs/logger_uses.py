@@ -20,8 +20,8 @@ def name_the_file_after_importing():
     ssd_print(key=mllog_const.RUN_STOP, event_type=mllog_const.INTERVAL_END)
 
 
-def configure_twice():
-    for name in ("mlperf_compliance.log", "./mlperf_compliance.log", "own.log", "own.log"):
+def configure_files():
+    for name in ("./mlperf_compliance.log", "own.log"):
         mllog.config(filename=name)
         ssd_print(key="a")
         mllogger.event(key="b")
