@@ -15,11 +15,11 @@ from benchmarks.habits import CUTS, Case, case_of, fit, forecasts, held_out, hel
 from benchmarks.published_runs import Run, accepted_runs, replay, table
 from mlptools.check.advice.unfinished_runs import MAY_HANG, converging_too_fast, past_slowest_reference
 from mlptools.check.examined_log import ExaminedLog
-from mlptools.check.forecast import Forecast
-from mlptools.check.forecast.silence import LEAST_SECONDS, patience_seconds
+from mlptools.check.pace import Forecast
+from mlptools.check.silence import LEAST_SECONDS, patience_seconds
+from mlptools.records.keys import STEP_KEYS, TIMELINE_KEYS
 from mlptools.records.record import Batch
 from mlptools.runlog.index import RecordIndex
-from mlptools.runlog.keys import STEP_KEYS, TIMELINE_KEYS
 from mlptools.spec import rounds
 from mlptools.spec.curves import Habits
 from mlptools.spec.habits import HABITS

@@ -11,9 +11,9 @@ from msgspec import structs
 
 from benchmarks.published_runs import Run, replay
 from mlptools.check.examined_log import ExaminedLog
-from mlptools.check.forecast import Forecast
 from mlptools.check.forecast.estimate import Evidence, chance_of_ending_by, estimate, evidence_of
 from mlptools.check.forecast.progress import timing_of
+from mlptools.check.pace import Forecast
 from mlptools.spec.curves import Curve, Habit, Habits
 
 CUTS = (1 / 3, 1 / 2, 2 / 3)  # of a run's evaluations

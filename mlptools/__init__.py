@@ -7,12 +7,15 @@ that importing the package costs nothing and checking a log never loads torch.
 import importlib
 from typing import TYPE_CHECKING
 
+from mlptools.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from mlptools.analysis.compare import compare_runs
     from mlptools.check.findings import Finding
     from mlptools.check.log import LogResult, check_log
     from mlptools.distributed.ranks import get_local_rank, get_local_size, get_rank, get_world_size, is_main_process
-    from mlptools.distributed.seeds import broadcast_seeds, seed_everything, seed_worker
+    from mlptools.distributed.seed_choice import broadcast_seeds
+    from mlptools.distributed.seeds import seed_everything, seed_worker
     from mlptools.distributed.setup import cleanup_dist, setup_dist
     from mlptools.distributed.sync import barrier
     from mlptools.errors import CheckError, DistError, DoomedRunError, LaunchError, MlptoolsError
@@ -22,18 +25,16 @@ if TYPE_CHECKING:
     from mlptools.launch.config import LaunchConfig
     from mlptools.launch.job import multi_proc_run
     from mlptools.logger.attach import attach
+    from mlptools.logger.early_check import check_so_far
     from mlptools.logger.events import mllog_const, ssd_print
     from mlptools.logger.mllogger import mllogger
-    from mlptools.logger.preflight import check_so_far
-    from mlptools.logger.run import Run
-    from mlptools.logger.settings_for import settings_for
     from mlptools.records.reader import read_log
     from mlptools.records.record import Record
+    from mlptools.run.run import Run
+    from mlptools.run.settings_for import settings_for
     from mlptools.runlog.model import RunLog, read_run
     from mlptools.submission.check_folders import check_submission
     from mlptools.submission.score.folders import score_results
-
-__version__ = "0.2.0"
 
 _NAMES_BY_MODULE = {
     "analysis.compare": "compare_runs",
@@ -41,7 +42,8 @@ _NAMES_BY_MODULE = {
     "check.log": "LogResult check_log",
     "distributed.setup": "cleanup_dist setup_dist",
     "distributed.ranks": "get_local_rank get_local_size get_rank get_world_size is_main_process",
-    "distributed.seeds": "broadcast_seeds seed_everything seed_worker",
+    "distributed.seed_choice": "broadcast_seeds",
+    "distributed.seeds": "seed_everything seed_worker",
     "distributed.sync": "barrier",
     "errors": "CheckError DistError DoomedRunError LaunchError MlptoolsError",
     "host.binding": "bind_cores_for_best_perf",
@@ -52,9 +54,9 @@ _NAMES_BY_MODULE = {
     "logger.attach": "attach",
     "logger.events": "mllog_const ssd_print",
     "logger.mllogger": "mllogger",
-    "logger.preflight": "check_so_far",
-    "logger.run": "Run",
-    "logger.settings_for": "settings_for",
+    "logger.early_check": "check_so_far",
+    "run.run": "Run",
+    "run.settings_for": "settings_for",
     "records.reader": "read_log",
     "records.record": "Record",
     "runlog.model": "RunLog read_run",

@@ -8,6 +8,7 @@ _SKIPPED_MODULES = (
     __name__,
     "mlptools.distributed.",
     "mlptools.logger.",
+    "mlptools.run.",
     "mlptools.integrations.mlperf_common",
     "mlperf_logging.mllog",
     "mlptools.untraced",

@@ -30,6 +30,11 @@ def read(name: str) -> str:
     return os.environ.get(name, "").strip()
 
 
+def default_log_path() -> str:
+    """Return the name of the log file, for a process that is given no other."""
+    return os.environ.get(LOG_FILE) or "mlperf_compliance.log"
+
+
 def replace(values: Mapping[str, str | None]) -> dict[str, str | None]:
     """Set the variables, or unset those that are given None, and return the values that undo it."""
     before = {name: os.environ.get(name) for name in values}

@@ -14,7 +14,6 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-MODES = ("warn", "strict", "off")
 
 _SETTING_TYPES = {"ignore": list, "strict": bool, "ruleset": str, "usage": str}
 
@@ -31,21 +30,6 @@ def read_in_job() -> dict[str, Any]:
     except MlptoolsError as error:
         messages.warn_once(f"{error}; its settings are left out")
         return _from_environment()
-
-
-def check_mode(given: str | None = None) -> str:
-    """Return what to do about a run that will be refused: "warn", "strict" or "off". A script's choice wins."""
-    if given is not None:
-        if given not in MODES:
-            raise ValueError(f"check is {given!r}, expected 'warn', 'strict' or 'off'")
-        return given
-    text = environment.read(environment.CHECK).lower()
-    if not text:
-        return "strict" if read_in_job().get("strict") else "warn"
-    mode = {"1": "warn", "0": "off"}.get(text, text)
-    if mode not in MODES:
-        raise MlptoolsError(f"{environment.CHECK} is {text!r}, expected warn, strict or off")
-    return mode
 
 
 def wait_seconds() -> float:

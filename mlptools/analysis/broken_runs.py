@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
-from mlptools.runlog.keys import PROGRESS_UNITS
+from mlptools.records.keys import PROGRESS_UNITS
 from mlptools.runlog.losses import Loss
 from mlptools.runlog.settings import is_same
 from mlptools.spec.benchmarks import KNOWN, benchmark_named

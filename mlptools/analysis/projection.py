@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from mlptools.analysis.time_split import TimeSplit
 from mlptools.check.forecast.progress import Timing
 from mlptools.check.forecast.rate import Stretch, standard_error
-from mlptools.runlog.keys import PROGRESS_UNITS
+from mlptools.records.keys import PROGRESS_UNITS
 from mlptools.spec.benchmarks import benchmark_named
 
 

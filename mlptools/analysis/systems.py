@@ -4,9 +4,9 @@ import os
 
 from msgspec import Struct, structs
 
-from mlptools.submission.checks.system_file import accelerators_of, read_system
 from mlptools.submission.load.discover import surroundings
 from mlptools.submission.load.results import LoggedRun, Result
+from mlptools.submission.load.system import accelerators_of, read_system
 
 
 class System(Struct, frozen=True):

@@ -2,10 +2,10 @@
 
 from msgspec import Struct
 
-from mlptools.check.forecast import Forecast, Pace
 from mlptools.check.official.engine import Outcome
 from mlptools.check.official.rulepass import Failure
 from mlptools.check.official.target import Target
+from mlptools.check.pace import Forecast, Pace
 from mlptools.check.symptoms import Symptoms
 from mlptools.records.record import Record
 from mlptools.runlog.index import RecordIndex

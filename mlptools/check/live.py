@@ -13,10 +13,10 @@ from mlptools.check.advice.unfinished_runs import forecast_of
 from mlptools.check.explain.damaged_records import wide_encoding
 from mlptools.check.explain.missing_keys import stop_by_another_name
 from mlptools.check.findings import Finding
-from mlptools.check.forecast import Forecast, Pace
-from mlptools.check.forecast.silence import SilenceWatch
 from mlptools.check.log import LogChecker, LogResult
 from mlptools.check.options import CheckOptions
+from mlptools.check.pace import Forecast, Pace
+from mlptools.check.silence import SilenceWatch
 from mlptools.records.follow import Pause, follow_blocks
 from mlptools.records.reader import BLOCK_BYTES
 

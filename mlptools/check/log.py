@@ -9,13 +9,13 @@ from mlptools.check.advice.erased_failures import erased_failure
 from mlptools.check.advice.unfinished_runs import forecast_of
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Finding, Verdict, advise, by_severity
-from mlptools.check.forecast import Forecast, Pace
 from mlptools.check.official import rulefile
 from mlptools.check.official.backlog import Backlog
 from mlptools.check.official.engine import Engine, Outcome
 from mlptools.check.official.rulepass import Failure
 from mlptools.check.official.target import find_target
 from mlptools.check.options import CheckOptions, check_options
+from mlptools.check.pace import Forecast, Pace
 from mlptools.check.symptoms import Symptoms
 from mlptools.errors import CheckError
 from mlptools.records.abridge import LONG_RECORD_BYTES, abridged

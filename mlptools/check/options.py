@@ -1,9 +1,11 @@
 """How logs are to be checked."""
 
 import os
+from typing import NamedTuple
 
 from msgspec import Struct
 
+from mlptools import settings
 from mlptools.check.official import rulefile
 from mlptools.errors import CheckError
 from mlptools.records.reader import StrPath
@@ -42,3 +44,15 @@ def _config_path(config: str) -> str:
     """Find --config's file in the official checker's folder, as that checker does, else in the working directory."""
     official = os.path.normpath(os.path.join(upstream.RULES_FOLDER, config))
     return official if os.path.exists(official) else os.path.abspath(config)
+
+
+class AskedRules(NamedTuple):
+    """The round and the user's own rule file that a training script asked for, if any."""
+
+    ruleset: str | None = None
+    own_file: str | os.PathLike[str] | None = None
+
+    def options(self) -> CheckOptions:
+        """Return the options for a check. The settings supply what the script left open."""
+        made = settings.read_in_job()
+        return check_options(self.ruleset or made.get("ruleset"), made.get("usage"), rules=self.own_file)

@@ -6,9 +6,9 @@ import io
 import sys
 from collections.abc import Sequence
 
-import mlptools
 from mlptools.console import complain, write
 from mlptools.errors import LaunchError, MlptoolsError
+from mlptools.version import __version__
 
 PASSED, FAILED, NOT_CHECKED = 0, 1, 2
 
@@ -61,7 +61,7 @@ def _dispatch(arguments: list[str]) -> int:
 
     epilog = "Exit status: 0 passed, 1 failed, 2 could not be checked."
     parser = argparse.ArgumentParser("mlptools", description="Tools for MLPerf Training runs.", epilog=epilog)
-    parser.add_argument("--version", action="version", version=f"mlptools {mlptools.__version__}")
+    parser.add_argument("--version", action="version", version=f"mlptools {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name, help in COMMANDS.items():
         commands.add_parser(name, help=help)

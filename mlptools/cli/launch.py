@@ -12,7 +12,7 @@ from mlptools import environment, messages
 from mlptools.check.options import check_options
 from mlptools.cli import FAILED, PASSED, arguments
 from mlptools.console import write, write_all
-from mlptools.distributed.group import draw_seed
+from mlptools.distributed.seed_choice import draw_seed
 from mlptools.errors import MlptoolsError
 from mlptools.launch.command_checks import warn_of_inner_launcher, warn_of_other_pods
 from mlptools.launch.config import LaunchConfig, Mode

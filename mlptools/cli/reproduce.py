@@ -5,19 +5,21 @@ import itertools
 import os
 import shutil
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+
+from msgspec import structs
 
 from mlptools import environment
 from mlptools.cli import FAILED, NOT_CHECKED, PASSED, arguments
 from mlptools.console import complain, write_all
-from mlptools.distributed.group import draw_seed
-from mlptools.distributed.seeds import seed_in_variable
+from mlptools.distributed.seed_choice import draw_seed, seed_in_variable
 from mlptools.errors import MlptoolsError, os_reason
 from mlptools.launch.command_checks import warn_of_inner_launcher
-from mlptools.report.formats import Style, render
+from mlptools.report.json import json_pieces
 from mlptools.reproduce.tries import OUTPUT_FILE, Plan, Try, run_try
 from mlptools.reproduce.verdict import PastRun, Reproduction, reproduce
-from mlptools.text import show
+from mlptools.text import printable, show
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     ranks = parser.add_mutually_exclusive_group()
     ranks.add_argument("--nproc", type=arguments.positive, metavar="N", help="ranks on this machine (default: 1)")
     ranks.add_argument("--own-ranks", action="store_true", help="the command starts its ranks itself: run it once")
-    arguments.add_format(parser, "reproduce")
+    parser.add_argument("--format", choices=["text", "json"], default="text", help="output format (default: text)")
     arguments.add_command(parser)
 
 
@@ -49,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
         )
     seed = past.seed if past else seed_in_variable(environment.SEED) if args.seed is None else args.seed
     result = _in_scratch_folder(plan, draw_seed() if seed is None else seed, past)
-    write_all(render(args.format, "reproduce", result, Style()))
+    write_all(json_pieces(**structs.asdict(result)) if args.format == "json" else _text(result))
     return PASSED if result.ok else FAILED if result.is_judged else NOT_CHECKED
 
 
@@ -78,3 +80,13 @@ def _in_scratch_folder(plan: Plan, seed: int, past: PastRun | None) -> Reproduct
     else:
         result.folder = folder
     return result
+
+
+def _text(reproduction: Reproduction) -> Iterator[str]:
+    """Yield the answer, and then its likely causes."""
+    lines = [reproduction.answer, *(f"note: {note}" for note in reproduction.notes)]
+    if reproduction.causes:
+        lines += ["Likely causes:", *(f"  - {cause}" for cause in reproduction.causes)]
+    if reproduction.folder:
+        lines.append(f"The tries' logs and output are in {reproduction.folder}.")
+    return (f"{printable(line)}\n" for line in lines)

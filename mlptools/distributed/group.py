@@ -4,9 +4,8 @@ import abc
 import contextlib
 import functools
 import os
-import random
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from mlptools.distributed.accelerator import Accelerator
 from mlptools.distributed.devices import backends_accelerator, touched_accelerator
@@ -16,15 +15,14 @@ from mlptools.distributed.waiting import LongWaits
 Value = TypeVar("Value")
 
 NUMBER_BYTES = 32  # enough for the text of any float, or of 2**64
-
-
-def draw_seed() -> int:
-    """Return a new seed from the system. It has 31 bits, which numpy.random.seed and Gaudi both take unchanged."""
-    return random.SystemRandom().getrandbits(31)
+DID_NOT_MEET = "the ranks did not meet in one collective; each must make the same calls"
 
 
 class Group(abc.ABC):
-    """A job's ranks. All must call `barrier`, `gather` and `new_seed`, in one order. A `device` of None is in use."""
+    """A job's ranks. All must call `barrier`, `reduce` and `gather` in one order.
+
+    With `device=None`, the rank's current device is used.
+    """
 
     is_joined = True  # the ranks can reach each other
 
@@ -41,13 +39,25 @@ class Group(abc.ABC):
     def size(self) -> int:
         """The number of ranks that can reach each other."""
 
+    @property
+    def is_alone(self) -> bool:
+        """Whether a collective would bring this process nothing from any other."""
+        return self.size == 1
+
     @abc.abstractmethod
     def barrier(self, device: Accelerator | None = None, timeout: float | None = None) -> None:
         """Wait for this rank's queued work, then for all ranks. After `timeout` seconds, raise a DistError."""
 
     @abc.abstractmethod
+    def reduce(self, numbers: Any, operation: Literal["min", "sum"], device: Accelerator | None = None) -> Any:
+        """Return the least or the sum of the ranks' numpy arrays, element by element, to the precision of float32."""
+
+    @abc.abstractmethod
     def gather(self, value: Value, device: Accelerator | None = None, size: int = NUMBER_BYTES) -> list[Value]:
-        """Return every rank's value, exactly. Its JSON text must fit in `size` bytes, which all ranks give alike."""
+        """Return every rank's value, exactly. Its JSON text must fit in `size` bytes, which all ranks give alike.
+
+        Each rank's work grows with their number, so it is not for use on the clock.
+        """
 
     def store_for_long_waits(self) -> Any:
         """Return a key-value store that a thread can use while the main one waits, or None if the backend has none."""
@@ -72,23 +82,6 @@ class Group(abc.ABC):
     def has_other_ranks(self) -> bool:
         """Tell whether the job is known to have more than this process. It never raises."""
         return self.size > 1
-
-    def new_seed(self) -> int:
-        """Return a new seed that the ranks share."""
-        return self.from_rank_0(draw_seed())
-
-    def from_rank_0(self, value: Value, size: int = NUMBER_BYTES) -> Value:
-        """Return rank 0's value. Every rank must make the call."""
-        return self.gather(value, size=size)[0]
-
-    def first_and_least(self, value: Any, numbers: list[float], size: int) -> tuple[int, Any, list[float]]:
-        """Return the lowest rank whose value is not None, that value, and the least of each number over the ranks.
-
-        Every rank must make the call. `size` is as for `gather`, and the numbers may be rounded to float32.
-        """
-        values, columns = zip(*self.gather([value, numbers], size=size + NUMBER_BYTES * len(numbers)), strict=True)
-        rank = next((rank for rank, each in enumerate(values) if each is not None), 0)
-        return rank, values[rank], list(map(min, zip(*columns, strict=True)))
 
     def waiting_in(
         self, call: str, awaited: Callable[[], Sequence[int]] | None = None

@@ -8,20 +8,15 @@ import itertools
 import json
 import re
 import sys
-from typing import Any
+from typing import Any, Literal
 
 from mlptools.distributed.accelerator import Accelerator
 from mlptools.distributed.group import NUMBER_BYTES, Group, Value
 from mlptools.errors import DistError
 from mlptools.text import listing
 
+_CHILDREN = 8  # of a rank in the tree along which arrays are reduced
 _NO_LIMIT_SECONDS = 7 * 24 * 3600  # the service wants a limit; it ends the job by itself when a process dies
-
-
-def live_jax() -> Any:
-    """Return JAX's state between `jax.distributed.initialize` and `shutdown`, else None. It imports nothing."""
-    state = getattr(sys.modules.get("jax._src.distributed"), "global_state", None)
-    return None if state is None or state.client is None else state
 
 
 class JaxGroup(Group):
@@ -46,6 +41,20 @@ class JaxGroup(Group):
             absent = re.findall(r"(?m)\d+$", str(error).partition("timed out task names")[2])
             who = listing([f"rank {rank}" for rank in sorted(map(int, absent))], most=16) or "some ranks"
             raise DistError(f"{who} did not reach the barrier within {timeout:g} s") from None
+
+    def reduce(self, numbers: Any, operation: Literal["min", "sum"], device: Accelerator | None = None) -> Any:
+        import numpy
+
+        client, name, limit = self._state.client, f"mlptools/{next(self._names)}", 1000 * _NO_LIMIT_SECONDS
+
+        def array_of(rank: int) -> Any:
+            return numpy.frombuffer(client.blocking_key_value_get_bytes(f"{name}/{rank}", limit), numpy.float64)
+
+        combine, first_child = numpy.minimum if operation == "min" else numpy.add, _CHILDREN * self.rank + 1
+        for child in range(self.size)[first_child : first_child + _CHILDREN]:
+            numbers = combine(numbers, array_of(child))
+        client.key_value_set_bytes(f"{name}/{self.rank}", numbers.astype(numpy.float64).tobytes())
+        return array_of(0)
 
     def gather(self, value: Value, device: Accelerator | None = None, size: int = NUMBER_BYTES) -> list[Value]:
         name = next(self._names)

@@ -2,12 +2,12 @@
 
 import atexit
 import os
+import sys
 import weakref
 from typing import Any
 
 from mlptools import messages
 from mlptools.distributed.group import Group
-from mlptools.distributed.jax_group import JaxGroup, live_jax
 from mlptools.distributed.launcher_variables import TORCHRUN
 from mlptools.distributed.placement import Placement
 from mlptools.distributed.solo import Solo
@@ -25,8 +25,10 @@ def current_group() -> Group:
         if (group := _groups.get(world)) is None:
             group = _groups[world] = TorchGroup(distributed)
             remember(group.placement())
-    elif state := live_jax():
+    elif state := _live_jax():
         if (known := _groups.get(state)) is None or (known.rank, known.size) != (state.process_id, state.num_processes):
+            from mlptools.distributed.jax_group import JaxGroup
+
             _groups[state] = JaxGroup(state)
             solo.known = _groups[state].placement()  # after the shutdown, no variable would tell
         group = _groups[state]
@@ -34,6 +36,12 @@ def current_group() -> Group:
         return solo
     # A child's collectives would corrupt its parent's.
     return group if group.pid == os.getpid() else Solo(group.placement(), is_forked=True)
+
+
+def _live_jax() -> Any:
+    """Return JAX's state between `jax.distributed.initialize` and `shutdown`, else None. It imports nothing."""
+    state = getattr(sys.modules.get("jax._src.distributed"), "global_state", None)
+    return None if state is None or state.client is None else state
 
 
 def remember(placement: Placement) -> None:

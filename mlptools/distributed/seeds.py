@@ -1,28 +1,19 @@
-"""Agree on one seed, and derive every generator's from it."""
+"""Derive every generator's seed from the job's one."""
 
 import contextlib
 import importlib.util
-import operator
-import os
 import random
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from mlptools import environment, messages
+from mlptools import environment
 from mlptools.distributed.determinism import make_deterministic
-from mlptools.distributed.devices import loaded_accelerators, named_accelerator
+from mlptools.distributed.devices import loaded_accelerators
 from mlptools.distributed.generators import generators_preserved
-from mlptools.distributed.group import draw_seed
 from mlptools.distributed.ranks import current_group
-from mlptools.errors import MlptoolsError, import_extra
-
-if TYPE_CHECKING:
-    import torch
-
-
-_ALLOWED = "a whole number from 0 to 2**64 - 1"
-_REFUSED = -1
+from mlptools.distributed.seed_choice import seed_in_variable, validated
+from mlptools.errors import import_extra
 
 # A stream's place among those of one seed is its number, followed by its use if that is one of these.
 SHARED = (0,)
@@ -47,40 +38,6 @@ class Derived(NamedTuple):
 
 
 _applied: Streams | None = None
-_last_new_seeds: dict[tuple[int, int | None], int] = {}  # by the process, and the seed that it was given
-
-
-def broadcast_seeds(seed: int | None, device: "torch.device | str | int | None" = None, use_hpu: bool = False) -> int:
-    """Return rank 0's seed on every rank. On HPU it is reduced modulo 2**31.
-
-    The first None stands for the seed of the open run or of the launcher, or else for a new one. Each later None gives
-    another seed, which follows from the one before.
-    If any rank passes something else than None or a whole number from 0 to 2**64 - 1, every rank raises.
-    """
-    group, named = current_group(), named_accelerator(device, use_hpu)
-    modulus, given = 1 << (named or group.accelerator()).seed_bits, None
-    try:
-        given = _given_seed() if seed is None else None
-        own, fault = (_next_seed(given) if seed is None else _validated(seed)) % modulus, None
-    except (TypeError, ValueError, MlptoolsError) as error:
-        own, fault = _REFUSED, error
-    with group.waiting_in("broadcast_seeds()"):
-        seeds = group.gather(own, named)
-    if fault:
-        raise fault
-    if _REFUSED in seeds:
-        raise ValueError(f"rank {seeds.index(_REFUSED)} was given a seed that is not {_ALLOWED}")
-    if given is None and not group.is_joined and group.has_other_ranks():
-        messages.warn("the seed was not shared: the ranks have no process group yet; call setup_dist() first")
-    return seeds[0]
-
-
-def seed_in_variable(name: str) -> int | None:
-    """Return the seed in an environment variable, or None if it is not set."""
-    text = environment.read(name)
-    if text and not (text.isascii() and text.isdigit() and int(text) < 2**64):
-        raise MlptoolsError(f"{name} is {text!r}, expected {_ALLOWED}")
-    return int(text) if text else None
 
 
 def seed_everything(seed: int, *, per_rank: bool = True, stream: int | None = None, deterministic: bool = False) -> int:
@@ -90,9 +47,9 @@ def seed_everything(seed: int, *, per_rank: bool = True, stream: int | None = No
     of a tensor-parallel group must. With `per_rank=False`, all ranks get rank 0's. `deterministic` also turns on
     torch's deterministic algorithms, and warns of what they cannot make repeat.
     """
-    seed = _validated(seed)
+    seed = validated(seed)
     if stream is not None:
-        number = stream = _validated(stream, "stream")
+        number = stream = validated(stream, "stream")
     else:
         number = current_group().rank if per_rank else 0
     set_worker_stream(None if per_rank and stream is None else number)
@@ -113,7 +70,7 @@ def seeded_for_part(seed: int, part: int) -> Iterator[None]:
     torch = sys.modules.get("torch")
     before = torch.initial_seed() if torch else None
     with generators_preserved():
-        _seed_all(seed, (_validated(part, "part"), _PART))
+        _seed_all(seed, (validated(part, "part"), _PART))
         try:
             yield
         finally:
@@ -184,21 +141,6 @@ def derived(entropy: int, place: tuple[int, ...]) -> Derived:
     return Derived(python.generate_state(4).tobytes(), numpys.generate_state(4), for_torch)
 
 
-def _given_seed() -> int | None:
-    of_run = seed_in_variable(environment.RUN_SEED)
-    return seed_in_variable(environment.SEED) if of_run is None else of_run
-
-
-def _next_seed(given: int | None) -> int:
-    key = os.getpid(), given
-    if key in _last_new_seeds:
-        # This step has the full period, so no seed comes twice.
-        _last_new_seeds[key] = (1_103_515_245 * _last_new_seeds[key] + 12_345) % 2**31
-    else:
-        _last_new_seeds[key] = draw_seed() if given is None else given
-    return _last_new_seeds[key]
-
-
 def _seed_all(seed: int, place: tuple[int, ...]) -> int:
     """Seed every global generator, and return the seed that torch's got."""
     if "torch" not in sys.modules and importlib.util.find_spec("torch"):
@@ -220,12 +162,3 @@ def _seed_python_and_numpy(seeds: Derived) -> None:
 
     random.seed(seeds.random)
     numpy.random.seed(seeds.numpy)
-
-
-def _validated(seed: Any, name: str = "seed") -> int:
-    if isinstance(seed, bool) or not hasattr(seed, "__index__"):
-        raise TypeError(f"the {name} is {seed!r}, expected {_ALLOWED}")
-    number = operator.index(seed)
-    if not 0 <= number < 2**64:
-        raise ValueError(f"the {name} is {number}, expected {_ALLOWED}")
-    return number

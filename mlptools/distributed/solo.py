@@ -1,35 +1,22 @@
 """A process without a group: it is alone, its ranks have yet to join or have parted, or it is a rank's forked child."""
 
-import hashlib
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
-from mlptools import environment, messages
+from mlptools import messages
 from mlptools.distributed.accelerator import Accelerator
 from mlptools.distributed.devices import CPU
-from mlptools.distributed.group import NUMBER_BYTES, Group, Value, draw_seed
+from mlptools.distributed.group import NUMBER_BYTES, Group, Value
 from mlptools.distributed.launcher_variables import (
-    AGENT_STORE_VARIABLE,
-    LIGHTNING,
-    OPEN_MPI,
-    SRUN,
     TORCHRUN,
     Claim,
-    Launcher,
     MalformedVariable,
-    attempt_name,
     believed_claims,
     number_or_none,
 )
 from mlptools.distributed.placement import Placement, launcher_placement
-from mlptools.errors import DistError, import_extra
-
-# What a launcher gives all the ranks of one job, and no other job.
-_JOB_VARIABLES: dict[Launcher | None, tuple[str, ...]] = {
-    SRUN: ("SLURM_JOB_ID", "SLURM_RESTART_COUNT", "SLURM_STEP_ID"),
-    OPEN_MPI: ("OMPI_MCA_orte_precondition_transports", "PMIX_NAMESPACE"),
-}
+from mlptools.errors import DistError
 
 
 class Solo(Group):
@@ -42,7 +29,6 @@ class Solo(Group):
         super().__init__()
         self.known = known
         self._is_forked = is_forked
-        self._seeds_drawn = 0
         self._variables_read: dict[Any, Any] | None = None
         self._claims: list[Claim] = []
 
@@ -80,28 +66,11 @@ class Solo(Group):
         if not self._is_forked:  # the devices are the parent's
             (device or self.accelerator()).synchronize()
 
+    def reduce(self, numbers: Any, operation: Literal["min", "sum"], device: Accelerator | None = None) -> Any:
+        return numbers
+
     def gather(self, value: Value, device: Accelerator | None = None, size: int = NUMBER_BYTES) -> list[Value]:
         return [value]
-
-    def first_and_least(self, value: Any, numbers: list[float], size: int) -> tuple[int, Any, list[float]]:
-        return self.rank, value, numbers
-
-    def new_seed(self) -> int:
-        """Return a new seed, which the ranks share if their launcher gives them a way."""
-        if not self.has_other_ranks():
-            return draw_seed()
-        placement, number = launcher_placement(), self._seeds_drawn
-        self._seeds_drawn += 1
-        if placement.launcher is LIGHTNING and placement.local_rank and environment.read(environment.CALLBACK_SEED):
-            return int(environment.read(environment.CALLBACK_SEED))
-        if os.environ.get(AGENT_STORE_VARIABLE) == "True":
-            # torchrun's own store is up before any rank is. The first rank to ask sets the seed, so none waits.
-            address = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
-            store = import_extra("torch.distributed", "torch").TCPStore(*address)
-            return int(store.compare_set(f"mlptools-seed/{attempt_name()}/{number}", "", str(draw_seed())))
-        if any(names := list(map(os.environ.get, _JOB_VARIABLES.get(placement.launcher, ())))):
-            return int.from_bytes(hashlib.sha256(repr([number, *names]).encode()).digest()[:4], "big") >> 1
-        return draw_seed()
 
 
 def _readable_claims(environ: Mapping[str, str]) -> list[Claim]:

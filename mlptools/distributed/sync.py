@@ -5,11 +5,11 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from mlptools import messages
+from mlptools.check_mode import check_mode
 from mlptools.distributed.devices import named_accelerator
 from mlptools.distributed.ranks import current_group
 from mlptools.distributed.torch_group import TorchGroup
 from mlptools.errors import DistError
-from mlptools.settings import check_mode
 from mlptools.untraced import untraced
 
 if TYPE_CHECKING:

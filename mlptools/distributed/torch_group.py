@@ -4,24 +4,22 @@ import collections
 import functools
 import hashlib
 import json
-import math
 import socket
 import sys
 import time
 from datetime import timedelta
-from typing import Any
+from typing import Any, Literal
 
 from mlptools import messages
 from mlptools.distributed import device_choice, meeting, waiting
 from mlptools.distributed.accelerator import Accelerator
 from mlptools.distributed.devices import backends_accelerator, touched_accelerator
-from mlptools.distributed.group import NUMBER_BYTES, Group, Value
+from mlptools.distributed.group import DID_NOT_MEET, NUMBER_BYTES, Group, Value
 from mlptools.distributed.launcher_variables import attempt_name
 from mlptools.errors import DistError
 
 _RELEASE_SECONDS = 0.1
 _CONNECTING = timedelta(seconds=10)
-_DID_NOT_MEET = "the ranks did not meet in one collective; each must make the same calls"
 
 
 def live_distributed() -> Any:
@@ -55,6 +53,10 @@ class TorchGroup(Group):
     def backends(self) -> dict[str, str]:
         return self._backends_of(None)
 
+    @property
+    def is_alone(self) -> bool:
+        return self.size == 1 or self._is_fake
+
     def is_member(self, subgroup: Any) -> bool:
         """Tell whether this rank is in one of torch's groups."""
         return bool(subgroup != self._distributed.GroupMember.NON_GROUP_MEMBER)
@@ -77,6 +79,11 @@ class TorchGroup(Group):
         else:
             self._distributed.barrier(subgroup, **self._barrier_options(device, backends))
 
+    def reduce(self, numbers: Any, operation: Literal["min", "sum"], device: Accelerator | None = None) -> Any:
+        tensor = sys.modules["torch"].from_numpy(numbers).float().to(self._place_for_tensor(device))
+        self._distributed.all_reduce(tensor, getattr(self._distributed.ReduceOp, operation.upper()))
+        return tensor.cpu().numpy()
+
     def gather(self, value: Value, device: Accelerator | None = None, size: int = NUMBER_BYTES) -> list[Value]:
         # Each rank fills its row with the bytes of its value's text, and the rows are added up. That takes one
         # small tensor, and is exact even where a backend reduces in float32, as Gaudi's does.
@@ -87,28 +94,7 @@ class TorchGroup(Group):
         try:
             return [json.loads(bytes(map(int, row))) for row in rows]
         except ValueError:
-            raise DistError(_DID_NOT_MEET) from None
-
-    def first_and_least(self, value: Any, numbers: list[float], size: int) -> tuple[int, Any, list[float]]:
-        # Each hexadecimal digit of the text goes behind the rank, so that a minimum picks the lowest rank's.
-        # float32 holds that exactly for a million ranks.
-        digits = [math.inf] * (2 * size)
-        if value is not None:
-            digits = [16 * self.rank + int(each, 16) for each in json.dumps(value).encode().ljust(size).hex()]
-        torch = sys.modules["torch"]
-        tensor = torch.tensor([*digits, *numbers], dtype=torch.float64, device="cpu").float()
-        if not self._is_fake:
-            tensor = tensor.to(self._place_for_tensor(None))
-            self._distributed.all_reduce(tensor, self._distributed.ReduceOp.MIN)
-        least = tensor.tolist()
-        digits, numbers = least[: 2 * size], least[2 * size :]
-        if digits[0] == math.inf:
-            return 0, None, numbers
-        try:
-            text = bytes.fromhex("".join(f"{int(each) % 16:x}" for each in digits))
-            return int(digits[0]) // 16, json.loads(text), numbers
-        except (ValueError, OverflowError):
-            raise DistError(_DID_NOT_MEET) from None
+            raise DistError(DID_NOT_MEET) from None
 
     def store_for_long_waits(self) -> Any:
         store = self._innermost_store()
@@ -170,7 +156,7 @@ class TorchGroup(Group):
             return
         ranks = range(self.size) if subgroup is None else self.members(subgroup)
         # A group goes by its members: its name may be another group's too, or differ between its ranks.
-        name = hashlib.sha256(repr(list(ranks)).encode()).hexdigest()[:16]
+        name = hashlib.sha256(repr(ranks).encode()).hexdigest()[:16]
         self._meetings[name] += 1
         fault = f"did not reach the barrier within {timeout:g} s"
         store = self._prefixed(self._default_store())

@@ -14,10 +14,10 @@ from mlptools.distributed.ranks import current_group, get_local_rank
 from mlptools.errors import MlptoolsError
 from mlptools.host import topology
 from mlptools.host.accelerators import accelerator_nodes
+from mlptools.host.defaults import announce
 from mlptools.host.openmp import unpinned_mask
 from mlptools.host.plan import Binding, plan_bindings
 from mlptools.host.process import set_threads
-from mlptools.host.settings import announce
 
 SYSFS = Path("/sys")
 

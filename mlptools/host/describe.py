@@ -8,7 +8,6 @@ from collections.abc import Callable
 from importlib import metadata
 from typing import Any
 
-import mlptools
 from mlptools.distributed import ranks
 from mlptools.distributed.devices import best_accelerator
 from mlptools.distributed.placement import launcher_placement
@@ -16,6 +15,7 @@ from mlptools.errors import MlptoolsError
 from mlptools.host import topology
 from mlptools.host.binding import SYSFS, chosen_binding
 from mlptools.host.nccl import active_ports
+from mlptools.version import __version__
 
 _PACKAGES = ("mlperf-logging", "torch", "numpy", "msgspec", "submitit", "habana-torch-plugin")
 
@@ -41,7 +41,7 @@ def describe() -> dict[str, Any]:
         "rdma_ports": [port.name for port in active_ports(SYSFS)],
         "topology": _nodes() if sys.platform == "linux" else None,
         "binding": attempt(_binding) if sys.platform == "linux" else None,
-        "versions": {"python": platform.python_version(), "mlptools": mlptools.__version__}
+        "versions": {"python": platform.python_version(), "mlptools": __version__}
         | {name: _version(name) for name in _PACKAGES},
         "problems": list(dict.fromkeys(problems)),
     }

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from mlptools import messages
-from mlptools.host.settings import announce, set_defaults
+from mlptools.host.defaults import announce, set_defaults
 from mlptools.host.topology import read_text
 from mlptools.text import natural_order
 

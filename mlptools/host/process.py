@@ -7,7 +7,7 @@ import sys
 from mlptools import environment, messages
 from mlptools.distributed.file_limit import raise_file_limit
 from mlptools.errors import os_reason
-from mlptools.host.settings import announce, set_defaults, user_set_threads
+from mlptools.host.defaults import announce, set_defaults, user_set_threads
 
 
 def configure_omp(num_threads: int = 1) -> dict[str, str]:

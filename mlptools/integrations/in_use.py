@@ -7,8 +7,8 @@ from numbers import Real
 from typing import Any
 
 from mlptools.distributed.ranks import current_group, warn_on_rank_0
-from mlptools.logger.optimizer import wrapped_optimizers
-from mlptools.reproduce.parallelism import is_dtensor, megatron_state
+from mlptools.parallelism import is_dtensor, megatron_state
+from mlptools.run.optimizer import wrapped_optimizers
 
 _MESH_NAMES = {"tp": "tensor", "pp": "pipeline", "cp": "context", "ep": "expert"}
 

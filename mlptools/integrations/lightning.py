@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from torch.utils.data import DataLoader
 
+from mlptools.distributed.collectives import mean
 from mlptools.distributed.generators import generator_states, restore_generators
 from mlptools.distributed.ranks import current_group, warn_on_rank_0
 from mlptools.distributed.setup import LONE_GROUP_UNDER_LIGHTNING
@@ -21,8 +22,8 @@ from mlptools.integrations.batching import KEYS, Batching, dataset_size, loader_
 from mlptools.integrations.lightning_trainer import batching_of, clip_norm, takes_own_batches, validation_calls
 from mlptools.integrations.session import Session
 from mlptools.integrations.versions import is_supported, require_supported
-from mlptools.logger.run import Run
-from mlptools.reproduce.sampler_copy import has_sampler
+from mlptools.run.run import Run
+from mlptools.watch.sampler_copy import has_sampler
 
 
 def _importable(*names: str) -> Iterator[ModuleType]:
@@ -118,23 +119,22 @@ class MLPerfCallback(Callback):
         if self._session.phase != "running":
             return
         loader = trainer.train_dataloader
-        if not self._session.has_settings and (
+        if not self._session.run.has_settings and (
             self._can_settle_batching(trainer, loader) or takes_own_batches(trainer)
         ):
             self._log_settings(trainer, loader)
-        # Every rank makes the call, as the ranks' loaders may be of different kinds.
         self._session.watch(None, None if self._has_watched_loader else loader)
         # A checkpoint that was saved without this callback tells only its steps.
         self._samples = self._samples or trainer.global_step * self._batching.global_batch
         self._step = trainer.global_step
         self._session.begin_training(trainer.global_step, self._samples, loader, self._checkpoint.get("evaluated"))
-        if self._session.has_settings:
+        if self._session.run.has_settings:
             self._compare_schedule(trainer)
 
     def on_train_batch_start(self, trainer: Any, pl_module: Any, batch: Any, batch_idx: int) -> None:
         if self._session.phase != "running":
             return
-        if not self._session.has_settings:
+        if not self._session.run.has_settings:
             self._log_settings(trainer, trainer.train_dataloader, _measured_size(batch))
             self._compare_schedule(trainer)
         self._session.begin_block()
@@ -173,10 +173,10 @@ class MLPerfCallback(Callback):
     def on_validation_end(self, trainer: Any, pl_module: Any) -> None:
         if not self._session.is_evaluating:
             return
-        value = self._session.agreed_metric(trainer.callback_metrics)
-        if value is None:
+        result = self._session.run.agreed_metric(self._session.metric, trainer.callback_metrics)
+        if result is None:
             raise self._session.missing_metric(trainer.callback_metrics)
-        if self._session.end_evaluation(value):
+        if self._session.end_evaluation(result):
             trainer.should_stop = True
 
     def on_train_end(self, trainer: Any, pl_module: Any) -> None:
@@ -204,8 +204,8 @@ class MLPerfCallback(Callback):
         return self._samples + round(self._own_batches * self._batching.samples_per_call)
 
     def _add_up_samples(self) -> int:
-        counts = current_group().gather(float(self._own_batches))
-        self._samples += round(sum(counts) / len(counts) * self._batching.samples_per_call)
+        if self._calls:
+            self._samples += round(mean(self._own_batches) * self._batching.samples_per_call)
         self._own_batches, self._calls = Fraction(), 0
         return self._samples
 

@@ -9,8 +9,8 @@ from typing import Any
 from mlptools.distributed.ranks import warn_on_rank_0
 from mlptools.integrations.batching import KEYS, Batching, Seen, loader_batch_size, settle
 from mlptools.integrations.in_use import are_replicas_known, megatron_clip_norm
-from mlptools.logger.optimizer import is_recognised
-from mlptools.reproduce.parallelism import megatron_state
+from mlptools.parallelism import megatron_state
+from mlptools.run.optimizer import is_recognised
 
 _CALLBACK_HOOKS = ("on_after_backward", "on_before_optimizer_step")  # in which gradients can be clipped
 _MODULE_HOOKS = (*_CALLBACK_HOOKS, "backward", "configure_gradient_clipping", "optimizer_step")

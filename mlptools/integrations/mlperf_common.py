@@ -8,11 +8,12 @@ from typing import Any
 
 from mlperf_logging.mllog import constants
 
-from mlptools import environment, settings
+from mlptools import environment
 from mlptools.callers import mllog_offset
+from mlptools.check_mode import check_mode
 from mlptools.distributed.ranks import current_group
 from mlptools.distributed.sync import barrier
-from mlptools.logger import events, preflight
+from mlptools.logger import early_check, events
 from mlptools.logger.emit import emit
 from mlptools.logger.process_log import shared_logger
 from mlptools.logger.values import plain
@@ -133,7 +134,7 @@ class MLLoggerWrapper:
         offset = depth - _OFFSET_OF_CALLER + 1
         if self.mllogger is shared_logger:
             emit(_EVENT_TYPES[method], **options, stack_offset=offset, happened_ms=started_ms)
-            preflight.keep_up(key, self._mode)
+            early_check.keep_up(key, self._mode)
         else:
             getattr(self.mllogger, method)(**plain(options, key), stack_offset=mllog_offset(offset))
 
@@ -147,7 +148,7 @@ class MLLoggerWrapper:
         return None if sync else started_ms
 
     def _mode(self) -> str:
-        return settings.check_mode() if self.mllogger is shared_logger else "off"  # another logger's records are unseen
+        return check_mode() if self.mllogger is shared_logger else "off"  # another logger's records are unseen
 
 
 mllogger = MLLoggerWrapper(PyTCommunicationHandler())

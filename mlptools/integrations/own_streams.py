@@ -5,8 +5,8 @@ from typing import Any
 from mlptools.distributed.generators import generator_states, restore_generators
 from mlptools.distributed.ranks import current_group
 from mlptools.distributed.seeds import seed_everything, seed_step, set_worker_stream
-from mlptools.reproduce.parallelism import replica_number
-from mlptools.reproduce.sampler_copy import needs_shared_generators
+from mlptools.parallelism import replica_number
+from mlptools.watch.sampler_copy import needs_shared_generators
 
 
 class OwnStreams:

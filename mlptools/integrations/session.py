@@ -1,55 +1,27 @@
 """One run under a framework's trainer: the part that the callbacks have in common."""
 
 import itertools
-import statistics
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from mlptools import settings
-from mlptools.distributed.group import NUMBER_BYTES
-from mlptools.distributed.ranks import current_group, warn_on_rank_0
+from mlptools.distributed.collectives import first_and_least, from_rank_0
+from mlptools.distributed.ranks import warn_on_rank_0
+from mlptools.distributed.seed_choice import early_seed
 from mlptools.errors import MlptoolsError
 from mlptools.integrations.batching import Batching
+from mlptools.integrations.callbacks_run import CallbacksRun
 from mlptools.integrations.in_use import reconciled
 from mlptools.integrations.own_streams import OwnStreams
-from mlptools.logger import preflight
-from mlptools.logger.optimizer import is_recognised, optimizer_name, optimizer_settings
-from mlptools.logger.process_log import process_log
-from mlptools.logger.run import Run
-from mlptools.logger.run_state import Phase
-from mlptools.logger.seeding import early_seed
-from mlptools.reproduce.parallelism import is_last_stage
-from mlptools.reproduce.sampler_copy import has_sampler, layers, outer_sampler
-from mlptools.reproduce.trace import Tracer, tracer
-from mlptools.reproduce.watch import Watch
-from mlptools.runlog.keys import RESUMED
+from mlptools.records.keys import RESUMED
+from mlptools.run.agreement import Result
+from mlptools.run.optimizer import is_recognised, optimizer_name, optimizer_settings
+from mlptools.run.run import open_run
+from mlptools.run.state import Phase
 from mlptools.spec.benchmarks import benchmark_named
+from mlptools.watch.sampler_copy import has_sampler, layers, outer_sampler
+from mlptools.watch.trace import Tracer, tracer
 
 _POINTS_COMPARED = 50
-
-
-class _CallbacksRun(Run):
-    """A run that a callback has opened, and that the next one closes if a failed training has left it open.
-
-    It logs its seed late, since a trainer reads its checkpoint, and with it that run's seed, only after it has opened.
-    """
-
-    _has_logged_seed = False
-
-    def settle_seed(self, seed: int, per_rank: bool) -> None:
-        """Log the seed that training will use, unless that is done."""
-        if not self._has_logged_seed:
-            self._has_logged_seed, self._seed, self._streams.per_rank = True, seed, per_rank
-            process_log.change_seed(seed)
-            super()._log_seed()
-
-    def _log_seed(self) -> None:
-        pass
-
-    def _log_stop(self, metadata: dict[str, Any], time_ms: float | None = None) -> None:
-        if process_log.run is self:
-            self.settle_seed(self.seed, bool(self._streams.per_rank))  # of a run that ends before it trains
-        super()._log_stop(metadata, time_ms)
 
 
 class Session:
@@ -69,18 +41,14 @@ class Session:
         self._per_rank = bool(self._options.pop("per_rank", False))
         self._is_watching = self._options.pop("watch", True)
         self.follows_schedule = self._options.pop("follow_schedule", False)
-        self._check_mode = settings.check_mode(self._options.pop("check", None))
-        declared_seed, given_seed = self.declared.pop("seed", None), self._options.pop("seed", None)
-        self.seed = early_seed(declared_seed if given_seed is None else given_seed)
+        self.seed = early_seed(self._options.pop("seed", None), self.declared.pop("seed", None))
         self._prepare_run()
         apply_seed(self.seed)
 
     def _prepare_run(self) -> None:
-        # The check waits for `log_settings`, and each rank's own streams for `begin_training`.
-        self.run = _CallbacksRun(self._benchmark, seed=self.seed, per_rank=False, check="off", **self._options)
-        self.has_settings = False
+        # Each rank's own streams wait for `begin_training`.
+        self.run = CallbacksRun(self._benchmark, seed=self.seed, per_rank=False, **self._options)
         self.own_streams = OwnStreams()
-        self._watch = Watch(is_strict=self._check_mode == "strict")
 
     @property
     def phase(self) -> Phase:
@@ -91,8 +59,8 @@ class Session:
         return "eval" in self.run.state.open_intervals
 
     def __getstate__(self) -> dict[str, Any]:
-        """Leave out the Run and its Watch, which hold locks and weak references: a spawned rank makes its own."""
-        return {name: value for name, value in vars(self).items() if name not in ("run", "_watch")}
+        """Leave out the Run, which holds locks and weak references: a spawned rank makes its own."""
+        return {name: value for name, value in vars(self).items() if name != "run"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -107,12 +75,12 @@ class Session:
                 "this callback's run has ended, so further training is not logged; make a new callback for each run"
             )
             return
-        if isinstance(process_log.run, _CallbacksRun):
-            process_log.run.close()
+        if isinstance(earlier := open_run(), CallbacksRun):
+            earlier.close()
         if self.phase != "new":
             self._prepare_run()  # that training was this callback's, and this is another try
         self.run.open()
-        if len(set(current_group().gather(int(self.seed)))) > 1:
+        if first_and_least(None if self.seed == self.run.seed else True)[1]:
             warn_on_rank_0(
                 f"the ranks began with different seeds, and now use rank 0's, {self.run.seed}; "
                 "export MLPTOOLS_SEED or use mlptools launch"
@@ -141,9 +109,7 @@ class Session:
     def watch(self, model: Any, loader: Any, with_hooks: bool = True) -> None:
         """Do what `Run.watch` does, unless the callback was given `watch=False`."""
         if self._is_watching:
-            problems = self._watch.look(model, loader, self.seed, is_on_clock=self.phase == "running")
-            if self.tracer:
-                self.tracer.follow(model, loader, self._per_rank, problems, with_hooks)
+            self.run.watch_trainer(model, loader, with_hooks)
 
     @property
     def tracer(self) -> Tracer | None:
@@ -153,8 +119,8 @@ class Session:
     def log_settings(
         self, batching: Batching, in_use: Mapping[str, Any], optimizer: Any, defaults: Mapping[str, Any]
     ) -> None:
-        """Log each setting once, and check the log. `in_use` overrules what is declared, and `defaults` does not."""
-        rulebook, (ruleset, rules) = self.run.state.rulebook, self.run.state.rules
+        """Log each setting once. `in_use` overrules what is declared, and `defaults` does not."""
+        rulebook = self.run.state.rulebook
         is_readable = hasattr(optimizer, "param_groups")
         name = {"opt_name": rulebook.spelling_of_optimizer(optimizer_name(optimizer))} if is_readable else {}
         keys = list(dict.fromkeys([*rulebook.keys_with(name), "global_batch_size", *self.declared]))
@@ -170,11 +136,7 @@ class Session:
             | wanted(defaults)
             | reconciled(self.declared, wanted(certain) | wanted(in_use))
         )
-        self.run.log_all({key: values[key] for key in keys if key in values})
-        self.has_settings = True
-        if self._check_mode != "off":
-            preflight.check_so_far(strict=self._check_mode == "strict", ruleset=ruleset, rules=rules)
-            self.run.state.progress.warn_if_epochs_are_unknown()
+        self.run.log_settings({key: values[key] for key in keys if key in values})
         if self.follows_schedule:
             self.run.should_evaluate()  # so that an unknown schedule raises now
 
@@ -236,27 +198,13 @@ class Session:
         self._end_block(samples)
         self.run.begin_evaluation()
 
-    def end_evaluation(self, value: float | None) -> bool:
+    def end_evaluation(self, result: Result | None) -> bool:
         """Log the result, if there is one. At the target, stop the clock and return True."""
-        has_reached_target = value is not None and self.run.accuracy(value)
+        has_reached_target = result is not None and self.run.log_metric(result)
         self.run.end_evaluation()
         if has_reached_target:
             self.run.stop(True)
         return has_reached_target
-
-    def agreed_metric(self, metrics: Mapping[str, Any]) -> float | None:
-        """Return the metric's mean over the ranks that have it, or None if none has. A pipeline's last stage wins."""
-        own = float(metrics[self.metric]) if self.metric in metrics else None
-        rows: list[Any] = current_group().gather([own, is_last_stage()], size=2 * NUMBER_BYTES)
-        given = [(value, is_last) for value, is_last in rows if value is not None]
-        values: list[float] = [value for value, is_last in given if is_last] or [value for value, _ in given]
-        if len(set(map(repr, values))) > 1:  # by repr, as NaN differs from itself
-            warn_on_rank_0(
-                f"{self.metric} differs between the ranks, so their mean is logged; "
-                "if that is not the whole set's value, reduce it yourself"
-            )
-            return statistics.mean(values)
-        return values[0] if values else None
 
     def missing_metric(self, names: Iterable[str]) -> MlptoolsError:
         """Return the error for an evaluation whose metrics, `names`, lack the one to be logged."""
@@ -266,7 +214,7 @@ class Session:
     def stop_short(self, samples: int) -> None:
         """Stop the clock of a run whose training has ended before the target, unless it is evaluated afterwards."""
         self._end_block(samples)
-        if current_group().from_rank_0(self.run.state.awaits_evaluation()):
+        if benchmark_named(self._benchmark).evaluates_offline and from_rank_0(self.run.state.awaits_evaluation()):
             self.run.suspend()
             return
         warn_on_rank_0('training ended short of a known target, so the run is "aborted"')

@@ -11,9 +11,9 @@ from mlptools.integrations.batching import Batching, Seen, dataset_size, loader_
 from mlptools.integrations.in_use import are_replicas_known, lora_settings, parallelism_settings, schedule_settings
 from mlptools.integrations.session import Session
 from mlptools.integrations.versions import require_supported
-from mlptools.logger.run import Run
-from mlptools.reproduce.parallelism import loaded
-from mlptools.reproduce.sampler_copy import has_sampler, layers, outer_sampler
+from mlptools.parallelism import loaded
+from mlptools.run.run import Run
+from mlptools.watch.sampler_copy import has_sampler, layers, outer_sampler
 
 try:
     import accelerate.data_loader  # noqa: F401
@@ -106,13 +106,13 @@ class MLPerfCallback(TrainerCallback):
     def on_evaluate(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         if self._session.phase != "running":
             return
-        value = self._session.agreed_metric(kwargs["metrics"])
-        if value is None:
+        result = self._session.run.agreed_metric(self._session.metric, kwargs["metrics"])
+        if result is None:
             self._other_metrics |= set(kwargs["metrics"])  # of several evaluation sets, a later one may have it
             return
         if not self._session.is_evaluating:  # the script has called trainer.evaluate() itself
             self._session.begin_evaluation(self._samples(state))
-        if self._session.end_evaluation(value):
+        if self._session.end_evaluation(result):
             control.should_training_stop = True
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:

@@ -14,6 +14,7 @@ from mlptools import environment
 from mlptools.distributed import rendezvous
 from mlptools.distributed.launcher_variables import AGENT_STORE_VARIABLE
 from mlptools.distributed.placement import Placement
+from mlptools.environment import default_log_path
 from mlptools.errors import MlptoolsError, os_reason
 from mlptools.launch import processes
 from mlptools.launch.caches import clear_caches
@@ -22,7 +23,7 @@ from mlptools.launch.silence import stop_if_silent
 from mlptools.launch.tee import copying
 from mlptools.launch.tee_process import Orders
 from mlptools.launch.work import Command, Job, Observer, RankFailure, blame, exit_failure, grace_seconds, new_mark
-from mlptools.runlog.files import default_log_path, keep_earlier_run
+from mlptools.records.files import keep_earlier_run
 from mlptools.text import listing
 
 _LINGER_SECONDS = 1.0  # in which a script's own `tee` empties its pipe

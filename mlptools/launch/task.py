@@ -15,6 +15,7 @@ from mlptools.distributed.launcher_variables import AGENT_STORE_VARIABLE, LAUNCH
 from mlptools.distributed.meeting import meet
 from mlptools.distributed.placement import Placement, launcher_placement
 from mlptools.distributed.setup import MEETING_SECONDS
+from mlptools.environment import default_log_path
 from mlptools.errors import import_extra
 from mlptools.host.openmp import unpinned
 from mlptools.host.process import set_threads
@@ -22,7 +23,7 @@ from mlptools.launch.caches import clear_caches
 from mlptools.launch.commands import lone_rank_variables, run_as_task, run_through_tee
 from mlptools.launch.tee_process import RESTART_LINE
 from mlptools.launch.work import Command, Function, Job, Observer, Reports, thread_defaults
-from mlptools.runlog.files import default_log_path, keep_earlier_run
+from mlptools.records.files import keep_earlier_run
 
 _STALE_VARIABLES = (
     *(name for launcher in LAUNCHERS if launcher is not SRUN for name in launcher[1:]),

@@ -1,1 +1,1 @@
-"""Log MLPerf events through mllog, from any number of ranks."""
+"""Write MLPerf records through mllog, from any number of ranks."""

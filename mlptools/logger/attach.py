@@ -4,21 +4,22 @@ import logging
 import os
 from typing import Any, Literal
 
-from mlptools import environment, settings
+from mlptools import environment
+from mlptools.check_mode import attach_mode, mode_if_asked
 from mlptools.distributed.ranks import current_group
-from mlptools.logger import preflight
+from mlptools.logger import early_check
 from mlptools.logger.emit import emit
-from mlptools.logger.events import asked_mode, check_for
-from mlptools.logger.process_log import process_log, shared_logger
+from mlptools.logger.events import check_for
+from mlptools.logger.process_log import shared_logger
 from mlptools.untraced import untraced
 
 
 def attach(*, check: Literal["warn", "strict", "off"] | None = None) -> None:
     """Give code that logs through mllog, as mlperf-common does, the conversion of values, the file and the early check.
 
-    Call it before the first record. `check` is what is done about a doomed run, as for `Run`.
+    Call it before the first record. `check` is what this process does about a doomed run, as for `Run`.
     """
-    process_log.attached_mode = settings.check_mode(check)
+    attach_mode(check)
     hook_mllog()
 
 
@@ -33,5 +34,5 @@ def _log_for_mllog(event_type: str, key: Any, *args: Any, **kwargs: Any) -> None
     # Scripts silence mllog on the ranks that should not log. Inside a Run, rank 0 is known to be one that should.
     is_in_run = environment.RUN_SEED in os.environ
     if shared_logger.logger.isEnabledFor(logging.INFO) or (is_in_run and current_group().rank == 0):
-        emit(event_type, key, *args, **kwargs, happened_ms=check_for(key, asked_mode))
-        preflight.keep_up(key, asked_mode)
+        emit(event_type, key, *args, **kwargs, happened_ms=check_for(key, mode_if_asked))
+        early_check.keep_up(key, mode_if_asked)

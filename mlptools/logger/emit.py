@@ -8,9 +8,8 @@ from mlptools import messages
 from mlptools.callers import caller
 from mlptools.logger.process_log import process_log, shared_logger
 from mlptools.logger.values import CapturedTensor, plain
-from mlptools.records.decode import MAX_RECORD_BYTES
 from mlptools.records.encode import format_record
-from mlptools.records.record import now_ms
+from mlptools.records.record import MAX_RECORD_BYTES, now_ms
 
 _LARGE_RECORD_BYTES = 64 * 1024
 

@@ -1,18 +1,17 @@
 """`ssd_print`, and the waiting and checking that come before a record."""
 
 import functools
-import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from mlperf_logging.mllog import constants
 
-from mlptools import environment, messages, settings
+from mlptools import messages
+from mlptools.check_mode import mode_if_asked
 from mlptools.distributed.devices import named_accelerator
 from mlptools.distributed.ranks import current_group
-from mlptools.logger import preflight
+from mlptools.logger import early_check
 from mlptools.logger.emit import emit
-from mlptools.logger.process_log import process_log
 from mlptools.records.record import now_ms
 from mlptools.untraced import untraced
 
@@ -46,12 +45,12 @@ def ssd_print(
         )
         accelerator = None
     if accelerator:
-        started_ms = synchronise_for(key, functools.partial(group.barrier, accelerator), asked_mode)
+        started_ms = synchronise_for(key, functools.partial(group.barrier, accelerator), mode_if_asked)
     else:
-        started_ms = check_for(key, asked_mode)
+        started_ms = check_for(key, mode_if_asked)
     if all_ranks or group.rank == 0:
         emit(event_type, *args, **kwargs, happened_ms=started_ms)
-        preflight.keep_up(key, asked_mode)
+        early_check.keep_up(key, mode_if_asked)
 
 
 def synchronise_for(
@@ -61,8 +60,8 @@ def synchronise_for(
     group, call, starts_clock = current_group(), f"{caller}(key={key!r})", _starts_clock(key)
     with group.waiting_in(call):
         if starts_clock:
-            preflight.require_group(chosen := mode())
-            preflight.check_in_mode(chosen, preflight.Rules(), group.from_rank_0)
+            early_check.require_group(chosen := mode())
+            early_check.enforce(chosen, early_check.kept_up_check, on_every_rank=True)
         wait()
         return now_ms() if starts_clock else None  # the other ranks are on their way to the data
 
@@ -72,14 +71,9 @@ def check_for(key: Any, mode: Callable[[], str]) -> int | None:
     if not _starts_clock(key):
         return None
     called_ms = now_ms()  # first, as the other ranks do not wait for the check
-    preflight.check_in_mode(mode(), preflight.Rules())
+    early_check.enforce(mode(), early_check.kept_up_check)
     return called_ms
 
 
 def _starts_clock(key: Any) -> bool:
     return isinstance(key, str) and key == "run_start"
-
-
-def asked_mode() -> str:
-    """Return the mode of the check before run_start, which is off unless one was asked for."""
-    return process_log.attached_mode or (settings.check_mode() if os.environ.get(environment.CHECK) else "off")

@@ -10,10 +10,8 @@ from typing import IO, Any
 from mlptools import environment, messages
 from mlptools.distributed.ranks import current_group
 from mlptools.errors import os_reason
-from mlptools.logger.recent_records import RecentRecords
 from mlptools.records import locks
-from mlptools.runlog.files import default_log_path, holds_a_run
-from mlptools.runlog.model import read_what_is_there
+from mlptools.records.recent import RecentRecords
 
 _LARGEST_BACKLOG = 64 * 2**20
 
@@ -37,7 +35,7 @@ class LogFile:
 
     @property
     def path(self) -> str:
-        return self._path or os.path.abspath(default_log_path())
+        return self._path or os.path.abspath(environment.default_log_path())
 
     def switch_to(self, path: str | None, run_lock: int | None = None) -> None:
         """Send the next records to `path`, or with None to $COMPLIANCE_FILE. `run_lock` is a lock on that file."""
@@ -87,19 +85,23 @@ class LogFile:
     def _open(self) -> int:
         is_first, path = self._path is None, self.path
         self._path = path
-        if is_first and _leads_the_run():
-            if locks.is_live(path):
-                messages.warn(f"another job is writing to {path}; give each job a COMPLIANCE_FILE of its own")
-            elif holds_a_run(path, self._recent.since_ms):
-                if read_what_is_there(path).is_suspended:
-                    messages.info(f"{path} holds a suspended run, to which these records are added")
-                else:
-                    messages.warn(f"{path} already holds a run; this one is appended, and two runs in a file fail")
+        if is_first and _leads_the_run() and os.path.isfile(path):
+            self._warn_of_another_run()
         with contextlib.suppress(OSError):
             os.makedirs(os.path.dirname(path), exist_ok=True)
         descriptor = locks.open_for_appending(path)
         self._status = status if stat.S_ISREG((status := os.fstat(descriptor)).st_mode) else None
         return descriptor
+
+    def _warn_of_another_run(self) -> None:
+        from mlptools.records import files  # and with it the reader, which a new file does not need
+
+        if locks.is_live(path := self.path):
+            messages.warn(f"another job is writing to {path}; give each job a COMPLIANCE_FILE of its own")
+        elif files.holds_a_suspended_run(path):
+            messages.info(f"{path} holds a suspended run, to which these records are added")
+        elif files.holds_a_run(path, self._recent.since_ms):
+            messages.warn(f"{path} already holds a run; this one is appended, and two runs in a file fail")
 
     def _close(self) -> None:
         if self._descriptor is not None:

@@ -3,19 +3,15 @@
 import logging
 import os
 import re
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mlperf_logging import mllog
 
 from mlptools import environment
 from mlptools.logger.logfile import LogFile
-from mlptools.logger.recent_records import RecentRecords
+from mlptools.records.keys import JOB_SCRIPT_KEYS
+from mlptools.records.recent import RecentRecords
 from mlptools.records.record import TOKEN
-from mlptools.runlog.files import JOB_SCRIPT_KEYS
-
-if TYPE_CHECKING:
-    from mlptools.logger.run import Run
 
 shared_logger: Any = mllog.get_mllogger()
 
@@ -29,10 +25,6 @@ class ProcessLog(logging.Handler):
         super().__init__()
         self.recent = RecentRecords()
         self.file = LogFile(self.recent)
-        self.run: Run | None = None
-        self.attached_mode: str | None = None  # of the check before a run_start that comes from mllog
-        self.has_started_clock = False  # and has not begun another run since
-        self._replaced_variables: Mapping[str, str | None] = {}
 
     def send(self, level: int, text: str) -> None:
         """Hand text to all the handlers of mllog's logger, whatever its level, as scripts quieten every logger."""
@@ -49,8 +41,6 @@ class ProcessLog(logging.Handler):
         if match := _RECORD.match(text):
             key = match[2]
             self.recent.add(key, f"{match[1]}\n".encode(errors="replace"))
-            if key in ("init_start", "run_start"):
-                self.has_started_clock = key == "run_start"
             if key == "run_stop" and environment.RUN_SEED not in os.environ:
                 self.file.unlock()
             elif not str(key).startswith(JOB_SCRIPT_KEYS):
@@ -61,31 +51,9 @@ class ProcessLog(logging.Handler):
         handlers = (each for each in shared_logger.logger.handlers if isinstance(each, logging.StreamHandler))
         return [each.stream for each in handlers if each.level <= logging.INFO]
 
-    def begin_run(self, run: "Run", seed: int) -> None:
-        """Note that a run is open, and tell the workers that it will start of its file and seed."""
-        self.run = run
-        variables = {environment.LOG_FILE: self.file.path, environment.RUN_SEED: str(seed)}
-        self._replaced_variables = environment.replace(variables)
-
-    def change_seed(self, seed: int) -> None:
-        """Tell later workers that the open run has taken a checkpoint's seed."""
-        os.environ[environment.RUN_SEED] = str(seed)
-
-    def end_run(self) -> None:
-        """Undo `begin_run`. Later records stay in the run's file, and none is taken for the next run's."""
-        self.run = None
-        self.file.unlock()
-        self.recent.restart()
-        environment.replace(self._replaced_variables)
-
-    def after_fork(self) -> None:
-        """Let go of what is the parent's. A child may log to the run's file, but cannot end the run."""
-        self.run = None
-        self.file.after_fork()
-
 
 process_log = ProcessLog()
 shared_logger.logger.addHandler(process_log)
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=process_log.after_fork)
+    os.register_at_fork(after_in_child=process_log.file.after_fork)

@@ -8,11 +8,10 @@ from typing import Any
 import msgspec
 
 from mlptools.errors import CheckError
-from mlptools.records.record import Flaw, Record
+from mlptools.records.record import MAX_RECORD_BYTES, Flaw, Record
 from mlptools.text import clip, listing, show
 
 MAX_NESTING = 200
-MAX_RECORD_BYTES = 16 * 2**20
 
 _TAIL_BYTES = 100
 _FIELDS = ("time_ms", "key", "value", "metadata")

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 TOKEN = b":::MLLOG "
 LEGACY_TOKEN = b":::MLL"  # round 0.6
+MAX_RECORD_BYTES = 16 * 2**20
 TRACKED_STATS = "tracked_stats"  # the key of most records in real logs
 
 

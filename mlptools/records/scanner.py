@@ -7,7 +7,6 @@ import msgspec
 from mlptools.records.abridge import LONG_RECORD_BYTES
 from mlptools.records.decode import (
     MAX_NESTING,
-    MAX_RECORD_BYTES,
     decode,
     decode_fast,
     decode_legacy,
@@ -16,7 +15,7 @@ from mlptools.records.decode import (
     without_long_tail,
 )
 from mlptools.records.deferred import decode_outline, with_deferred
-from mlptools.records.record import LEGACY_TOKEN, TOKEN, TRACKED_STATS, Batch, Flaw, Record
+from mlptools.records.record import LEGACY_TOKEN, MAX_RECORD_BYTES, TOKEN, TRACKED_STATS, Batch, Flaw, Record
 
 _DROPPED = b"Failed to encode: ["
 _DROPPED_KEY = rb"'(?:POINT_IN_TIME|INTERVAL_START|INTERVAL_END)', '([^']{1,200})'"

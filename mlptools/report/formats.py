@@ -7,7 +7,6 @@ subject and a `Style`, and returns or yields pieces of text, line ends included:
 - `follow(finding, style)`, for a `Finding` of a growing log. A format without it prints only at the end.
 - `score(scores, style)`, for a sequence of `Score`
 - `compare(comparison, style)`, for a `Comparison`
-- `reproduce(reproduction, style)`, for a `Reproduction`
 - `rules(overview, style)`, for an `Overview`
 - `table(tables, style)`, for `Tables`. A format that only a file can hold gives pieces of bytes.
 - `runs(runs, style)`, for `RunRows`, likewise
@@ -21,8 +20,8 @@ from msgspec import Struct
 from mlptools.report.terminal import Paint, unpainted
 
 OUTPUTS_BY_FORMAT = {
-    "text": ("check", "follow", "score", "compare", "table", "runs", "reproduce", "rules"),
-    "json": ("check", "score", "compare", "table", "runs", "reproduce", "rules"),
+    "text": ("check", "follow", "score", "compare", "table", "runs", "rules"),
+    "json": ("check", "score", "compare", "table", "runs", "rules"),
     "csv": ("score", "table", "runs"),
     "xlsx": ("table", "runs"),
     "github": ("check", "follow"),

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from mlptools.analysis.run_rows import RunRows
     from mlptools.check.plan.overview import Overview
     from mlptools.check.summary import CheckSummary
-    from mlptools.reproduce.verdict import Reproduction
     from mlptools.submission.score.result import Score
     from mlptools.submission.table.summary import Tables
 
@@ -57,11 +56,6 @@ def runs(runs: "RunRows", style: Style) -> Iterator[str]:
     """Yield a document with the columns, each run's row by their names, and the notes."""
     blank = dict.fromkeys(runs.columns)
     return json_pieces(columns=runs.columns, rows=[blank | row for row in runs.rows], notes=runs.notes)
-
-
-def reproduce(reproduction: "Reproduction", style: Style) -> Iterator[str]:
-    """Yield a document with the answer, the first difference and its likely causes."""
-    return json_pieces(**structs.asdict(reproduction))
 
 
 def rules(overview: "Overview", style: Style) -> Iterator[str]:

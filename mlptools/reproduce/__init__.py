@@ -1,1 +1,1 @@
-"""Whether the logged seed decides a run: the checks of `run.watch`, and the comparison of two tries."""
+"""Whether the logged seed decides a run: the tries of `mlptools reproduce`, and their comparison."""

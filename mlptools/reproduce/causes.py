@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mlptools import environment
-from mlptools.reproduce.conditions import changes
+from mlptools.distributed.conditions import changes
 from mlptools.reproduce.differences import Difference
 from mlptools.reproduce.tries import Try
 from mlptools.text import show

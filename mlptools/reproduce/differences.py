@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from mlptools.reproduce.logged_values import Logged, LoggedValues, names_a_seed
-from mlptools.reproduce.trace_files import Entry
+from mlptools.watch.trace_files import Entry
 
 _PARTS = ("weights", "batch", "output")  # in the order in which one spoils the next
 

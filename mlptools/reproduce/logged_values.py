@@ -4,10 +4,9 @@ import json
 import re
 from typing import Any, NamedTuple
 
+from mlptools.records.keys import DATA_SET_KEYS, INTERRUPTED_BY, JOB_SCRIPT_KEYS, RESUMED
 from mlptools.records.reader import StrPath, read_log
 from mlptools.records.record import Record
-from mlptools.runlog.files import JOB_SCRIPT_KEYS
-from mlptools.runlog.keys import DATA_SET_KEYS, INTERRUPTED_BY, RESUMED
 
 _VARYING = re.compile(
     r"""(^|_)(

@@ -9,11 +9,11 @@ from mlptools.launch.config import LaunchConfig
 from mlptools.launch.job import run_command
 from mlptools.launch.work import Command, Job
 from mlptools.records.reader import end_of_file
-from mlptools.reproduce import trace_files
 from mlptools.reproduce.logged_values import LoggedValues
-from mlptools.reproduce.trace_files import Entry
 from mlptools.series.runs import as_a_run
 from mlptools.series.side_files import remove_once_settled
+from mlptools.watch import trace_files
+from mlptools.watch.trace_files import Entry
 
 OUTPUT_FILE = "output.txt"  # with all that a try prints and logs
 

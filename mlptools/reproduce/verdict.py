@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
+from mlptools.distributed.conditions import STREAMS, changes, option_for
 from mlptools.errors import CheckError
 from mlptools.reproduce import causes
-from mlptools.reproduce.conditions import STREAMS, changes, option_for
 from mlptools.reproduce.differences import Difference, RecordPair, differ_beyond_seeds, first_in_traces, paired_records
 from mlptools.reproduce.logged_values import LoggedValues, spelled
 from mlptools.reproduce.tries import Plan, Try

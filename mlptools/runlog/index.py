@@ -6,8 +6,8 @@ from typing import Any
 
 from mlptools.records.abridge import LONG_RECORD_BYTES, abridged
 from mlptools.records.deferred import with_deferred
+from mlptools.records.keys import CLOCK_KEYS, EVALUATION_KEYS
 from mlptools.records.record import TRACKED_STATS, Batch, Flaw, Record, is_plausible
-from mlptools.runlog.keys import CLOCK_KEYS, EVALUATION_KEYS
 from mlptools.text import is_number
 
 _KEPT_AT_EACH_END = 2000

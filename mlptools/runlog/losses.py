@@ -7,9 +7,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from mlptools.records.keys import STEP_KEYS
 from mlptools.records.record import Record
 from mlptools.runlog.index import RecordIndex
-from mlptools.runlog.keys import STEP_KEYS
 from mlptools.text import is_number
 
 _NAME = re.compile(r"(reduced_)?(train(ing)?[_/]|lm[_ ])?loss")

@@ -11,11 +11,11 @@ from typing import Any
 from msgspec import Struct
 
 from mlptools.errors import CheckError
+from mlptools.records.keys import ACCURACY_KEYS, INTERRUPTED_BY, PROGRESS_UNITS, SUSPENDED, TIMELINE_KEYS
 from mlptools.records.reader import StrPath, read_blocks
 from mlptools.records.record import TRACKED_STATS, Record
 from mlptools.records.scanner import Scanner
 from mlptools.runlog.index import RecordIndex
-from mlptools.runlog.keys import ACCURACY_KEYS, INTERRUPTED_BY, PROGRESS_UNITS, SUSPENDED, TIMELINE_KEYS
 from mlptools.runlog.steps import evaluation_step_starts, statistic
 from mlptools.text import is_number
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from mlptools.records.keys import STEP_KEYS
 from mlptools.records.record import TRACKED_STATS, Record
 from mlptools.runlog.index import RecordIndex
-from mlptools.runlog.keys import STEP_KEYS
 from mlptools.text import is_number
 
 _OF_EVALUATION = ("validation", "val_", "eval")

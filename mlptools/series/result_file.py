@@ -9,9 +9,9 @@ from pathlib import Path
 
 from mlptools import messages
 from mlptools.errors import MlptoolsError, os_reason
+from mlptools.records.files import set_aside
 from mlptools.records.locks import lock
 from mlptools.records.reader import BLOCK_BYTES
-from mlptools.runlog.files import set_aside
 from mlptools.series.side_files import remove, spare_link
 
 _SPARE_PREFIX = "mlptools-spare-"

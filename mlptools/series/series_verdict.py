@@ -11,10 +11,10 @@ from mlptools.submission.advice import ScoredResult, advice_on
 from mlptools.submission.checks.power_files import POWER_FILES
 from mlptools.submission.checks.result import FAILED_RUNS, official_findings
 from mlptools.submission.checks.waivers import read_waivers
+from mlptools.submission.load.convergence import Convergence
 from mlptools.submission.load.options import SubmissionOptions
 from mlptools.submission.load.results import LoggedRun, Result
 from mlptools.submission.rcp.check import check_rcp
-from mlptools.submission.rcp.substring_reader import Convergence
 from mlptools.submission.score.folders import score_of
 from mlptools.submission.score.result import Score, median_window
 

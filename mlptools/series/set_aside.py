@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from mlptools import messages
 from mlptools.errors import MlptoolsError, os_reason
+from mlptools.records.files import set_aside
 from mlptools.records.locks import is_live
 from mlptools.records.reader import end_of_file
-from mlptools.runlog.files import set_aside
 from mlptools.text import natural_order, printable
 
 _NOTE = "mlptools: this run was set aside: "

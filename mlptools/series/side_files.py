@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from mlptools.runlog.files import copied_note
+from mlptools.records.files import copied_note
 
 
 class SlurmJob(NamedTuple):

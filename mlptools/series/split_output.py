@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from mlptools.records.decode import MAX_RECORD_BYTES
-from mlptools.records.record import TOKEN
+from mlptools.records.record import MAX_RECORD_BYTES, TOKEN
 
 _LONGEST_HELD_TEXT = 2**16  # a progress bar may never end its line
 _MOST_PIECES = 256

@@ -13,9 +13,9 @@ from typing import NamedTuple
 from mlptools.errors import MlptoolsError
 from mlptools.launch.tee_process import RESTART_LINE
 from mlptools.records.follow import Tail
+from mlptools.records.keys import AFTER_INIT_KEYS
 from mlptools.records.reader import BLOCK_BYTES
 from mlptools.records.record import TOKEN
-from mlptools.runlog.files import AFTER_INIT_KEYS
 from mlptools.series.result_file import ResultFile
 from mlptools.series.set_aside import set_run_aside
 from mlptools.series.side_files import records_file, remove_once_settled

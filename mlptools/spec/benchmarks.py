@@ -1,14 +1,18 @@
 """What the written rules say of each benchmark, and no rule file holds."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from msgspec import Struct
 
 from mlptools.text import is_number
 
-if TYPE_CHECKING:
-    from mlptools.spec.rounds import Round
+
+class Versioned(Protocol):
+    """What a benchmark needs to know of a round."""
+
+    def is_at_least(self, version: str) -> bool: ...
+
 
 TENTH_OF_BASE_RATE = "a tenth of opt_base_learning_rate"
 
@@ -67,7 +71,7 @@ class Benchmark(Struct, frozen=True, kw_only=True):
             return float(f"{base_rate / 10:.15g}") if is_number(base_rate) and base_rate > 0 else None
         return fixed if is_number(fixed) else None
 
-    def schedule_in(self, ruleset: "Round", division: str | None) -> Schedule | None:
+    def schedule_in(self, ruleset: Versioned, division: str | None) -> Schedule | None:
         """Return the evaluation schedule, where one binds this round and division."""
         is_binding = self.schedule and division == "closed" and ruleset.is_at_least(self.schedule.since)
         return self.schedule if is_binding else None
@@ -133,7 +137,7 @@ def benchmark_named(name: str | None) -> Benchmark:
     return KNOWN.get(name or "", _PLAIN)
 
 
-def model_of(name: str | None, ruleset: "Round") -> str | None:
+def model_of(name: str | None, ruleset: Versioned) -> str | None:
     """Return a name that results share exactly if their times can be compared, by MLCommons' compatibility table."""
     models = [model for since, model in benchmark_named(name).models.items() if ruleset.is_at_least(since)]
     return models[-1] if models else name

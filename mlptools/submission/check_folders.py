@@ -18,12 +18,13 @@ from mlptools.submission.advice.known_logs import KnownLogs
 from mlptools.submission.advice.reused_logs import resubmitted
 from mlptools.submission.advice.skipped_checks import skipped_check
 from mlptools.submission.checks.result import misplaced, official_findings
-from mlptools.submission.checks.system_file import check_system_file, read_system
+from mlptools.submission.checks.system_file import check_system_file
 from mlptools.submission.checks.waivers import read_waivers, root_findings
 from mlptools.submission.load.discover import Layout, Organisation, discover, file_names_in, walk
 from mlptools.submission.load.options import SubmissionOptions
 from mlptools.submission.load.organisation_cache import OrganisationCache
 from mlptools.submission.load.results import OnProgress, Result, read_layout
+from mlptools.submission.load.system import read_system
 from mlptools.submission.score.result import score_result
 from mlptools.text import clip, listing, nearest
 

@@ -12,7 +12,7 @@ import mlptools
 from benchmarks.habits import case_of, fit, forecasts
 from benchmarks.published_runs import accepted_runs, company_of
 from compliance.make_samples import EVAL_INTERVAL, event, llama_run, text, write, write_result
-from mlptools.check.forecast.silence import patience_seconds
+from mlptools.check.silence import patience_seconds
 from mlptools.spec import references, rounds
 from mlptools.spec.curves import Habits
 from mlptools.spec.habits import HABITS

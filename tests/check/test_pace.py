@@ -8,7 +8,7 @@ import pytest
 
 import mlptools
 from compliance.make_samples import write
-from mlptools.check.forecast.silence import patience_seconds
+from mlptools.check.silence import patience_seconds
 from tests.helpers import changed, without
 from tests.short_runs import BATCH, head, stepping, then
 

@@ -6,7 +6,7 @@ import pytest
 
 import mlptools
 from compliance import official
-from mlptools.logger import step_clock
+from mlptools.run import step_clock
 from tests.helpers import LOG, TESTS, is_of_pace, python, succeeded
 
 PROGRAM = TESTS / "logger/programs/paced_runs.py"

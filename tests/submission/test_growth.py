@@ -12,7 +12,7 @@ from mlptools.cli import main
 from mlptools.records.scanner import Scanner
 from mlptools.spec import rounds
 from mlptools.submission.load import organisation_cache
-from mlptools.submission.rcp.substring_reader import ConvergenceReader
+from mlptools.submission.load.convergence import ConvergenceReader
 
 
 @pytest.mark.parametrize("command", ["check", "score", "compare", "report"])

@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Remark, advice, at
+from mlptools.records.keys import RESUMED
 from mlptools.records.record import Record
-from mlptools.runlog.keys import RESUMED
 from mlptools.runlog.model import Evaluation, RunLog
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.text import is_number, is_size, rounded

@@ -3,7 +3,7 @@
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Finding, Rule
 from mlptools.check.official.rulepass import Failure
-from mlptools.runlog.keys import DATA_SET_KEYS, TIMELINE_KEYS
+from mlptools.records.keys import DATA_SET_KEYS, TIMELINE_KEYS
 from mlptools.text import clip, listing
 
 NOT_LOGGED_YET = Rule(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Remark, Rule, advice
-from mlptools.check.forecast import Forecast, Pace
+from mlptools.check.pace import Forecast, Pace
 from mlptools.text import rounded
 
 _WELL_BEFORE = 0.95  # times the fastest reference; the limit binds a result's mean, and single runs fall below it

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Finding, Rule
 from mlptools.check.official.rulepass import Failure
-from mlptools.runlog.keys import ACCURACY_KEYS, EVALUATION_KEYS, TRAINING_KEYS
+from mlptools.records.keys import ACCURACY_KEYS, EVALUATION_KEYS, TRAINING_KEYS
 from mlptools.text import clip, is_number, listing, rounded
 
 LOST_BEGINNING = Rule(

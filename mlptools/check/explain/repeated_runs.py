@@ -9,8 +9,8 @@ from mlptools.check.explain.key_order import misordered
 from mlptools.check.findings import Finding, Rule, Severity
 from mlptools.check.official.rule_phrases import state_read, writers
 from mlptools.check.official.rulepass import Failure
+from mlptools.records.keys import CLOCK_KEYS, TIMELINE_KEYS
 from mlptools.records.record import Record
-from mlptools.runlog.keys import CLOCK_KEYS, TIMELINE_KEYS
 from mlptools.text import listing, times
 
 SECOND_RUN = Rule(

@@ -6,8 +6,8 @@ from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.explain.missing_keys import lookalikes
 from mlptools.check.findings import Finding, Rule
 from mlptools.check.official.rulepass import Failure
+from mlptools.records.keys import DATA_SET_KEYS, EVALUATION_KEYS, INTERRUPTED_BY, TRAINING_KEYS
 from mlptools.records.record import Record
-from mlptools.runlog.keys import DATA_SET_KEYS, EVALUATION_KEYS, INTERRUPTED_BY, TRAINING_KEYS
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.text import clip, listing, rounded
 

@@ -12,7 +12,7 @@ from mlptools.check.explain.key_order import KEY_ORDER, broken_clause, depends_o
 from mlptools.check.findings import Finding, Rule
 from mlptools.check.official.rule_phrases import UNKNOWN, Reading, field_of, first_field, state_read
 from mlptools.check.official.rulepass import Failure
-from mlptools.runlog.keys import CLOCK_KEYS
+from mlptools.records.keys import CLOCK_KEYS
 from mlptools.text import clip, duration, is_number, likewise, listing, nearest, show
 
 WRONG_VALUE = Rule(

@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.forecast.rate import Stretch
+from mlptools.records.keys import PROGRESS_UNITS, RESUMED
 from mlptools.records.record import Record
 from mlptools.runlog.intervals import Interval, Timeline, pauses
-from mlptools.runlog.keys import PROGRESS_UNITS, RESUMED
 from mlptools.runlog.model import RunLog
 from mlptools.runlog.steps import amount, statistic, training_steps
 from mlptools.spec.benchmarks import benchmark_named

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from mlptools.check.examined_log import ExaminedLog
-from mlptools.check.forecast import Forecast, Pace
 from mlptools.check.forecast.progress import Timing, timing_of
+from mlptools.check.pace import Forecast, Pace
 from mlptools.runlog.steps import amount
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.spec.convergence import ReferenceRuns

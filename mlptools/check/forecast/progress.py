@@ -10,8 +10,8 @@ from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.forecast.counts import SAMPLES, Counts, read_counts
 from mlptools.check.forecast.rate import Rate, Stretch, steady_rate
 from mlptools.check.plan.evaluations import Evaluations, evaluations_at
+from mlptools.records.keys import PROGRESS_UNITS
 from mlptools.runlog.intervals import minutes_of
-from mlptools.runlog.keys import PROGRESS_UNITS
 from mlptools.runlog.steps import amount
 from mlptools.spec.benchmarks import MOST_EPOCHS, benchmark_named
 from mlptools.spec.convergence import ReferenceRuns, progress_field, reference_runs

@@ -11,7 +11,7 @@ from mlptools.check.plan.batch_sizes import legal_among, reference_sizes, requir
 from mlptools.check.plan.evaluations import Evaluations, evaluations_at
 from mlptools.check.plan.settings import Subject, solve
 from mlptools.errors import MlptoolsError
-from mlptools.runlog.keys import PROGRESS_UNITS
+from mlptools.records.keys import PROGRESS_UNITS
 from mlptools.spec import upstream
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.spec.convergence import progress_field, reference_runs

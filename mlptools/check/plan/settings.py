@@ -12,9 +12,8 @@ from mlptools.check.official.engine import outcome_of
 from mlptools.check.official.rule_phrases import UNKNOWN, Reading, field_of, parse, prerequisites
 from mlptools.check.official.rulefile import KeyRule, RuleFile
 from mlptools.check.official.rulepass import RulePass
+from mlptools.records.keys import JOB_SCRIPT_KEYS, TIMELINE_KEYS
 from mlptools.records.record import Record
-from mlptools.runlog.files import JOB_SCRIPT_KEYS
-from mlptools.runlog.keys import TIMELINE_KEYS
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.spec.quantities import expected_of_any
 from mlptools.spec.rounds import Round

@@ -11,8 +11,8 @@ from mlptools.report.selection import Entry
 from mlptools.runlog.model import RunLog, Span
 from mlptools.runlog.settings import are_different
 from mlptools.spec.accelerators import plain_name
-from mlptools.submission.checks.system_file import accelerators_of, read_system
 from mlptools.submission.load.results import Result, commonest
+from mlptools.submission.load.system import accelerators_of, read_system
 from mlptools.submission.score.result import Score
 from mlptools.text import clip, printable, show
 

@@ -8,13 +8,11 @@ from mlptools.check.summary import CheckSummary
 from mlptools.report.formats import Style
 from mlptools.report.selection import is_review, select
 from mlptools.report.text.checks import closing_lines, finding_lines, listing_lines
-from mlptools.text import printable
 
 if TYPE_CHECKING:
     from mlptools.analysis.compare import Comparison
     from mlptools.analysis.run_rows import RunRows
     from mlptools.check.plan.overview import Overview
-    from mlptools.reproduce.verdict import Reproduction
     from mlptools.submission.score.result import Score
     from mlptools.submission.table.summary import Tables
 
@@ -78,13 +76,3 @@ def rules(overview: "Overview", style: Style) -> Iterator[str]:
     from mlptools.report.text.overview import rules_lines
 
     return (f"{line}\n" for line in rules_lines(overview))
-
-
-def reproduce(reproduction: "Reproduction", style: Style) -> Iterator[str]:
-    """Yield the answer, and then its likely causes."""
-    lines = [reproduction.answer, *(f"note: {note}" for note in reproduction.notes)]
-    if reproduction.causes:
-        lines += ["Likely causes:", *(f"  - {cause}" for cause in reproduction.causes)]
-    if reproduction.folder:
-        lines.append(f"The tries' logs and output are in {reproduction.folder}.")
-    return (f"{printable(line)}\n" for line in lines)

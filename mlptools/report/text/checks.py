@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from mlptools.check.findings import Finding
-from mlptools.check.forecast import Forecast, Pace
 from mlptools.check.log import LogResult
+from mlptools.check.pace import Forecast, Pace
 from mlptools.check.summary import CheckSummary
 from mlptools.report.formats import Style
 from mlptools.report.selection import GRADES, ROUTINE, Entry, Selection

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from mlptools.check.findings import Remark, advice
 from mlptools.submission.advice import ScoredResult, about
-from mlptools.submission.checks.system_file import accelerators_of, read_system
+from mlptools.submission.load.system import accelerators_of, read_system
 from mlptools.text import is_size, rounded
 
 _SIZES = ("micro_batch_size", "gradient_accumulation_steps", "global_batch_size")

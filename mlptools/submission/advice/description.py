@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from mlptools.check.findings import Remark, advice
 from mlptools.submission.advice import FolderTree, ScoredResult, about, which_runs
-from mlptools.submission.checks.system_file import read_system
 from mlptools.submission.load.results import LoggedRun, Result
+from mlptools.submission.load.system import read_system
 from mlptools.text import clip, listing, natural_order, show
 
 # The first word that a status holds names it.

@@ -11,9 +11,9 @@ from mlptools.check.parallel import map_in_order
 from mlptools.errors import CheckError
 from mlptools.runlog.model import read_what_is_there
 from mlptools.spec.rounds import Round
-from mlptools.submission.checks.system_file import read_system
 from mlptools.submission.load.discover import ResultFolder, discover
 from mlptools.submission.load.results import Result, fingerprint_of
+from mlptools.submission.load.system import read_system
 
 _MOST_HOLDERS = 10  # of one run. With no limit, a thousand copies in each round would make a million pairs
 

@@ -11,8 +11,8 @@ from mlptools.check.findings import Remark, advice
 from mlptools.spec.accelerators import known_name
 from mlptools.spec.system_answers import flattened
 from mlptools.submission.advice import ScoredResult, about, run_names
-from mlptools.submission.checks.system_file import read_system
 from mlptools.submission.load.results import LoggedRun
+from mlptools.submission.load.system import read_system
 from mlptools.text import clip, listing, show
 
 _PROCESSOR, _ACCELERATOR, _FRAMEWORK = "host_processor_model_name", "accelerator_model_name", "framework"

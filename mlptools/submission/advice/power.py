@@ -9,8 +9,8 @@ from mlptools.check.findings import Remark, advice
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.submission.advice import ScoredResult, about, run_names
 from mlptools.submission.checks.power_files import check_power_folder
-from mlptools.submission.checks.system_file import count_in, read_system
 from mlptools.submission.load.energy import has_power_folder, power_files, readings_folder
+from mlptools.submission.load.system import count_in, read_system
 from mlptools.text import likewise
 
 

@@ -9,9 +9,9 @@ from mlptools.check.findings import Remark, advice
 from mlptools.spec.system_answers import flattened, is_blank
 from mlptools.submission.advice import ScoredResult, about
 from mlptools.submission.advice.known_logs import Listing, Overlap
-from mlptools.submission.checks.system_file import read_system
 from mlptools.submission.load.discover import ResultFolder
 from mlptools.submission.load.results import Result
+from mlptools.submission.load.system import read_system
 from mlptools.text import clip, listing, printable, show
 
 _HARDWARE = (

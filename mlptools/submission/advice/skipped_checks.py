@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from mlptools.check.findings import Remark, advice
 from mlptools.submission.advice import FolderTree, ScoredResult, Subject
-from mlptools.submission.checks.system_file import read_system
 from mlptools.submission.load.results import Result
+from mlptools.submission.load.system import read_system
 from mlptools.text import count, show
 
 

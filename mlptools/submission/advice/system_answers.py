@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from mlptools.check.findings import Remark, advice
 from mlptools.spec.system_answers import is_blank, unanswered
 from mlptools.submission.advice import SystemFiles, about
-from mlptools.submission.checks.system_file import count_in
+from mlptools.submission.load.system import count_in
 from mlptools.text import clip, is_size, listing, show
 
 _LEAST_COUNTS = {"number_of_nodes": 1, "host_processors_per_node": 1, "accelerators_per_node": 0}

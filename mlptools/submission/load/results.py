@@ -28,6 +28,7 @@ from mlptools.spec import rounds
 from mlptools.spec.benchmarks import benchmark_named, official_name
 from mlptools.spec.rounds import Round
 from mlptools.spec.system_answers import flattened
+from mlptools.submission.load.convergence import Convergence, ConvergenceReader
 from mlptools.submission.load.discover import UNREADABLE_PATH, Layout, ResultFolder
 from mlptools.submission.load.energy import has_power_folder, measure_energy
 from mlptools.submission.load.logged_system import SystemWatcher
@@ -35,7 +36,6 @@ from mlptools.submission.load.options import SubmissionOptions
 from mlptools.submission.load.organisation_cache import OrganisationCache, RoundHints
 from mlptools.submission.load.other_output import OutputWatcher
 from mlptools.submission.load.root_flags import read_root_flags
-from mlptools.submission.rcp.substring_reader import Convergence, ConvergenceReader
 from mlptools.text import is_number, natural_order
 
 OnProgress = Callable[[int], None]

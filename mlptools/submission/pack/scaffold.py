@@ -12,7 +12,7 @@ from mlptools.errors import MlptoolsError, os_reason
 from mlptools.spec import rounds
 from mlptools.spec.rounds import Round
 from mlptools.spec.upstream import system_fields
-from mlptools.submission.checks.system_file import read_json_object
+from mlptools.submission.load.system import read_json_object
 from mlptools.text import listing, nearest
 
 

@@ -10,9 +10,9 @@ from msgspec import Struct
 from mlptools.spec import references, upstream
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.spec.rounds import Round
-from mlptools.submission.checks.system_file import read_system
+from mlptools.submission.load.convergence import Convergence
 from mlptools.submission.load.results import Result, commonest
-from mlptools.submission.rcp.substring_reader import Convergence
+from mlptools.submission.load.system import read_system
 from mlptools.text import count, is_number, listing, rounded, show
 
 _NOT_CONVERGED = 1e9

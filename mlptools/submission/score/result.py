@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from mlptools.spec import rounds, upstream
 from mlptools.spec.benchmarks import benchmark_named
-from mlptools.submission.checks.system_file import read_json_object
 from mlptools.submission.load.discover import is_leftover, other_logs
 from mlptools.submission.load.results import LoggedRun, Result
+from mlptools.submission.load.system import read_json_object
 from mlptools.submission.rcp.check import Rcp, check_rcp
 from mlptools.text import count, is_number, listing, show
 

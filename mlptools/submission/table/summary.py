@@ -10,10 +10,10 @@ from msgspec import Struct
 from mlptools.errors import CheckError
 from mlptools.spec.benchmarks import official_name
 from mlptools.spec.rounds import Round
-from mlptools.submission.checks.system_file import read_json_object
 from mlptools.submission.load.discover import SCALINGS, Layout
 from mlptools.submission.load.options import SubmissionOptions
 from mlptools.submission.load.results import OnProgress, Result, read_layout
+from mlptools.submission.load.system import read_json_object
 from mlptools.submission.score.folders import layouts_of, score_of
 from mlptools.submission.score.result import SCALING_FILE, Score
 from mlptools.submission.table.values import (

@@ -69,7 +69,7 @@ def _be_rank(rank, function):
 
 
 def main(functions):
-    for module in ("loguru", "numpy.random", "mlptools.distributed.setup", "mlptools.logger.run"):
+    for module in ("loguru", "numpy.random", "mlptools.distributed.setup", "mlptools.run.run"):
         importlib.import_module(module)  # once, and not in every rank
     home = os.getcwd()
     for name in NAMES:

@@ -8,7 +8,7 @@ import torch.distributed as dist
 from mlptools import barrier, get_rank, get_world_size, setup_dist
 from mlptools.distributed import rendezvous
 from mlptools.distributed.placement import Placement
-from mlptools.logger.seeding import early_seed
+from mlptools.distributed.seed_choice import early_seed
 
 
 def rename_groups():

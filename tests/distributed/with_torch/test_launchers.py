@@ -110,7 +110,9 @@ def test_ranks_with_a_virtual_local_rank_are_bound_as_those_with_a_real_one():
 
 @needs_mpi
 def test_the_ranks_of_open_mpi_share_a_new_seed_before_they_have_a_group():
-    source = "import os; from mlptools.logger.seeding import early_seed; os.write(1, b'%d ' % early_seed(None))"
+    source = (
+        "import os; from mlptools.distributed.seed_choice import early_seed; os.write(1, b'%d ' % early_seed(None))"
+    )
     jobs = [succeeded(run(*shlex.split(OPEN_MPI), sys.executable, "-c", source)).stdout.split() for _ in range(2)]
     assert [len(seeds) for seeds in jobs] == [2, 2] and jobs[0][0] == jobs[0][1] != jobs[1][0] == jobs[1][1]
 

@@ -218,7 +218,7 @@ def test_it_watches_the_sampler_as_early_as_it_can(lightning, is_from_hook):
     shuffled = DataLoader(torch.ones(20, 1), 4, shuffle=True, generator=torch.Generator().manual_seed(0))
     module = new_module(lightning, train_dataloader=lambda self: shuffled)
     callback = new_callback(check="strict")
-    with mock.patch("mlptools.logger.preflight.check_so_far"), pytest.raises(DoomedRunError, match="with seed 0"):
+    with mock.patch("mlptools.logger.early_check.enforce"), pytest.raises(DoomedRunError, match="with seed 0"):
         lightning.Trainer(callbacks=callback, **QUIET).fit(module, None if is_from_hook else shuffled)
     assert ("run_start" in keys()) == is_from_hook
 

@@ -8,9 +8,9 @@ from torch import optim
 
 import mlptools
 from compliance import official
-from mlptools.logger.optimizer import optimizer_name, optimizer_settings
-from mlptools.logger.preflight import Rules
-from mlptools.logger.rulebook import Rulebook
+from mlptools.check.options import AskedRules
+from mlptools.run.optimizer import optimizer_name, optimizer_settings
+from mlptools.run.rulebook import Rulebook
 from tests.helpers import ROOT, TESTS, records, run, succeeded
 from tests.ranks import answers
 
@@ -33,7 +33,7 @@ def weights(size=4):
 )
 def test_each_benchmark_gets_its_own_spellings(benchmark, optimizer, expected):
     live = optimizer(weights(), lr=0.5, weight_decay=0.25)
-    wanted = Rulebook(benchmark, "closed", Rules()).keys_with({"opt_name": optimizer_name(live)})
+    wanted = Rulebook(benchmark, "closed", AskedRules()).keys_with({"opt_name": optimizer_name(live)})
     assert optimizer_settings(live, wanted).items() >= expected.items()
 
 
@@ -52,7 +52,7 @@ def test_another_algorithm_is_not_called_adam():
         "rmsprop",
         "adamw",
     ]
-    assert Rulebook("oc20", "closed", Rules()).spelling_of_optimizer("adamw") == "AdamW"
+    assert Rulebook("oc20", "closed", AskedRules()).spelling_of_optimizer("adamw") == "AdamW"
     with pytest.raises(TypeError, match="a Linear is not an optimizer"):
         optimizer_name(torch.nn.Linear(1, 1))
 

@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader
 from watched_jobs import SEED, OwnSampler, Untouchable, job, loader, main, megatron, net, own_loader, tensor_parallel
 
 import mlptools
-from mlptools.reproduce.fingerprints import fingerprints
+from mlptools.watch.fingerprints import fingerprints
 
 
 @job()

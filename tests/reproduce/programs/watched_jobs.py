@@ -104,7 +104,7 @@ def _be_rank(rank, name):
 
 
 def main():
-    for module in ("torch._dynamo", "mlptools.logger.run", "mlptools.reproduce.watch"):
+    for module in ("torch._dynamo", "mlptools.run.run", "mlptools.watch.watch"):
         importlib.import_module(module)  # once, and not in every rank
     for name in sys.argv[1:] or JOBS:
         torch.multiprocessing.start_processes(_be_rank, (name,), JOBS[name][1], start_method="fork")

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import mlptools
-from mlptools.reproduce.fingerprints import fingerprints, tensor_fingerprint
+from mlptools.watch.fingerprints import fingerprints, tensor_fingerprint
 from tests.helpers import TESTS, python, succeeded
 
 PROGRAMS = TESTS / "reproduce/programs"
@@ -79,7 +79,7 @@ def test_a_loader_in_the_models_place_is_refused():
 def test_a_fingerprint_depends_on_values_and_not_on_their_layout(monkeypatch):
     tensor = torch.arange(120.0).reshape(2, 3, 4, 5)
     whole = tensor_fingerprint(tensor)
-    monkeypatch.setattr("mlptools.reproduce.fingerprints._PIECE_ELEMENTS", 7)
+    monkeypatch.setattr("mlptools.watch.fingerprints._PIECE_ELEMENTS", 7)
     assert whole == tensor_fingerprint(tensor) == tensor_fingerprint(tensor.to(memory_format=torch.channels_last))
     others = [tensor.flip(0), tensor.reshape(6, 20), tensor.bfloat16(), tensor > 9, tensor[0, 0, 0, 0], tensor[:0]]
     assert len({whole, *map(tensor_fingerprint, others)}) == 7

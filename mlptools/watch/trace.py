@@ -12,13 +12,12 @@ from typing import Any
 import torch
 
 from mlptools import environment
+from mlptools.distributed.conditions import conditions
 from mlptools.distributed.ranks import current_group, known_world_size
 from mlptools.errors import MlptoolsError, os_reason
-from mlptools.reproduce.conditions import conditions
-from mlptools.reproduce.fingerprints import fingerprints
-from mlptools.reproduce.trace_files import Entry, Part, append, has_ended, mark_ended
-from mlptools.reproduce.watch import as_module
 from mlptools.untraced import untraced
+from mlptools.watch.fingerprints import fingerprints
+from mlptools.watch.trace_files import Entry, Part, append, has_ended, mark_ended
 
 _WAIT_SECONDS = 20
 
@@ -40,7 +39,7 @@ class Tracer:
         workers = {"workers": loader.num_workers} if isinstance(loader, torch.utils.data.DataLoader) else {}
         self._write("conditions", conditions(per_rank) | workers)
         self._write("problems", dict.fromkeys(problems))
-        if (model := as_module(model)) is None or model in self._models:
+        if model is None or model in self._models:
             return
         self._models.add(model)
         self._write("weights", fingerprints(dict(model.named_parameters()) | dict(model.named_buffers())))

@@ -54,11 +54,11 @@ def replica_number() -> int:
     return rank
 
 
-def is_last_stage() -> bool:
-    """Tell whether Megatron shows this rank to be the end of a pipeline, which alone is sure to have the loss."""
+def is_earlier_stage() -> bool:
+    """Tell whether Megatron shows this rank not to be the end of its pipeline, which alone is sure to have the loss."""
     with contextlib.suppress(AttributeError):  # there is no such state
         state = megatron_state()
-        return bool(state.get_pipeline_model_parallel_rank() == state.get_pipeline_model_parallel_world_size() - 1)
+        return bool(state.get_pipeline_model_parallel_rank() < state.get_pipeline_model_parallel_world_size() - 1)
     return False
 
 

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import functools
 import os
 from collections.abc import Iterator, Mapping
 from types import TracebackType
@@ -10,33 +11,42 @@ from typing import TYPE_CHECKING, Any, Literal, SupportsFloat
 import msgspec
 from mlperf_logging.mllog.constants import INTERVAL_END, INTERVAL_START, POINT_IN_TIME
 
-from mlptools import environment, messages, settings
+from mlptools import environment, messages
+from mlptools.check.early import EarlyCheck
+from mlptools.check.options import AskedRules
+from mlptools.check_mode import check_mode
+from mlptools.distributed.collectives import from_rank_0
+from mlptools.distributed.conditions import conditions
 from mlptools.distributed.group import NUMBER_BYTES
-from mlptools.distributed.ranks import current_group
+from mlptools.distributed.ranks import current_group, warn_on_rank_0
+from mlptools.distributed.seed_choice import seed_of_run
 from mlptools.distributed.seeds import seeded_for_part
 from mlptools.distributed.sync import barrier
 from mlptools.errors import MlptoolsError, import_extra
-from mlptools.logger import preflight, seeding
-from mlptools.logger.accuracy import Agreement
-from mlptools.logger.early_records import take_file
+from mlptools.logger import early_check
 from mlptools.logger.emit import emit
-from mlptools.logger.ending import ending_of, exception_in_flight, is_failure
-from mlptools.logger.held_settings import HeldSettings, Setting
-from mlptools.logger.optimizer import is_recognised, optimizer_name, optimizer_settings
 from mlptools.logger.process_log import process_log
-from mlptools.logger.progress import SIZE_KEYS
-from mlptools.logger.run_state import RunState
-from mlptools.logger.run_streams import RunStreams
-from mlptools.logger.saved_state import SavedState
 from mlptools.logger.values import plain
+from mlptools.records.keys import RESUMED
 from mlptools.records.reader import StrPath
-from mlptools.records.record import TRACKED_STATS, Record, now_ms
-from mlptools.reproduce.conditions import conditions
-from mlptools.runlog.keys import RESUMED, SUSPENDED
+from mlptools.records.record import TRACKED_STATS, Record
+from mlptools.run.agreement import Result, agreed_result, report_difference
+from mlptools.run.ending import error_at_exit, exception_in_flight, is_failure
+from mlptools.run.held_settings import HeldSettings, Setting
+from mlptools.run.optimizer import is_recognised, optimizer_name, optimizer_settings
+from mlptools.run.own_file import take_file
+from mlptools.run.progress import SIZE_KEYS
+from mlptools.run.resuming import ResumedTimeline, take_up
+from mlptools.run.saved_state import SavedState
+from mlptools.run.state import Phase, RunState
+from mlptools.run.streams import RunStreams, warn_of_other_seeds
+from mlptools.run.timeline import Timeline
 from mlptools.untraced import is_being_traced, untraced
 
 if TYPE_CHECKING:
-    from mlptools.reproduce.watch import Watch
+    from mlptools.watch.watch import Watch
+
+_open_runs: dict[int, "Run"] = {}  # by the process, as a forked child may log to the run's file but cannot end the run
 
 
 class Run:
@@ -79,15 +89,16 @@ class Run:
         self._deterministic = deterministic
         self._cache_cleared = cache_cleared
         self._log_file = os.fspath(log_file) if log_file else None
-        self._check_mode = settings.check_mode(check)
-        self.state = RunState(benchmark, division, preflight.Rules(ruleset, rules))
+        self._check_mode = check_mode(check)
+        self._log = process_log
+        self.state = RunState(benchmark, division, AskedRules(ruleset, rules), self._log.recent)
+        self._timeline = Timeline(self.state)
         self._saved: SavedState | None = None  # the state that the run goes on from
-        self._has_seeded = False
+        self._held = HeldSettings(self._log.recent, {})
         self._watch: Watch | None = None
-        self._held = HeldSettings({})
-        self._is_suspended = False
-        self._agreement = Agreement(is_strict=self._check_mode == "strict")
+        self._has_reported_difference = False
         self._earlier_error: BaseException | None = None  # which was being handled when the run was entered
+        self._replaced_variables: Mapping[str, str | None] = {}
 
     @property
     def seed(self) -> int:
@@ -104,9 +115,16 @@ class Run:
         Every rank makes the call. It seeds nothing. The run is open at once, and is a context manager too. If it is
         left short of the target without `stop`, or by an exception, it can be resumed again.
         """
-        from mlptools.logger.resumed_run import ResumedRun
-
-        return ResumedRun(log_file, ruleset, rules)
+        _close_ended_run("suspend or end that one first")
+        with current_group().waiting_in("Run.resume()"):
+            so_far = take_up(process_log, os.path.abspath(log_file or environment.default_log_path()))
+            ruleset = ruleset or so_far.ruleset
+            run = Run(so_far.benchmark, division=so_far.division, seed=so_far.seed, ruleset=ruleset, rules=rules)
+            run._prepare_to_train()
+        run.state.progress.go_on_from(so_far.samples, so_far.epoch)
+        run._timeline = ResumedTimeline(run.state)
+        run._become_open("running")
+        return run
 
     def __enter__(self) -> "Run":
         return self.open()
@@ -116,25 +134,23 @@ class Run:
 
     def open(self) -> "Run":
         """Begin the run, as entering a `with` block does. It is for code that is made of hooks."""
-        self.state.require("entering", "new")
-        if other := process_log.run:
-            if other.state.phase != "stopped":
-                raise MlptoolsError("another Run is open in this process; a log holds one run, so end that one first")
-            other.close()
-        group = current_group()
-        with group.waiting_in("Run()"):
+        self.state.require("entering", "running" if self._is_resumed else "new")
+        if self._is_resumed:
+            return self
+        _close_ended_run("a log holds one run, so end that one first")
+        with current_group().waiting_in("Run()"):
             barrier()  # every rank's earlier records are written
-            seed = seeding.agreed_seed(self._seed, self._hyperparameters.pop("seed", None))
-            take_file(None if environment.read(environment.TRACE) else self._log_file)  # a try displaces no real log
-        self._seed, self._has_seeded = seed, True
-        self._streams.seed(seed, self._deterministic)
-        self.state.phase, self._earlier_error = "init", exception_in_flight()
-        process_log.begin_run(self, seed)
+            self._seed = seed_of_run(self._seed, self._hyperparameters.pop("seed", None))
+            is_try = environment.read(environment.TRACE)  # of `reproduce`, which displaces no real log
+            take_file(self._log, None if is_try else self._log_file)
+        self._streams.seed(self._seed, self._deterministic)
+        self._become_open("init")
         rulebook = self.state.rulebook  # on every rank, so that none reads it on the clock
-        self._held = HeldSettings(rulebook.prerequisites_with({"opt_name": self._hyperparameters.get("opt_name")}))
+        prerequisites = rulebook.prerequisites_with({"opt_name": self._hyperparameters.get("opt_name")})
+        self._held = HeldSettings(self._log.recent, prerequisites)
         if self._cache_cleared is not None:
             self.log("cache_clear", self._cache_cleared)
-        self._mark(INTERVAL_START, "init_start")
+        self._timeline.mark(INTERVAL_START, "init_start")
         self.log_all(self._settings)
         self._log_seed()
         self.log_all(self._hyperparameters)
@@ -150,12 +166,17 @@ class Run:
         if self.state.phase == "new":
             return
         try:
-            if self.state.phase != "stopped" and current_group().rank == 0:
-                self._log_ending(error)
+            if self.state.phase != "stopped" and open_run() is self and current_group().rank == 0:
+                self._log_held_settings()
+                self._timeline.leave(error)
+                self._warn_of_other_seeds()
         finally:
             self.state.phase = "stopped"
-            if process_log.run is self:
-                process_log.end_run()
+            if open_run() is self:
+                del _open_runs[os.getpid()]
+                self._log.file.unlock()
+                self._log.recent.restart()  # later records stay in the run's file, and none is the next run's
+                environment.replace(self._replaced_variables)
 
     @untraced
     def log(self, key: str, value: Any = None, **metadata: Any) -> None:
@@ -170,8 +191,8 @@ class Run:
                 messages.warn(f"seed {value} is logged, but the run applied seed {self._seed}; pass seed= to Run")
             for setting in self._held.in_order(Setting(key, value, _flattened(metadata))):
                 emit(POINT_IN_TIME, *setting, stack_offset=1)
-            if process_log.run is None:
-                process_log.recent.restart()  # a late record of this run is not an early one of the next
+            if open_run() is None:
+                self._log.recent.restart()  # a late record of this run is not an early one of the next
 
     def log_all(self, values: Mapping[str, Any]) -> None:
         """Log an event for each key and value."""
@@ -190,7 +211,7 @@ class Run:
             return
         values = optimizer_settings(optimizer, self.state.rulebook.keys_with({"opt_name": name}))
         values["opt_name"] = self.state.rulebook.spelling_of_optimizer(name)
-        logged = self._held.values() | process_log.recent.settings()
+        logged = self._held.values() | self._log.recent.settings()
         if not is_recognised(optimizer):
             values = {key: value for key, value in values.items() if key not in logged}
         for key, value in values.items():
@@ -213,35 +234,25 @@ class Run:
         generators as they were. It warns, or in strict mode raises DoomedRunError on every rank.
         """
         self.state.require("watch()", "init", "running")
-        import_extra("torch", "torch")
-        from mlptools.reproduce.trace import tracer
-        from mlptools.reproduce.watch import Watch
-
-        self._watch = self._watch or Watch(is_strict=self._check_mode == "strict")
         with contextlib.nullcontext() if loader is None else self._streams.as_in_training():
-            problems = self._watch.look(model, loader, self.seed, is_on_clock=self.state.phase == "running")
-        if active := tracer():
-            active.follow(model, loader, self._streams.per_rank, problems)
+            self._watcher().look(model, loader, is_on_clock=self.state.phase == "running")
 
     def start(self) -> None:
         """End initialisation, check the log so far, and start the clock. Touch no data before this returns."""
         self.state.require("start()", "init")
-        preflight.require_group(self._check_mode)
-        group = current_group()
-        with group.waiting_in("run.start()"):
+        early_check.require_group(self._check_mode)
+        with current_group().waiting_in("run.start()"):
             barrier()  # init_stop says that every rank is ready
             self._log_held_settings()
-            self._mark(INTERVAL_END, "init_stop")
-            seeding.warn_of_other_seeds(self.seed)
-            preflight.check_in_mode(self._check_mode, self.state.rules, group.from_rank_0)
+            self._timeline.mark(INTERVAL_END, "init_stop")
+            self._warn_of_other_seeds()
             self._prepare_to_train()
-            if self._check_mode != "off":
-                self.state.progress.warn_if_epochs_are_unknown()
+            self._check_settings()
             if self._saved:
                 self._streams.restore(self._saved)  # only now has the script drawn all that it draws to set itself up
             self._streams.prepare_to_train()
             barrier()  # so that the check is not on the clock
-            self._mark(INTERVAL_START, "run_start")
+            self._timeline.mark(INTERVAL_START, "run_start")
             self.state.phase = "running"
             barrier()  # no rank may touch data before the clock runs
 
@@ -314,13 +325,15 @@ class Run:
         than rounding draw a warning, or in strict mode raise DoomedRunError on every rank.
         """
         self.state.require("accuracy()", "init", "running", "stopped")
-        value, metadata = plain([value, self.state.with_progress(_flattened(metadata))], "eval_accuracy")
-        is_reached = value is not None and self.state.judge(Record("eval_accuracy", value, metadata, 0))
-        value, is_reached = self._agreement.on(value, is_reached)
-        self.state.progress.note_evaluation()
-        if value is not None:
-            self.state.note_accuracy(self._log_accuracy(Record("eval_accuracy", value, metadata, 0)))
-        return is_reached
+        metadata = _flattened(metadata)
+        if (result := self._agree_on(value, metadata)) is None:
+            self.state.progress.note_evaluation()
+            warn_on_rank_0("run.accuracy() got None on every rank, so nothing is logged")
+            return False
+        if result.difference and not self._has_reported_difference:
+            report_difference(result, is_strict=self._check_mode == "strict")
+            self._has_reported_difference = True
+        return self._log_result(result, metadata)
 
     def stop(
         self,
@@ -334,23 +347,23 @@ class Run:
         Without `success`, the run has succeeded unless it is short of a known target, or an exception is in flight.
         After an exception it then waits for no rank.
         """
-        if self.state.phase == "stopped" and not self._is_suspended:
+        if self.state.phase == "stopped" and not self._timeline.is_suspended:
             return  # as in a `finally` after the loop's own call
         self.state.require("stop()", "running")
         error = self._own_error()
         if success is not None or not is_failure(error):  # the other ranks may never come
             with current_group().waiting_in("run.stop()"):
                 barrier()
-        time_ms = now_ms() if time_ms is None else time_ms
-        ending = ending_of(self.state, success, error, is_stop=True)
-        self._log_stop(ending | self.state.progress.metadata(_flattened(metadata)), time_ms)
+        if open_run() is self:
+            self._timeline.stop(success, error, time_ms, _flattened(metadata))
+            self._warn_of_other_seeds()
 
     def suspend(self) -> None:
         """Leave the run without run_stop, so that another process can `resume` it, evaluate it and stop its clock."""
         self.state.require("suspend()", "running")
         with current_group().waiting_in("run.suspend()"):
             barrier()
-            self._log_suspension()
+            self._timeline.suspend()
             self.close()
             barrier()  # no rank may resume before rank 0 has let go of the file
 
@@ -375,7 +388,7 @@ class Run:
         self._saved, self._seed, is_other_seed = saved, saved.seed, self._seed != saved.seed
         if self.state.phase != "new":
             if is_other_seed:
-                process_log.change_seed(saved.seed)
+                self._change_seed(saved.seed)
                 self._log_seed()
             self._log_resumption(saved)
 
@@ -383,10 +396,47 @@ class Run:
         self.state.progress.go_on_from(saved.samples, saved.epoch, saved.evaluated, saved.dropped)
         self.log(RESUMED, True, **self.state.progress.metadata())
 
-    def _log_accuracy(self, accuracy: Record) -> Record:
-        """Log an accuracy, and return the record that counts for it."""
-        self.log(accuracy.key, accuracy.value, metadata=accuracy.metadata)
-        return accuracy
+    @property
+    def _is_resumed(self) -> bool:
+        return isinstance(self._timeline, ResumedTimeline)
+
+    @functools.cached_property
+    def _early_check(self) -> EarlyCheck:
+        return early_check.new_check(*self.state.rules)
+
+    def _become_open(self, phase: Phase) -> None:
+        """Make this the process's open run, and tell the workers that it will start of its file and seed."""
+        self.state.phase, self._earlier_error, _open_runs[os.getpid()] = phase, exception_in_flight(), self
+        variables = {environment.LOG_FILE: self._log.file.path, environment.RUN_SEED: str(self._seed or 0)}
+        self._replaced_variables = environment.replace(variables)
+
+    def _change_seed(self, seed: int) -> None:
+        self._seed, os.environ[environment.RUN_SEED] = seed, str(seed)
+
+    def _watcher(self) -> "Watch":
+        import_extra("torch", "torch")
+        from mlptools.watch.watch import Watch
+
+        self._watch = self._watch or Watch(self._check_mode == "strict", lambda: (self.seed, self._streams.per_rank))
+        return self._watch
+
+    def _check_settings(self) -> None:
+        early_check.enforce(self._check_mode, lambda: self._early_check, on_every_rank=True)
+        if self._check_mode != "off":
+            self.state.progress.warn_if_epochs_are_unknown()
+
+    def _warn_of_other_seeds(self) -> None:
+        if not (self._is_resumed or self._timeline.is_suspended):
+            warn_of_other_seeds(self.seed)
+
+    def _agree_on(self, value: Any, metadata: dict[str, Any]) -> Result | None:
+        value, metadata = plain([value, self.state.with_progress(metadata)], "eval_accuracy")
+        return agreed_result(value, value is not None and self.state.judge(Record("eval_accuracy", value, metadata, 0)))
+
+    def _log_result(self, result: Result, metadata: dict[str, Any]) -> bool:
+        accuracy = Record("eval_accuracy", result.value, plain(self.state.with_progress(metadata), "eval_accuracy"), 0)
+        self.state.progress.note_evaluation()
+        return self._timeline.log_accuracy(accuracy, result.is_reached)
 
     def _log_held_settings(self) -> None:
         for setting in self._held.rest():
@@ -397,7 +447,7 @@ class Run:
         progress = self.state.progress
         self.state.prepare_to_judge()
         sizes = [progress.sizes.get(key) for key in SIZE_KEYS]
-        sizes = current_group().from_rank_0(sizes, 2 * NUMBER_BYTES)
+        sizes = from_rank_0(sizes, 2 * NUMBER_BYTES)
         for key, size in zip(SIZE_KEYS, sizes, strict=True):
             progress.note_setting(key, size)
         _ = progress.schedule
@@ -409,90 +459,45 @@ class Run:
     def _interval(self, name: str, metadata: dict[str, Any]) -> Iterator[None]:
         self._begin(name, metadata)
         yield  # an interval that an exception cuts short did not end, and gets no record that says so
-        if not self._is_suspended:  # which has ended it
+        if not self._timeline.is_suspended:  # which has ended it
             self.state.open_intervals[name] = _flattened(metadata)  # an inner interval of the same kind has taken it
             self._end(name, {})
 
     @untraced
     def _begin(self, name: str, metadata: dict[str, Any]) -> None:
         self.state.require(f"{name}_start", "running", "stopped")
-        metadata = _flattened(metadata)
-        progress, opening = self.state.progress, metadata
-        if name == "eval":
-            progress.note_evaluation(is_done=False)
-        else:
+        if name != "eval":
             self._streams.begin_training()
-        if name == "block" and not metadata.keys() & {"epoch_count", "samples_count"}:
-            opening = progress.opening_of_block("epoch" in self.state.open_intervals) | metadata
-        self.state.open_intervals.pop("eval", None)  # one that an exception has cut short
-        self._mark(INTERVAL_START, f"{name}_start", self.state.with_progress(opening, name == "epoch"))
-        self.state.open_intervals[name] = metadata
+        self._timeline.begin(name, _flattened(metadata))
 
     @untraced
     def _end(self, name: str, metadata: dict[str, Any]) -> None:
-        if name not in self.state.open_intervals:
-            raise MlptoolsError(f"{name}_stop is out of place: there is no {name}_start that it could end")
-        merged = self.state.open_intervals.pop(name) | _flattened(metadata)
-        if name == "block":
-            merged = self.state.progress.closing_of_block() | merged
-        self._mark(INTERVAL_END, f"{name}_stop", self.state.with_progress(merged, name == "epoch"))
-        if name == "eval":
-            self.state.progress.note_evaluation()
-        if name == "epoch":
-            self.state.progress.note_end_of_epoch()
+        self._timeline.end(name, _flattened(metadata))
         if name == "epoch" and self._watch and self.state.phase == "running":
             self._watch.end_epoch()
-
-    def _mark(self, event_type: str, key: str, metadata: Any = None, time_ms: float | None = None) -> None:
-        if current_group().rank == 0:
-            emit(event_type, key, metadata=metadata, time_ms=time_ms, stack_offset=1)
-        if key in ("run_start", "block_start"):
-            self.state.progress.restart_step_clock()
-
-    def _log_stop(self, metadata: dict[str, Any], time_ms: float | None = None) -> None:
-        """Log run_stop, unless this is a forked child."""
-        if process_log.run is self:
-            self.state.phase = "stopped"
-            self._log_held_settings()
-            self._mark(INTERVAL_END, "run_stop", metadata, time_ms)
-            if self._has_seeded:
-                seeding.warn_of_other_seeds(self.seed)
-
-    def _log_suspension(self, ends_intervals: bool = True) -> None:
-        self.state.phase, self._is_suspended = "stopped", True
-        for name in reversed(list(self.state.open_intervals)) if ends_intervals else ():
-            self._end(name, {})
-        ruleset = self.state.rulebook.ruleset
-        metadata = self.state.progress.metadata({"ruleset": ruleset and ruleset.version}, is_of_epoch=True)
-        self._mark(POINT_IN_TIME, SUSPENDED, metadata)
 
     def _own_error(self) -> BaseException | None:
         """Return the exception in flight, unless the whole run lies in the code that handles it."""
         return None if (error := exception_in_flight()) is self._earlier_error else error
 
-    def _stays_open(self, error: BaseException | None) -> bool:
-        """Return whether a run that is left without `stop` is suspended, and not stopped."""
-        return error is None and self.state.awaits_evaluation()
 
-    def _log_ending(self, error: BaseException | None) -> None:
-        """Log the end of a run that is left without `stop` or `suspend`."""
-        if process_log.run is self and self._stays_open(error):
-            self._log_suspension(ends_intervals=False)
-            messages.warn("the run was left without run.stop(), and is suspended; Run.resume() goes on with it")
-            return
-        time_ms, ending = now_ms(), ending_of(self.state, None, error, is_stop=False)
-        if ending == {"status": "aborted"}:
-            messages.warn('the run ended without run.stop() and short of a known target, so it is "aborted"')
-        self._log_stop(ending, time_ms)
+def open_run() -> Run | None:
+    """Return the run that this process has opened and not closed, if any."""
+    return _open_runs.get(os.getpid())
+
+
+def _close_ended_run(remedy: str) -> None:
+    if run := open_run():
+        if run.state.phase != "stopped":
+            raise MlptoolsError(f"another Run is open in this process; {remedy}")
+        run.close()
 
 
 @atexit.register
 def _close_at_exit() -> None:
     """End a run that was opened by a hook, if the process ends before the hook that would close it."""
-    if run := process_log.run:
-        # sys.exit leaves no trace by now, so only the target tells a failure from a run that has ended by choice.
-        is_short = current_group().rank == 0 and not run.state.has_reached_target()
-        run.close(exception_in_flight() or (SystemExit(1) if is_short else None))
+    if run := open_run():
+        run.close(error_at_exit(run.state))
 
 
 def _flattened(keywords: dict[str, Any]) -> dict[str, Any]:

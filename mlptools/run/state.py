@@ -1,22 +1,18 @@
 """Where a run stands. `Run` changes it, and the callbacks read it."""
 
 import functools
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from mlptools import messages
+from mlptools.check.options import AskedRules
 from mlptools.distributed.ranks import warn_on_rank_0
 from mlptools.errors import MlptoolsError
-from mlptools.logger.preflight import Rules
-from mlptools.logger.process_log import process_log
-from mlptools.logger.progress import Progress
-from mlptools.logger.recent_records import is_setting_key
+from mlptools.records.keys import ACCURACY_KEYS, is_setting_key
+from mlptools.records.recent import RecentRecords
 from mlptools.records.record import Record
-from mlptools.runlog.keys import ACCURACY_KEYS
+from mlptools.run.progress import Progress
+from mlptools.run.rulebook import Rulebook
 from mlptools.spec.benchmarks import benchmark_named
-
-if TYPE_CHECKING:
-    from mlptools.logger.rulebook import Rulebook
 
 Phase = Literal["new", "init", "running", "stopped"]
 
@@ -32,8 +28,8 @@ _PROGRESS_FIELDS = {"samples_count", "epoch_num", "first_epoch_num", "step_num"}
 class RunState:
     """A run's phase, its progress, its rules, and whether it has reached their target."""
 
-    def __init__(self, benchmark: str, division: str, rules: Rules) -> None:
-        self.benchmark, self.division, self.rules = benchmark, division, rules
+    def __init__(self, benchmark: str, division: str, rules: AskedRules, recent: RecentRecords) -> None:
+        self.benchmark, self.division, self.rules, self.recent = benchmark, division, rules, recent
         self.phase: Phase = "new"
         self.progress = Progress(lambda: self.rulebook)
         self.open_intervals: dict[str, dict[str, Any]] = {}  # with the metadata that their ends repeat
@@ -55,9 +51,7 @@ class RunState:
         return merged
 
     @functools.cached_property
-    def rulebook(self) -> "Rulebook":
-        from mlptools.logger.rulebook import Rulebook
-
+    def rulebook(self) -> Rulebook:
         return Rulebook(self.benchmark, self.division, self.rules)
 
     def note_setting(self, key: Any, value: Any) -> None:
@@ -68,7 +62,7 @@ class RunState:
 
     def prepare_to_judge(self) -> None:
         """Read the rules, and the settings on which their target may depend, so that it is not done on the clock."""
-        keys, known = self.rulebook.keys_with({}), self._settings | process_log.recent.settings()
+        keys, known = self.rulebook.keys_with({}), self._settings | self.recent.settings()
         self._settings = {key: value for key, value in known.items() if key in keys}
         self.accuracies = []  # those of a warm-up
         for key, value in self._settings.items():
@@ -93,20 +87,15 @@ class RunState:
     def awaits_evaluation(self) -> bool:
         """Return whether the clock runs for a benchmark that is evaluated afterwards, with no accuracy logged yet."""
         is_offline = self.phase == "running" and benchmark_named(self.benchmark).evaluates_offline
-        return is_offline and not self._since_start(lambda key: key in ACCURACY_KEYS)
+        return is_offline and not self.recent.since_start(lambda key: key in ACCURACY_KEYS)
 
     def has_reached_target(self) -> bool:
         """Return whether any accuracy that this process has logged since run_start, in any way, is on target."""
-        accuracies = self._since_start(lambda key: key == self.rulebook.target_key)
+        accuracies = self.recent.since_start(lambda key: key == self.rulebook.target_key)
         return bool(accuracies) and self.reaches_target(accuracies)
 
     def reaches_target(self, accuracies: list[Record]) -> bool:
         return self.rulebook.is_reached(self.progress.sizes | self._settings, accuracies)
-
-    def _since_start(self, is_wanted: Callable[[str], bool]) -> list[Record]:
-        records = process_log.recent.records(lambda key: key == "run_start" or is_wanted(key))
-        start = next((index for index, each in enumerate(records) if each.key == "run_start"), len(records))
-        return [each for each in records[start:] if is_wanted(each.key)]
 
     def _with(self, accuracy: Record) -> list[Record]:
         return [*(each for each in self.accuracies if each.meta("metric") != accuracy.meta("metric")), accuracy]

@@ -9,8 +9,8 @@ import numpy
 import torch
 
 from mlptools.distributed.generators import generators_preserved
-from mlptools.reproduce.sampler_copy import SamplerCopy, layers, outer_sampler, shuffles
-from mlptools.reproduce.shares import Share, share_of
+from mlptools.watch.sampler_copy import SamplerCopy, layers, outer_sampler, shuffles
+from mlptools.watch.shares import Share, share_of
 
 _FEWEST_TO_TELL = 10  # of fewer samples, two shuffles may be equal by chance
 _UNSEEDED = torch.Generator().initial_seed()

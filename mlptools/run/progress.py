@@ -2,18 +2,16 @@
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, SupportsFloat
+from typing import Any, SupportsFloat
 
+from mlptools.check.plan.evaluations import Evaluations
 from mlptools.distributed.ranks import warn_on_rank_0
 from mlptools.errors import MlptoolsError
-from mlptools.logger.sample_count import SampleCount
-from mlptools.logger.step_clock import StepClock
 from mlptools.logger.values import plain
+from mlptools.run.rulebook import Rulebook
+from mlptools.run.sample_count import SampleCount
+from mlptools.run.step_clock import StepClock
 from mlptools.text import is_number, is_size
-
-if TYPE_CHECKING:
-    from mlptools.check.plan.evaluations import Evaluations
-    from mlptools.logger.rulebook import Rulebook
 
 SIZE_KEYS = ("global_batch_size", "train_samples")
 
@@ -21,7 +19,7 @@ SIZE_KEYS = ("global_batch_size", "train_samples")
 class Progress:
     """A run's samples and epochs. Every rank keeps its own, from the same calls."""
 
-    def __init__(self, rulebook: Callable[[], "Rulebook"]) -> None:
+    def __init__(self, rulebook: Callable[[], Rulebook]) -> None:
         self._count = SampleCount()
         self.epoch: Any = None  # the latest that the script has begun
         self.sizes: dict[str, int] = {}
@@ -125,7 +123,7 @@ class Progress:
             )
 
     @functools.cached_property
-    def schedule(self) -> "Evaluations | None":
+    def schedule(self) -> Evaluations | None:
         """The evaluations that the closed division's rules ask for, or None if they cannot be told."""
         batch_size, train_samples = map(self.sizes.get, SIZE_KEYS)
         return self._rulebook().evaluations(batch_size, train_samples) if batch_size else None

@@ -5,18 +5,12 @@ import json
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from mlptools.records.keys import comes_after_init, is_setting_key
 from mlptools.records.record import TOKEN, Record, now_ms
-from mlptools.runlog.files import AFTER_INIT_KEYS, JOB_SCRIPT_KEYS
 
 _FIRST_BYTES = 16 * 2**20
 _LAST_RECORDS = 10_000
 _LONGEST_LAST_RECORD = 4096
-_TIMELINE_KEYS = (
-    *AFTER_INIT_KEYS,
-    *(f"{interval}_{edge}" for interval in ("block", "epoch", "eval") for edge in ("start", "stop")),
-    "eval_accuracy",
-    "eval_error",
-)
 
 
 class Entry(NamedTuple):
@@ -26,20 +20,11 @@ class Entry(NamedTuple):
     line: bytes  # with its newline
 
 
-def is_timeline_key(key: Any) -> bool:
-    """Return whether a key is logged only once a run is past its initialisation, as run_start and eval_stop are."""
-    return key in _TIMELINE_KEYS
-
-
-def is_setting_key(key: Any) -> bool:
-    """Return whether a key tells neither of the submission nor of the run's timeline."""
-    return isinstance(key, str) and not is_timeline_key(key) and not key.startswith(JOB_SCRIPT_KEYS)
-
-
 class RecentRecords:
     """The current run's records, in bounded memory: its first ones hold the settings, and its last the outcome."""
 
     def __init__(self) -> None:
+        self.has_started_clock = False  # and has not begun another run since
         self.restart()
 
     def restart(self) -> None:
@@ -50,6 +35,8 @@ class RecentRecords:
         self._size = 0
 
     def add(self, key: Any, line: bytes) -> None:
+        if key in ("init_start", "run_start"):
+            self.has_started_clock = key == "run_start"
         self._size += len(line)
         if self._size <= _FIRST_BYTES:
             self._first.append(Entry(key, line))
@@ -68,6 +55,12 @@ class RecentRecords:
         lines = (entry.line for entry in self.entries() if isinstance(entry.key, str) and is_wanted(entry.key))
         return [Record(**json.loads(line.removeprefix(TOKEN))) for line in lines]
 
+    def since_start(self, is_wanted: Callable[[str], bool]) -> list[Record]:
+        """Return the records after run_start whose keys are wanted."""
+        records = self.records(lambda key: key == "run_start" or is_wanted(key))
+        start = next((index for index, each in enumerate(records) if each.key == "run_start"), len(records))
+        return [each for each in records[start:] if is_wanted(each.key)]
+
     def settings(self) -> dict[str, Any]:
         """Return the first value of each setting."""
         first: dict[str, Any] = {}
@@ -78,7 +71,7 @@ class RecentRecords:
     def begin_run(self) -> list[Entry]:
         """Forget the records up to the last that shows an earlier run training or ending, and return the rest."""
         entries = self.entries()
-        first = max((index + 1 for index, entry in enumerate(entries) if is_timeline_key(entry.key)), default=0)
+        first = max((index + 1 for index, entry in enumerate(entries) if comes_after_init(entry.key)), default=0)
         since_ms = now_ms() if first else self.since_ms
         self.restart()
         self.since_ms = since_ms

@@ -12,7 +12,7 @@ import torch
 from torch.utils.data import BatchSampler, DataLoader, IterableDataset, RandomSampler
 
 from mlptools.distributed.generators import generator_states, generators_preserved
-from mlptools.reproduce.fingerprints import fingerprints
+from mlptools.watch.fingerprints import fingerprints
 
 _KNOWN_PACKAGES = (
     "torch",

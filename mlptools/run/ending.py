@@ -4,8 +4,8 @@ import sys
 import threading
 from typing import Any
 
-from mlptools.logger.run_state import RunState
-from mlptools.runlog.keys import INTERRUPTED_BY
+from mlptools.records.keys import INTERRUPTED_BY
+from mlptools.run.state import RunState
 
 
 def ending_of(state: RunState, claim: bool | str | None, error: BaseException | None, is_stop: bool) -> dict[str, Any]:
@@ -32,3 +32,9 @@ def exception_in_flight() -> BaseException | None:
     """Return the exception that is being handled or unwound, or at exit the one that has ended the program."""
     is_at_exit = not threading.main_thread().is_alive()
     return sys.exc_info()[1] or (getattr(sys, "last_value", None) if is_at_exit else None)
+
+
+def error_at_exit(state: RunState) -> BaseException | None:
+    """Return what has ended a run that is still open when its process exits, or None if it has ended by choice."""
+    # sys.exit leaves no trace by now, so only the target tells the two apart.
+    return exception_in_flight() or (None if state.has_reached_target() else SystemExit(1))

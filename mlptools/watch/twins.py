@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 import torch
 
-from mlptools.reproduce.fingerprints import digest, tensor_fingerprint
-from mlptools.reproduce.parallelism import is_dtensor, megatron_state, pipeline_stage
+from mlptools.parallelism import is_dtensor, megatron_state, pipeline_stage
+from mlptools.watch.fingerprints import digest, tensor_fingerprint
 
 _VALUES_COMPARED = 1024
 _FEWEST_DIFFERENT = 3  # zeros, ones and an identity are rightly equal everywhere

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from mlptools.logger.process_log import process_log
 from mlptools.logger.values import plain
+from mlptools.records.recent import RecentRecords
 
 
 class Setting(NamedTuple):
@@ -16,8 +16,8 @@ class Setting(NamedTuple):
 class HeldSettings:
     """The settings that wait for others. `prerequisites` names, for each key, the keys that must come before it."""
 
-    def __init__(self, prerequisites: Mapping[str, Collection[str]]) -> None:
-        self._prerequisites = prerequisites
+    def __init__(self, recent: RecentRecords, prerequisites: Mapping[str, Collection[str]]) -> None:
+        self._recent, self._prerequisites = recent, prerequisites
         self._held: list[Setting] = []
 
     def values(self) -> dict[str, Any]:
@@ -45,4 +45,4 @@ class HeldSettings:
 
     def _is_ready(self, key: Any) -> bool:
         needed = self._prerequisites.get(key, ()) if isinstance(key, str) else ()
-        return all(any(entry.key == each for entry in process_log.recent.entries()) for each in needed)
+        return all(any(entry.key == each for entry in self._recent.entries()) for each in needed)

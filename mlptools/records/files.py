@@ -1,4 +1,4 @@
-"""Decide which file a record belongs in, so that each file holds one run and all of it."""
+"""Tell what a log file holds, and set an earlier run aside, so that each file holds one run and all of it."""
 
 import contextlib
 import itertools
@@ -8,21 +8,14 @@ import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
 
-from mlptools import environment, messages
+from mlptools import messages
 from mlptools.errors import CheckError, os_reason
+from mlptools.records.keys import AFTER_INIT_KEYS, JOB_SCRIPT_KEYS, SUSPENDED
 from mlptools.records.locks import is_live, lock
 from mlptools.records.reader import read_log
 from mlptools.records.record import TOKEN, Record
-from mlptools.runlog.model import read_what_is_there
-
-JOB_SCRIPT_KEYS = ("cache_clear", "init_start", "submission_")  # prefixes of what is logged ahead of a run
-AFTER_INIT_KEYS = ("init_stop", "run_start", "run_stop")
 
 _FLUSH_COUNTS_FOR_MS = 30 * 60_000
-
-
-def default_log_path() -> str:
-    return os.environ.get(environment.LOG_FILE) or "mlperf_compliance.log"
 
 
 def readable_records(path: str) -> Iterator[Record]:
@@ -42,9 +35,15 @@ def holds_a_run(path: str, now_ms: float) -> bool:
     if (copied := _last_copied(path)) and copied in map(line_of, readable_records(path)):
         return True
     return any(
-        key in AFTER_INIT_KEYS or (records[0].time_ms < now_ms and not key.startswith(JOB_SCRIPT_KEYS))
-        for key, records in read_what_is_there(path).records.by_key.items()
+        record.key in AFTER_INIT_KEYS or (record.time_ms < now_ms and not record.key.startswith(JOB_SCRIPT_KEYS))
+        for record in readable_records(path)
     )
+
+
+def holds_a_suspended_run(path: str) -> bool:
+    """Return whether the file's run was left with `run.suspend()`, and has not been stopped since."""
+    keys = {record.key for record in readable_records(path)}
+    return SUSPENDED in keys and "run_stop" not in keys
 
 
 def is_recent(record: Record) -> bool:
@@ -65,7 +64,7 @@ def claim(path: str, now_ms: float, belongs: Callable[[Record], bool], is_held_o
     descriptor = lock(path)
     if not holds_a_run(path, now_ms):
         return descriptor
-    lines, is_suspended = _last_lines(path, belongs), read_what_is_there(path).is_suspended
+    lines, is_suspended = _last_lines(path, belongs), holds_a_suspended_run(path)
     try:
         if is_held_open:
             shutil.copy2(path, kept := _free_name(path))
@@ -88,7 +87,7 @@ def claim(path: str, now_ms: float, belongs: Callable[[Record], bool], is_held_o
 def keep_earlier_run(path: str) -> None:
     """Move an earlier run out of the file, ahead of a job that will write to it. A suspended one stays for that job."""
     try:
-        if holds_a_run(path, math.inf) and not read_what_is_there(path).is_suspended:
+        if holds_a_run(path, math.inf) and not holds_a_suspended_run(path):
             os.close(claim(path, math.inf, is_recent_flush))
     except OSError as error:
         reason = "its run is still going" if isinstance(error, BlockingIOError) else os_reason(error)

@@ -5,13 +5,13 @@ import sys
 from collections.abc import Iterator
 
 from mlptools.distributed.change_over import ChangeOver
+from mlptools.distributed.conditions import STREAMS
 from mlptools.distributed.generators import generators_preserved
-from mlptools.distributed.ranks import current_group
-from mlptools.distributed.seeds import seed_everything, set_worker_stream, streams_in_use
-from mlptools.logger.progress import Progress
-from mlptools.logger.saved_state import SavedState
-from mlptools.reproduce.conditions import STREAMS
-from mlptools.reproduce.parallelism import replica_number
+from mlptools.distributed.ranks import current_group, warn_on_rank_0
+from mlptools.distributed.seeds import seed_everything, seeds_in_use, set_worker_stream, streams_in_use
+from mlptools.parallelism import replica_number
+from mlptools.run.progress import Progress
+from mlptools.run.saved_state import SavedState
 
 
 class RunStreams:
@@ -79,3 +79,13 @@ def _accelerate_shuffles_globally() -> bool:
     if not (state and state.is_initialized()):
         return False
     return tuple(map(int, sys.modules["accelerate"].__version__.split(".")[:2])) < (0, 30)
+
+
+def warn_of_other_seeds(logged: int) -> None:
+    """Warn, once for each, of generators that were seeded again with something else than the logged seed."""
+    for library, seed in seeds_in_use().items():
+        if seed != logged:
+            warn_on_rank_0(
+                f"{library}'s seed {seed} is in use and not the logged seed, {logged}; "
+                f"unless it derives from run.seed, pass seed={seed} to Run"
+            )

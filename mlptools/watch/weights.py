@@ -7,9 +7,9 @@ import torch
 
 from mlptools.distributed.ranks import current_group
 from mlptools.distributed.torch_group import live_distributed
-from mlptools.reproduce.fingerprints import digest, tensor_fingerprint
-from mlptools.reproduce.parallelism import has_unknown_parts, is_dtensor, megatron_state, ranks_along
+from mlptools.parallelism import has_unknown_parts, is_dtensor, megatron_state, ranks_along
 from mlptools.text import clip, listing
+from mlptools.watch.fingerprints import digest, tensor_fingerprint
 
 _MOST_SETS = 8
 _NAME_DIGITS = 4

@@ -5,9 +5,9 @@ import time
 
 from mlptools.check.advice.unfinished_runs import MAY_HANG
 from mlptools.check.findings import Finding
+from mlptools.records.keys import EVALUATION_KEYS, SUSPENDED, TRAINING_KEYS
 from mlptools.records.record import Record
 from mlptools.runlog.index import RecordIndex
-from mlptools.runlog.keys import EVALUATION_KEYS, SUSPENDED, TRAINING_KEYS
 from mlptools.runlog.steps import training_steps
 
 LEAST_SECONDS = 10.0

@@ -9,12 +9,12 @@ from mlptools.check.official.engine import Engine, Outcome
 from mlptools.check.official.rule_phrases import Reading, prerequisites
 from mlptools.check.official.rulefile import RuleFile
 from mlptools.check.official.target import find_target
+from mlptools.check.options import AskedRules
 from mlptools.check.plan.evaluations import Evaluations, evaluations_at
 from mlptools.distributed.ranks import warn_on_rank_0
 from mlptools.errors import MlptoolsError
-from mlptools.logger.preflight import Rules
+from mlptools.records.keys import TIMELINE_KEYS
 from mlptools.records.record import Record
-from mlptools.runlog.keys import TIMELINE_KEYS
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.spec.rounds import Round
 
@@ -22,7 +22,7 @@ from mlptools.spec.rounds import Round
 class Rulebook:
     """The rules for a run that is logged today. Where they cannot be read, it knows no keys and no target."""
 
-    def __init__(self, benchmark: str, division: str, rules: Rules) -> None:
+    def __init__(self, benchmark: str, division: str, rules: AskedRules) -> None:
         self._benchmark, self._division = benchmark, division
         self.ruleset: Round | None = None
         try:

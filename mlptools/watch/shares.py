@@ -13,8 +13,8 @@ import numpy
 import torch
 from torch.utils import data
 
-from mlptools.reproduce.fingerprints import digest, fingerprints
-from mlptools.reproduce.sampler_copy import layers, outer_sampler
+from mlptools.watch.fingerprints import digest, fingerprints
+from mlptools.watch.sampler_copy import layers, outer_sampler
 
 _PROBES = 1024
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -11,9 +11,10 @@ import torch
 from mlptools import messages
 from mlptools.distributed.ranks import current_group
 from mlptools.errors import DoomedRunError, MlptoolsError
-from mlptools.reproduce import samplers, shares, twins, weights
-from mlptools.reproduce.parallelism import may_share_samples
-from mlptools.reproduce.sampler_copy import has_sampler, layers, outer_sampler
+from mlptools.parallelism import may_share_samples
+from mlptools.watch import samplers, shares, twins, weights
+from mlptools.watch.sampler_copy import has_sampler, layers, outer_sampler
+from mlptools.watch.trace import tracer
 
 _SUMMARY_BYTES = 1024
 _MOST_SAMPLES = 4_000_000
@@ -30,17 +31,20 @@ class _Summary(msgspec.Struct, array_like=True):
 
 
 class Watch:
-    """Examines a run's model and loader. It warns on rank 0, or if strict raises DoomedRunError on every rank."""
+    """Examines a run's model and loader. It warns on rank 0, or if strict raises DoomedRunError on every rank.
 
-    def __init__(self, is_strict: bool) -> None:
-        self._is_strict = is_strict
+    `seeding` returns the run's seed and its option `per_rank`, which a checkpoint may change.
+    """
+
+    def __init__(self, is_strict: bool, seeding: Callable[[], tuple[int, bool | None]]) -> None:
+        self._is_strict, self._seeding = is_strict, seeding
         # For each sampler whose order changes only with set_epoch, the number that it had when an epoch last ended.
         self._last_epochs: weakref.WeakKeyDictionary[Any, int | None] = weakref.WeakKeyDictionary()
         self._may_share_samples: bool | None = None  # kept, since to find out may take a garbage collection
 
-    def look(self, model: Any, loader: Any, seed: int, is_on_clock: bool) -> list[str]:
-        """Examine either or both, and return the problems too. Every rank must make the call."""
-        model = as_module(model)
+    def look(self, model: Any, loader: Any, is_on_clock: bool, with_hooks: bool = True) -> None:
+        """Examine either or both. Every rank must make the call. `with_hooks` is for a try of `reproduce`."""
+        model, (seed, per_rank) = _as_module(model), self._seeding()
         group, own = current_group(), _Summary({}, samplers.Habits(), True)
         replicated: weights.Sets = {}
         # Whatever fails on one rank leaves it with nothing to say, as the others are waiting.
@@ -50,11 +54,7 @@ class Watch:
                 own.weights = weights.summary(replicated)
                 own.parts = twins.parts_of(model)
         with contextlib.suppress(Exception):
-            if has_sampler(loader):
-                most = _MOST_SAMPLES_ON_THE_CLOCK if is_on_clock else _MOST_SAMPLES
-                own.habits = samplers.habits_of(loader, seed, group.size, most)
-                if own.habits.needs_set_epoch:
-                    self._follow_epochs(loader)
+            own.habits = self._habits_of(loader, _MOST_SAMPLES_ON_THE_CLOCK if is_on_clock else _MOST_SAMPLES)
             if group.size > 1 and (model is not None or self._may_share_samples is None):
                 self._may_share_samples = may_share_samples(model)
             own.may_share_samples = bool(self._may_share_samples)
@@ -70,7 +70,15 @@ class Watch:
             problems += shares.coverage_problems(parts, may_share)
         problems += samplers.seed_problems([each.habits for each in everyones], seed)
         self._report(problems, is_on_clock)
-        return problems
+        if active := tracer():
+            active.follow(model, loader, per_rank, problems, with_hooks)
+
+    def look_at_seed(self, loader: Any) -> None:
+        """Check only the seed of a loader that comes once the clock runs. It runs no sampler, and waits for no rank."""
+        habits = samplers.Habits()
+        with contextlib.suppress(Exception):  # as in `look`
+            habits = self._habits_of(loader, most_samples=0)
+        self._report(list(samplers.seed_problems([habits], self._seeding()[0])), is_on_clock=True)
 
     def end_epoch(self) -> None:
         """Report a sampler that has just gone through the same order as in the epoch before."""
@@ -79,9 +87,15 @@ class Watch:
             self._report(["the sampler has repeated the last epoch's order; call sampler.set_epoch(epoch)"], True)
         self._last_epochs.update({sampler: sampler.epoch for sampler in self._last_epochs})
 
-    def _follow_epochs(self, loader: Any) -> None:
-        counting = [each for each in layers(outer_sampler(loader)) if isinstance(getattr(each, "epoch", None), int)]
-        self._last_epochs.update(dict.fromkeys(counting[-1:]))
+    def _habits_of(self, loader: Any, most_samples: int) -> samplers.Habits:
+        """Examine a loader's sampler, and follow its epochs if its order changes only with `set_epoch`."""
+        if not has_sampler(loader):
+            return samplers.Habits()
+        habits = samplers.habits_of(loader, self._seeding()[0], current_group().size, most_samples)
+        if habits.needs_set_epoch:
+            counting = [each for each in layers(outer_sampler(loader)) if isinstance(getattr(each, "epoch", None), int)]
+            self._last_epochs.update(dict.fromkeys(counting[-1:]))
+        return habits
 
     def _report(self, problems: Sequence[str], is_on_clock: bool) -> None:
         if problems and self._is_strict:
@@ -90,7 +104,7 @@ class Watch:
             messages.warn(problem)
 
 
-def as_module(model: Any) -> torch.nn.Module | None:
+def _as_module(model: Any) -> torch.nn.Module | None:
     """Return a model, or a rank's list of pipeline stages, as one module. Raise MlptoolsError for anything else."""
     if isinstance(model, list | tuple) and all(isinstance(each, torch.nn.Module) for each in model):
         return torch.nn.ModuleList(model)

@@ -5,13 +5,13 @@ from typing import Any
 
 import msgspec
 
+from mlptools.distributed.conditions import option_for
 from mlptools.distributed.generators import generator_states, restore_generators
 from mlptools.distributed.ranks import current_group, known_world_size
 from mlptools.distributed.seeds import seed_everything, set_worker_stream, worker_stream
 from mlptools.errors import MlptoolsError
-from mlptools.logger.progress import Progress
 from mlptools.logger.values import plain
-from mlptools.reproduce.conditions import option_for
+from mlptools.run.progress import Progress
 from mlptools.text import count
 
 FORMAT_VERSION = 1

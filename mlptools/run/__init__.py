@@ -1,0 +1,1 @@
+"""A whole run: its settings, progress, random streams, saved state and ending."""

@@ -1,0 +1,1 @@
+"""What `run.watch` checks, and the fingerprints that it leaves for `mlptools reproduce`."""
