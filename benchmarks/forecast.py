@@ -16,7 +16,7 @@ from benchmarks.published_runs import Run, accepted_runs, replay, table
 from mlptools.check.advice.unfinished_runs import MAY_HANG, converging_too_fast, past_slowest_reference
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.pace import Forecast
-from mlptools.check.silence import LEAST_SECONDS, patience_seconds
+from mlptools.check.silence import LEAST_SECONDS, longest_silence_seconds
 from mlptools.records.keys import STEP_KEYS, TIMELINE_KEYS
 from mlptools.records.record import Batch
 from mlptools.runlog.index import RecordIndex
@@ -72,7 +72,7 @@ def would_seem_to_hang(log: ExaminedLog) -> bool:
     for record, following in itertools.pairwise(log.records.in_order(*TIMELINE_KEYS, *STEP_KEYS)):
         seen.add(Batch([record], []))
         silence = (following.time_ms - record.time_ms) / 1000
-        if silence > LEAST_SECONDS and silence > (patience_seconds(seen) or math.inf):
+        if silence > LEAST_SECONDS and silence > (longest_silence_seconds(seen) or math.inf):
             return True
     return False
 

@@ -10,7 +10,7 @@ import mlptools
 from compliance import official
 from mlptools.check.plan.batch_sizes import reference_sizes
 from mlptools.check.plan.overview import overview
-from mlptools.check.plan.settings import Subject
+from mlptools.check.plan.solver import Subject
 from mlptools.spec import rounds
 from tests.helpers import cli_json
 

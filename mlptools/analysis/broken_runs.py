@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from mlptools.records.keys import PROGRESS_UNITS
 from mlptools.runlog.losses import Loss
-from mlptools.runlog.settings import is_same
+from mlptools.runlog.same_value import is_same
 from mlptools.spec.benchmarks import KNOWN, benchmark_named
 from mlptools.submission.load.results import LoggedRun
 from mlptools.text import is_finite, is_number

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from mlptools.analysis.broken_runs import Break, far_above, not_finite
-from mlptools.analysis.settings import Setting, differing_settings
+from mlptools.analysis.setting_differences import Setting, differing_settings
 from mlptools.analysis.shared_seeds import SharedSeed, shared_seeds
 from mlptools.analysis.sides import Side, Source, read_sides
 from mlptools.analysis.slowdown import Basis, noise_between, require_paces, slowdown_of

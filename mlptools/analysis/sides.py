@@ -7,7 +7,12 @@ from msgspec import Struct, structs
 
 from mlptools.analysis.entries import Entry, read_entries
 from mlptools.analysis.projection import noise_of, project, projected_minutes, scale_to, unit_of
-from mlptools.analysis.settings import ReferenceDifference, Settings, differences_from_reference, usual_settings
+from mlptools.analysis.setting_differences import (
+    ReferenceDifference,
+    Settings,
+    differences_from_reference,
+    usual_settings,
+)
 from mlptools.analysis.side_notes import side_notes
 from mlptools.analysis.systems import system_of
 from mlptools.analysis.time_split import SlowBlock, TimeSplit, slow_blocks, split_time

@@ -55,9 +55,9 @@ def findings_before_start(checker: LogChecker) -> list[Finding]:
 class LiveCheck(Generic[_Checker]):
     """Checks a log while it is being written, and from its start again if it is replaced."""
 
-    def __init__(self, path: str, new_checker: Callable[[], _Checker], patience: float = 0.0) -> None:
+    def __init__(self, path: str, new_checker: Callable[[], _Checker], timeout: float = 0.0) -> None:
         self._new_checker, self._silence = new_checker, SilenceWatch(path)
-        self._blocks = follow_blocks(path, patience)
+        self._blocks = follow_blocks(path, timeout)
         self._is_closed = False  # a pipe whose writer has gone
         self._is_idle = self._has_caught_up = False
         self._stopped_at: float | None = None

@@ -16,7 +16,7 @@ _TIMES_THE_LONGEST_GAP = 5
 _FEWEST_STEPS = 3
 
 
-def patience_seconds(records: RecordIndex) -> float | None:
+def longest_silence_seconds(records: RecordIndex) -> float | None:
     """Return the silence that suggests a hang. It is None off the clock, and until the run has shown some pace."""
     start = records.first("run_start")
     if start is None or any(map(records.first, ("run_stop", SUSPENDED))):
@@ -39,15 +39,15 @@ class SilenceWatch:
         self._path = path
         self._last: Record | None = None
         self._since = time.monotonic()
-        self._patience: float | None = None
+        self._limit: float | None = None
 
     def warning(self, records: RecordIndex) -> Finding | None:
         if records.last is not self._last:
-            self._last, self._since, self._patience = records.last, time.monotonic(), patience_seconds(records)
+            self._last, self._since, self._limit = records.last, time.monotonic(), longest_silence_seconds(records)
         silence = time.monotonic() - self._since
-        if self._last is None or self._patience is None or silence < self._patience:
+        if self._last is None or self._limit is None or silence < self._limit:
             return None
-        self._patience = None
+        self._limit = None
         words = f"{silence:.0f} s" if silence < 120 else f"{silence / 60:.0f} min"
         message = (
             f"nothing has been logged for {words}, over {_TIMES_THE_LONGEST_GAP} times the run's longest step, block "

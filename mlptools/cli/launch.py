@@ -22,7 +22,7 @@ from mlptools.launch.submit import batch_script
 from mlptools.launch.work import Job
 from mlptools.runlog.model import read_what_is_there
 from mlptools.series.runs import Plan, Series, result_files
-from mlptools.series.side_files import is_in_doubt
+from mlptools.series.side_files import has_running_marker
 from mlptools.text import count, listing, printable
 
 
@@ -142,7 +142,7 @@ def _describe(args: argparse.Namespace, command: list[str], config: LaunchConfig
     lines.append(f"# {who}: {shlex.join(command)}")
     for log in result_files(args.out, args.runs or 1) if args.out else ():
         state = "finished, and kept" if read_what_is_there(log).is_finished else "to be run"
-        lines.append(f"# {log}: {'kept only if it has ended well' if is_in_doubt(log) else state}")
+        lines.append(f"# {log}: {'kept only if it has ended well' if has_running_marker(log) else state}")
     write_all(f"{printable(line)}\n" for line in lines)
     if config.mode == "slurm":
         write(batch_script(args.nproc, config, prepared_for_silence(job)))

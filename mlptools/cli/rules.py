@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterable
 
 from mlptools.check.plan.overview import Overview, overview, overview_for
-from mlptools.check.plan.settings import Subject
+from mlptools.check.plan.solver import Subject
 from mlptools.cli import PASSED, arguments
 from mlptools.console import write_all
 from mlptools.errors import MlptoolsError

@@ -38,10 +38,10 @@ class Batching(NamedTuple):
 
 
 def settle(seen: Seen, declared: Mapping[str, Any]) -> Batching:
-    """Return the sizes in use where the trainer shows them beyond doubt, else the declared ones, else the likeliest."""
+    """Return the sizes in use where the trainer shows them for certain, else the declared ones, else the likeliest."""
     sizes = {key: int(declared[key]) for key in KEYS if is_size(declared.get(key))}
     may_be_split = _may_be_split(seen, sizes)
-    certain = _beyond_doubt(seen, may_be_split)
+    certain = _certain_sizes(seen, may_be_split)
     whole, micro, accumulation = _completed(sizes | certain, seen)
     calls = seen.calls_per_step or (1 if may_be_split else accumulation)
     if seen.per_call and seen.is_exact and seen.are_replicas_known:
@@ -62,7 +62,7 @@ def _may_be_split(seen: Seen, declared: Mapping[str, int]) -> bool:
     return accumulation > 1 and micro > 0 and micro * accumulation == seen.per_call and seen.calls_per_step in (1, None)
 
 
-def _beyond_doubt(seen: Seen, may_be_split: bool) -> dict[str, int]:
+def _certain_sizes(seen: Seen, may_be_split: bool) -> dict[str, int]:
     """Return the sizes that the trainer really uses, as far as it shows them."""
     size, calls = seen.per_call, seen.calls_per_step
     sizes: dict[str, int] = {}

@@ -21,7 +21,7 @@ from mlptools.launch.caches import clear_caches
 from mlptools.launch.local import POLL_SECONDS, LocalRanks, rank_variables
 from mlptools.launch.silence import stop_if_silent
 from mlptools.launch.tee import copying
-from mlptools.launch.tee_process import Orders
+from mlptools.launch.tee_process import Request
 from mlptools.launch.work import Command, Job, Observer, RankFailure, blame, exit_failure, grace_seconds, new_mark
 from mlptools.records.files import keep_earlier_run
 from mlptools.text import listing
@@ -61,8 +61,8 @@ def run_through_tee(
     """Run the ranks with one pipe for their stderr and, if it `takes_stdout`, for that too. Return their failures."""
     terminal = subprocess.DEVNULL if job.is_trial else _STDOUT if takes_stdout else _STDERR
     reading_end, writing_end = os.pipe()
-    orders = Orders(job.transcript, is_task)
-    with open(writing_end, "wb") as pipe, copying(reading_end, terminal, orders) as tee:
+    request = Request(job.transcript, is_task)
+    with open(writing_end, "wb") as pipe, copying(reading_end, terminal, request) as tee:
         ranks = _CommandRanks(places, command, job, writing_end if takes_stdout else None, writing_end)
 
         def supervise() -> None:
@@ -98,7 +98,7 @@ def run_as_task(rank: int, command: Command, job: Job) -> list[RankFailure]:
     ranks = _CommandRanks({rank: {}}, command, job, None, _STDOUT if job.is_captured else None)
 
     def writers() -> list[int]:
-        return processes.holders(_STDOUT, ranks.family.members())
+        return processes.with_open_file(_STDOUT, ranks.family.members())
 
     with ranks.started([rank], ranks.start):
         if failures := ranks.wait(lambda rank, status: exit_failure(rank, status) if status else None):

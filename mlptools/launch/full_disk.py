@@ -15,7 +15,7 @@ _BLOCK_BYTES = 2**16
 _Result = TypeVar("_Result")
 
 
-def patiently(write: Callable[[], _Result], seconds: float = math.inf) -> _Result:
+def retry_while_full(write: Callable[[], _Result], seconds: float = math.inf) -> _Result:
     """Call `write` again for as long as it finds the disk full, but for no more than `seconds`."""
     deadline = time.monotonic() + seconds
     while True:
@@ -33,4 +33,4 @@ def relay() -> None:
         signal.signal(number, signal.SIG_IGN)
     while block := os.read(0, _BLOCK_BYTES):
         while block:
-            block = block[patiently(functools.partial(os.write, 1, block)) :]
+            block = block[retry_while_full(functools.partial(os.write, 1, block)) :]

@@ -61,7 +61,7 @@ def described(pid: int) -> str:
     return f"{pid} ({os.fsdecode(read_about(pid, 'cmdline')).replace(chr(0), ' ').strip()[:80]})"
 
 
-def holders(descriptor: int, among: Collection[int]) -> list[int]:
+def with_open_file(descriptor: int, among: Collection[int]) -> list[int]:
     """Return those of some processes that have open what this process has open as `descriptor`."""
 
     def target(link: str) -> str | None:

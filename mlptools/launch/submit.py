@@ -18,7 +18,7 @@ from mlptools.launch.config import LaunchConfig
 from mlptools.launch.silence import stop_if_silent
 from mlptools.launch.task import RankTask
 from mlptools.launch.tee import Tee, copying
-from mlptools.launch.tee_process import Orders
+from mlptools.launch.tee_process import Request
 from mlptools.launch.watch import LocalWatcher, SlurmWatcher
 from mlptools.launch.work import Command, Function, Job, Reports, new_mark
 from mlptools.text import printable
@@ -144,7 +144,7 @@ def _copying_from(pipe: str | None, job: Job) -> Iterator[Tee]:
             os.mkfifo(pipe)
             stack.callback(os.unlink, pipe)
         yield stack.enter_context(
-            copying(os.open(pipe or os.devnull, os.O_RDONLY | os.O_NONBLOCK), 1, Orders(job.transcript))
+            copying(os.open(pipe or os.devnull, os.O_RDONLY | os.O_NONBLOCK), 1, Request(job.transcript))
         )
 
 

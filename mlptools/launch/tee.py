@@ -13,7 +13,7 @@ from typing import Any
 from mlptools import messages
 from mlptools.errors import MlptoolsError
 from mlptools.launch import processes, tee_process
-from mlptools.launch.tee_process import Orders, State
+from mlptools.launch.tee_process import Request, State
 
 _PROGRAM = (
     f"import sys; sys.path[:] = sys.argv[3:]; from {tee_process.__name__} import serve; serve(*map(int, sys.argv[1:3]))"
@@ -25,18 +25,18 @@ _LONGEST_STEP_SECONDS = 1.0  # between two looks. After a longer one, the job wa
 class Tee:
     """Starts the copying process, talks to it, and replaces it if it is killed. The pipe stays open meanwhile."""
 
-    def __init__(self, pipe: int, position: int, terminal: int, orders: Orders) -> None:
+    def __init__(self, pipe: int, position: int, terminal: int, request: Request) -> None:
         self._pipe, self._position, self._terminal = pipe, position, terminal
-        self._orders, self._restarts, self._unanswered = orders, 0, 0
+        self._request, self._restarts, self._unanswered = request, 0, 0
         self._activity, self._silent_seconds, self._looked_at = 0, 0.0, time.monotonic()
         self._start()
         self.state()
 
-    def state(self, **orders: Any) -> State:
+    def state(self, **changes: Any) -> State:
         """Have all that the job has written copied, and return how things stand."""
         while True:
             try:
-                self._connection.send(self._orders._replace(**orders))
+                self._connection.send(self._request._replace(**changes))
                 self._unanswered += 1
                 while self._unanswered:  # more than one, if Ctrl-C has ended an earlier wait
                     state: State = self._connection.recv()
@@ -50,7 +50,7 @@ class Tee:
 
     def follow(self, file: str | None, is_running: Callable[[], bool], has_ended_well: Callable[[], bool]) -> None:
         """Copy a submitted job's output to its end, even if this process is killed."""
-        self._orders = self._orders._replace(file=file, is_running=is_running, has_ended_well=has_ended_well)
+        self._request = self._request._replace(file=file, is_running=is_running, has_ended_well=has_ended_well)
         self.state()
 
     def keep_alive(self) -> None:
@@ -67,12 +67,12 @@ class Tee:
 
     def writers(self) -> list[int]:
         """Return the processes that hold the pipe open."""
-        return processes.holders(self._pipe, set(processes.running_pids()) - {os.getpid(), self._process.pid})
+        return processes.with_open_file(self._pipe, set(processes.running_pids()) - {os.getpid(), self._process.pid})
 
     def close(self) -> None:
         """Complete the transcript. Without one, the copying goes on by itself while something holds the pipe."""
         with self._connection:
-            if self._orders.transcript or self.state().is_closed:
+            if self._request.transcript or self.state().is_closed:
                 self.state(is_last=True)
                 self._process.wait()
 
@@ -100,9 +100,9 @@ class Tee:
 
 
 @contextlib.contextmanager
-def copying(pipe: int, terminal: int, orders: Orders) -> Iterator[Tee]:
+def copying(pipe: int, terminal: int, request: Request) -> Iterator[Tee]:
     """Copy from the reading end of a pipe, which is closed on leaving. By then the transcript is complete."""
     with open(pipe, "rb"), tempfile.TemporaryFile() as position:
-        tee = Tee(pipe, position.fileno(), terminal, orders)
+        tee = Tee(pipe, position.fileno(), terminal, request)
         with contextlib.closing(tee):
             yield tee

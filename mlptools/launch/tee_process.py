@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection
 from typing import NamedTuple, Protocol
 
 from mlptools.errors import MlptoolsError
-from mlptools.launch.full_disk import patiently
+from mlptools.launch.full_disk import retry_while_full
 from mlptools.records.follow import Tail
 from mlptools.records.reader import BLOCK_BYTES
 
@@ -34,8 +34,8 @@ class Transcript(Protocol):
     def close(self, has_ended_well: bool = False) -> None: ...
 
 
-class Orders(NamedTuple):
-    """What the launcher wants. It sends them whole each time, so that a new process can take over."""
+class Request(NamedTuple):
+    """What the launcher wants. It sends it whole each time, so that a new process can take over."""
 
     transcript: Callable[[], Transcript] | None
     is_only_copy: bool = False  # the terminal is a submitted job's file, and worth waiting for on a full disk
@@ -47,7 +47,7 @@ class Orders(NamedTuple):
 
 
 class State(NamedTuple):
-    """The answer to the orders, given once all that the job had written before them is copied."""
+    """The answer to the request, given once all that the job had written before it is copied."""
 
     activity: int = 0  # it changes whenever the job writes
     ending: bytes = b""  # the last few kilobytes of the output
@@ -68,34 +68,34 @@ def serve(connection: int, position: int) -> None:
 
 
 class _Copying:
-    def __init__(self, orders: Orders, position: int) -> None:
-        self._orders, self._position = orders, position
-        self._transcript = orders.transcript() if orders.transcript else None
+    def __init__(self, request: Request, position: int) -> None:
+        self._request, self._position = request, position
+        self._transcript = request.transcript() if request.transcript else None
         self._file: Tail | None = None
-        self._patience = math.inf if orders.is_only_copy else 0.0
+        self._full_disk_seconds = math.inf if request.is_only_copy else 0.0
         self._ending, self._is_closed = b"", False
 
     def run(self, launcher: Connection) -> None:
         try:
-            while not self._obey():
+            while not self._handle_request():
                 launcher.send(self._state())
                 while not self._copy(_POLL_SECONDS, launcher):
                     pass
-                self._orders = launcher.recv()
+                self._request = launcher.recv()
         except (EOFError, ConnectionError):
             self._copy_until_the_job_ends()
         if self._transcript:
-            self._transcript.close(not self._orders.is_last and self._orders.has_ended_well())
+            self._transcript.close(not self._request.is_last and self._request.has_ended_well())
         launcher.send(self._state())
 
-    def _obey(self) -> bool:
-        """Copy what is there, and the remark. Return whether those were the last orders."""
-        if self._orders.file and not self._file:
-            self._file = Tail(self._orders.file, os.lseek(self._position, 0, os.SEEK_CUR))
+    def _handle_request(self) -> bool:
+        """Copy what is there, and the remark. Return whether that was the last request."""
+        if self._request.file and not self._file:
+            self._file = Tail(self._request.file, os.lseek(self._position, 0, os.SEEK_CUR))
         self._drain()
-        if self._orders.remark:
-            self._pass_on(self._orders.remark)
-        return self._orders.is_last
+        if self._request.remark:
+            self._pass_on(self._request.remark)
+        return self._request.is_last
 
     def _state(self) -> State:
         filed = self._transcript.filed_bytes if self._transcript else 0
@@ -103,18 +103,18 @@ class _Copying:
 
     def _copy_until_the_job_ends(self) -> None:
         pause = _POLL_SECONDS
-        while self._orders.is_running() if self._orders.is_running else not self._is_closed:
+        while self._request.is_running() if self._request.is_running else not self._is_closed:
             pause = min(pause * 1.2, _LONGEST_PAUSE_SECONDS) if self._file else _POLL_SECONDS  # to spare Slurm
             deadline = time.monotonic() + pause
             while time.monotonic() < deadline:
                 self._copy(_POLL_SECONDS)
         self._drain()
 
-    def _copy(self, patience: float, *launcher: Connection) -> bool:
-        """Copy a block, or else wait a moment for one. Return whether the launcher has new orders."""
+    def _copy(self, timeout: float, *launcher: Connection) -> bool:
+        """Copy a block, or else wait a moment for one. Return whether the launcher has a new request."""
         has_copied = self._copy_block()
         sources: list[Connection | int] = [*launcher] if self._is_closed else [*launcher, _PIPE]
-        ready = select.select(sources, [], [], 0 if has_copied else patience)[0]
+        ready = select.select(sources, [], [], 0 if has_copied else timeout)[0]
         if self._transcript and not has_copied and _PIPE not in ready:
             self._transcript.catch_up()
         return any(each in ready for each in launcher)
@@ -141,6 +141,8 @@ class _Copying:
         with contextlib.suppress(OSError):  # the run goes on without its terminal
             while block:
                 try:
-                    block = block[patiently(functools.partial(os.write, _TERMINAL, block), self._patience) :]
+                    block = block[
+                        retry_while_full(functools.partial(os.write, _TERMINAL, block), self._full_disk_seconds) :
+                    ]
                 except BlockingIOError:  # ssh leaves a terminal so
                     select.select([], [_TERMINAL], [])

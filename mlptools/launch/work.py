@@ -20,7 +20,7 @@ from mlptools.distributed.ranks import current_group
 from mlptools.distributed.setup import MEETING_SECONDS, cleanup_dist, setup_dist
 from mlptools.distributed.torch_group import live_distributed
 from mlptools.errors import LaunchError, MlptoolsError
-from mlptools.launch.full_disk import patiently
+from mlptools.launch.full_disk import retry_while_full
 from mlptools.launch.tee_process import Transcript
 from mlptools.records.record import TOKEN
 from mlptools.text import printable
@@ -272,7 +272,7 @@ class Reports:
 
     def _write(self, name: str, data: bytes) -> None:
         draft = self._folder / f"{name}.tmp"
-        patiently(lambda: draft.write_bytes(data), _WAIT_FOR_ROOM_SECONDS)
+        retry_while_full(lambda: draft.write_bytes(data), _WAIT_FOR_ROOM_SECONDS)
         draft.replace(self._folder / name)
 
 

@@ -71,27 +71,27 @@ class Pause(Enum):
     REPLACED = "replaced"
 
 
-def follow_blocks(path: str, patience: float) -> Generator[bytes | Pause, None, None]:
-    """Yield new bytes, or after `patience` seconds why there are none. A pipe ends with its writer; a file never."""
+def follow_blocks(path: str, timeout: float) -> Generator[bytes | Pause, None, None]:
+    """Yield new bytes, or after `timeout` seconds why there are none. A pipe ends with its writer; a file never."""
     while True:
         try:
             with open_log(path) as file:
                 if path == STANDARD_INPUT or not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-                    yield from _follow_pipe(file.fileno(), patience)
+                    yield from _follow_pipe(file.fileno(), timeout)
                     return
                 is_compressed = os.pread(file.fileno(), 2, 0) == GZIP_MAGIC
-            yield from read_blocks(path) if is_compressed else _follow_file(path, patience)
+            yield from read_blocks(path) if is_compressed else _follow_file(path, timeout)
             return
         except FileNotFoundError:
             yield Pause.ABSENT
-            time.sleep(patience)
+            time.sleep(timeout)
         except OSError as error:
             raise CheckError(os_reason(error)) from None
 
 
-def _follow_pipe(descriptor: int, patience: float) -> Iterator[bytes | Pause]:
+def _follow_pipe(descriptor: int, timeout: float) -> Iterator[bytes | Pause]:
     while True:
-        if not select.select([descriptor], [], [], patience)[0]:
+        if not select.select([descriptor], [], [], timeout)[0]:
             yield Pause.IDLE
         elif block := os.read(descriptor, BLOCK_BYTES):
             yield block
@@ -99,12 +99,12 @@ def _follow_pipe(descriptor: int, patience: float) -> Iterator[bytes | Pause]:
             return
 
 
-def _follow_file(path: str, patience: float) -> Iterator[bytes | Pause]:
+def _follow_file(path: str, timeout: float) -> Iterator[bytes | Pause]:
     with contextlib.closing(Tail(path)) as tail:
         while True:
             generation, block = tail.generation, tail.read()
             if tail.generation != generation:
                 yield Pause.REPLACED
             if not block:
-                time.sleep(patience)
+                time.sleep(timeout)
             yield block or Pause.IDLE

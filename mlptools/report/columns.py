@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from mlptools.runlog.settings import are_different
+from mlptools.runlog.same_value import are_different
 from mlptools.text import clip, is_number, rounded, show
 
 

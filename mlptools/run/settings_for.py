@@ -6,7 +6,7 @@ from typing import Any
 
 from mlptools import settings
 from mlptools.check.plan.batch_sizes import reference_sizes, require_legal
-from mlptools.check.plan.settings import Solution, Subject, solve
+from mlptools.check.plan.solver import Solution, Subject, solve
 from mlptools.distributed.ranks import warn_on_rank_0
 from mlptools.errors import MlptoolsError
 from mlptools.logger.values import plain

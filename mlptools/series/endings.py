@@ -47,7 +47,7 @@ def complete_earlier_run(log: str) -> MlptoolsError | None:
         Transcript(log).close()
         if not has_output:
             set_run_aside(log, "only its records were left, without the job's output")
-    return MlptoolsError(_UNSEEN_END) if side_files.is_in_doubt(log) else None
+    return MlptoolsError(_UNSEEN_END) if side_files.has_running_marker(log) else None
 
 
 def described(error: BaseException) -> str:

@@ -118,13 +118,13 @@ class Series:
         """Run the job once, and return its run, or None if it was interrupted and can be repeated at once."""
         supervisor = Supervisor(log, self._judge.options, self._plan.fails_fast)
         error: BaseException | None = None
-        side_files.put_in_doubt(log)
+        side_files.write_running_marker(log)
         try:
             self._launch(as_a_run(self._job, log, seed)._replace(observer=supervisor))
         except BaseException as raised:
             if os.path.lexists(side_files.spare_link(log)):  # the file is incomplete, and the next start settles it
                 if supervisor.have_ranks_ended_well:
-                    side_files.end_doubt(log)
+                    side_files.remove_running_marker(log)
                 raise
             error = raised
         if supervisor.has_ended_by_itself and isinstance(error, LaunchError):

@@ -26,23 +26,23 @@ def spare_link(log: str) -> str:
     return _hidden(log, "spare")
 
 
-def put_in_doubt(log: str, job: SlurmJob | None = None) -> None:
+def write_running_marker(log: str, job: SlurmJob | None = None) -> None:
     """Note that a run has not ended well so far. Removing the note, unlike writing one, works on a full disk."""
     with contextlib.suppress(OSError):
         Path(_hidden(log, "running")).write_bytes(os.fsencode(" ".join(job or ())))
 
 
-def end_doubt(log: str) -> None:
+def remove_running_marker(log: str) -> None:
     """Note that a run has ended by itself."""
     remove(_hidden(log, "running"))
 
 
-def is_in_doubt(log: str) -> bool:
+def has_running_marker(log: str) -> bool:
     return os.path.exists(_hidden(log, "running"))
 
 
 def slurm_job(log: str) -> SlurmJob | None:
-    """Return the job of a run that is in doubt, if it was submitted to Slurm."""
+    """Return the job of a run that is marked as running, if it was submitted to Slurm."""
     with contextlib.suppress(OSError):
         job_id, _, output = os.fsdecode(Path(_hidden(log, "running")).read_bytes()).partition(" ")
         return SlurmJob(job_id, output) if job_id.isdigit() else None
@@ -50,10 +50,10 @@ def slurm_job(log: str) -> SlurmJob | None:
 
 
 def remove_once_settled(log: str) -> None:
-    """Remove the job's COMPLIANCE_FILE with its earlier versions, and the doubt. The result file must be complete."""
+    """Remove the job's COMPLIANCE_FILE with its earlier versions, and the marker. The result file must be whole."""
     records = records_file(log)
     remove(*glob.glob(f"{glob.escape(records)}.[0-9]*"), copied_note(records), records)
-    end_doubt(log)
+    remove_running_marker(log)
 
 
 def _hidden(log: str, suffix: str) -> str:

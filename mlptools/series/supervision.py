@@ -35,7 +35,7 @@ class Supervisor(Observer):
         self._has_given_up = self.have_ranks_ended_well = self.has_ended_by_itself = False
 
     def on_queued(self, job_id: str, output: str) -> None:
-        side_files.put_in_doubt(self._log, side_files.SlurmJob(job_id, output))
+        side_files.write_running_marker(self._log, side_files.SlurmJob(job_id, output))
 
     def on_success(self) -> None:
         self.have_ranks_ended_well = True
@@ -56,7 +56,7 @@ class Supervisor(Observer):
         stop = self._live.checker.records.first("run_stop")
         if stop and self.have_ranks_ended_well:  # without a stop, the run may be going on in the background
             self.has_ended_by_itself = True
-            side_files.end_doubt(self._log)
+            side_files.remove_running_marker(self._log)
         self.is_work_done = self.has_ended_by_itself or bool(stop and stop.meta("status") == "success")
         if stop:  # then the verdict follows
             return

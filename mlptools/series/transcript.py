@@ -84,7 +84,7 @@ class Transcript:
     def catch_up(self) -> None:
         """Write the records that came by the file alone."""
         self._read_records_file()
-        while self._waiting and time.monotonic() - self._waiting[0].since > self._patience():
+        while self._waiting and time.monotonic() - self._waiting[0].since > self._longest_wait():
             self._write_first_waiting()
         self._file.flush()
 
@@ -181,7 +181,7 @@ class Transcript:
         if waiting and waiting[0].line.body == line.body:
             self._write_first_waiting()
 
-    def _patience(self) -> float:
+    def _longest_wait(self) -> float:
         return _WAIT_FOR_USUAL_PRINT_SECONDS if self._prints_what_it_files else _WAIT_FOR_PRINT_SECONDS
 
     def _write_first_waiting(self) -> None:

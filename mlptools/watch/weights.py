@@ -20,15 +20,15 @@ Sets = dict[str, dict[str, str]]  # the parameters' fingerprints, under a key th
 
 def replicated_weights(model: torch.nn.Module) -> Sets:
     """Return the parameters of which other ranks should hold exact copies."""
-    by_holders: dict[Any, dict[str, Any]] = {}
-    for name, parameter, holders in _holders(model):
-        if holders:
-            by_holders.setdefault(holders, {})[name] = parameter
+    by_group: dict[Any, dict[str, Any]] = {}
+    for name, parameter, group in _replica_groups(model):
+        if group:
+            by_group.setdefault(group, {})[name] = parameter
     sets = {}
-    for holders, named in list(by_holders.items())[:_MOST_SETS]:
+    for group, named in list(by_group.items())[:_MOST_SETS]:
         names = sorted(named)
         # Pipeline stages with other names or shapes get keys of their own.
-        key = digest([holders, [(name, tuple(named[name].shape), named[name].dtype) for name in names]])
+        key = digest([group, [(name, tuple(named[name].shape), named[name].dtype) for name in names]])
         sets[key] = {name: tensor_fingerprint(named[name]) for name in names}
     return sets
 
@@ -40,10 +40,10 @@ def summary(sets: Sets) -> dict[str, tuple[str, int]]:
 
 def split_weights(summaries: Sequence[dict[str, Any]], own: Sets) -> Iterator[str]:
     """Describe the first two ranks whose copies differ. Then all ranks meet once more, to learn the names."""
-    first_holders: dict[str, int] = {}
+    first_ranks: dict[str, int] = {}
     for rank, sets in enumerate(summaries):
         for key, (fingerprint, size) in sets.items():
-            first = first_holders.setdefault(key, rank)
+            first = first_ranks.setdefault(key, rank)
             if summaries[first][key][0] != fingerprint:
                 yield (
                     f"weights that should be equal on ranks {first} and {rank} differ "
@@ -61,10 +61,10 @@ def _differing_names(own: dict[str, str], size: int, first: int, second: int) ->
     return listing([clip(names[place]) for place in places], most=3) if own else f"{len(places)} of {size} parameters"
 
 
-def _holders(model: torch.nn.Module) -> Iterator[tuple[str, Any, Any]]:
+def _replica_groups(model: torch.nn.Module) -> Iterator[tuple[str, Any, Any]]:
     """Yield each parameter with a value that is equal on the ranks that hold copies of it, or None if none is known."""
     named = dict(model.named_parameters())
-    of_ddp, usual, megatron = _under_ddp(model), _usual_holders(model), megatron_state()
+    of_ddp, usual, megatron = _under_ddp(model), _usual_replica_group(model), megatron_state()
     for name, parameter in named.items():
         is_split = getattr(parameter, "tensor_model_parallel", False)
         if is_dtensor(parameter):
@@ -96,18 +96,18 @@ def _replicas(dtensor: Any) -> tuple[int, ...] | None:
 
 def _under_ddp(model: torch.nn.Module) -> dict[int, tuple[int, ...] | None]:
     """Return the ranks that DDP keeps each parameter equal on, by its id, and None for those that it leaves alone."""
-    holders: dict[int, tuple[int, ...] | None] = {}
+    groups: dict[int, tuple[int, ...] | None] = {}
     for module in model.modules():  # a wrapper comes before what it wraps
         if isinstance(module, torch.nn.parallel.DistributedDataParallel):
             ranks = tuple(live_distributed().get_process_group_ranks(module.process_group))
-            holders |= dict.fromkeys(map(id, module.parameters()), ranks)
+            groups |= dict.fromkeys(map(id, module.parameters()), ranks)
         if ignored := set(getattr(module, "_ddp_params_and_buffers_to_ignore", ())):
-            holders |= {id(each): None for name, each in module.named_parameters() if name in ignored}
-    return holders
+            groups |= {id(each): None for name, each in module.named_parameters() if name in ignored}
+    return groups
 
 
-def _usual_holders(model: torch.nn.Module) -> Any:
-    """Return the holders of a plain parameter: the mesh of the DTensors beside it, else all ranks if that is sure."""
+def _usual_replica_group(model: torch.nn.Module) -> Any:
+    """Return a plain parameter's replicas: the mesh of the DTensors beside it, else all ranks if that is sure."""
     neighbour: Any = next(filter(is_dtensor, model.parameters()), None)
     if neighbour is not None:
         return tuple(neighbour.device_mesh.mesh.flatten().tolist())

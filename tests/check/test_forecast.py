@@ -12,7 +12,7 @@ import mlptools
 from benchmarks.habits import case_of, fit, forecasts
 from benchmarks.published_runs import accepted_runs, company_of
 from compliance.make_samples import EVAL_INTERVAL, event, llama_run, text, write, write_result
-from mlptools.check.silence import patience_seconds
+from mlptools.check.silence import longest_silence_seconds
 from mlptools.spec import references, rounds
 from mlptools.spec.curves import Habits
 from mlptools.spec.habits import HABITS
@@ -172,7 +172,7 @@ def test_odd_values_give_an_ordered_forecast_or_none():
 def test_patience_follows_the_runs_own_pace():
     def patience(events):
         write(Path("run.log"), events)
-        return patience_seconds(mlptools.read_run("run.log").records)
+        return longest_silence_seconds(mlptools.read_run("run.log").records)
 
     assert patience(cut(RUN, 3)) == 5 * 220
     assert patience(RUN) is None and patience(RUN[: line_of(RUN, "block_start")]) is None

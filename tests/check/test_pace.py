@@ -8,7 +8,7 @@ import pytest
 
 import mlptools
 from compliance.make_samples import write
-from mlptools.check.silence import patience_seconds
+from mlptools.check.silence import longest_silence_seconds
 from tests.helpers import changed, without
 from tests.short_runs import BATCH, head, stepping, then
 
@@ -101,7 +101,7 @@ def test_odd_steps_give_a_pace_or_none():
 
 def test_patience_follows_the_steps_within_a_block_and_the_block_after_it():
     def patience(events):
-        return patience_seconds(mlptools.read_run(write(Path("run.log"), events)).records)
+        return longest_silence_seconds(mlptools.read_run(write(Path("run.log"), events)).records)
 
     steps = stepping([8] + [4] * 50)
     assert (patience(stepping([8, 4])), patience(steps)) == (None, 5 * 8)

@@ -11,7 +11,7 @@ import pytest
 
 from compliance.make_samples import llama_run, write
 from mlptools.check.plan.batch_sizes import reference_sizes
-from mlptools.check.plan.settings import Subject
+from mlptools.check.plan.solver import Subject
 from mlptools.cli import main
 from mlptools.report.catalogue import rules_by_name
 from mlptools.spec import rounds, upstream

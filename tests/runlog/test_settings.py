@@ -5,7 +5,7 @@ import math
 import numpy
 import pytest
 
-from mlptools.runlog.settings import are_different, usual
+from mlptools.runlog.same_value import are_different, usual
 
 
 @pytest.mark.parametrize(

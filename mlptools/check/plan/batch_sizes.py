@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from mlptools.check.plan.settings import Subject, solve
+from mlptools.check.plan.solver import Subject, solve
 from mlptools.errors import MlptoolsError
 from mlptools.spec import upstream
 from mlptools.text import listing

@@ -9,7 +9,7 @@ from msgspec import Struct
 from mlptools.check.official.requirements import Requirement, requirements
 from mlptools.check.plan.batch_sizes import legal_among, reference_sizes, require_legal
 from mlptools.check.plan.evaluations import Evaluations, evaluations_at
-from mlptools.check.plan.settings import Subject, solve
+from mlptools.check.plan.solver import Subject, solve
 from mlptools.errors import MlptoolsError
 from mlptools.records.keys import PROGRESS_UNITS
 from mlptools.spec import upstream

@@ -9,7 +9,7 @@ from mlptools.report.html.evaluations import EvaluationTable, evaluation_tables
 from mlptools.report.html.run_charts import MOST_RUNS_DRAWN, run_charts
 from mlptools.report.selection import Entry
 from mlptools.runlog.model import RunLog, Span
-from mlptools.runlog.settings import are_different
+from mlptools.runlog.same_value import are_different
 from mlptools.spec.accelerators import plain_name
 from mlptools.submission.load.results import Result, commonest
 from mlptools.submission.load.system import accelerators_of, read_system

@@ -9,7 +9,7 @@ from mlptools.report.columns import of_rows
 from mlptools.report.terminal import Paint
 from mlptools.report.text.amounts import amount_text
 from mlptools.report.text.layout import table_lines
-from mlptools.runlog.settings import are_different
+from mlptools.runlog.same_value import are_different
 from mlptools.text import clip, printable, show
 
 _MEASURES = ("verdict", "minutes", "projected_minutes", "score_minutes", "progress", "throughput", "seed")

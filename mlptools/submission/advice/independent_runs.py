@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mlptools.check.findings import Remark, advice
-from mlptools.runlog.settings import are_different, is_same, usual
+from mlptools.runlog.same_value import are_different, is_same, usual
 from mlptools.submission.advice import ScoredResult, about, run_names
 from mlptools.submission.load.results import LoggedRun
 from mlptools.text import clip, listing, show

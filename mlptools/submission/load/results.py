@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from mlptools.check.advice.settings import no_reference
+from mlptools.check.advice.logged_values import no_reference
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Remark
 from mlptools.check.forecast.progress import Timing, timing_of

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from mlptools.runlog.settings import are_different, is_same, usual
+from mlptools.runlog.same_value import are_different, is_same, usual
 from mlptools.runlog.steps import amount
 from mlptools.spec import upstream
 from mlptools.spec.benchmarks import benchmark_named
