@@ -92,6 +92,7 @@ scale: $(READY)
 	$(BIN)/python -m benchmarks.jobs barriers
 	$(BIN)/python -m benchmarks.watch
 	$(BIN)/python -m benchmarks.clock_start
+	$(BIN)/python -m benchmarks.on_the_clock
 
 fuzz: $(READY)
 	$(BIN)/python -m pip install --quiet atheris

@@ -32,6 +32,8 @@ class LogFile:
         self._has_asked_for_lock = False
         self._backlog = bytearray()
         self._has_complained = False
+        self._other_streams: list[IO[Any]] | None = None  # which were last compared with the open file
+        self._is_written_by_others = False
 
     @property
     def path(self) -> str:
@@ -62,7 +64,7 @@ class LogFile:
         self.unlock()
         self._backlog, self._has_asked_for_lock = bytearray(), True
 
-    def write(self, text: str, other_streams: Iterable[IO[Any]]) -> None:
+    def write(self, text: str, other_streams: list[IO[Any]]) -> None:
         """Append a line, unless one of the other streams that get it leads to this file."""
         data, self._backlog = self._backlog, bytearray()  # taken, as a signal handler may log meanwhile
         if len(data) < _LARGEST_BACKLOG:
@@ -71,7 +73,10 @@ class LogFile:
             self._follow_name()
             if self._descriptor is None:
                 self._descriptor = self._open()
-            if leads_to(other_streams, self._descriptor):
+            if other_streams != self._other_streams:
+                self._other_streams = other_streams
+                self._is_written_by_others = leads_to(other_streams, self._descriptor)
+            if self._is_written_by_others:
                 return
             while data:
                 del data[: os.write(self._descriptor, data)]
@@ -106,7 +111,7 @@ class LogFile:
     def _close(self) -> None:
         if self._descriptor is not None:
             os.close(self._descriptor)
-        self._descriptor = self._status = None
+        self._descriptor = self._status = self._other_streams = None
 
     def _follow_name(self) -> None:
         """Notice a file that was deleted, replaced or emptied since the last record."""

@@ -1,7 +1,7 @@
 """What one benchmark's rules ask of a run: the keys to log, and the target to reach."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mlptools.check.log import choose_rules
@@ -32,6 +32,10 @@ class Rulebook:
             warn_on_rank_0(f"the benchmark's rules cannot be read: {error}")
         passes, known = self._outcome("closed", []).passes, benchmark_named(benchmark)
         self._target = find_target(passes)
+        targets = [rule.target for each in passes for rule in each.file.keys.values() if rule.target]
+        # A limit on the value itself, which no setting can move.
+        is_fixed = self._target and len(self._target.bounds) == 1 and not any("s[" in each.source for each in targets)
+        self._fixed_bound = self._target.bounds[0] if self._target and is_fixed else None
         self.evaluations_per_epoch = known.evaluations_per_epoch
         self.counts_passes = known.epoch_num_counts == "epochs"  # over the data, in epoch_num
         reading = Reading("")
@@ -72,12 +76,17 @@ class Rulebook:
 
         return next(filter(is_allowed, (name, name.upper(), name.title().replace("mw", "mW"))), name)
 
-    def is_reached(self, settings: Mapping[str, Any], accuracies: Iterable[Record]) -> bool:
+    def is_reached(self, settings: Mapping[str, Any], accuracies: Sequence[Record]) -> bool:
         """Return whether these records reach the target, which both divisions share."""
-        if self.target_key is None:
+        if self.target_key is None or all(map(self._is_plainly_short, accuracies)):
             return False
         target = find_target(self._outcome("closed", [*_records(settings), *accuracies]).passes)
         return bool(target and target.reached)
+
+    def _is_plainly_short(self, accuracy: Record) -> bool:
+        """Tell whether an accuracy misses a fixed limit, as most do. Running the rules would take clock time."""
+        bound = self._fixed_bound
+        return bool(bound and (metric := bound.metric(accuracy.value)) is not None and bound.shortfall(metric) > 0)
 
     def _files(self, settings: Mapping[str, Any]) -> list[RuleFile]:
         # The open division's rules name few keys. The closed division's spellings are the official ones there too.
