@@ -1,4 +1,4 @@
-"""Runs functions of a test program, each on newly forked ranks: python PROGRAM FUNCTION,... KIND RANKS.
+"""Runs functions of a test program, each on newly forked ranks: python PROGRAM FUNCTION,... KIND RANKS [NODES].
 
 It also hides how real and simulated devices differ, so that one program serves both.
 """
@@ -6,6 +6,7 @@ It also hides how real and simulated devices differ, so that one program serves 
 import contextlib
 import importlib
 import os
+import socket
 import sys
 import time
 from unittest import mock
@@ -13,6 +14,8 @@ from unittest import mock
 import torch
 
 NAMES, KIND, RANKS = sys.argv[1].split(","), sys.argv[2], int(sys.argv[3])
+NODES = int(sys.argv[4]) if sys.argv[4:] else 1
+LOCAL_SIZE = RANKS // NODES
 del sys.argv[1:]
 hardware = sys.modules.get("hardware")  # the simulation's
 
@@ -64,7 +67,13 @@ _exchanges = iter(range(10**6))
 
 
 def _be_rank(rank, function):
-    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(RANKS), LOCAL_WORLD_SIZE=str(RANKS))
+    node, local_rank = divmod(rank, LOCAL_SIZE)
+    os.environ.update(
+        RANK=str(rank), LOCAL_RANK=str(local_rank), WORLD_SIZE=str(RANKS), LOCAL_WORLD_SIZE=str(LOCAL_SIZE)
+    )
+    if NODES > 1:
+        os.environ.update(GROUP_RANK=str(node), MASTER_ADDR="127.0.0.1", PBS_JOBID=str(os.getppid()))
+        socket.gethostname = lambda: f"node{node}"
     function(rank)
 
 

@@ -1,15 +1,18 @@
 """What must hold on every device, real or simulated. Each function is one rank's part of a test."""
 
+import math
 import os
+import statistics
 import time
 
 import device_ranks
 import pytest
 import torch
 import torch.distributed as dist
-from device_ranks import KIND, RANKS, everyones, queue_work
+from device_ranks import KIND, LOCAL_SIZE, RANKS, everyones, queue_work
 
 import mlptools
+from mlptools.distributed.collectives import mean
 
 BACKENDS = {"cpu": "gloo", "cuda": "nccl", "xpu": "xccl", "hpu": "hccl", "npu": "hccl", "xla": "xla"}
 LAST = RANKS - 1
@@ -56,6 +59,37 @@ def a_record_is_timed_after_the_device_beside_a_gloo_group(rank):
     assert mlptools.broadcast_seeds(rank + 5) == 5
 
 
+def a_record_is_timed_after_its_value_is_read(rank):
+    class Loss:
+        def tolist(self):
+            time.sleep(0.02)  # as a tensor waits for its device
+            return time.time() * 1000
+
+    mlptools.ssd_print(f"k{rank}", Loss(), sync=False, all_ranks=True)
+    assert int(logged(f"k{rank}").value) <= logged(f"k{rank}").time_ms
+
+
+def only_rank_0_logs(rank):
+    mlptools.ssd_print("before_the_group", sync=False)
+    join()
+    mlptools.ssd_print("in_the_group")
+    with mlptools.Run("llama31_8b", check="off") as run:
+        run.start()
+        run.log("in_the_run")
+        run.accuracy(3.0, samples_count=1)
+        run.stop()
+    everyones(None)
+    keys = [record.key for record in mlptools.read_log("mlperf_compliance.log")]
+    assert len(set(keys)) == len(keys) and {"before_the_group", "in_the_group", "in_the_run", "run_stop"} <= set(keys)
+
+
+def a_mean_is_exact_and_leaves_out_the_ranks_without_a_value(rank):
+    join()
+    for values in ([0.1 * each - 0.25 for each in range(RANKS)], [2**24 + 1 + each for each in range(RANKS)]):
+        assert mean(values[rank]) == statistics.mean(values)
+    assert mean(1e-7 if rank == LAST else None) == 1e-7 and math.isnan(mean(math.nan if rank == LAST else 1.0))
+
+
 def a_barrier_waits_for_the_device_and_the_slowest_rank(rank):
     join()
     for options in ({}, {"timeout": 100}, {"group": dist.new_group()}):
@@ -69,7 +103,11 @@ def each_rank_gets_its_device_and_the_variables_come_back(rank):
     before, is_bindable = dict(os.environ), KIND == "cuda" or (KIND == "xpu" and torch.__version__ >= "2.7")
     for eager in (True, False):
         device = join(eager=eager) if KIND != "hpu" else mlptools.setup_dist(eager=eager)  # which imports the bridge
-        assert device == torch.device(KIND, rank if KIND in ("cuda", "xpu", "npu") else None) == mlptools.setup_dist()
+        assert (
+            device
+            == torch.device(KIND, rank % LOCAL_SIZE if KIND in ("cuda", "xpu", "npu") else None)
+            == mlptools.setup_dist()
+        )
         assert dist.get_backend() == BACKENDS[KIND]
         assert dist.group.WORLD.bound_device_id == (device if eager and is_bindable else None)
         mlptools.barrier()
@@ -199,7 +237,7 @@ def a_tensor_is_not_logged_during_graph_capture(rank):
 def a_group_that_the_script_made_serves_too(rank):
     device_ranks.import_vendor()
     if KIND in ("cuda", "xpu", "npu"):
-        torch.get_device_module(KIND).set_device(LAST - rank)
+        torch.get_device_module(KIND).set_device((LAST - rank) % LOCAL_SIZE)
     for number, backend in enumerate((BACKENDS[KIND], f"{KIND}:{BACKENDS[KIND]}")):
         dist.init_process_group(backend, store=dist.FileStore(f"store-{number}", RANKS), rank=rank, world_size=RANKS)
         assert mlptools.broadcast_seeds(rank + 5) == 5

@@ -33,16 +33,16 @@ REAL = pytest.param("real cuda", marks=pytest.mark.cuda)
 
 
 def place(name):
-    """Return a device's type, the number of ranks to put on it, and their variables."""
+    """Return a device's type, the number of ranks to put on it, their variables, and the number of nodes."""
     if name == "real cuda":
         if not torch.cuda.is_available():
             pytest.skip("needs a CUDA GPU")
-        return "cuda", min(torch.cuda.device_count(), 3), {}
-    return name, 3, {} if name == "cpu" else machine(name)
+        return "cuda", min(torch.cuda.device_count(), 3), {}, 1
+    return name, 4, {} if name == "cpu" else machine(name), 2
 
 
-def on_ranks(program, function, kind, ranks, variables):
-    return run(sys.executable, program, function, kind, ranks, env={"GLOO_SOCKET_IFNAME": "lo"} | variables)
+def on_ranks(program, function, kind, ranks, variables, nodes=1):
+    return run(sys.executable, program, function, kind, ranks, nodes, env={"GLOO_SOCKET_IFNAME": "lo"} | variables)
 
 
 @pytest.mark.parametrize("device", ["cpu", *KINDS, REAL])
@@ -54,7 +54,7 @@ def test_every_promise_holds(device):
 @pytest.mark.parametrize("device", ["cpu", *KINDS, REAL])
 def test_a_whole_run_passes_the_official_checker(device):
     os.environ.update(python_path(TESTS / "programs"))
-    kind, ranks, variables = place(device)
+    kind, ranks, variables, _ = place(device)
     launch = [*TORCHRUN[:-1], f"--nproc-per-node={min(ranks, 2)}"]
     done = succeeded(run(*launch, PROGRAMS / "train_on_device.py", kind, env=variables))
     assert official.log_verdict("mlperf_compliance.log", "6.1.0") == "pass" and "mlptools: " not in done.stderr
@@ -95,6 +95,55 @@ def test_the_tests_fail_when_the_code_is_wrong(module, edits, promise, kind):
     os.environ.update(python_path(changed_package(f"distributed/{module}.py", *edits)))
     done = on_ranks(EVERYWHERE, promise, kind, 2, machine(kind))
     assert done.returncode == 1 and ".time_ms\n" in done.stderr and "AssertionError" in done.stderr
+
+
+LOCAL_RANK = 'int(__import__("os").environ["LOCAL_RANK"])'
+
+
+@pytest.mark.parametrize(
+    ("module", "old", "new", "promise"),
+    [
+        pytest.param(
+            "logger/events",
+            "or group.rank == 0",
+            f"or {LOCAL_RANK} == 0",
+            "only_rank_0_logs",
+            id="each node's first rank logs",
+        ),
+        pytest.param(
+            "run/timeline",
+            "current_group().rank == 0:\n            emit(event",
+            f"{LOCAL_RANK} == 0:\n            emit(event",
+            "only_rank_0_logs",
+            id="each node's first rank marks the run",
+        ),
+        pytest.param(
+            "distributed/seeds",
+            "current_group().rank if per_rank",
+            f"{LOCAL_RANK} if per_rank",
+            "a_seed_decides_the_devices_draws",
+            id="streams follow the local rank",
+        ),
+        pytest.param(
+            "parallelism",
+            "rank = current_group().rank",
+            f"rank = {LOCAL_RANK}",
+            "a_run_shares_the_devices_set_up_and_not_its_training",
+            id="replicas follow the local rank",
+        ),
+        pytest.param(
+            "logger/emit",
+            "    mllogger = shared_logger\n",
+            "    mllogger, happened_ms = shared_logger, now_ms()\n",
+            "a_record_is_timed_after_its_value_is_read",
+            id="timed before the value is read",
+        ),
+    ],
+)
+def test_two_nodes_show_a_planted_fault(module, old, new, promise):
+    os.environ.update(python_path(changed_package(f"{module}.py", (old, new))))
+    done = on_ranks(EVERYWHERE, promise, *place("cpu"))
+    assert done.returncode == 1 and f"in {promise}\n" in done.stderr and "AssertionError" in done.stderr
 
 
 def test_a_lazy_device_keeps_the_promise_once_it_is_added_as_contributing_says():
