@@ -11,7 +11,7 @@ from datetime import timedelta
 from typing import Any, Literal
 
 from mlptools import messages
-from mlptools.distributed import device_choice, meeting, waiting
+from mlptools.distributed import waiting
 from mlptools.distributed.accelerator import Accelerator
 from mlptools.distributed.devices import backends_accelerator, touched_accelerator
 from mlptools.distributed.group import DID_NOT_MEET, NUMBER_BYTES, Group, Value
@@ -154,6 +154,8 @@ class TorchGroup(Group):
         if not self._has_store:
             messages.warn_once("barrier() cannot keep its timeout, as this backend has no store")
             return
+        from mlptools.distributed import meeting
+
         ranks = range(self.size) if subgroup is None else self.members(subgroup)
         # A group goes by its members: its name may be another group's too, or differ between its ranks.
         name = hashlib.sha256(repr(ranks).encode()).hexdigest()[:16]
@@ -178,6 +180,8 @@ class TorchGroup(Group):
         device = named if named and named.type in self.backends else self.accelerator()
         if (index := self.bound_index(device)) is not None or not device.has_indices:
             return device.torch_device(index)
+        from mlptools.distributed import device_choice, meeting  # only a script's own group leaves the GPU unknown
+
         if self._notes is None and self._has_store:
             store, note = self._prefixed(self._default_store()), device_choice.note_for_neighbours(device)
             seconds, fault = self._default_store().timeout.total_seconds(), "did not reach the collective"

@@ -15,7 +15,7 @@ from mlptools.records.record import TOKEN
 
 shared_logger: Any = mllog.get_mllogger()
 
-_RECORD = re.compile(rf'\n?({TOKEN.decode()}.*?"key": (?:"(.*?)", "value": )?.*)')
+_RECORD = re.compile(rf'\n?({TOKEN.decode()}{{"namespace": .*?"key": (?:"(.*?)", "value": )?.*)')
 
 
 class ProcessLog(logging.Handler):

@@ -1,4 +1,4 @@
-"""The promises of docs/your-process.md, as seen from outside on two real ranks."""
+"""The promises of docs/reference/your-process.md, as seen from outside on two real ranks."""
 
 import pytest
 

@@ -94,3 +94,19 @@ def test_one_line_serves_a_job_that_logs_through_its_own_callback(beta):
         assert (
             done.returncode and "opt_adamw_beta_2 is 0.999, expected 0.95" in done.stderr and keys()[-1] == "init_stop"
         )
+
+
+@pytest.mark.parametrize(
+    "doomed",
+    [
+        "mllogger.mlperf_submission_log('llama31_8b'); mllogger.log_init_stop_run_start()",
+        "mlptools.ssd_print('submission_benchmark', 'llama31_8b'); mlptools.ssd_print('run_start')",
+        "mlptools.Run('llama31_8b').open().start()",
+    ],
+    ids=["wrapper", "ssd_print", "Run"],
+)
+@pytest.mark.parametrize(("mode", "status"), [("'off'", 0), (None, 1)])
+def test_attach_chooses_the_mode_for_every_way_to_log(doomed, mode, status):
+    Path("pyproject.toml").write_text("[tool.mlptools]\nstrict = true\n")
+    done = python(f"{IMPORT}import mlptools; mlptools.attach(check={mode}); {doomed}")
+    assert (done.returncode, "DoomedRunError" in done.stderr, "run_start" in keys()) == (status, status, not status)
