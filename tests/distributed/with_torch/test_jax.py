@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import socket
 import sys
 from pathlib import Path
 
@@ -66,9 +65,7 @@ def test_strict_mode_stops_every_process(job):
 
 def test_a_long_wait_names_the_late_process():
     seen_by_each("be_late_until_it_is_said", MLPTOOLS_WAIT_SECONDS="2")
-    assert (
-        f"rank 1 on {socket.gethostname()} has not arrived after 2 s in ssd_print(key='b')" in Path("said").read_text()
-    )
+    assert "rank 1 has not arrived after 2 s in ssd_print(key='b')" in Path("said").read_text()
 
 
 def test_jax_is_not_imported_and_changes_nothing_until_it_is_live():

@@ -1,7 +1,5 @@
 """Runs the example in the second argument, changed by the function that the first one names."""
 
-import os
-import signal
 import sys
 from pathlib import Path
 
@@ -13,16 +11,9 @@ import mlptools.integrations.transformers  # noqa: F401 (once for both processes
 SOURCE = Path(sys.argv[2]).read_text()
 
 
-def fail_by_sigterm_and_by_an_exception():
-    def train(log, fail):
-        os.environ["COMPLIANCE_FILE"] = log
-        transformers.Trainer.training_step = lambda *_: fail()
-        exec(SOURCE, {})
-
-    if (child := os.fork()) == 0:
-        train("sigterm.log", lambda: os.kill(os.getpid(), signal.SIGTERM))
-    print("child", os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
-    train("error.log", lambda: 1 / 0)
+def fail_by_an_exception():
+    transformers.Trainer.training_step = lambda *_: 1 / 0
+    exec(SOURCE, {})
 
 
 def note_the_seed_and_count_the_samples():

@@ -146,7 +146,9 @@ def test_sigterm_is_logged_as_a_preemption(lightning):
     with pytest.raises(SystemExit):
         fit(lightning, new_callback(check="off"), module)
     signal.signal(signal.SIGTERM, before)
-    assert metadata("run_stop", "status") == ["aborted"] and metadata("run_stop", "interrupted_by") == ["SIGTERM"]
+    assert metadata("run_stop", "status") == ["aborted"] and metadata("run_stop", "interrupted_by") == [
+        "SIGTERMException"
+    ]
 
 
 def test_a_resumed_run_says_so_and_counts_on(lightning, messages):

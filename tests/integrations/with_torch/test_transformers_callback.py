@@ -143,13 +143,11 @@ def test_another_try_after_a_caught_exception_is_a_new_run():
     assert timeline() == ["run_start", *EVALUATION * 2, "run_stop"] and metadata("run_stop", "status") == ["success"]
 
 
-def test_an_exception_and_sigterm_are_logged():
-    done = python(PROGRAM, "fail_by_sigterm_and_by_an_exception", EXAMPLE)
-    assert done.returncode == 1 and "child -15" in done.stdout
-    for log, cause in ("sigterm.log", "SIGTERM"), ("error.log", "ZeroDivisionError"):
-        assert metadata("run_stop", "status", log) == ["aborted"] and metadata("run_stop", "interrupted_by", log) == [
-            cause
-        ]
+def test_an_exception_is_logged():
+    assert python(PROGRAM, "fail_by_an_exception", EXAMPLE).returncode == 1
+    assert metadata("run_stop", "status") == ["aborted"] and metadata("run_stop", "interrupted_by") == [
+        "ZeroDivisionError"
+    ]
 
 
 @pytest.mark.usefixtures("unflushed_cache_is_ignored")

@@ -64,7 +64,7 @@ def stop_while_rank_1_fails():
 
 
 def agree_on_a_callbacks_metric_in_megatrons_pipeline():
-    from mlptools.integrations.session import Session
+    from mlptools.integrations.callbacks_run import CallbacksRun
 
     setup_dist()
     sys.modules["megatron.core.parallel_state"] = types.SimpleNamespace(
@@ -72,4 +72,7 @@ def agree_on_a_callbacks_metric_in_megatrons_pipeline():
         get_pipeline_model_parallel_rank=get_rank,
         get_pipeline_model_parallel_world_size=lambda: 2,
     )
-    return Session("llama31_8b", "val_loss", torch.manual_seed, {}).agreed_metric({"val_loss": 5.0 * get_rank()})
+    run = CallbacksRun("llama31_8b")
+    run.advance(1)
+    metrics = [{"val_loss": 5.0 * get_rank()}, {} if get_rank() else {"val_loss": 4.0}]
+    return [run.agreed_metric("val_loss", each).value for each in metrics]

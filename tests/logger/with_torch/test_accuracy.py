@@ -60,7 +60,10 @@ def test_in_strict_mode_they_stop_every_rank():
 
 
 def test_a_callback_does_not_average_the_loss_with_another_stages_stand_in():
-    assert answers(2, PROGRAM, "agree_on_a_callbacks_metric_in_megatrons_pipeline") == [5.0, 5.0] and warnings() == []
+    assert (
+        answers(2, PROGRAM, "agree_on_a_callbacks_metric_in_megatrons_pipeline") == [[5.0, 4.0]] * 2
+        and warnings() == []
+    )
 
 
 def test_a_rank_that_fails_does_not_help_the_others_to_a_success():
