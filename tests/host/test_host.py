@@ -197,7 +197,7 @@ def test_a_narrowed_mask_is_the_ranks_own_with_its_share_of_the_threads(masks, b
 def test_ranks_to_which_srun_gave_one_mask_divide_it(bindings_of):
     os.environ["SLURM_CPU_BIND_LIST"] = ",".join(hex(sum(1 << cpu for cpu in mask)) for mask in IN_TURN)
     bindings = bindings_of(IN_TURN, variables="RANK={0} WORLD_SIZE=8 LOCAL_WORLD_SIZE=8 SLURM_LOCALID={0}")
-    assert are_even_shares(bindings, 112) and [each.memory_node for each in bindings] == [0, 1] * 4
+    assert are_even_shares(bindings, 112) and [each.cpus[0] // 56 for each in bindings] == [0, 1] * 4
 
 
 @on_linux

@@ -187,7 +187,7 @@ def test_two_jobs_that_derive_one_port_do_not_see_each_others_keys(monkeypatch):
 @pytest.mark.parametrize("local", [(0, 1), (None, None)])
 def test_the_first_node_of_many_may_call_itself_localhost(address, local):
     os.environ["MASTER_ADDR"] = address
-    host = rendezvous.meet(Placement(0, 2, *local), None, rendezvous.Deadline.after(5))
+    host = rendezvous.meet(Placement(0, 2, *local), free_port(), rendezvous.Deadline.after(5))
     host.store.set("key", "value")
     # A listener on 127.0.0.1 alone refuses this address, as it does the machine's public one.
     assert dist.TCPStore("127.0.0.2", host.port, timeout=timedelta(seconds=5)).get("key") == b"value"

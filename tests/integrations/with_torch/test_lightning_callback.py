@@ -199,7 +199,7 @@ def test_ranks_under_torchrun_share_a_seed_a_count_and_a_metric():
 
 def test_the_tasks_of_a_slurm_step_share_a_seed_that_the_next_step_does_not(lightning, monkeypatch):
     def seed(task, step):
-        monkeypatch.setattr("mlptools.distributed.ranks.solo._seeds_drawn", 0)
+        monkeypatch.setattr("mlptools.distributed.seed_choice._early_seeds", iter([0]))
         os.environ.update(SLURM_JOB_ID="7", SLURM_STEP_ID=step, SLURM_PROCID=task, SLURM_STEP_NUM_TASKS="2")
         return new_callback().seed
 
