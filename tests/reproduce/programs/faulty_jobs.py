@@ -137,7 +137,8 @@ def a_sampler_of_the_scripts_own_with_a_typed_seed_and_no_set_epoch(run, rank):
         def __iter__(self):
             os._exit(9)
 
-    run.watch(loader=DataLoader(Untouchable(), 8, sampler=Own(Untouchable(), seed=42)))
+    batches = DataLoader(Untouchable(), 8, sampler=Own(Untouchable(), seed=42))
+    run.watch(loader=batches)
     run.start()
     for number in (1, 2):
         with run.epoch(number):
