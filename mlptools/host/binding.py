@@ -87,9 +87,11 @@ def _sharers_listed_by_srun(local_rank: int, local_size: int, mask: frozenset[in
 
 
 def _launchers_mask() -> frozenset[int]:
-    """Return the CPUs of torchrun or mlptools' launcher, which bind no rank, or else all that the cgroup allows."""
-    if AGENT_STORE_VARIABLE in os.environ:
-        with contextlib.suppress(OSError):
+    """Return the CPUs of a parent that is torchrun or mlptools' launcher, or else all that the cgroup allows."""
+    with contextlib.suppress(OSError):
+        # A parent that began with the rank's own variables is a wrapper, which may be bound already.
+        is_wrapper = environment.at_start_of(os.getppid()).get("LOCAL_RANK") == os.environ.get("LOCAL_RANK")
+        if AGENT_STORE_VARIABLE in os.environ and not is_wrapper:
             return frozenset(os.sched_getaffinity(os.getppid()))
     before = os.sched_getaffinity(0)
     try:

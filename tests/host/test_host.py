@@ -210,16 +210,16 @@ def test_binding_where_the_local_size_is_unknown(bindings_of, messages):
 
 @on_linux
 @pytest.mark.skipif(not shutil.which("taskset"), reason="needs taskset")
-@pytest.mark.parametrize("is_torchrun", [False, True])
-def test_a_wrapper_around_the_launcher_narrows_only_torchruns_mask(is_torchrun):
+@pytest.mark.parametrize("parent", ["torchrun", "a wrapper under torchrun", "another launcher"])
+def test_only_a_parent_that_is_torchrun_gives_the_mask_to_divide(parent):
     cpus = sorted(os.sched_getaffinity(0))
     source = "import os; from mlptools.host import binding; print(sorted(binding._launchers_mask()), os.sched_getaffinity(0))"
-    launcher = ["taskset", "-c", cpus[0], "sh", "-c", f"{sys.executable} -c '{source}'; true"]
-    done = succeeded(run(*launcher, env={"TORCHELASTIC_USE_AGENT_STORE": "True"} if is_torchrun else {}))
-    launchers, own = done.stdout.rsplit(maxsplit=1)
-    assert own == str({cpus[0]}) and (
-        json.loads(launchers) == cpus[:1] if is_torchrun else {*json.loads(launchers)} >= {*cpus}
-    )
+    variables = {} if parent == "another launcher" else {"TORCHELASTIC_USE_AGENT_STORE": "True"}
+    variables |= {"LOCAL_RANK": "1"} if "wrapper" in parent else {}
+    shell = ["taskset", "-c", cpus[0], "sh", "-c", f"LOCAL_RANK=1 {sys.executable} -c '{source}'; true"]
+    whole, own = succeeded(run(*shell, env=variables)).stdout.rsplit(maxsplit=1)
+    assert own == str({cpus[0]})
+    assert json.loads(whole) == cpus[:1] if parent == "torchrun" else {*json.loads(whole)} >= {*cpus}
 
 
 BIND = TESTS / "host/programs/bind.py"
