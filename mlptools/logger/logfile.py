@@ -4,8 +4,7 @@ import contextlib
 import os
 import shutil
 import stat
-from collections.abc import Iterable
-from typing import IO, Any
+from typing import Any
 
 from mlptools import environment, messages
 from mlptools.distributed.ranks import current_group
@@ -32,7 +31,7 @@ class LogFile:
         self._has_asked_for_lock = False
         self._backlog = bytearray()
         self._has_complained = False
-        self._other_streams: list[IO[Any]] | None = None  # which were last compared with the open file
+        self._other_outputs: list[Any] | None = None  # which were last compared with the open file
         self._is_written_by_others = False
 
     @property
@@ -64,8 +63,8 @@ class LogFile:
         self.unlock()
         self._backlog, self._has_asked_for_lock = bytearray(), True
 
-    def write(self, text: str, other_streams: list[IO[Any]]) -> None:
-        """Append a line, unless one of the other streams that get it leads to this file."""
+    def write(self, text: str, other_outputs: list[Any]) -> None:
+        """Append a line, unless one of the other outputs that get it leads to this file."""
         data, self._backlog = self._backlog, bytearray()  # taken, as a signal handler may log meanwhile
         if len(data) < _LARGEST_BACKLOG:
             data += f"{text}\n".encode(errors="replace")
@@ -73,9 +72,9 @@ class LogFile:
             self._follow_name()
             if self._descriptor is None:
                 self._descriptor = self._open()
-            if other_streams != self._other_streams:
-                self._other_streams = other_streams
-                self._is_written_by_others = leads_to(other_streams, self._descriptor)
+            if other_outputs != self._other_outputs:
+                self._other_outputs = other_outputs
+                self._is_written_by_others = any(leads_to(each, self._descriptor) for each in other_outputs)
             if self._is_written_by_others:
                 return
             while data:
@@ -111,7 +110,7 @@ class LogFile:
     def _close(self) -> None:
         if self._descriptor is not None:
             os.close(self._descriptor)
-        self._descriptor = self._status = self._other_streams = None
+        self._descriptor = self._status = self._other_outputs = None
 
     def _follow_name(self) -> None:
         """Notice a file that was deleted, replaced or emptied since the last record."""
@@ -153,12 +152,10 @@ class LogFile:
         messages.warn(f"{self.path} {event} during the run; {outcome}")
 
 
-def leads_to(streams: Iterable[IO[Any]], file: int | str) -> bool:
-    """Tell whether any of the streams writes to a file, which is given by its descriptor or its name."""
-    for stream in streams:
-        with contextlib.suppress(OSError, ValueError, AttributeError):  # it is closed, or is no file
-            if os.path.samestat(os.fstat(stream.fileno()), os.stat(file)):
-                return True
+def leads_to(output: Any, file: int | str) -> bool:
+    """Tell whether a stream, or a file's name, leads to the file that has this descriptor or name."""
+    with contextlib.suppress(OSError, ValueError, AttributeError):  # it is closed, or is no file
+        return os.path.samestat(os.stat(output if isinstance(output, str) else output.fileno()), os.stat(file))
     return False
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from mlperf_logging import mllog
 
 from mlptools import environment
-from mlptools.logger.logfile import LogFile
+from mlptools.logger.logfile import LogFile, leads_to
 from mlptools.records.keys import JOB_SCRIPT_KEYS
 from mlptools.records.recent import RecentRecords
 from mlptools.records.record import TOKEN
@@ -37,7 +37,7 @@ class ProcessLog(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         text = record.getMessage()
-        self.file.write(text, self.other_streams())
+        self.file.write(text, _other_outputs())
         if match := _RECORD.match(text):
             key = match[2]
             self.recent.add(key, f"{match[1]}\n".encode(errors="replace"))
@@ -46,10 +46,21 @@ class ProcessLog(logging.Handler):
             elif not str(key).startswith(JOB_SCRIPT_KEYS):
                 self.file.mark_live()
 
-    def other_streams(self) -> list[Any]:
-        """Return the streams to which the logger's other handlers write each record, such as stdout."""
-        handlers = (each for each in shared_logger.logger.handlers if isinstance(each, logging.StreamHandler))
-        return [each.stream for each in handlers if each.level <= logging.INFO]
+
+def _other_outputs() -> list[Any]:
+    """Return the streams to which mllog's other handlers write each record, or the name of a file yet to be opened."""
+    outputs = []
+    for handler in shared_logger.logger.handlers:
+        if isinstance(handler, logging.StreamHandler) and handler.level <= logging.INFO:
+            is_reopened = isinstance(handler, logging.FileHandler) and handler.mode == "a"  # as after dictConfig
+            outputs.append(handler.stream or (vars(handler)["baseFilename"] if is_reopened else None))
+    return outputs
+
+
+def file_handlers_on(path: str) -> list[logging.FileHandler]:
+    """Return the script's own handlers on mllog's logger that have this file open."""
+    handlers = (each for each in shared_logger.logger.handlers if isinstance(each, logging.FileHandler))
+    return [each for each in handlers if leads_to(each.stream, path)]
 
 
 process_log = ProcessLog()

@@ -7,8 +7,7 @@ from mlptools import messages
 from mlptools.distributed.collectives import from_rank_0
 from mlptools.distributed.ranks import current_group
 from mlptools.environment import default_log_path
-from mlptools.logger.logfile import leads_to
-from mlptools.logger.process_log import ProcessLog
+from mlptools.logger.process_log import ProcessLog, file_handlers_on
 from mlptools.records import files
 from mlptools.records.keys import AFTER_INIT_KEYS
 from mlptools.records.record import Record
@@ -41,7 +40,6 @@ def _claim_free_file(log: ProcessLog, wanted: str, early: EarlyRecords) -> int:
     if os.path.exists(wanted) and not os.path.isfile(wanted):
         return 0  # a pipe or a device holds no earlier run
     since_ms = log.recent.since_ms
-    appending = [each for each in log.other_streams() if getattr(each, "mode", None) == "a"]
 
     def belongs(record: Record) -> bool:
         return early.includes(record) or record.time_ms > since_ms
@@ -50,9 +48,10 @@ def _claim_free_file(log: ProcessLog, wanted: str, early: EarlyRecords) -> int:
         path = _numbered(wanted, number)
         if number and os.path.lexists(path):
             continue
+        own_handlers = file_handlers_on(path)
         try:
             os.makedirs(os.path.dirname(path), exist_ok=True)
-            run_lock = files.claim(path, since_ms, belongs, leads_to(appending, path))
+            run_lock = files.claim(path, since_ms, belongs, is_held_open=bool(own_handlers))
         except BlockingIOError:
             continue
         except OSError:
@@ -61,5 +60,7 @@ def _claim_free_file(log: ProcessLog, wanted: str, early: EarlyRecords) -> int:
         if number:
             messages.warn(f"another job is writing to {wanted}, so this run's log is {path}")
         early.copy_to(path)
+        for handler in own_handlers:
+            os.lseek(handler.stream.fileno(), 0, os.SEEK_END)  # one that does not append would leave a hole
         break
     return number

@@ -136,9 +136,22 @@ def test_a_file_that_was_given_to_mllog_is_kept_and_gets_every_record(first):
     assert keys(first)[0] == "note" and Path(first).read_bytes() == Path("other.log").read_bytes()
 
 
-def test_a_file_that_was_given_to_mllog_gets_no_second_run():
-    succeeded(job("from mlperf_logging import mllog; mllog.config(filename=LOG)", "whole_run(); whole_run()"))
-    assert is_clean() and is_clean(f"{LOG}.1")
+@pytest.mark.parametrize(
+    "giving",
+    [
+        "mllog.config(filename=LOG)",
+        "mllog.config(filename=LOG); logging.config.dictConfig({'version': 1})",
+        "mllog.get_mllogger().logger.addHandler(logging.FileHandler(LOG, 'w'))",
+        "mllog.get_mllogger().logger.addHandler(logging.FileHandler(LOG, delay=True))",
+        "mllog.get_mllogger().logger.addHandler(logging.FileHandler(LOG, 'w')); logging.config.dictConfig({'version': 1})",
+    ],
+)
+def test_a_file_that_was_given_to_mllog_holds_each_record_once_and_no_second_run(giving):
+    succeeded(
+        job("import logging.config; from mlperf_logging import mllog; mlptools.Run", giving, "whole_run(); whole_run()")
+    )
+    assert is_clean() and is_clean(f"{LOG}.1") and keys() == keys(f"{LOG}.1") and keys().count("cache_clear") == 1
+    assert b"\0" not in Path(LOG).read_bytes()
 
 
 def test_a_setting_that_lands_in_the_run_before_is_named():
