@@ -123,6 +123,7 @@ class MLPerfCallback(Callback):
             self._can_settle_batching(trainer, loader) or takes_own_batches(trainer)
         ):
             self._log_settings(trainer, loader)
+        # Every rank makes the call, as the ranks' loaders may be of different kinds.
         self._session.watch(None, None if self._has_watched_loader else loader)
         # A checkpoint that was saved without this callback tells only its steps.
         self._samples = self._samples or trainer.global_step * self._batching.global_batch

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from mlptools.check_mode import check_mode
 from mlptools.distributed.collectives import first_and_least, from_rank_0
 from mlptools.distributed.ranks import warn_on_rank_0
 from mlptools.distributed.seed_choice import early_seed
@@ -41,6 +42,7 @@ class Session:
         self._per_rank = bool(self._options.pop("per_rank", False))
         self._is_watching = self._options.pop("watch", True)
         self.follows_schedule = self._options.pop("follow_schedule", False)
+        self._options["check"] = check_mode(self._options.get("check"))  # here, for ranks that are spawned too
         self.seed = early_seed(self._options.pop("seed", None), self.declared.pop("seed", None))
         self._prepare_run()
         apply_seed(self.seed)

@@ -9,6 +9,7 @@ import msgspec
 import torch
 
 from mlptools import messages
+from mlptools.distributed.collectives import first_and_least
 from mlptools.distributed.ranks import current_group
 from mlptools.errors import DoomedRunError, MlptoolsError
 from mlptools.parallelism import may_share_samples
@@ -74,10 +75,12 @@ class Watch:
             active.follow(model, loader, per_rank, problems, with_hooks)
 
     def look_at_seed(self, loader: Any) -> None:
-        """Check only the seed of a loader that comes once the clock runs. It runs no sampler, and waits for no rank."""
+        """Check only the seed of a loader that comes once the clock runs. Every rank must make the call."""
         habits = samplers.Habits()
         with contextlib.suppress(Exception):  # as in `look`
             habits = self._habits_of(loader, most_samples=0)
+        with current_group().waiting_in("run.watch()"):
+            habits.constant_seed = first_and_least(habits.constant_seed)[1]
         self._report(list(samplers.seed_problems([habits], self._seeding()[0])), is_on_clock=True)
 
     def end_epoch(self) -> None:

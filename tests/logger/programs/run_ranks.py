@@ -76,3 +76,13 @@ def agree_on_a_callbacks_metric_in_megatrons_pipeline():
     run.advance(1)
     metrics = [{"val_loss": 5.0 * get_rank()}, {} if get_rank() else {"val_loss": 4.0}]
     return [run.agreed_metric("val_loss", each).value for each in metrics]
+
+
+def watch_a_late_loader_with_a_typed_seed_on_rank_1():
+    from mlptools.integrations.callbacks_run import CallbacksRun
+
+    setup_dist()
+    with CallbacksRun("llama31_8b", check="strict") as run:
+        run.start()
+        sampler = torch.utils.data.DistributedSampler(range(100), seed=42 if get_rank() else run.seed)
+        run.watch_trainer(None, torch.utils.data.DataLoader(range(100), sampler=sampler), with_hooks=False)

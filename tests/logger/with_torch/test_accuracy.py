@@ -66,6 +66,11 @@ def test_a_callback_does_not_average_the_loss_with_another_stages_stand_in():
     )
 
 
+def test_a_late_loaders_fault_on_one_rank_stops_a_strict_callback_on_all():
+    found = outcomes(2, PROGRAM, "watch_a_late_loader_with_a_typed_seed_on_rank_1")
+    assert all("DoomedRunError" in output and "shuffles with seed 42" in output for _, output in found)
+
+
 def test_a_rank_that_fails_does_not_help_the_others_to_a_success():
     assert [status for status, _ in outcomes(2, PROGRAM, "stop_while_rank_1_fails")] == [1, 1]
     assert [status for status, _ in stops()] == ["aborted"]
