@@ -57,10 +57,10 @@ def _other_outputs() -> list[Any]:
     return outputs
 
 
-def file_handlers_on(path: str) -> list[logging.FileHandler]:
-    """Return the script's own handlers on mllog's logger that have this file open."""
+def own_streams_to(path: str) -> list[Any]:
+    """Return the streams of the script's own handlers on mllog's logger that have this file open."""
     handlers = (each for each in shared_logger.logger.handlers if isinstance(each, logging.FileHandler))
-    return [each for each in handlers if leads_to(each.stream, path)]
+    return [each.stream for each in handlers if leads_to(each.stream, path)]
 
 
 process_log = ProcessLog()

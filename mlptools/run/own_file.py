@@ -7,7 +7,7 @@ from mlptools import messages
 from mlptools.distributed.collectives import from_rank_0
 from mlptools.distributed.ranks import current_group
 from mlptools.environment import default_log_path
-from mlptools.logger.process_log import ProcessLog, file_handlers_on
+from mlptools.logger.process_log import ProcessLog, own_streams_to
 from mlptools.records import files
 from mlptools.records.keys import AFTER_INIT_KEYS
 from mlptools.records.record import Record
@@ -48,10 +48,10 @@ def _claim_free_file(log: ProcessLog, wanted: str, early: EarlyRecords) -> int:
         path = _numbered(wanted, number)
         if number and os.path.lexists(path):
             continue
-        own_handlers = file_handlers_on(path)
+        streams = own_streams_to(path)
         try:
             os.makedirs(os.path.dirname(path), exist_ok=True)
-            run_lock = files.claim(path, since_ms, belongs, is_held_open=bool(own_handlers))
+            run_lock = files.claim(path, since_ms, belongs, is_held_open=bool(streams))
         except BlockingIOError:
             continue
         except OSError:
@@ -60,7 +60,7 @@ def _claim_free_file(log: ProcessLog, wanted: str, early: EarlyRecords) -> int:
         if number:
             messages.warn(f"another job is writing to {wanted}, so this run's log is {path}")
         early.copy_to(path)
-        for handler in own_handlers:
-            os.lseek(handler.stream.fileno(), 0, os.SEEK_END)  # one that does not append would leave a hole
+        for stream in streams:
+            os.lseek(stream.fileno(), 0, os.SEEK_END)  # one that does not append would leave a hole
         break
     return number
