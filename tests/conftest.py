@@ -1,6 +1,8 @@
 import compileall
+import contextlib
 import copy
 import functools
+import gc
 import importlib.util
 import os
 import re
@@ -14,6 +16,7 @@ import yaml
 from mlperf_logging.compliance_checker import mlp_compliance
 
 from mlptools.distributed.launcher_variables import LAUNCHERS
+from tests import warm
 from tests.helpers import PROGRAMS, ROOT, SHARED, TESTS, python_path
 
 _JOB_VARIABLES = (
@@ -39,11 +42,14 @@ collect_ignore_glob = [] if importlib.util.find_spec("torch") else ["with_torch"
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail any test that skips, unless it needs a GPU")
+    parser.addoption("--matrices", action="store_true", help="also run the cases marked matrix, as CI does")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "published: reads published logs in ../shared")
+    config.addinivalue_line("markers", "browser: opens a page in Chromium")
     config.addinivalue_line("markers", "slow: starts many processes, waits, or needs a browser or a large input")
+    config.addinivalue_line("markers", "matrix: a further case of a behaviour that has one already; needs --matrices")
     pytest.register_assert_rewrite("tests.every_benchmark", "tests.integrations", "tests.logger", "tests.submission")
     # Idle threads of numpy and torch would spin, and take the cores from other tests' processes.
     os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY="PASSIVE")
@@ -51,13 +57,29 @@ def pytest_configure(config):
     sys.dont_write_bytecode = False
     for package in ("mlptools", "compliance"):
         compileall.compile_dir(ROOT / package, quiet=2)
+    if not hasattr(config, "workerinput"):  # xdist's workers share the servers of the process that starts them
+        stack = contextlib.ExitStack()
+        config.add_cleanup(stack.close)
+        stack.enter_context(warm.servers())
 
 
 def pytest_itemcollected(item):
     if is_published := {"published", "forecast_logs", "reference_logs"} & set(item.fixturenames):
         item.add_marker("published")
-    if is_published or "chromium" in item.fixturenames:
+    if has_browser := "chromium" in item.fixturenames:
+        item.add_marker("browser")
+    if is_published or has_browser:
         item.add_marker("slow")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--matrices"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("matrix")])
+        items[:] = [item for item in items if not item.get_closest_marker("matrix")]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk through all that the tests have imported
 
 
 @pytest.hookimpl(wrapper=True)

@@ -45,6 +45,20 @@ needs_slurm = pytest.mark.skipif(
 MODES = ["local", "submitit_local", pytest.param("slurm", marks=needs_slurm)]
 
 
+def matrix(*values, marks=(), **options):
+    """Return a further case of a parametrized test, which runs only with --matrices."""
+    return pytest.param(*values, marks=[pytest.mark.matrix, *marks], **options)
+
+
+def first_of(count, cases):
+    """Return the cases of a test with one parameter. All but the first `count` run only with --matrices."""
+    return [case if index < count else matrix(case) for index, case in enumerate(cases)]
+
+
+# For tests of two ranks, as each task of a submitted job imports torch anew.
+LOCAL_MODE = ["local", matrix("submitit_local"), matrix("slurm", marks=[needs_slurm])]
+
+
 def run(*command, env=None, **options):
     options = {"capture_output": True, "encoding": "utf-8", "errors": "replace", "timeout": PATIENCE_SECONDS} | options
     return subprocess.run(list(map(str, command)), env=os.environ | (env or {}), **options)

@@ -13,7 +13,7 @@ from pathlib import Path
 from tests.helpers import PATIENCE_SECONDS
 from tests.programs.rank import be_rank
 
-multiprocessing.set_forkserver_preload(["torch"])
+multiprocessing.set_forkserver_preload(["torch", "torch._dynamo"])  # the first optimizer imports the compiler
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """What a process of tests/ranks.py does."""
 
+import gc
 import json
 import os
 import runpy
@@ -7,6 +8,7 @@ import sys
 
 
 def be_rank(program, name, arguments, variables, output):
+    gc.freeze()  # or the collector would copy all of the fork server's memory
     os.environ.clear()
     os.environ.update(variables)
     for stream in (1, 2):
