@@ -10,7 +10,8 @@ import pytest
 from mlptools import environment
 from mlptools.report.catalogue import rules_by_name
 from mlptools.spec.upstream import release
-from tests.helpers import MLPTOOLS, ROOT, cli, python, run, succeeded
+from tests.helpers import ROOT, cli, python, run, succeeded
+from tests.warm import WARM_MLPTOOLS, warm
 from tools import reference
 
 INDEX = ROOT / "docs/README.md"
@@ -49,7 +50,7 @@ def samples():
 
 @pytest.mark.parametrize("block", blocks("python"))
 def test_python_examples(block):
-    succeeded(python(block))
+    succeeded((warm if re.search(NEEDS_TORCH, block) else python)(block))
 
 
 @pytest.mark.parametrize("block", blocks("console"))
@@ -65,7 +66,7 @@ if HAS_TORCH:  # not a skip, which would fail CI's runs without torch
     def test_the_guide_finds_the_faults_in_the_demos_log():
         page = (ROOT / "docs/checking.md").read_text("utf-8")
         commands, shown = re.search(r"```sh\n(.*?)```\n\n```text\n(.*?)```", page, re.S).groups()
-        done = run("bash", "-ec", f'mlptools() {{ {shlex.join(MLPTOOLS)} "$@"; }}\n{commands}')
+        done = run("bash", "-ec", f'mlptools() {{ {shlex.join(WARM_MLPTOOLS)} "$@"; }}\n{commands}')
         assert done.returncode == 1 and is_shown_as(done.stdout, shown), done.stdout + done.stderr
         (script,) = re.findall(r"```py\n(.*?)```", page, re.S)
         assert f"# {succeeded(python(script)).stdout.splitlines()[0]}\n" in script

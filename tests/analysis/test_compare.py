@@ -131,6 +131,7 @@ def test_a_folder_without_one_result_or_with_a_broken_factor_is_refused():
     assert "has no score: scaling.json cannot be used: it is not valid JSON" in cli("compare", one, two).stderr
 
 
+@pytest.mark.matrix
 def test_every_published_result_from_round_4_on(published):
     sides = {}
     for folder in sorted(published.glob("training_[4-9]*/*/results/*/*")):

@@ -118,6 +118,7 @@ def test_an_accelerator_has_one_name(name, spellings):
     assert {plain_name(each) for each in spellings} == {name}
 
 
+@pytest.mark.matrix
 def test_all_published_runs(published):
     rows = frame(published)
     logs = [str(log) for log in published.rglob("result_*.txt") if log.parent.name != "pruned_results"]

@@ -24,6 +24,7 @@ from tests.helpers import (
     cli,
     cli_json,
     line_of,
+    matrix,
     python,
     run,
     started,
@@ -210,7 +211,7 @@ def test_a_run_far_above_every_curve_is_not_said_to_converge_too_fast(loss):
         assert "converging-too-fast" not in {each.rule for each in result.findings}
 
 
-@pytest.mark.parametrize("benchmark", ["flux1", "llama31_8b"])
+@pytest.mark.parametrize("benchmark", [matrix("flux1"), "llama31_8b"])
 def test_the_interval_holds_about_four_published_runs_in_five(forecast_logs, benchmark):
     cases = [case_of(run) for run in accepted_runs([forecast_logs], "5.1") if run.log.benchmark == benchmark]
     by_cut = zip(

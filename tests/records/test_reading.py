@@ -12,7 +12,17 @@ import pytest
 import mlptools
 from compliance.make_samples import event, llama_run, text, write
 from mlptools.records import reader
-from tests.helpers import PROGRAMS, checked, cli, cli_json, findings, line_of, python, succeeded
+from tests.helpers import (
+    PROGRAMS,
+    checked,
+    cli,
+    cli_json,
+    findings,
+    line_of,
+    matrix,
+    python,
+    succeeded,
+)
 
 WRONG = llama_run(opt_adamw_beta_2=0.999, submission_org="Zürich 大学")
 DATA, LINE = text(WRONG).encode(), line_of(WRONG, "opt_adamw_beta_2")
@@ -123,7 +133,7 @@ def test_control_characters_never_reach_the_terminal(format):
         pytest.param(b"\r 10%|####      |", 4_000_000, 0, id="one progress bar"),
         pytest.param(b"#" * 100, 2_000_000, 0, id="one line"),
         pytest.param(text([event("eval_start")]).encode(), 500_000, 1, id="failing records"),
-        pytest.param(b":::MLLOG {broken\n", 500_000, 1, id="broken records"),
+        matrix(b":::MLLOG {broken\n", 500_000, 1, id="broken records"),
     ],
 )
 @pytest.mark.slow

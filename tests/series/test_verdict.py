@@ -15,7 +15,7 @@ from mlptools.series.series_verdict import verdict_on
 from mlptools.submission.load.discover import discover
 from mlptools.submission.load.options import SubmissionOptions
 from mlptools.submission.load.results import read_results
-from tests.helpers import cli, without
+from tests.helpers import cli, first_of, matrix, without
 
 pytestmark = pytest.mark.slow
 
@@ -88,13 +88,13 @@ def test_fail_fast_stops_where_the_result_is_lost():
     ("runs", "status"),
     [
         (runs_of(1), 0),
-        (runs_of(4), 0),
+        matrix(runs_of(4), 0),
         (runs_of(4, evaluations=9), 0),
         ([*runs_of(3), failing(3)], 0),
         ([*runs_of(2), failing(2), failing(3)], 1),
         ([*runs_of(2), llama_run(0, 70)], 1),
         ([failing(0)], 1),
-        ([*runs_of(1), failing(1)], 1),
+        matrix([*runs_of(1), failing(1)], 1),
     ],
 )
 def test_a_short_series_is_not_failed_for_its_length(runs, status):
@@ -119,7 +119,7 @@ def test_a_series_inside_a_submission_heeds_its_waiver():
     assert done.returncode == 0 and "RCP failure waived" in done.stdout and GIVEN_UP not in done.stdout
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", first_of(4, range(12)))
 def test_a_series_is_given_up_only_if_the_best_remaining_runs_cannot_save_it(seed):
     choose = random.Random(seed)
     faults = [

@@ -2,18 +2,20 @@
 
 import os
 import re
+import shlex
 import shutil
 import sys
 from pathlib import Path
 
 from compliance import official
-from tests.helpers import ROOT, run, succeeded
+from tests.helpers import ROOT, run, script, succeeded
+from tests.warm import warm_python
 
 PAGE = (ROOT / "docs/walkthrough.md").read_text("utf-8")
 
 
 def shell(commands):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    path = os.pathsep.join([os.path.abspath("bin"), str(Path(sys.executable).parent), os.environ["PATH"]])
     return succeeded(run("bash", "-ec", commands, env={"PATH": path})).stdout
 
 
@@ -24,6 +26,8 @@ def test_the_page_quotes_its_script():
 
 def test_the_commands_print_what_is_shown_and_make_an_upload():
     shutil.copytree(ROOT / "examples", "examples")
+    os.mkdir("bin")
+    Path(script(f'#!/bin/sh\nexec {shlex.join(warm_python())} "$@"', "bin/python")).chmod(0o755)
     for commands, shown in re.findall(r"```sh\n(.*?)```(?:\n\n```text\n(.*?)```)?", PAGE, re.S):
         output = shell(commands)
         assert not shown or re.fullmatch("(.*\n)*".join(map(re.escape, shown.split("...\n"))), output), output

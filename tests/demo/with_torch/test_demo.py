@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from tests.helpers import cli, keys, run, succeeded, values
+from tests.warm import warm_cli
 
 
 def test_the_demo_is_short_and_its_next_steps_work_without_an_activated_environment():
@@ -17,7 +18,7 @@ def test_the_demo_is_short_and_its_next_steps_work_without_an_activated_environm
 
 
 def test_the_demo_trains_and_passes_on_two_ranks():
-    done = succeeded(cli("demo", "--seed", 2, "--out", "demo"))
+    done = succeeded(warm_cli("demo", "--seed", 2, "--out", "demo"))
     assert "\nPASS (not official" in done.stdout and "mlptools: warning" not in done.stderr
     accuracies = values("eval_accuracy", "demo/run.log")
     assert values("seed", "demo/run.log") == [2] and accuracies[0] < 0.97 <= accuracies[-1]

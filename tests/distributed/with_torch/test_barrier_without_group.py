@@ -3,6 +3,7 @@
 import pytest
 
 from tests.helpers import TESTS, python, succeeded
+from tests.warm import warm
 
 RANK = {"RANK": "1", "WORLD_SIZE": "2"}
 STRICT = {"MLPTOOLS_CHECK": "strict"}
@@ -20,6 +21,6 @@ def test_it_warns_once_and_fails_in_strict_mode(variables, timeout, status, time
 
 
 def test_a_ranks_children_are_not_failed():
-    done = succeeded(python(TESTS / "distributed/programs/children_at_a_barrier.py", env=RANK | STRICT))
+    done = succeeded(warm(TESTS / "distributed/programs/children_at_a_barrier.py", env=RANK | STRICT))
     assert done.stdout.split() == ["passed"] * 3
     assert done.stderr.count(WORDS) == 1  # from the pool's process, which cannot be told from a spawned rank

@@ -15,6 +15,7 @@ from tests.helpers import (
     TESTS,
     free_port,
     keys,
+    matrix,
     python,
     python_path,
     records,
@@ -56,7 +57,7 @@ def test_a_run_passes_the_official_check_and_the_barrier_waits_for_queued_work()
     assert official.log_verdict(Path("mlperf_compliance.log"), "6.1.0", "training", False) == "pass"
 
 
-@pytest.mark.parametrize("job", ["start_a_doomed_run", "log_a_doomed_start"])
+@pytest.mark.parametrize("job", ["start_a_doomed_run", matrix("log_a_doomed_start")])
 def test_strict_mode_stops_every_process(job):
     first, second = seen_by_each(job, MLPTOOLS_CHECK="strict")
     assert "stopped before run_start" in first["error"] and "rank 0 says why" in second["error"]

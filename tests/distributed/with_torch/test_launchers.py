@@ -16,18 +16,21 @@ from tests.helpers import (
     PATIENCE_SECONDS,
     PROGRAMS,
     TESTS,
+    matrix,
     needs_slurm,
     records,
     run,
     started,
     succeeded,
 )
+from tests.warm import WARM_MLPTOOLS, warm_python
 
 needs_mpi = pytest.mark.skipif(
     not (shutil.which("mpirun.openmpi") and shutil.which("mpirun.mpich")), reason="needs Open MPI and MPICH"
 )
 
 TRAIN = shlex.join([sys.executable, str(PROGRAMS / "llama.py")])
+WARM_TRAIN = shlex.join([*warm_python(), str(PROGRAMS / "llama.py")])
 LAUNCH = shlex.join([*MLPTOOLS, "launch"])
 TORCHRUN = f"{shlex.quote(sys.executable)} -m torch.distributed.run --standalone --local-addr 127.0.0.1 --no-python --nproc-per-node"
 OPEN_MPI = "mpirun.openmpi --allow-run-as-root --oversubscribe -H localhost:2 --mca oob_tcp_if_include lo -n 2"
@@ -42,14 +45,14 @@ def in_sbatch(options, command):
 @pytest.mark.parametrize(
     ("command", "local_places"),
     [
-        pytest.param(TRAIN, ONE, id="alone"),
+        pytest.param(WARM_TRAIN, ONE, id="alone"),
         pytest.param(f"{TORCHRUN} 2 {TRAIN}", TWO_HERE, id="torchrun"),
-        pytest.param(f"{LAUNCH} --nproc 2 -- {TRAIN}", TWO_HERE, id="launch local"),
-        pytest.param(f"{LAUNCH} --nproc 2 --mode submitit_local -- {TRAIN}", TWO_HERE, id="launch submitit_local"),
+        pytest.param(f"{shlex.join(WARM_MLPTOOLS)} launch --nproc 2 -- {WARM_TRAIN}", TWO_HERE, id="launch local"),
+        pytest.param(f"{LAUNCH} --nproc 2 --mode submitit_local -- {WARM_TRAIN}", TWO_HERE, id="launch submitit_local"),
         pytest.param(f"{OPEN_MPI} {TRAIN}", TWO_HERE, id="Open MPI", marks=needs_mpi),
         pytest.param(f"{MPICH} {TRAIN}", TWO_HERE, id="MPICH", marks=needs_mpi),
-        pytest.param(
-            f"{MPICH} sh -c {shlex.quote(TRAIN + '; true')}", TWO_HERE, id="MPICH with a wrapper", marks=needs_mpi
+        matrix(
+            f"{MPICH} sh -c {shlex.quote(TRAIN + '; true')}", TWO_HERE, id="MPICH with a wrapper", marks=[needs_mpi]
         ),
         *(
             pytest.param(command, places, id=name, marks=[needs_slurm, needs_mpi])
@@ -76,7 +79,7 @@ def test_one_seed_and_one_passing_log(command, local_places):
 
 
 @needs_mpi
-@pytest.mark.parametrize("launcher", [OPEN_MPI, MPICH], ids=["Open MPI", "MPICH"])
+@pytest.mark.parametrize("launcher", [OPEN_MPI, matrix(MPICH)], ids=["Open MPI", "MPICH"])
 def test_two_jobs_on_one_machine_do_not_meet(launcher):
     command = [*shlex.split(launcher), sys.executable, TESTS / "distributed/programs/one_of_two_jobs.py"]
     for name in "12":
@@ -103,7 +106,7 @@ def test_ranks_with_a_virtual_local_rank_are_bound_as_those_with_a_real_one():
         succeeded(run(*shlex.split(TORCHRUN), 2, *words, sys.executable, "-c", source))
         return [Path(f"cpus-{rank}").read_text() for rank in range(2)]
 
-    has_flag = "--virtual-local-rank" in run(*shlex.split(TORCHRUN)[:3], "--help").stdout
+    has_flag = "--virtual-local-rank" in run(*warm_python(), "-m", "torch.distributed.run", "--help").stdout
     virtual = masks(*(["--virtual-local-rank"] if has_flag else ["env", "LOCAL_RANK=0", "CUDA_VISIBLE_DEVICES=3"]))
     assert virtual == masks() and len(set(virtual)) == min(2, len(os.sched_getaffinity(0)))
 
@@ -121,7 +124,7 @@ def test_the_ranks_of_open_mpi_share_a_new_seed_before_they_have_a_group():
     ("variable", "launcher"),
     [
         ("OMP_PROC_BIND=close", [*MLPTOOLS, "launch", "--nproc", 2, "--"]),
-        ("OMP_PLACES=threads", [*MLPTOOLS, "launch", "--nproc", 2, "--mode", "submitit_local", "--"]),
+        matrix("OMP_PLACES=threads", [*MLPTOOLS, "launch", "--nproc", 2, "--mode", "submitit_local", "--"]),
         ("OMP_PLACES=threads", []),
     ],
     ids=["local", "submitit_local", "multi_proc_run"],

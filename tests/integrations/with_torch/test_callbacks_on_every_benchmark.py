@@ -7,7 +7,7 @@ import torch
 from torch.utils.data import BatchSampler, DataLoader
 
 from tests.every_benchmark import SUBJECTS, Job, for_each
-from tests.helpers import OFFLINE
+from tests.helpers import OFFLINE, matrix
 from tests.integrations.with_torch.under_lightning import QUIET
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
@@ -15,7 +15,15 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWa
 # These take thousands of a trainer's steps. The plain loop runs them in every round, and the others cover each round.
 LONG = {"flux1", "gpt_oss_20b", "llama31_8b"}
 LATEST = {each.benchmark: each for each in SUBJECTS}
-every_benchmark = for_each([each for each in SUBJECTS if each.benchmark not in LONG or each is LATEST[each.benchmark]])
+# Parts of an epoch, whole epochs, skipped evaluations, every batch, and a rule's constraints.
+ONE_FOR_EACH_SCHEDULE = {"dlrm_dcnv2", "retinanet", "llama2_70b_lora", "deepseekv3_671b", "qwen35_397b_grpo"}
+every_benchmark = for_each(
+    [
+        each if each.benchmark in ONE_FOR_EACH_SCHEDULE and each is LATEST[each.benchmark] else matrix(each)
+        for each in SUBJECTS
+        if each.benchmark not in LONG or each is LATEST[each.benchmark]
+    ]
+)
 
 
 class Ranges(BatchSampler):

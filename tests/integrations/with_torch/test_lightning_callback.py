@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import sys
 from pathlib import Path
 from unittest import mock
 
@@ -14,14 +13,12 @@ from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
 from mlptools.errors import DoomedRunError, MlptoolsError
 from tests.helpers import (
     EXAMPLES,
-    MLPTOOLS,
     OFFLINE,
     ROOT,
     TESTS,
     TORCHRUN,
     keys,
     metadata,
-    python,
     python_path,
     run,
     succeeded,
@@ -29,6 +26,7 @@ from tests.helpers import (
 )
 from tests.integrations.with_torch.callback_helpers import EVALUATION, assert_accepted, time_of, timeline
 from tests.integrations.with_torch.under_lightning import QUIET, loader, new_callback, new_module
+from tests.warm import WARM_MLPTOOLS, warm, warm_python, warm_torchrun
 
 PROGRAMS = TESTS / "integrations/programs"
 
@@ -170,7 +168,11 @@ def test_later_use_of_the_trainer_leaves_the_log_alone(lightning):
 @pytest.mark.usefixtures("unflushed_cache_is_ignored")
 def test_the_example_is_accepted_under_lightnings_launcher(lightning):
     example = EXAMPLES / "lightning_callback.py"
-    done = succeeded(python(PROGRAMS / "lightning_example.py", example, env=OFFLINE | {"MLPTOOLS_CHECK": "strict"}))
+    done = succeeded(
+        warm(
+            PROGRAMS / "lightning_example.py", example, imported="lightning", env=OFFLINE | {"MLPTOOLS_CHECK": "strict"}
+        )
+    )
     assert_accepted()
     assert list(map(int, Path("seeds").read_text().split())) == values("seed") * 2
     assert values("global_batch_size") == [128] and metadata("eval_accuracy", "samples_count")[0] == 12288
@@ -178,8 +180,10 @@ def test_the_example_is_accepted_under_lightnings_launcher(lightning):
 
 
 def test_the_example_is_accepted_under_mlptools_launch(lightning):
-    command = sys.executable, EXAMPLES / "lightning_callback.py"
-    succeeded(run(*MLPTOOLS, "launch", "--nproc", "2", "--runs", "1", "--out", "results", "--", *command, env=OFFLINE))
+    command = *warm_python("lightning"), EXAMPLES / "lightning_callback.py"
+    succeeded(
+        run(*WARM_MLPTOOLS, "launch", "--nproc", "2", "--runs", "1", "--out", "results", "--", *command, env=OFFLINE)
+    )
     assert_accepted("results/result_0.txt")
     assert values("global_batch_size", "results/result_0.txt") == [128]
 
@@ -226,7 +230,7 @@ def test_it_watches_the_sampler_as_early_as_it_can(lightning, is_from_hook):
 
 
 def test_own_streams_lose_no_sample_and_draw_no_warning(lightning):
-    done = succeeded(run(*TORCHRUN, PROGRAMS / "own_streams.py", "lightning", env=OFFLINE))
+    done = succeeded(run(*warm_torchrun("lightning"), PROGRAMS / "own_streams.py", "lightning", env=OFFLINE))
     assert done.stdout.count("each sample once") == 3 and "warning: the s" not in done.stderr
     assert "the ranks' samplers" not in done.stderr and "weights that" not in done.stderr
 

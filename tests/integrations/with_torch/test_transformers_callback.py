@@ -1,7 +1,6 @@
 """The callback for Hugging Face's Trainer, with the real one."""
 
 import os
-import sys
 from pathlib import Path
 
 import pytest
@@ -10,19 +9,18 @@ import torch
 from mlptools.errors import MlptoolsError
 from tests.helpers import (
     EXAMPLES,
-    MLPTOOLS,
     OFFLINE,
     TESTS,
     TORCHRUN,
     keys,
     metadata,
-    python,
     run,
     succeeded,
     values,
 )
 from tests.integrations.with_torch.callback_helpers import EVALUATION, assert_accepted, timeline
 from tests.integrations.with_torch.under_transformers import IS_NEW, Model, new_callback, new_trainer, samples
+from tests.warm import warm, warm_cli, warm_python, warm_torchrun
 
 PROGRAM = TESTS / "integrations/programs/transformers_example.py"
 EXAMPLE = EXAMPLES / "transformers_callback.py"
@@ -144,7 +142,7 @@ def test_another_try_after_a_caught_exception_is_a_new_run():
 
 
 def test_an_exception_is_logged():
-    assert python(PROGRAM, "fail_by_an_exception", EXAMPLE).returncode == 1
+    assert warm(PROGRAM, "fail_by_an_exception", EXAMPLE, imported="transformers").returncode == 1
     assert metadata("run_stop", "status") == ["aborted"] and metadata("run_stop", "interrupted_by") == [
         "ZeroDivisionError"
     ]
@@ -163,9 +161,8 @@ def test_the_example_is_accepted_under_torchrun():
 
 
 def test_the_example_is_accepted_under_mlptools_launch():
-    succeeded(
-        run(*MLPTOOLS, "launch", "--nproc", "2", "--runs", "1", "--out", "results", "--", sys.executable, EXAMPLE)
-    )
+    command = *warm_python("transformers"), EXAMPLE
+    succeeded(warm_cli("launch", "--nproc", "2", "--runs", "1", "--out", "results", "--", *command))
     assert_accepted("results/result_0.txt")
     assert values("global_batch_size", "results/result_0.txt") == [32]
 
@@ -208,6 +205,6 @@ def test_it_watches_the_sampler_unless_told_not_to(messages):
 
 
 def test_own_streams_lose_no_sample_and_draw_no_warning():
-    done = succeeded(run(*TORCHRUN, PROGRAM.with_name("own_streams.py"), "transformers"))
+    done = succeeded(run(*warm_torchrun("transformers"), PROGRAM.with_name("own_streams.py"), "transformers"))
     assert done.stdout.count("each sample once") == 3 and "warning: the s" not in done.stderr
     assert "the ranks' samplers" not in done.stderr and "weights that" not in done.stderr

@@ -10,9 +10,10 @@ from torch.utils.data import DataLoader
 
 import mlptools
 from mlptools.errors import MlptoolsError
-from tests.helpers import OFFLINE, ROOT, TESTS, TORCHRUN, keys, metadata, python_path, run, succeeded, values
+from tests.helpers import OFFLINE, ROOT, TESTS, keys, metadata, python_path, run, succeeded, values
 from tests.integrations.with_torch import under_lightning, under_transformers
 from tests.integrations.with_torch.under_lightning import QUIET
+from tests.warm import warm_torchrun
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 
@@ -131,7 +132,7 @@ def test_the_parallelism_is_read_from_megatrons_state(lightning, monkeypatch):
 
 def test_ranks_follow_the_schedule_together_and_read_their_parallelism_from_a_mesh(lightning):
     program = TESTS / "integrations/programs/lightning_true_settings.py"
-    succeeded(run(*TORCHRUN, program, env=OFFLINE | python_path(ROOT)))
+    succeeded(run(*warm_torchrun("lightning"), program, env=OFFLINE | python_path(ROOT)))
     assert metadata("eval_accuracy", "samples_count", "unequal.log") == [15360]
     for log in ("declared.log", "mesh.log")[: 1 + hasattr(lightning.strategies, "ModelParallelStrategy")]:
         assert (values("tensor_parallelism", log), values("global_batch_size", log)) == ([2], [4])

@@ -14,6 +14,7 @@ import mlptools
 from mlptools import LaunchConfig
 from tests.helpers import (
     LLAMA,
+    LOCAL_MODE,
     MLPTOOLS,
     MODES,
     PATIENCE_SECONDS,
@@ -21,8 +22,8 @@ from tests.helpers import (
     TESTS,
     cli,
     is_alive,
+    matrix,
     needs_slurm,
-    python,
     python_path,
     records,
     run,
@@ -32,6 +33,7 @@ from tests.helpers import (
     wait_until,
 )
 from tests.launch.programs.functions import add_one, fail_on_rank_1, leave_early, listening_addresses, summed
+from tests.warm import warm, warm_cli, warm_python
 
 PROGRAMS = TESTS / "launch/programs"
 SLEEPER, FORKING = PROGRAMS / "sleeper.py", PROGRAMS / "forked_functions.py"
@@ -67,14 +69,14 @@ def test_one_rank_runs_in_this_process():
 
 
 def test_fork_on_request():
-    assert succeeded(python(FORKING, "give_each_rank")).stdout == "{0: 0, 1: 1}\n"
+    assert succeeded(warm(FORKING, "give_each_rank")).stdout == "{0: 0, 1: 1}\n"
     with pytest.raises(mlptools.MlptoolsError, match="must be picklable"):
         mlptools.multi_proc_run(2, lambda: None)
 
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(
-    ("how", "words"), [("raise", "rank 1 raised KeyError: 'shard'"), ("kill", "rank 1 was (killed|ended)")]
+    ("how", "words"), [("raise", "rank 1 raised KeyError: 'shard'"), matrix("kill", "rank 1 was (killed|ended)")]
 )
 def test_a_functions_failure_names_its_rank(mode, how, words):
     with pytest.raises(mlptools.LaunchError, match=words) as caught:
@@ -84,7 +86,8 @@ def test_a_functions_failure_names_its_rank(mode, how, words):
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(
-    ("how", "words"), [("raise", "exited with status 1: ValueError: no such shard"), ("kill", "was killed by SIGKILL")]
+    ("how", "words"),
+    [matrix("raise", "exited with status 1: ValueError: no such shard"), ("kill", "was killed by SIGKILL")],
 )
 def test_a_commands_failure_names_its_rank_and_stops_the_rest(mode, how, words):
     done = run(*MLPTOOLS, "launch", "--nproc", 2, "--mode", mode, "--", sys.executable, SLEEPER, "stubborn", how)
@@ -92,7 +95,7 @@ def test_a_commands_failure_names_its_rank_and_stops_the_rest(mode, how, words):
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, matrix(signal.SIGTERM)])
 def test_an_interrupt_leaves_no_process_behind(mode, number):
     with started(
         *MLPTOOLS, "launch", "--nproc", 2, "--mode", mode, "--", sys.executable, SLEEPER, "willing", "sleep"
@@ -122,7 +125,7 @@ def test_each_rank_gets_its_own_copy_of_a_tensor():
 
 
 def test_no_function_starts_while_a_rank_is_still_connecting():
-    assert succeeded(python(FORKING, "connect_rank_1_slowly")).stdout == "{0: True, 1: True}\n"
+    assert succeeded(warm(FORKING, "connect_rank_1_slowly")).stdout == "{0: True, 1: True}\n"
 
 
 @pytest.mark.parametrize(
@@ -136,12 +139,12 @@ def test_no_function_starts_while_a_rank_is_still_connecting():
 def test_a_function_that_a_spawned_rank_cannot_import(given_as, words):
     source = "import mlptools\nif __name__ == '__main__':\n def train(): pass\n mlptools.multi_proc_run(2, train)"
     arguments = {"-c": ["-c", source], "-": ["-"], "file": [script(source)]}[given_as]
-    done = run(sys.executable, *arguments, input=source)
+    done = run(*(warm_python() if given_as == "file" else [sys.executable]), *arguments, input=source)
     assert done.returncode == 1 and words in done.stderr and "start_method='fork'" in done.stderr
 
 
 def test_causes_that_are_not_ordinary_exceptions_are_named():
-    assert succeeded(python(FORKING, "end_rank_1_oddly")).stdout.splitlines() == [
+    assert succeeded(warm(FORKING, "end_rank_1_oddly")).stdout.splitlines() == [
         "1 rank 1 raised KeyboardInterrupt",
         "1 rank 1 returned a result that cannot be unpickled: ValueError: invalid literal for int() with base 10: 'x'",
         "1 rank 1 returned a result that cannot be sent back: TypeError: cannot pickle '_thread.lock' object",
@@ -159,12 +162,12 @@ def test_a_one_machine_job_listens_on_loopback_only():
         assert len(addresses) >= 2 and set(addresses) == {"127.0.0.1"}
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", LOCAL_MODE)
 def test_a_plain_torch_script_is_launched_too(mode):
     source = (
         "import torch.distributed as d; d.init_process_group('gloo'); d.barrier(); open(f'{d.get_rank()}.done', 'w')"
     )
-    succeeded(cli("launch", "--nproc", 2, "--mode", mode, "--", sys.executable, "-c", source))
+    succeeded(warm_cli("launch", "--nproc", 2, "--mode", mode, "--", *warm_python(), script(source)))
     assert len(list(Path().glob("*.done"))) == 2
 
 
@@ -259,7 +262,7 @@ def test_a_series_reports_runs_that_fail_their_check_or_write_no_log():
 @pytest.mark.parametrize("mode", ["local", "submitit_local"])
 def test_clearing_caches_logs_what_happened(mode):
     os.environ["RUN_OPTIONS"] = json.dumps({"cache_cleared": None})
-    succeeded(run(*LLAMA[1:]))
+    succeeded(warm(LLAMA[-1]))
     control = Path("/proc/sys/vm/drop_caches")
     if os.environ.get("CI") != "true":  # the machine's own cache is left alone
         (control := Path("drop_caches").absolute()).touch()
@@ -268,7 +271,7 @@ def test_clearing_caches_logs_what_happened(mode):
         os.environ.update(python_path("."))
         probe = "from mlptools.host.process import flush_page_cache as f; print(*f.__defaults__)"
         assert run(sys.executable, "-c", probe).stdout.strip() == str(control)
-    done = succeeded(cli("launch", "--mode", mode, "--clear-caches", *LLAMA))
+    done = succeeded(cli("launch", "--mode", mode, "--clear-caches", "--", *warm_python(), LLAMA[-1]))
     can_flush = os.access(control, os.W_OK)
     assert control.is_relative_to("/proc") or control.read_text().strip() == "3"
     assert [record.value for record in records() if record.key == "cache_clear"] == [can_flush]
@@ -276,7 +279,7 @@ def test_clearing_caches_logs_what_happened(mode):
     assert mlptools.check_log("mlperf_compliance.log", "6.1.0").ok
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", LOCAL_MODE)
 def test_ranks_hash_strings_alike_unless_the_user_says_otherwise(mode):
     def hash_under(value):
         return run(sys.executable, "-c", "print(hash('near'))", env={"PYTHONHASHSEED": value}).stdout
@@ -286,5 +289,5 @@ def test_ranks_hash_strings_alike_unless_the_user_says_otherwise(mode):
     assert set(hashes.values()) == {int(hash_under("0"))} and "PYTHONHASHSEED" not in os.environ
     for value in ("", "7"):
         command = [sys.executable, "-c", f"print(hash('near'), file=open('hashes{value}', 'a'))"]
-        succeeded(cli("launch", "--nproc", 2, "--mode", mode, "--", *command, env={"PYTHONHASHSEED": value}))
+        succeeded(warm_cli("launch", "--nproc", 2, "--mode", mode, "--", *command, env={"PYTHONHASHSEED": value}))
         assert Path(f"hashes{value}").read_text() == hash_under(value or "0") * 2

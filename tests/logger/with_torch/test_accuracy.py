@@ -2,7 +2,6 @@
 
 import math
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,6 +11,7 @@ from compliance import official
 from tests.helpers import EXAMPLES, TESTS, cli, keys, metadata, succeeded, values
 from tests.logger.jobs import stops
 from tests.ranks import answers, outcomes
+from tests.warm import warm_cli, warm_python
 
 PROGRAM = TESTS / "logger/programs/run_ranks.py"
 
@@ -84,9 +84,8 @@ def test_two_ranks_that_set_no_option_seed_log_check_and_pack_truly():
     shutil.copy(EXAMPLES / "system.json", "Acme/systems/box.json")
     job = shutil.copy(PROGRAM.with_name("whole_job.py"), code)
     Path("password").write_text("a long password\n")
-    # One launch makes all ten runs, since starting torch takes longer than they do.
-    launch = ["launch", "--nproc", 2, "--", sys.executable, job, result]
-    assert "mlptools: warning" not in succeeded(cli(*launch, env={"PYTHONPATH": str(TESTS.parent)})).stderr
+    launch = ["launch", "--nproc", 2, "--", *warm_python(), job, result]
+    assert "mlptools: warning" not in succeeded(warm_cli(*launch, env={"PYTHONPATH": str(TESTS.parent)})).stderr
     assert metadata("seed", "streams", f"{result}/result_0.txt") == ["per_replica"]
     assert official.package_verdict(Path("Acme"), "6.1.0") == "pass" and mlptools.check_submission("Acme").ok
     pack = ["pack", "Acme", "--out", "upload", "--password-file", "password", "--ruleset", "6.1.0"]

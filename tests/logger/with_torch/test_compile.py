@@ -6,6 +6,7 @@ import sys
 import torch
 
 from tests.helpers import TESTS, python, records, run, succeeded
+from tests.warm import warm
 
 PROGRAM = TESTS / "logger/programs/log_from_compiled_code.py"
 
@@ -62,5 +63,5 @@ def test_a_read_that_cuda_refuses_during_another_streams_capture_is_not_logged_a
 
 
 def test_counting_samples_neither_breaks_a_graph_nor_recompiles_it_in_each_step():
-    succeeded(python(PROGRAM.with_name("count_in_a_whole_graph.py")))
+    succeeded(warm(PROGRAM.with_name("count_in_a_whole_graph.py")))
     assert records()[-1].meta("samples_count") == sum(32 + 2**24 + 2**31 + 2 + 2 * size for size in range(1, 21))

@@ -1,7 +1,5 @@
 """The official keys, from real torch optimizers."""
 
-import sys
-
 import pytest
 import torch
 from torch import optim
@@ -11,8 +9,9 @@ from compliance import official
 from mlptools.check.options import AskedRules
 from mlptools.run.optimizer import optimizer_name, optimizer_settings
 from mlptools.run.rulebook import Rulebook
-from tests.helpers import ROOT, TESTS, records, run, succeeded
+from tests.helpers import ROOT, TESTS, records, succeeded
 from tests.ranks import answers
+from tests.warm import warm
 
 PROGRAM = TESTS / "logger/programs/run_ranks.py"
 
@@ -76,6 +75,6 @@ def test_a_run_logs_its_optimizer_and_tells_every_rank_the_answer():
 
 @pytest.mark.parametrize("example", ["hooks.py", "plain_loop.py"])
 def test_the_examples_pass(example):
-    succeeded(run(sys.executable, ROOT / "examples" / example))
+    succeeded(warm(ROOT / "examples" / example))
     assert official.log_verdict("mlperf_compliance.log", "6.1.0") == "pass"
     assert [finding.rule for finding in mlptools.check_log("mlperf_compliance.log").findings] == ["cache-not-cleared"]

@@ -3,14 +3,14 @@
 import io
 import os
 import random
-import sys
 
 import numpy
 import pytest
 import torch
 
 import mlptools
-from tests.helpers import EXAMPLES, ROOT, cli, metadata, succeeded, values
+from tests.helpers import EXAMPLES, ROOT, metadata, succeeded, values
+from tests.warm import warm_cli, warm_python
 
 
 def new_run(**options):
@@ -109,8 +109,8 @@ def test_two_ranks_that_stop_in_mid_epoch_go_on_bit_for_bit():
     pytest.importorskip("torchdata", reason="needs torchdata")
 
     def losses(*options, seed):
-        command = [sys.executable, EXAMPLES / "resume.py", *options]
-        succeeded(cli("launch", "--nproc", 2, "--", *command, env={"MLPTOOLS_SEED": seed}))
+        command = [*warm_python(), EXAMPLES / "resume.py", *options]
+        succeeded(warm_cli("launch", "--nproc", 2, "--", *command, env={"MLPTOOLS_SEED": seed}))
         return values("train_loss")
 
     whole = losses(seed="1")

@@ -1,21 +1,21 @@
 """Suspending and resuming a run, and its schedule, on several ranks."""
 
 import shlex
-import sys
 
 import pytest
 
 from tests.helpers import TESTS, cli, succeeded
 from tests.logger.jobs import EVALUATE, TRAIN, assert_is_one_run_dated_back
 from tests.ranks import outcomes, outputs
+from tests.warm import WARM_MLPTOOLS, warm_python
 
 PROGRAM = TESTS / "logger/programs/run_ranks.py"
-LAUNCH = [sys.executable, "-m", "mlptools", "launch", "--nproc", "2", "--"]
+LAUNCH = [*WARM_MLPTOOLS, "launch", "--nproc", "2", "--", *warm_python()]
 
 
 @pytest.mark.usefixtures("unflushed_cache_is_ignored")
 def test_two_ranks_train_and_two_others_evaluate():
-    job = " && ".join(shlex.join([*LAUNCH, *command]) for command in (TRAIN, EVALUATE))
+    job = " && ".join(shlex.join([*LAUNCH, *command[1:]]) for command in (TRAIN, EVALUATE))
     done = succeeded(cli("launch", "--runs", 1, "--out", "results", "--own-ranks", "--", "sh", "-c", job))
     assert_is_one_run_dated_back("results/result_0.txt")
     assert "mlptools: warning" not in done.stdout + done.stderr

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import EXAMPLES, MLPTOOLS, OFFLINE, TESTS, TORCHRUN, cli, metadata, script, succeeded
+from tests.helpers import EXAMPLES, OFFLINE, TESTS, cli, matrix, metadata, script, succeeded
+from tests.warm import WARM_MLPTOOLS, warm_cli, warm_python, warm_torchrun
 
-PLANTED = [sys.executable, TESTS / "reproduce/programs/planted.py"]
+PROGRAM = TESTS / "reproduce/programs/planted.py"
+PLANTED = [*warm_python(), PROGRAM]
 
 
 @pytest.fixture(autouse=True)
@@ -21,7 +23,7 @@ def scratch(own_folder_and_environment):
 
 
 def reproduce(*arguments, **options):
-    done = cli("reproduce", "--format", "json", *arguments, **options)
+    done = warm_cli("reproduce", "--format", "json", *arguments, **options)
     assert done.stdout, done.stderr
     answer = json.loads(done.stdout)
     assert done.returncode == (not answer["ok"])
@@ -39,14 +41,14 @@ def reproduce(*arguments, **options):
         ("another number of workers", 1, (0, 1, "batch", "points"), "workers was 1, and then 2"),
         ("seed from the clock", 1, (0, 0, "weights", "hidden.weight"), "was given seed 5, but logged"),
         ("model built before the seed", 1, (0, 0, "weights", "hidden.weight"), "built before the seed"),
-        ("changed checkpoint", 1, (0, 0, "weights", "head.bias"), "built before the seed"),
-        ("noise from a generator of its own", 1, (0, 2, "output", "score"), "deterministic=True"),
+        matrix("changed checkpoint", 1, (0, 0, "weights", "head.bias"), "built before the seed"),
+        matrix("noise from a generator of its own", 1, (0, 2, "output", "score"), "deterministic=True"),
         ("unseeded evaluation", 1, (0, None, "record", "eval_accuracy"), "the seed does not reach"),
     ],
 )
 def test_a_planted_cause_is_placed(cause, ranks, place, likeliest):
-    env = {"PYTHONHASHSEED": "random" if cause == "order of a set" else ""}
-    answer = reproduce("--seed", 5, "--nproc", ranks, "--", *PLANTED, cause, env=env)
+    job, hash_seed = ([sys.executable, PROGRAM], "random") if cause == "order of a set" else (PLANTED, "")
+    answer = reproduce("--seed", 5, "--nproc", ranks, "--", *job, cause, env={"PYTHONHASHSEED": hash_seed})
     assert answer["first_difference"] == dict(zip(("rank", "step", "part", "key"), place, strict=True))
     assert not answer["ok"] and likeliest in answer["causes"][0]
     assert Path(answer["folder"], "try-2/output.txt").exists()
@@ -54,7 +56,7 @@ def test_a_planted_cause_is_placed(cause, ranks, place, likeliest):
 
 def test_a_sound_job_repeats_ends_early_and_leaves_the_real_log_alone(scratch):
     Path("real.log").write_text("of last week")
-    done = succeeded(cli("reproduce", "--nproc", 2, "--steps", 10, "--", *PLANTED, "none", 10**9))
+    done = succeeded(warm_cli("reproduce", "--nproc", 2, "--steps", 10, "--", *PLANTED, "none", 10**9))
     assert done.stdout == "The job repeats bit for bit over 10 steps on 2 ranks, and another seed differs.\n"
     assert Path("step-0").read_text() == Path("step-1").read_text() == "10"
     assert [path.read_text() for path in Path().glob("*.log*")] == ["of last week"]
@@ -62,7 +64,7 @@ def test_a_sound_job_repeats_ends_early_and_leaves_the_real_log_alone(scratch):
 
 
 def test_a_job_that_starts_its_own_ranks_ends_early_too():
-    answer = reproduce("--own-ranks", "--steps", 3, "--", *TORCHRUN, PLANTED[1], "none", 10**9)
+    answer = reproduce("--own-ranks", "--steps", 3, "--", *warm_torchrun(), PROGRAM, "none", 10**9)
     assert answer["ok"] and "over 3 steps on 2 ranks" in answer["answer"]
 
 
@@ -99,18 +101,21 @@ def test_a_model_that_is_compiled_whole_must_be_watched_compiled():
             run.watch(model := torch.nn.Sequential(torch.nn.Linear(1, 1)))
             torch.compile(model, fullgraph=True, backend="eager")(torch.ones(1))
     """
-    done = cli("reproduce", "--", sys.executable, script(source))
+    done = cli("reproduce", "--", *warm_python(), script(source))
     assert done.returncode == 2 and "give watch() the compiled model" in done.stderr
 
 
+@pytest.mark.matrix
 def test_the_demo_passes():
-    assert reproduce("--steps", 40, "--", *MLPTOOLS, "demo")["answer"].startswith(
+    assert reproduce("--steps", 40, "--", *WARM_MLPTOOLS, "demo")["answer"].startswith(
         "The job repeats bit for bit over 40 steps on 2 ranks"
     )
 
 
 @pytest.mark.parametrize("framework", ["lightning", "transformers"])
-def test_a_callback_is_enough(framework):
+@pytest.mark.parametrize("own_ranks", [False, matrix(True)])
+def test_a_callback_is_enough(framework, own_ranks):
     pytest.importorskip(framework, reason=f"needs {framework}")
-    answer = reproduce("--own-ranks", "--steps", 3, "--", sys.executable, EXAMPLES / f"{framework}_callback.py")
+    start = ["--own-ranks", "--", sys.executable] if own_ranks else ["--nproc", 2, "--", *warm_python(framework)]
+    answer = reproduce("--steps", 3, *start, EXAMPLES / f"{framework}_callback.py")
     assert answer["ok"] and answer["steps"] == 3 and answer["notes"] == []

@@ -14,6 +14,7 @@ from compliance import official
 from mlptools.records.locks import is_live
 from tests.helpers import (
     LLAMA,
+    LOCAL_MODE,
     MLPTOOLS,
     MODES,
     ROOT,
@@ -21,6 +22,7 @@ from tests.helpers import (
     free_port,
     is_alive,
     keys,
+    matrix,
     needs_slurm,
     python_path,
     records,
@@ -42,6 +44,7 @@ from tests.series.jobs import (
     tee_process_of,
     waiting_for,
 )
+from tests.warm import warm_cli, warm_python
 
 EXAMPLE = ROOT / "examples/job.sh"
 WITHOUT_STOP = f"grep -v run_stop {CLEAN}"
@@ -85,8 +88,11 @@ def test_a_series_inside_sbatch():
 @pytest.mark.parametrize("mode", MODES)
 def test_the_result_holds_every_ranks_output(mode):
     job = 'printf "\\rbar of $RANK" >&2; echo "text of $RANK"; exec "$@"'
+    command = *warm_python(), LLAMA[-1]
     own_file = {"RUN_OPTIONS": json.dumps({"log_file": "own.log"})} if mode == "local" else {}
-    done = succeeded(cli(*SERIES, "--mode", mode, "--nproc", 2, "--", "sh", "-c", job, "sh", *LLAMA[1:], env=own_file))
+    done = succeeded(
+        warm_cli(*SERIES, "--mode", mode, "--nproc", 2, "--", "sh", "-c", job, "sh", *command, env=own_file)
+    )
     for rank in range(2):
         assert f"text of {rank}\n" in done.stdout and f"bar of {rank}" in done.stdout
         assert f"text of {rank}\n".encode() in RESULT.read_bytes()
@@ -189,16 +195,16 @@ def test_a_run_that_slurm_requeues_is_set_aside_despite_its_run_stop(ranks):
     assert job_output() == CLEAN.read_bytes() and "eval_accuracy" in keys(f"{RESULT}.1")
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", LOCAL_MODE)
 def test_the_last_of_a_large_output_is_not_lost(mode):
     job = f'[ "$RANK" = 1 ] || {{ yes a line of text | head -n 2000000; cat {CLEAN}; }}'
-    done = cli(*SERIES, "--mode", mode, "--nproc", 2, "--", "sh", "-c", job)
+    done = warm_cli(*SERIES, "--mode", mode, "--nproc", 2, "--", "sh", "-c", job)
     assert done.returncode == 0 and job_output().count(b"a line of text\n") == 2000000
     assert job_output()[len(b"a line of text\n") * 2000000 :][: 2**16] == CLEAN.read_bytes()
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize("ranks", [1, matrix(2)])
 def test_a_background_writer_is_waited_for_and_named(mode, ranks):
     job = (
         f"""{FIRST_HALF} | head -n $((50 * (1 - RANK))); [ $RANK = 1 ] || sh -c 'read x < go; tail -n +51 {CLEAN}' &"""
@@ -211,12 +217,12 @@ def test_a_background_writer_is_waited_for_and_named(mode, ranks):
     assert process.returncode == 0 and job_output() == CLEAN.read_bytes()
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", LOCAL_MODE)
 def test_each_silent_rank_shows_its_stack(mode):
     script("import os, time\ndef stuck(): time.sleep(1000)\nopen('ready' + os.environ['RANK'], 'w'); stuck()")
     chatter = "until [ -e ready0 -a -e ready1 ]; do echo starting; sleep 0.1; done"
     job = f"if [ -e {RESULT}.1 ]; then [ $RANK = 1 ] || cat {CLEAN}; else {chatter} & exec python script.py; fi"
-    succeeded(cli(*SERIES, "--mode", mode, "--nproc", 2, "--max-silence", 8, "--", "sh", "-c", job))
+    succeeded(warm_cli(*SERIES, "--mode", mode, "--nproc", 2, "--max-silence", 8, "--", "sh", "-c", job))
     aside = Path(f"{RESULT}.1").read_text()
     assert aside.count("line 2 in stuck") == 2 and "stacks of rank 0" in aside and "stacks of rank 1" in aside
     assert job_output() == CLEAN.read_bytes()

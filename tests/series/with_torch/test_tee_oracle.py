@@ -14,7 +14,17 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import MLPTOOLS, PATIENCE_SECONDS, ROOT, TESTS, changed_package, python_path, records, run
+from tests.helpers import (
+    MLPTOOLS,
+    PATIENCE_SECONDS,
+    ROOT,
+    TESTS,
+    changed_package,
+    first_of,
+    python_path,
+    records,
+    run,
+)
 
 RECORDS = (ROOT / "compliance/samples/clean.log").read_text().splitlines(keepends=True)
 JOB = [sys.executable, str(TESTS / "series/programs/scripted_job.py"), "../plan.json"]
@@ -93,7 +103,8 @@ def assert_launch_matches_tee(seed):
         assert shown.count(b"a burst\n") >= theirs.read_bytes().count(b"a burst\n") - 20  # a message may part a line
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("TEST_ORACLE_JOBS", 25))))
+# The first seven have each kind of terminal, and both modes.
+@pytest.mark.parametrize("seed", first_of(7, range(int(os.environ.get("TEST_ORACLE_JOBS", 25)))))
 def test_launch_leaves_what_tee_leaves(seed):
     assert_launch_matches_tee(seed)
 
