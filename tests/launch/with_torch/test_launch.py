@@ -74,22 +74,30 @@ def test_fork_on_request():
         mlptools.multi_proc_run(2, lambda: None)
 
 
-@pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize(
-    ("how", "words"), [("raise", "rank 1 raised KeyError: 'shard'"), matrix("kill", "rank 1 was (killed|ended)")]
+each_failure = pytest.mark.parametrize(
+    ("mode", "how"),
+    [
+        ("local", "raise"),
+        ("local", "kill"),
+        ("submitit_local", "raise"),
+        matrix("submitit_local", "kill"),
+        matrix("slurm", "raise", marks=[needs_slurm]),
+        pytest.param("slurm", "kill", marks=needs_slurm),
+    ],
 )
-def test_a_functions_failure_names_its_rank(mode, how, words):
+
+
+@each_failure
+def test_a_functions_failure_names_its_rank(mode, how):
+    words = {"raise": "rank 1 raised KeyError: 'shard'", "kill": "rank 1 was (killed|ended)"}[how]
     with pytest.raises(mlptools.LaunchError, match=words) as caught:
         mlptools.multi_proc_run(2, fail_on_rank_1, (how,), config=LaunchConfig(mode=mode, device="cpu"))
     assert caught.value.rank == 1 and nothing_is_left()
 
 
-@pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize(
-    ("how", "words"),
-    [matrix("raise", "exited with status 1: ValueError: no such shard"), ("kill", "was killed by SIGKILL")],
-)
-def test_a_commands_failure_names_its_rank_and_stops_the_rest(mode, how, words):
+@each_failure
+def test_a_commands_failure_names_its_rank_and_stops_the_rest(mode, how):
+    words = {"raise": "exited with status 1: ValueError: no such shard", "kill": "was killed by SIGKILL"}[how]
     done = run(*MLPTOOLS, "launch", "--nproc", 2, "--mode", mode, "--", sys.executable, SLEEPER, "stubborn", how)
     assert done.returncode == 1 and done.stderr.splitlines()[-1] == f"mlptools: rank 1 {words}" and nothing_is_left()
 
