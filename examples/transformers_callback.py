@@ -34,7 +34,12 @@ callback = MLPerfCallback(
     },
 )
 config = LlamaConfig(
-    vocab_size=VOCABULARY, hidden_size=32, intermediate_size=32, num_hidden_layers=1, num_attention_heads=2
+    vocab_size=VOCABULARY,
+    hidden_size=32,
+    intermediate_size=32,
+    num_hidden_layers=1,
+    num_attention_heads=2,
+    max_position_embeddings=64,
 )
 arguments = TrainingArguments(
     output_dir="trainer_output",

@@ -4,6 +4,7 @@ It also hides how real and simulated devices differ, so that one program serves 
 """
 
 import contextlib
+import gc
 import importlib
 import os
 import socket
@@ -80,6 +81,7 @@ def _be_rank(rank, function):
 def main(functions):
     for module in ("loguru", "numpy.random", "mlptools.distributed.setup", "mlptools.run.run"):
         importlib.import_module(module)  # once, and not in every rank
+    gc.freeze()  # or each rank's collector would copy all of this process's memory
     home = os.getcwd()
     for name in NAMES:
         os.mkdir(f"{home}/{name}")

@@ -18,6 +18,7 @@ from tests.helpers import (
     TORCHRUN,
     changed_package,
     free_port,
+    matrix,
     python,
     python_path,
     recipe,
@@ -26,6 +27,7 @@ from tests.helpers import (
     succeeded,
 )
 from tests.simulated import KINDS, machine
+from tests.warm import warm
 
 PROGRAMS = TESTS / "distributed/programs"
 EVERYWHERE, SIMULATED = PROGRAMS / "on_every_device.py", PROGRAMS / "on_simulated_devices.py"
@@ -45,13 +47,13 @@ def on_ranks(program, function, kind, ranks, variables, nodes=1):
     return run(sys.executable, program, function, kind, ranks, nodes, env={"GLOO_SOCKET_IFNAME": "lo"} | variables)
 
 
-@pytest.mark.parametrize("device", ["cpu", *KINDS, REAL])
+@pytest.mark.parametrize("device", ["cpu", "cuda", *map(matrix, KINDS[1:]), REAL])
 def test_every_promise_holds(device):
     promises = re.findall(r"(?m)^def (\w+)\(rank\)", EVERYWHERE.read_text())
     succeeded(on_ranks(EVERYWHERE, ",".join(promises), *place(device)))
 
 
-@pytest.mark.parametrize("device", ["cpu", *KINDS, REAL])
+@pytest.mark.parametrize("device", ["cuda", *map(matrix, ["cpu", *KINDS[1:]]), REAL])
 def test_a_whole_run_passes_the_official_checker(device):
     os.environ.update(python_path(TESTS / "programs"))
     kind, ranks, variables, _ = place(device)
@@ -142,7 +144,7 @@ LOCAL_RANK = 'int(__import__("os").environ["LOCAL_RANK"])'
 )
 def test_two_nodes_show_a_planted_fault(module, old, new, promise):
     os.environ.update(python_path(changed_package(f"{module}.py", (old, new))))
-    done = on_ranks(EVERYWHERE, promise, *place("cpu"))
+    done = warm(EVERYWHERE, promise, "cpu", 4, 2, env={"GLOO_SOCKET_IFNAME": "lo"})
     assert done.returncode == 1 and f"in {promise}\n" in done.stderr and "AssertionError" in done.stderr
 
 

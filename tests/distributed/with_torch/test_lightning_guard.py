@@ -1,13 +1,13 @@
 """setup_dist() ahead of real Lightning, on two CPU ranks."""
 
 import os
-import sys
 from pathlib import Path
 
 import pytest
 
 import mlptools
-from tests.helpers import MLPTOOLS, TESTS, python, run, succeeded
+from tests.helpers import TESTS, succeeded
+from tests.warm import warm, warm_cli, warm_python
 
 PROGRAM = TESTS / "distributed/programs/lightning_after_setup.py"
 
@@ -17,7 +17,7 @@ def trained():
 
 
 def test_the_callback_stops_a_rank_that_would_train_alone():
-    done = run(sys.executable, PROGRAM, 2, "with the callback")
+    done = warm(PROGRAM, 2, "with the callback", imported="lightning")
     assert done.returncode and trained() == []
     assert "setup_dist() has already made a group of one rank" in done.stderr
 
@@ -26,19 +26,19 @@ def test_a_rank_that_lightning_starts_beside_the_lone_group_does_not_wait_for_it
     mlptools.setup_dist(device="cpu")
     try:
         further = {"NODE_RANK": "0", "LOCAL_RANK": "1", "WORLD_SIZE": "2", "MASTER_ADDR": "localhost"}
-        done = python("import mlptools; mlptools.setup_dist(timeout=5)", env=further)
+        done = warm("import mlptools; mlptools.setup_dist(timeout=5)", env=further)
     finally:
         mlptools.cleanup_dist()
     assert "already made a group of one rank" in done.stderr
 
 
 def test_one_device_trains():
-    succeeded(run(sys.executable, PROGRAM, 1))
+    succeeded(warm(PROGRAM, 1, imported="lightning"))
     assert trained() == ["trained-0-of-1"]
 
 
 def test_it_takes_over_the_group_of_another_launchers_ranks():
-    succeeded(run(*MLPTOOLS, "launch", "--nproc", 2, "--", sys.executable, PROGRAM, 2))
+    succeeded(warm_cli("launch", "--nproc", 2, "--", *warm_python("lightning"), PROGRAM, 2))
     assert trained() == ["trained-0-of-2", "trained-1-of-2"]
 
 

@@ -1,8 +1,10 @@
 """Each function is one rank's use of mlptools, and returns what that has done to the process."""
 
+import json
 import os
 import sys
 import time
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -93,8 +95,6 @@ def under(framework):
         look()
         return list(collectives)
 
-    os.environ.update(LOCAL_RANK=os.environ["RANK"], LOCAL_WORLD_SIZE="2", GROUP_RANK="0", TORCHELASTIC_RUN_ID="1")
-    os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT="1")  # of no use, as the group exists
     return seen_during(use, lambda: train([], lambda: None))
 
 
@@ -167,3 +167,7 @@ def _train_under_transformers(callbacks, at_first_step):
     data = [{"points": torch.ones(1), "labels": torch.ones(1)}] * 2 * EVALUATIONS
     arguments = transformers.TrainingArguments("out", **options)
     transformers.Trainer(Model(), arguments, None, data, data, callbacks=[*callbacks, FirstStep()]).train()
+
+
+if __name__ == "__main__":  # under torchrun, with a framework's name
+    Path(f"seen-{os.environ['RANK']}.json").write_text(json.dumps(under(sys.argv[1])))

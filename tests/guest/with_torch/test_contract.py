@@ -1,9 +1,13 @@
 """The promises of docs/reference/your-process.md, as seen from outside on two real ranks."""
 
+import json
+from pathlib import Path
+
 import pytest
 
-from tests.helpers import LOG, OFFLINE, TESTS, changed_package
+from tests.helpers import LOG, OFFLINE, ROOT, TESTS, changed_package, python_path, run, succeeded
 from tests.ranks import answers
+from tests.warm import warm_torchrun
 
 PROGRAM = TESTS / "guest/programs/guests.py"
 ONE_HANDLER = {"handlers": ["ProcessLog"]}
@@ -41,7 +45,9 @@ def test_a_run():
 )
 def test_a_callback(framework, per_evaluation, variables):
     pytest.importorskip(framework, reason="needs the framework")
-    for each, file in zip(answers(2, PROGRAM, "under", framework, **OFFLINE), (FILE, {}), strict=True):
+    succeeded(run(*warm_torchrun(framework), PROGRAM, framework, env=OFFLINE | python_path(ROOT)))
+    for rank, file in enumerate((FILE, {})):
+        each = json.loads(Path(f"seen-{rank}.json").read_text())
         left = {"variables": ["MLPTOOLS_CALLBACK_SEED", "MLPTOOLS_STREAM", *variables]}
         assert each["changes"] == [ONE_HANDLER | TIMER | file | left]
         assert (each["collectives"], each["store"]) == (["all_reduce"] * 3 * per_evaluation + ["barrier"], {})

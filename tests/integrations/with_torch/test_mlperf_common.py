@@ -1,6 +1,5 @@
 """Code that is written for mlperf-common's wrapper, with its import changed or one line added."""
 
-import sys
 from pathlib import Path
 
 import pytest
@@ -10,8 +9,6 @@ from compliance import official
 from tests.helpers import (
     ROOT,
     TESTS,
-    TORCHRUN,
-    cli,
     keys,
     line_with,
     python,
@@ -21,6 +18,7 @@ from tests.helpers import (
     succeeded,
 )
 from tests.ranks import outputs
+from tests.warm import warm_cli, warm_python, warm_torchrun
 
 PROGRAMS = TESTS / "integrations/programs"
 HANDLERS = PROGRAMS / "own_handlers.py"
@@ -29,7 +27,9 @@ IMPORT = "from mlptools.integrations.mlperf_common import *\n"
 
 def test_the_example_passes_on_two_ranks():
     environment = {"MLPERF_SUBMISSION_ORG": "Org", "MLPERF_SUBMISSION_PLATFORM": "box"}
-    succeeded(cli("launch", "--nproc", 2, "--", sys.executable, ROOT / "examples/common_wrapper.py", env=environment))
+    succeeded(
+        warm_cli("launch", "--nproc", 2, "--", *warm_python(), ROOT / "examples/common_wrapper.py", env=environment)
+    )
     by_key = {record.key: record for record in records()}
     assert official.log_verdict("mlperf_compliance.log", "6.1.0") == "pass"
     assert [finding.rule for finding in mlptools.check_log("mlperf_compliance.log").findings] == ["cache-not-cleared"]
@@ -81,7 +81,7 @@ def test_run_stop_takes_its_flags_in_mlperf_commons_order(arguments, barriers, l
 def test_one_line_serves_a_job_that_logs_through_its_own_callback(beta):
     pytest.importorskip("lightning", reason="needs Lightning")
     done = run(
-        *TORCHRUN,
+        *warm_torchrun("lightning"),
         PROGRAMS / "common_callback_job.py",
         beta,
         env=python_path(TESTS / "stand_in/common", ROOT) | {"MLPTOOLS_RULESET": "6.1.0"},

@@ -3,6 +3,7 @@
 Each job runs on ranks that are forked for it alone, which write what mlptools said to NAME-RANK.json.
 """
 
+import gc
 import importlib
 import json
 import os
@@ -106,5 +107,6 @@ def _be_rank(rank, name):
 def main():
     for module in ("torch._dynamo", "mlptools.run.run", "mlptools.watch.watch"):
         importlib.import_module(module)  # once, and not in every rank
+    gc.freeze()  # or each rank's collector would copy all of this process's memory
     for name in sys.argv[1:] or JOBS:
         torch.multiprocessing.start_processes(_be_rank, (name,), JOBS[name][1], start_method="fork")

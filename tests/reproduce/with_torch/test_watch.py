@@ -9,7 +9,8 @@ import torch
 
 import mlptools
 from mlptools.watch.fingerprints import fingerprints, tensor_fingerprint
-from tests.helpers import TESTS, python, succeeded
+from tests.helpers import TESTS, succeeded
+from tests.warm import warm
 
 PROGRAMS = TESTS / "reproduce/programs"
 SPLIT = r"should be equal on ranks 0 and 1 differ \({}.*without per_rank=True"
@@ -49,7 +50,7 @@ def jobs_of(program):
 
 
 def assert_each_job_hears_what_it_should(program):
-    succeeded(python(PROGRAMS / program, env={"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}))
+    succeeded(warm(PROGRAMS / program, env={"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}))
     for name in jobs_of(program):
         said, expected = json.loads(Path(f"{name}-0.json").read_text()), FAULTS.get(name, [])
         assert len(said) == len(expected) and all(map(re.search, expected, said)), (name, said)
