@@ -1,10 +1,11 @@
 """mlptools' own time on the clock, in a run of 20 evaluations: python -m benchmarks.on_the_clock
 
 Each try is a new process, which is rank 0 of a job whose collectives are stubbed. It fails if the time grows with the
-number of ranks.
+number of ranks. The target for a Run is 10 ms.
 """
 
 import contextlib
+import itertools
 import os
 import statistics
 import subprocess
@@ -16,7 +17,7 @@ from typing import Any
 
 from compliance.make_samples import LLAMA_SETTINGS
 
-_EVALUATIONS, _TRIES, _SIZES = 20, 5, (8, 512, 10_000)
+_EVALUATIONS, _TRIES, _SIZES = 20, 7, (8, 512, 10_000)
 _MOST_GROWTH = 1.5  # which allows for noise
 _LOSSES = [*[9.0] * (_EVALUATIONS - 1), 3.2]
 _OPTIONS: dict[str, Any] = {"org": "A", "platform": "b", "cache_cleared": True, "hyperparameters": LLAMA_SETTINGS}
@@ -52,6 +53,20 @@ def _plain_loop() -> float:
     return stopping[0] - began + max(0, stop.time_ms / 1000 - stopping[1])
 
 
+def _plain_mllog() -> float:
+    """Return the time in which mllog alone writes the loop's records, to stdout and a file."""
+    from mlperf_logging import mllog
+
+    mllog.config(filename=os.environ["COMPLIANCE_FILE"])
+    log = mllog.get_mllogger().event
+    log("run_start")
+    began = time.perf_counter()
+    for loss in _LOSSES:
+        for key in ("block_start", "block_stop", "eval_start", "eval_accuracy", "eval_stop"):
+            log(key, loss if key == "eval_accuracy" else None, {"samples_count": 12288})
+    return time.perf_counter() - began
+
+
 def _under_lightning() -> float:
     """Return the time in the callback's hooks. The loader comes from a hook, and so on the clock."""
     import lightning
@@ -66,7 +81,7 @@ def _under_lightning() -> float:
             self.layer = torch.nn.Linear(1, 1)
 
         def train_dataloader(self) -> Any:
-            return DataLoader(torch.ones(20_000, 1), shuffle=True)
+            return DataLoader(torch.ones(20_000, 1), LLAMA_SETTINGS["global_batch_size"], shuffle=True)
 
         def training_step(self, batch: Any) -> Any:
             return self.layer(batch).sum()
@@ -75,7 +90,9 @@ def _under_lightning() -> float:
             self.log("val_loss", _LOSSES[self.global_step - 1])
 
         def configure_optimizers(self) -> Any:
-            return torch.optim.AdamW(self.parameters())
+            return torch.optim.AdamW(
+                self.parameters(), LLAMA_SETTINGS["opt_base_learning_rate"], (0.9, 0.95), 1e-5, 0.1
+            )
 
     callback, spent = MLPerfCallback("llama31_8b", **_OPTIONS), []
 
@@ -88,32 +105,34 @@ def _under_lightning() -> float:
     for name in (name for name in vars(MLPerfCallback) if name.startswith("on_")):
         setattr(callback, name, timed()(getattr(callback, name)))
     quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False)
-    trainer = lightning.Trainer(callbacks=callback, val_check_interval=1, num_sanity_val_steps=0, **quiet)
+    options = {"val_check_interval": 1, "num_sanity_val_steps": 0, "gradient_clip_val": 1.0}
+    trainer = lightning.Trainer(callbacks=callback, **options, **quiet)
     trainer.fit(Module(), val_dataloaders=DataLoader(torch.ones(1, 1)))
     return sum(spent)
 
 
-_WAYS = {"Run": _plain_loop, "Lightning": _under_lightning}
+_WAYS = {"Run": _plain_loop, "mllog alone": _plain_mllog, "Lightning": _under_lightning}
 
 
 def _milliseconds(way: str, size: int) -> float:
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, open(os.path.join(folder, "stdout"), "w+") as stdout:
         variables = os.environ | {"COMPLIANCE_FILE": os.path.join(folder, "run.log")}
         command = [sys.executable, "-m", "benchmarks.on_the_clock", way, str(size)]
-        done = subprocess.run(command, env=variables, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    return 1000 * float(done.stdout.split()[-1])
+        done = subprocess.run(command, env=variables, stdout=stdout, stderr=subprocess.PIPE, text=True)
+        if done.returncode:
+            sys.exit(done.stderr)
+        stdout.seek(0)
+        return 1000 * float(stdout.read().split()[-1])
 
 
 def main() -> None:
+    cases = list(itertools.product(_WAYS, _SIZES))
+    tries = [[_milliseconds(*case) for case in cases] for _ in range(_TRIES)]
+    times = dict(zip(cases, map(statistics.median, zip(*tries, strict=True)), strict=True))
     for way in _WAYS:
-        tries = [[_milliseconds(way, size) for size in _SIZES] for _ in range(_TRIES)]
-        times = list(map(statistics.median, zip(*tries, strict=True)))
-        cells = ", ".join(f"{each:.1f} ms at {size:,} ranks" for each, size in zip(times, _SIZES, strict=True))
-        print(f"On the clock, {way}: {cells}; the target is 10 ms", flush=True)
-        if times[-1] > _MOST_GROWTH * times[0]:
-            sys.exit("the time grows with the number of ranks")
+        print(f"On the clock, {way}:", ", ".join(f"{times[way, size]:.1f} ms at {size:,} ranks" for size in _SIZES))
+    if any(times[way, _SIZES[-1]] > _MOST_GROWTH * times[way, _SIZES[0]] for way in _WAYS):
+        sys.exit("the time grows with the number of ranks")
 
 
 if __name__ == "__main__" and sys.argv[1:]:

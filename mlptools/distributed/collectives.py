@@ -1,6 +1,6 @@
 """Share values among the ranks exactly, each in one reduction whose size does not grow with their number.
 
-Some backends reduce only float32, so the values travel as hexadecimal digits. That is exact for a million ranks.
+Some backends reduce only float32, so a value travels in small pieces, one to a number.
 Every rank must make each call.
 """
 
@@ -17,6 +17,7 @@ from mlptools.errors import DistError
 
 Value = TypeVar("Value")
 
+_ASCII, _EXACT = 128, 2**24  # float32 holds every whole number below that
 _FIXED_POINT_BYTES, _ONE, _LARGEST = 20, 2**96, 2**63
 
 
@@ -38,23 +39,26 @@ def first_and_least(
     group = current_group()
     if group.is_alone:
         return group.rank, value, list(numbers)
-    own = numpy.full(2 * size + len(numbers), math.inf)
-    own[2 * size :] = numbers
-    if value is not None:  # each digit goes behind the rank, so that the minimum picks the lowest rank's
-        own[: 2 * size] = 16 * group.rank + _digits(json.dumps(value).encode().ljust(size))
+    own = numpy.full(size + len(numbers), math.inf)
+    own[size:] = numbers
+    if value is not None:  # each character goes behind the rank, so that the minimum picks the lowest rank's
+        own[:size] = numpy.frombuffer(json.dumps(value).encode().ljust(size), "B")
+        own[:size] += _ASCII * group.rank
     least = group.reduce(own, "min", device)
-    digits, numbers = least[: 2 * size], least[2 * size :].tolist()
-    if digits[0] == math.inf:
+    first, numbers = least.item(0), least[size:].tolist()
+    if first == math.inf:
         return 0, None, numbers
+    if first >= _EXACT:
+        raise DistError(f"a value must come from one of the first {_EXACT // _ASCII:,} ranks")
     try:
-        nibbles = digits.astype(int) % 16
-        return int(digits[0]) // 16, json.loads((16 * nibbles[:size] + nibbles[size:]).astype("B").tobytes()), numbers
+        rank = int(first) // _ASCII
+        return rank, json.loads((least[:size] - _ASCII * rank).astype("B").tobytes()), numbers
     except (ValueError, OverflowError):
         raise DistError(DID_NOT_MEET) from None
 
 
 def mean(value: float | Fraction | None) -> float:
-    """Return the mean of the values that are not None, of which there must be one."""
+    """Return the mean of the values that are not None, of which there must be one. It is exact for a million ranks."""
     import numpy
 
     group = current_group()
