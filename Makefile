@@ -12,8 +12,8 @@ OLDEST_TORCH := $(shell sed -n 's/.*"torch>=\([0-9.]*\)".*/\1/p' pyproject.toml)
 # As the llama2_70b_lora reference pins them. Lightning 2.0 imports pkg_resources, which later setuptools lack.
 OLDEST_FRAMEWORKS := transformers==4.38.1 accelerate==0.27.2 peft==0.8.2 lightning==2.0.9.post0 pytorch-lightning==2.0.0 \
 	'setuptools<80'
-# One worker more than two cores, since many tests wait for other processes.
-PYTEST := -m pytest --numprocesses 3 --dist worksteal
+# Twice as many workers as two cores, since many tests wait for other processes.
+PYTEST := -m pytest --numprocesses 4 --dist worksteal
 
 .PHONY: setup setup-oldest demo quick test test-oldest test-cuda lint docs compare bench forecast scale fuzz
 

@@ -49,7 +49,9 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "published: reads published logs in ../shared")
     config.addinivalue_line("markers", "browser: opens a page in Chromium")
     config.addinivalue_line("markers", "slow: starts many processes, waits, or needs a browser or a large input")
-    config.addinivalue_line("markers", "matrix: a further case of a behaviour that has one already; needs --matrices")
+    config.addinivalue_line(
+        "markers", "matrix: a further case of a behaviour, or a long rehearsal of a rare one; needs --matrices"
+    )
     pytest.register_assert_rewrite("tests.every_benchmark", "tests.integrations", "tests.logger", "tests.submission")
     # Idle threads of numpy and torch would spin, and take the cores from other tests' processes.
     os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY="PASSIVE")

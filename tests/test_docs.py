@@ -63,6 +63,7 @@ def test_console_examples(block):
 if HAS_TORCH:  # not a skip, which would fail CI's runs without torch
 
     @pytest.mark.slow
+    @pytest.mark.matrix
     def test_the_guide_finds_the_faults_in_the_demos_log():
         page = (ROOT / "docs/checking.md").read_text("utf-8")
         commands, shown = re.search(r"```sh\n(.*?)```\n\n```text\n(.*?)```", page, re.S).groups()

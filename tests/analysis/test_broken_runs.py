@@ -129,6 +129,7 @@ def test_one_broken_run_spoils_a_folder_of_short_ones():
     assert done.returncode == 1 and "tries/1.log:" in done.stdout.splitlines()[-1]
 
 
+@pytest.mark.matrix
 def test_under_one_in_a_hundred_sound_published_pairs_fail(forecast_logs):
     runs = list(broken_runs.sound_runs([forecast_logs]))[::4]
     sound, stuck = (broken_runs.failures(runs, spoil)["all"] for spoil in (lambda run: run, broken_runs.stuck))

@@ -224,7 +224,7 @@ def test_checking_loads_nothing_heavy_and_writes_nothing():
     write(Path("run.log"), llama_run(opt_name="sgd"))
     source = """
         import sys, mlptools
-        assert [name for name in sys.modules if name.startswith("mlp")] == ["mlptools"]
+        assert [name for name in sys.modules if name.startswith("mlp")] == ["mlptools.version", "mlptools"]
         from mlptools.cli import main
         main(["check", "run.log"])
         assert not {"torch", "numpy", "pandas", "scipy", "loguru", "rich"} & sys.modules.keys()

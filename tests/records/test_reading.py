@@ -164,6 +164,7 @@ def test_a_long_record_is_read():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="RLIMIT_DATA caps memory only on Linux")
 @pytest.mark.slow
+@pytest.mark.matrix
 def test_records_ahead_of_the_benchmarks_name_need_little_memory():
     Path("run.log").write_text(
         text([event("opt_name", "sgd")]) + text([event("loss", 1.5)]) * 300_000 + text(llama_run())

@@ -293,6 +293,7 @@ def test_checking_and_scoring_leave_the_tree_as_it_was():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="RLIMIT_DATA caps memory only on Linux")
 @pytest.mark.slow
+@pytest.mark.matrix
 def test_thousands_of_logs_need_little_memory():
     Path("many").mkdir()
     Path("many/0.log").write_text(text(llama_run(evaluations=1)))

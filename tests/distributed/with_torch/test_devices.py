@@ -47,7 +47,7 @@ def on_ranks(program, function, kind, ranks, variables, nodes=1):
     return run(sys.executable, program, function, kind, ranks, nodes, env={"GLOO_SOCKET_IFNAME": "lo"} | variables)
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda", *map(matrix, KINDS[1:]), REAL])
+@pytest.mark.parametrize("device", ["cuda", *map(matrix, ["cpu", *KINDS[1:]]), REAL])
 def test_every_promise_holds(device):
     promises = re.findall(r"(?m)^def (\w+)\(rank\)", EVERYWHERE.read_text())
     succeeded(on_ranks(EVERYWHERE, ",".join(promises), *place(device)))
@@ -77,14 +77,14 @@ def test_a_whole_run_passes_the_official_checker(device):
             "cuda",
             id="synchronised after the barrier",
         ),
-        pytest.param(
+        matrix(
             "solo",
             [("(device or self.accelerator()).synchronize()", "pass")],
             "a_record_is_timed_after_the_device_without_a_group",
             "cuda",
             id="not synchronised without a group",
         ),
-        pytest.param(
+        matrix(
             "vendors",
             [("    seed_bits = 31", "    is_in_use = lambda self: False\n    seed_bits = 31")],
             "a_record_is_timed_after_the_device_without_a_group",
@@ -148,6 +148,7 @@ def test_two_nodes_show_a_planted_fault(module, old, new, promise):
     assert done.returncode == 1 and f"in {promise}\n" in done.stderr and "AssertionError" in done.stderr
 
 
+@pytest.mark.matrix
 def test_a_lazy_device_keeps_the_promise_once_it_is_added_as_contributing_says():
     os.environ["SIMULATED_LAZY"], promise = "1", "a_record_is_timed_after_every_ranks_device"
     assert "AssertionError" in on_ranks(EVERYWHERE, promise, "npu", 2, machine("npu")).stderr
@@ -164,7 +165,7 @@ STUCK = "a_timed_barrier_does_not_wait_for_a_device_that_is_stuck"
     ("kind", "ranks", "devices", "promises"),
     [
         ("cuda", 4, 4, ["each_rank_keeps_the_gpu_that_it_chose", "a_gpu_that_is_bound_or_named_is_the_one_used"]),
-        ("xpu", 4, 4, ["each_rank_keeps_the_gpu_that_it_chose"]),
+        matrix("xpu", 4, 4, ["each_rank_keeps_the_gpu_that_it_chose"]),
         ("cuda", 2, 1, ["one_gpu_in_view_serves_unless_it_is_shared"]),
         (
             "cuda",
@@ -172,8 +173,8 @@ STUCK = "a_timed_barrier_does_not_wait_for_a_device_that_is_stuck"
             4,
             [STUCK, "sub_groups_are_splits_only_if_eager", "dtensors_first_draw_leaves_each_replica_its_noise"],
         ),
-        ("xpu", 2, 4, [STUCK]),
-        ("npu", 2, 4, [STUCK]),
+        matrix("xpu", 2, 4, [STUCK]),
+        matrix("npu", 2, 4, [STUCK]),
         (
             "hpu",
             2,
@@ -181,7 +182,8 @@ STUCK = "a_timed_barrier_does_not_wait_for_a_device_that_is_stuck"
             [STUCK, "gaudis_own_default_port_is_passed_over", "gaudi_answers_for_cuda_in_migration_mode"],
         ),
         ("xla", 2, 4, [STUCK, "xla_gives_each_rank_its_chip"]),
-        *((kind, 1, 4, ["nothing_is_opened_for_a_barrier_alone"]) for kind in KINDS),
+        ("cuda", 1, 4, ["nothing_is_opened_for_a_barrier_alone"]),
+        *(matrix(kind, 1, 4, ["nothing_is_opened_for_a_barrier_alone"]) for kind in KINDS[1:]),
     ],
 )
 def test_on_simulated_devices(kind, ranks, devices, promises):
@@ -193,14 +195,15 @@ def test_gaudi_takes_the_exported_port_and_says_that_it_ignores_the_timeout():
     assert done.stderr.count("hccl ignores the timeout") == 1
 
 
-@pytest.mark.parametrize(("ranks", "devices"), [(2, 1), (3, 2)])
+@pytest.mark.parametrize(("ranks", "devices"), [(2, 1), matrix(3, 2)])
 def test_more_ranks_than_gpus_is_a_clear_error(ranks, devices):
     done = on_ranks(SIMULATED, "a_shared_gpu_is_refused", "cuda", ranks, machine("cuda", devices))
     assert f"DistError: local rank {devices} has no GPU: torch sees {devices}" in done.stderr
 
 
 @pytest.mark.parametrize(
-    ("kind", "backend", "name"), [("cuda", "nccl", "Simulated GPU"), ("hpu", "hccl", "Gaudi"), ("npu", "hccl", "npu")]
+    ("kind", "backend", "name"),
+    [matrix("cuda", "nccl", "Simulated GPU"), ("hpu", "hccl", "Gaudi"), matrix("npu", "hccl", "npu")],
 )
 def test_env_names_the_devices_and_takes_no_gaudi_card(kind, backend, name):
     source = "import torch; from mlptools.cli import main; main(['env', '--format', 'json']); assert not hasattr(torch, 'hpu') or torch.hpu.card is None"
@@ -208,7 +211,7 @@ def test_env_names_the_devices_and_takes_no_gaudi_card(kind, backend, name):
     assert facts["devices"] == {"type": kind, "backend": backend, "names": [name] * 2}
 
 
-@pytest.mark.parametrize("error", ["ImportError", "AssertionError", "OSError", None])
+@pytest.mark.parametrize("error", ["ImportError", matrix("AssertionError"), matrix("OSError"), None])
 def test_a_broken_bridge_is_named_and_another_package_of_habanas_is_none(error):
     Path("habana_frameworks").mkdir()
     if error:

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import mlptools
-from tests.helpers import TESTS, free_port, keys, python, records, succeeded
+from tests.helpers import TESTS, free_port, keys, matrix, python, records, succeeded
 from tests.ranks import answers, outcomes, ranks, status_of
 
 SPAWNING = TESTS / "distributed/programs/spawned_ranks.py"
@@ -135,7 +135,7 @@ def test_ranks_that_were_passed_by_hand_outlast_the_group():
     assert [record.value for record in records()] == [2]
 
 
-@pytest.mark.parametrize("ending", ["leave", "stop"])
+@pytest.mark.parametrize("ending", ["leave", matrix("stop")])
 def test_the_ranks_of_a_scripts_own_group_outlast_it(ending):
     assert "mlptools: " not in succeeded(python(SPAWNING, "fork", "with_a_group_of_its_own", ending)).stderr
     assert keys()[-3:] == ["eval_accuracy", "run_stop", "after"]

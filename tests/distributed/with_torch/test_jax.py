@@ -75,6 +75,7 @@ def test_jax_is_not_imported_and_changes_nothing_until_it_is_live():
     )
 
 
+@pytest.mark.matrix
 def test_the_example():
     on_two_processes(ROOT / "examples" / "jax_loop.py")
     losses = [record.value for record in records() if record.key == "eval_accuracy"]

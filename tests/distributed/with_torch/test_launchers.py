@@ -48,7 +48,7 @@ def in_sbatch(options, command):
         pytest.param(WARM_TRAIN, ONE, id="alone"),
         pytest.param(f"{TORCHRUN} 2 {TRAIN}", TWO_HERE, id="torchrun"),
         pytest.param(f"{shlex.join(WARM_MLPTOOLS)} launch --nproc 2 -- {WARM_TRAIN}", TWO_HERE, id="launch local"),
-        pytest.param(f"{LAUNCH} --nproc 2 --mode submitit_local -- {WARM_TRAIN}", TWO_HERE, id="launch submitit_local"),
+        matrix(f"{LAUNCH} --nproc 2 --mode submitit_local -- {WARM_TRAIN}", TWO_HERE, id="launch submitit_local"),
         pytest.param(f"{OPEN_MPI} {TRAIN}", TWO_HERE, id="Open MPI", marks=needs_mpi),
         pytest.param(f"{MPICH} {TRAIN}", TWO_HERE, id="MPICH", marks=needs_mpi),
         matrix(
@@ -79,7 +79,7 @@ def test_one_seed_and_one_passing_log(command, local_places):
 
 
 @needs_mpi
-@pytest.mark.parametrize("launcher", [OPEN_MPI, matrix(MPICH)], ids=["Open MPI", "MPICH"])
+@pytest.mark.parametrize("launcher", [matrix(OPEN_MPI), MPICH], ids=["Open MPI", "MPICH"])
 def test_two_jobs_on_one_machine_do_not_meet(launcher):
     command = [*shlex.split(launcher), sys.executable, TESTS / "distributed/programs/one_of_two_jobs.py"]
     for name in "12":
@@ -99,6 +99,7 @@ def test_torchruns_default_thread_count_is_not_taken_for_the_users(variables, th
     assert Path("threads").read_text() == threads
 
 
+@pytest.mark.matrix
 def test_ranks_with_a_virtual_local_rank_are_bound_as_those_with_a_real_one():
     source = "import os, mlptools; open(f'cpus-{mlptools.get_rank()}', 'w').write(mlptools.bind_cores_for_best_perf()['cpus'])"
 
@@ -125,7 +126,7 @@ def test_the_ranks_of_open_mpi_share_a_new_seed_before_they_have_a_group():
     [
         ("OMP_PROC_BIND=close", [*MLPTOOLS, "launch", "--nproc", 2, "--"]),
         matrix("OMP_PLACES=threads", [*MLPTOOLS, "launch", "--nproc", 2, "--mode", "submitit_local", "--"]),
-        ("OMP_PLACES=threads", []),
+        matrix("OMP_PLACES=threads", []),
     ],
     ids=["local", "submitit_local", "multi_proc_run"],
 )

@@ -9,6 +9,7 @@ from tests.helpers import TESTS, succeeded
 from tests.warm import warm
 
 
+@pytest.mark.matrix
 def test_each_process_knows_its_rank_before_in_and_after_the_group():
     pytest.importorskip("lightning", reason="needs Lightning")
     succeeded(warm(TESTS / "distributed/programs/under_fabric.py", "note_places", imported="lightning"))

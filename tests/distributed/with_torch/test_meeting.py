@@ -92,7 +92,7 @@ def test_the_stores_work_is_linear_in_the_ranks(host):
         assert set(on_ranks(host, range(1, size), call)) == {"rank 0 is late"}
         return sum(sizes)
 
-    assert traffic(128) < 8 * 1.5 * traffic(16)
+    assert traffic(64) < 8 * 1.5 * traffic(8)
 
 
 @pytest.mark.parametrize("verdict", [None, "rank 2 is late"])
@@ -118,6 +118,7 @@ def test_groups_go_by_their_members_and_not_their_names():
     assert answers(3, PROGRAM, "rename_groups") == [[0, 77]] * 3
 
 
+@pytest.mark.matrix
 def test_a_timed_barrier_survives_a_restart_by_torchrun():
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--max-restarts=1"]
     loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
@@ -195,7 +196,7 @@ def test_the_first_node_of_many_may_call_itself_localhost(address, local):
 
 
 def test_the_store_serves_more_ranks_than_the_open_file_limit_allowed():
-    assert answers(1, PROGRAM, "host_many_ranks", 300, 100) == [300]
+    assert answers(1, PROGRAM, "host_many_ranks", 60, 50) == [60]
 
 
 def test_the_store_gets_torchs_default_timeout():

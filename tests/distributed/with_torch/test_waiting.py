@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import TESTS, wait_until
+from tests.helpers import TESTS, matrix, wait_until
 from tests.ranks import answers, outcomes, ranks
 
 PROGRAM = TESTS / "distributed/programs/waiting_ranks.py"
@@ -20,7 +20,7 @@ def warnings(found):
     ]
 
 
-@pytest.mark.parametrize("join", ["setup_dist", "a FileStore"])
+@pytest.mark.parametrize("join", ["setup_dist", matrix("a FileStore")])
 def test_each_long_wait_names_the_late_rank_once_and_its_host_after_setup_dist(join):
     said = warnings(outcomes(3, PROGRAM, "be_late_in_turn", join, MLPTOOLS_WAIT_SECONDS="2"))
     hosts = [f" on node{rank}" if join == "setup_dist" else "" for rank in range(3)]

@@ -108,7 +108,7 @@ def its_own_group():
     looks = [changes(before, snapshot())]
     connections = _connections()
     mlptools.barrier()
-    time.sleep(4.5 * (mlptools.get_rank() == 0))  # a good part of the time after which a wait is long
+    time.sleep(2.5 * (mlptools.get_rank() == 0))  # a good part of the time after which a wait is long
     opened = _connections() - connections
     mlptools.barrier()
     mlptools.cleanup_dist()

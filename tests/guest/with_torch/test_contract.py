@@ -56,7 +56,7 @@ def test_a_callback(framework, per_evaluation, variables):
 
 def test_setup_dist_sets_variables_until_cleanup_and_a_short_wait_opens_nothing():
     torchs = {"attributes": ["sys.excepthook"]}  # as after any init_process_group
-    for each in answers(2, PROGRAM, "its_own_group", MLPTOOLS_WAIT_SECONDS="30"):
+    for each in answers(2, PROGRAM, "its_own_group", MLPTOOLS_WAIT_SECONDS="20"):
         in_the_group, afterwards = each["changes"]
         assert in_the_group == torchs | TIMER | {"variables": VARIABLES_OF_A_GROUP}
         assert afterwards in (torchs, torchs | TIMER)  # which ends within a second

@@ -179,6 +179,7 @@ def test_the_example_is_accepted_under_lightnings_launcher(lightning):
     assert "mlptools: warning" not in done.stderr
 
 
+@pytest.mark.matrix
 def test_the_example_is_accepted_under_mlptools_launch(lightning):
     command = *warm_python("lightning"), EXAMPLES / "lightning_callback.py"
     succeeded(

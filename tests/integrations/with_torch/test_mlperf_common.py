@@ -106,6 +106,7 @@ def test_one_line_serves_a_job_that_logs_through_its_own_callback(beta):
     ids=["wrapper", "ssd_print", "Run"],
 )
 @pytest.mark.parametrize(("mode", "status"), [("'off'", 0), (None, 1)])
+@pytest.mark.usefixtures("llama_is_importable_and_torch_is_not")
 def test_attach_chooses_the_mode_for_every_way_to_log(doomed, mode, status):
     Path("pyproject.toml").write_text("[tool.mlptools]\nstrict = true\n")
     done = python(f"{IMPORT}import mlptools; mlptools.attach(check={mode}); {doomed}")

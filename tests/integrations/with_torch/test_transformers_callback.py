@@ -160,6 +160,7 @@ def test_the_example_is_accepted_under_torchrun():
     assert "different seeds" not in done.stderr
 
 
+@pytest.mark.matrix
 def test_the_example_is_accepted_under_mlptools_launch():
     command = *warm_python("transformers"), EXAMPLE
     succeeded(warm_cli("launch", "--nproc", "2", "--runs", "1", "--out", "results", "--", *command))

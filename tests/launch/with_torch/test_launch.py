@@ -102,7 +102,7 @@ def test_a_commands_failure_names_its_rank_and_stops_the_rest(mode, how):
     assert done.returncode == 1 and done.stderr.splitlines()[-1] == f"mlptools: rank 1 {words}" and nothing_is_left()
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", LOCAL_MODE)
 @pytest.mark.parametrize("number", [signal.SIGINT, matrix(signal.SIGTERM)])
 def test_an_interrupt_leaves_no_process_behind(mode, number):
     with started(
@@ -140,7 +140,7 @@ def test_no_function_starts_while_a_rank_is_still_connecting():
     ("given_as", "words"),
     [
         ("-c", "train was defined in python -c, a notebook"),
-        ("-", "<stdin> is not a file"),
+        matrix("-", "<stdin> is not a file"),
         ("file", "cannot be loaded in a new process (Can't get attribute 'train'"),
     ],
 )

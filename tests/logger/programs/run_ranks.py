@@ -47,7 +47,7 @@ def evaluate(benchmark, given, check="off"):
             mock.patch.object(dist.distributed_c10d, "_get_default_store") as store,
         ):
             reached = [run.accuracy(each[get_rank()], samples_count=8) for each in given]
-        assert [call.args[0].shape for call in collective.call_args_list] == [(792,)] * len(given) and not store.called
+        assert [call.args[0].shape for call in collective.call_args_list] == [(408,)] * len(given) and not store.called
         run.stop()
     return reached
 

@@ -3,6 +3,7 @@
 import re
 import sys
 
+import pytest
 import torch
 
 from tests.helpers import TESTS, python, records, run, succeeded
@@ -35,6 +36,7 @@ def test_the_logger_is_not_traced():
     ]
 
 
+@pytest.mark.matrix
 def test_a_first_call_from_compiled_code_traces_only_the_decorator():
     source = """
         import torch

@@ -105,6 +105,7 @@ def test_a_state_of_format_1_opens():
         assert (run.seed, draws()) == (5, pytest.approx([0.4352295, -0.0108212, 0.2902291]))
 
 
+@pytest.mark.matrix
 def test_two_ranks_that_stop_in_mid_epoch_go_on_bit_for_bit():
     pytest.importorskip("torchdata", reason="needs torchdata")
 

@@ -112,7 +112,7 @@ def test_the_demo_passes():
     )
 
 
-@pytest.mark.parametrize("framework", ["lightning", "transformers"])
+@pytest.mark.parametrize("framework", ["lightning", matrix("transformers")])
 @pytest.mark.parametrize("own_ranks", [False, matrix(True)])
 def test_a_callback_is_enough(framework, own_ranks):
     pytest.importorskip(framework, reason=f"needs {framework}")

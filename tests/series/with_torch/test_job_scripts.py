@@ -85,7 +85,7 @@ def test_a_series_inside_sbatch():
     assert "\n1: :::MLLOG " in RESULT.read_text()
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", LOCAL_MODE)
 def test_the_result_holds_every_ranks_output(mode):
     job = 'printf "\\rbar of $RANK" >&2; echo "text of $RANK"; exec "$@"'
     command = *warm_python(), LLAMA[-1]
@@ -293,6 +293,7 @@ def test_ending_what_a_submitted_job_left_running_costs_no_run(mode):
     assert os.listdir("out") == [RESULT.name]
 
 
+@pytest.mark.matrix
 def test_each_silent_rank_of_torchrun_shows_its_stack():
     script("import os, time\ndef stuck(): time.sleep(1000)\nopen('ready' + os.environ['RANK'], 'w'); stuck()")
     chatter = "until [ -e ready0 -a -e ready1 -a -e ready2 ]; do echo starting; sleep 0.1; done"
@@ -301,6 +302,7 @@ def test_each_silent_rank_of_torchrun_shows_its_stack():
     assert done.returncode == 1 and done.stdout.count("line 2 in stuck") == 3
 
 
+@pytest.mark.matrix
 def test_the_time_that_tasks_take_to_meet_is_no_silence():
     Path("slow").mkdir()
     hook = "lambda event, arguments: event == 'socket.bind' and time.sleep(5)"
