@@ -128,10 +128,10 @@ def _train_under_lightning(callbacks, at_first_step):
             super().__init__()
             self.layer = torch.nn.Linear(1, 1)
 
-        def training_step(self, batch):
+        def training_step(self, batch, batch_idx):
             return self.layer(batch).sum()
 
-        def validation_step(self, batch):
+        def validation_step(self, batch, batch_idx):
             self.log("eval_loss", 9.0)
 
         def configure_optimizers(self):
