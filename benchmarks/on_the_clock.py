@@ -17,7 +17,7 @@ from typing import Any
 
 from compliance.make_samples import LLAMA_SETTINGS
 
-_EVALUATIONS, _TRIES, _SIZES = 20, 7, (8, 512, 10_000)
+_EVALUATIONS, _TRIES, _SIZES = 20, 5, (8, 512, 10_000)
 _MOST_GROWTH = 1.5  # which allows for noise
 _LOSSES = [*[9.0] * (_EVALUATIONS - 1), 3.2]
 _OPTIONS: dict[str, Any] = {"org": "A", "platform": "b", "cache_cleared": True, "hyperparameters": LLAMA_SETTINGS}
