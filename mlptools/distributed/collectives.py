@@ -8,14 +8,12 @@ import json
 import math
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any, TypeVar
+from typing import Any
 
 from mlptools.distributed.accelerator import Accelerator
-from mlptools.distributed.group import DID_NOT_MEET, NUMBER_BYTES
+from mlptools.distributed.group import DID_NOT_MEET, NUMBER_BYTES, Value
 from mlptools.distributed.ranks import current_group
 from mlptools.errors import DistError
-
-Value = TypeVar("Value")
 
 _ASCII, _EXACT = 128, 2**24  # float32 holds every whole number below that
 _FIXED_POINT_BYTES, _ONE, _LARGEST = 20, 2**96, 2**63

@@ -53,7 +53,7 @@ class Group(abc.ABC):
         """Return the least or the sum of the ranks' numpy arrays, element by element, to the precision of float32."""
 
     @abc.abstractmethod
-    def gather(self, value: Value, device: Accelerator | None = None, size: int = NUMBER_BYTES) -> list[Value]:
+    def gather(self, value: Value, size: int = NUMBER_BYTES) -> list[Value]:
         """Return every rank's value, exactly. Its JSON text must fit in `size` bytes, which all ranks give alike.
 
         Each rank's work grows with their number, so it is not for use on the clock.

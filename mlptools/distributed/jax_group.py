@@ -56,7 +56,7 @@ class JaxGroup(Group):
         client.key_value_set_bytes(f"{name}/{self.rank}", numbers.astype(numpy.float64).tobytes())
         return array_of(0)
 
-    def gather(self, value: Value, device: Accelerator | None = None, size: int = NUMBER_BYTES) -> list[Value]:
+    def gather(self, value: Value, size: int = NUMBER_BYTES) -> list[Value]:
         name = next(self._names)
         self._store.append(name, f"{json.dumps(value)}\n")
         self._meet(name, None)

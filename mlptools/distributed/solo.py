@@ -69,7 +69,7 @@ class Solo(Group):
     def reduce(self, numbers: Any, operation: Literal["min", "sum"], device: Accelerator | None = None) -> Any:
         return numbers
 
-    def gather(self, value: Value, device: Accelerator | None = None, size: int = NUMBER_BYTES) -> list[Value]:
+    def gather(self, value: Value, size: int = NUMBER_BYTES) -> list[Value]:
         return [value]
 
 

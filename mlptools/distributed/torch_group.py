@@ -84,13 +84,13 @@ class TorchGroup(Group):
         self._distributed.all_reduce(tensor, getattr(self._distributed.ReduceOp, operation.upper()))
         return tensor.cpu().numpy()
 
-    def gather(self, value: Value, device: Accelerator | None = None, size: int = NUMBER_BYTES) -> list[Value]:
+    def gather(self, value: Value, size: int = NUMBER_BYTES) -> list[Value]:
         # Each rank fills its row with the bytes of its value's text, and the rows are added up. That takes one
         # small tensor, and is exact even where a backend reduces in float32, as Gaudi's does.
         torch, text = sys.modules["torch"], json.dumps(value).encode().ljust(size)
         rows = torch.zeros(self.size, size, dtype=torch.float32, device="cpu")
         rows[slice(None) if self._is_fake else self.rank] = torch.tensor(list(text), device="cpu")
-        rows = rows.tolist() if self._is_fake else self._summed(rows, self._place_for_tensor(device))
+        rows = rows.tolist() if self._is_fake else self._summed(rows, self._place_for_tensor(None))
         try:
             return [json.loads(bytes(map(int, row))) for row in rows]
         except ValueError:

@@ -141,8 +141,7 @@ class _Copying:
         with contextlib.suppress(OSError):  # the run goes on without its terminal
             while block:
                 try:
-                    block = block[
-                        retry_while_full(functools.partial(os.write, _TERMINAL, block), self._full_disk_seconds) :
-                    ]
+                    write = functools.partial(os.write, _TERMINAL, block)
+                    block = block[retry_while_full(write, self._full_disk_seconds) :]
                 except BlockingIOError:  # ssh leaves a terminal so
                     select.select([], [_TERMINAL], [])
