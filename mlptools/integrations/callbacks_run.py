@@ -73,3 +73,4 @@ class CallbacksRun(Run):
             super()._check_settings()
         elif self._check_mode != "off" and current_group().rank == 0:
             self._early_check.keep_up("init_stop")  # so that the checker is not loaded on the clock
+            self.state.rulebook.read_references()

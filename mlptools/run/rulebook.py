@@ -1,5 +1,6 @@
 """What one benchmark's rules ask of a run: the keys to log, and the target to reach."""
 
+import contextlib
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from mlptools.distributed.ranks import warn_on_rank_0
 from mlptools.errors import MlptoolsError
 from mlptools.records.keys import TIMELINE_KEYS
 from mlptools.records.record import Record
+from mlptools.spec import upstream
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.spec.rounds import Round
 
@@ -66,6 +68,13 @@ class Rulebook:
         if self.ruleset is None:
             return None
         return evaluations_at(self.ruleset, self._benchmark, batch_size, train_samples, self._own_file)
+
+    def read_references(self) -> None:
+        """Read the benchmark's reference convergence points now, for a check that will come on the clock."""
+        with contextlib.suppress(MlptoolsError):  # that check says why
+            if self.ruleset:
+                upstream.rcp_entries(self.ruleset.usage, self.ruleset.version, self._benchmark)
+                upstream.rcp_tables()
 
     def spelling_of_optimizer(self, name: str) -> str:
         """Return an optimizer's lower-case name as the rules spell it, which HPC's do with capitals."""

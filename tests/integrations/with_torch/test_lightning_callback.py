@@ -118,6 +118,12 @@ def test_a_stream_from_a_hook_is_touched_on_the_clock_and_measured(lightning):
     assert metadata("run_stop", "status") == ["aborted"]
 
 
+def test_a_late_loaders_settings_are_checked_without_reading_the_rules_on_the_clock(lightning):
+    done = succeeded(warm(PROGRAMS / "reads_on_the_clock.py", imported="lightning", env=python_path(ROOT)))
+    assert keys().index("run_start") < keys().index("global_batch_size") and "opt_adamw_epsilon" in done.stderr
+    assert "read on the clock" not in done.stdout
+
+
 def test_clipping_by_the_module_is_taken_as_declared(lightning):
     module = new_module(lightning, on_before_optimizer_step=lambda self, optimizer: None)
     fit(lightning, new_callback(hyperparameters={"opt_gradient_clip_norm": 1.0}, check="off"), module)
