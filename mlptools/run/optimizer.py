@@ -1,11 +1,12 @@
 """Read a live optimizer's settings, under the keys that a benchmark's rules ask for."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from mlptools import messages
 from mlptools.logger.values import plain
+from mlptools.run.rulebook import Rulebook
 
 # AdamW goes before Adam, whose name it contains.
 _FAMILIES = ("adamw", "adagrad", "lamb", "lars", "sgd", "adam")
@@ -55,6 +56,18 @@ def optimizer_settings(optimizer: Any, wanted_keys: Collection[str]) -> dict[str
         for key in [each for each in spellings if each in wanted_keys] or usual if values else ():
             settings[key] = _main_value(key, values)
     return settings
+
+
+def settings_to_log(optimizer: Any, name: str, rulebook: Rulebook, logged: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings of the optimizer `name` that the log lacks, or contradicts, which draws a warning."""
+    values = optimizer_settings(optimizer, rulebook.keys_with({"opt_name": name}))
+    values["opt_name"] = rulebook.spelling_of_optimizer(name)
+    if not is_recognised(optimizer):
+        values = {key: value for key, value in values.items() if key not in logged}
+    for key, value in values.items():
+        if key in logged and logged[key] != value:
+            messages.warn(f"{key} was logged as {logged[key]!r}, but the optimizer has {value!r}")
+    return {key: value for key, value in values.items() if logged.get(key) != value}
 
 
 def is_recognised(optimizer: Any) -> bool:

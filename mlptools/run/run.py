@@ -33,7 +33,7 @@ from mlptools.records.record import TRACKED_STATS, Record
 from mlptools.run.agreement import Result, agreed_result, report_difference
 from mlptools.run.ending import error_at_exit, exception_in_flight, is_failure
 from mlptools.run.held_settings import HeldSettings, Setting
-from mlptools.run.optimizer import is_recognised, optimizer_name, optimizer_settings
+from mlptools.run.optimizer import optimizer_name, settings_to_log
 from mlptools.run.own_file import take_file
 from mlptools.run.progress import SIZE_KEYS
 from mlptools.run.resuming import ResumedTimeline, take_up
@@ -206,19 +206,10 @@ class Run:
         warning, since the log must show what is in use. An optimizer of an unknown kind overrules nothing.
         """
         self.state.require("log_optimizer()", "init", "running")
-        name = optimizer_name(optimizer)
-        if current_group().rank != 0:
-            return
-        values = optimizer_settings(optimizer, self.state.rulebook.keys_with({"opt_name": name}))
-        values["opt_name"] = self.state.rulebook.spelling_of_optimizer(name)
-        logged = self._held.values() | self._log.recent.settings()
-        if not is_recognised(optimizer):
-            values = {key: value for key, value in values.items() if key not in logged}
-        for key, value in values.items():
-            if key in logged and logged[key] != value:
-                messages.warn(f"{key} was logged as {logged[key]!r}, but the optimizer has {value!r}")
-            if logged.get(key) != value:
-                self.log(key, value)
+        name = optimizer_name(optimizer)  # on every rank, so that all refuse what is no optimizer
+        if current_group().rank == 0:
+            logged = self._held.values() | self._log.recent.settings()
+            self.log_all(settings_to_log(optimizer, name, self.state.rulebook, logged))
 
     def seeded_for(self, part: int) -> contextlib.AbstractContextManager[None]:
         """Give the code inside random streams of its own, to build a pipeline stage or a shard with this number.
@@ -325,7 +316,7 @@ class Run:
         than rounding draw a warning, or in strict mode raise DoomedRunError on every rank.
         """
         self.state.require("accuracy()", "init", "running", "stopped")
-        metadata = _flattened(metadata)
+        metadata = plain(_flattened(metadata), "eval_accuracy")
         if (result := self._agree_on(value, metadata)) is None:
             self.state.progress.note_evaluation()
             warn_on_rank_0("run.accuracy() got None on every rank, so nothing is logged")

@@ -63,6 +63,12 @@ def test_an_accuracy_that_can_reach_no_target_draws_one_warning(value, warnings)
     assert done.stderr.count("run.accuracy() needs a number") == warnings
 
 
+def test_an_accuracys_metadata_is_converted_once():
+    body = "run.start(); run.accuracy(9.0, samples_count=8, note=object())"
+    done = succeeded(job("import numpy", f"with mlptools.Run('llama31_8b', check='off') as run: {body}"))
+    assert done.stderr.count("cannot be encoded as JSON") == 1
+
+
 @pytest.mark.parametrize("division", ["closed", "open"])
 @pytest.mark.parametrize(("loss", "status"), [(3.2, "success"), (3.4, "aborted")])
 def test_leaving_gives_the_answer_that_accuracy_gave(division, loss, status):
