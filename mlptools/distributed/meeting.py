@@ -40,10 +40,13 @@ def roll_call(
     return token, here
 
 
-def meet(store: Any, name: str, rank: int, ranks: Sequence[int], seconds: float, fault: str) -> str:
+def meet(
+    store: Any, name: str, rank: int, ranks: Sequence[int], seconds: float, fault: str, rank_0_goes_last: bool = False
+) -> str:
     """Wait until all `ranks` have called this with the same `name`, and return a new random token that they share.
 
-    After `seconds`, all that came raise the same DistError: the absent ranks, followed by `fault`.
+    After `seconds`, all that came raise the same DistError: the absent ranks, followed by `fault`. Rank 0 then goes
+    last, as the store may end with its process; with `rank_0_goes_last` it always does.
     """
     try:
         place = _place_without_failure(store, name)
@@ -59,7 +62,7 @@ def meet(store: Any, name: str, rank: int, ranks: Sequence[int], seconds: float,
     except RuntimeError:
         raise _store_has_gone(fault) from None
     has_failed = not verdict.startswith(_ALL_CAME)
-    _leave(store, place, goes_last=has_failed and rank == 0)
+    _leave(store, place, goes_last=rank == 0 and (has_failed or rank_0_goes_last))
     if has_failed:
         raise DistError(verdict)
     return verdict.removeprefix(_ALL_CAME)
@@ -83,7 +86,7 @@ def _write_verdict(store: Any, place: str, ranks: Sequence[int], fault: str) -> 
 
 
 def _leave(store: Any, place: str, goes_last: bool) -> None:
-    """Count this rank out. Rank 0 goes last after a failure, as the store may end with its process."""
+    """Count this rank out, and delete the meeting's keys if no other is left."""
     with contextlib.suppress(RuntimeError):
         deadline = time.monotonic() + _GRACE_SECONDS
         while goes_last and store.add(f"{place}/inside", 0) > 1 and time.monotonic() < deadline:

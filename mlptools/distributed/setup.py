@@ -12,7 +12,7 @@ from mlptools.distributed import device_choice, rendezvous
 from mlptools.distributed.accelerator import Accelerator
 from mlptools.distributed.devices import best_accelerator, named_accelerator
 from mlptools.distributed.launcher_variables import LIGHTNING, attempt_name
-from mlptools.distributed.meeting import roll_call
+from mlptools.distributed.meeting import meet, roll_call
 from mlptools.distributed.placement import Placement, placement_as
 from mlptools.distributed.ranks import current_group, get_world_size, remember, solo
 from mlptools.distributed.torch_group import TorchGroup, live_distributed
@@ -54,6 +54,7 @@ def setup_dist(
         return _device_in_kept_group(named_accelerator(device))  # type: ignore[no-any-return]
     if timeout is not None and not timeout >= 0:
         raise DistError(f"timeout is {timeout}, expected a number of seconds above 0")
+    seconds = timeout or MEETING_SECONDS
     solo.known = None
     if use_ddp_launch:
         rank = world_size = master_port = None
@@ -62,7 +63,7 @@ def setup_dist(
         raise DistError(LONE_GROUP_UNDER_LIGHTNING)
     try:
         accelerator = named_accelerator(device) or best_accelerator()
-        store, placement, notes = _meet(placement, master_port, timeout or MEETING_SECONDS, accelerator)
+        store, placement, notes = _meet(placement, master_port, seconds, accelerator)
         index = device_choice.own_index(accelerator, placement, notes)
         accelerator.bind(placement, index)
         own_device = accelerator.torch_device(index)
@@ -80,6 +81,9 @@ def setup_dist(
         _undo.callback(environment.replace, environment.replace({environment.LONE_GROUP: "1"}))
     else:
         group.publish_host()
+        # Rank 0 may end at once, and its store with it, while another rank's backend still reads addresses there.
+        fault = f"did not finish making the group within {seconds:g} s"
+        meet(store, "group-made", group.rank, range(group.size), seconds, fault, rank_0_goes_last=True)
     remember(placement)  # the group's own goes by the variables that were exported for it
     return own_device  # type: ignore[no-any-return]
 

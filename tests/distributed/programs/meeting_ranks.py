@@ -2,6 +2,7 @@
 
 import os
 import resource
+import time
 
 import torch.distributed as dist
 
@@ -43,6 +44,21 @@ def join():
     setup_dist(timeout=60)
     barrier(timeout=60)
     return get_world_size()
+
+
+def end_once_joined():
+    """Rank 1's backend is slow, and reads the store after rank 0's has finished, as gloo's may."""
+    make_group = dist.init_process_group
+
+    def slowly(backend, store, **options):
+        make_group(backend, store=store, **options)
+        time.sleep(1)
+        store.check(["address"])
+
+    if get_rank() == 1:
+        dist.init_process_group = slowly
+    setup_dist()
+    return get_rank()
 
 
 def host_many_ranks(ranks, limit):

@@ -118,6 +118,10 @@ def test_groups_go_by_their_members_and_not_their_names():
     assert answers(3, PROGRAM, "rename_groups") == [[0, 77]] * 3
 
 
+def test_rank_0_may_end_as_soon_as_it_has_joined():
+    assert answers(2, PROGRAM, "end_once_joined") == [0, 1]
+
+
 @pytest.mark.matrix
 def test_a_timed_barrier_survives_a_restart_by_torchrun():
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--max-restarts=1"]
