@@ -15,6 +15,7 @@ from typing import Any
 
 from mlptools import DistError
 from mlptools.distributed import meeting, rendezvous
+from mlptools.distributed.master_address import LOOPBACK
 
 _TIMEOUT_SECONDS = 20
 _FAULT = f"did not come within {_TIMEOUT_SECONDS} s"
@@ -44,7 +45,7 @@ def simulate(pipe: Connection, ranks: Sequence[int], size: int) -> None:
     sys.setswitchinterval(1)
     port = pipe.recv()
     with ThreadPoolExecutor(len(ranks)) as pool:
-        stores = dict(pool.map(lambda rank: (rank, TCPStore(rendezvous.LOOPBACK, port)), ranks))
+        stores = dict(pool.map(lambda rank: (rank, TCPStore(LOOPBACK, port)), ranks))
         pipe.send(None)
         while request := pipe.recv():
             call, absent = request
@@ -72,7 +73,7 @@ def main(size: int = 10_000) -> None:
         multiprocessing.get_context("fork").Process(target=simulate, args=(theirs, ranks, size), daemon=True).start()
         theirs.close()
         pipes.append(ours)
-    host = rendezvous.host_store(rendezvous.LOOPBACK, 0, _TIMEOUT_SECONDS, size)
+    host = rendezvous.host_store(LOOPBACK, 0, _TIMEOUT_SECONDS, size)
     ask_all(pipes, host.port)
 
     for absent in (None, size * 2 // 3):

@@ -30,11 +30,13 @@ HYDRA = Launcher("Hydra", "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALN
 CRAY_PMI = _prefixed("Cray PMI", "PMI_")
 MVAPICH2 = _prefixed("MVAPICH2", "MV2_COMM_WORLD_")
 PALS = Launcher("Cray PALS", "PALS_RANKID", "", "PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE")
+FLUX = Launcher("Flux", "FLUX_TASK_RANK", "FLUX_JOB_SIZE", "FLUX_TASK_LOCAL_ID", "")
+JSRUN = _prefixed("jsrun", "JSM_NAMESPACE_")
 PMIX = Launcher("PMIx", "PMIX_RANK", "", "", "")
 SRUN = Launcher("srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE")
 
 # Innermost first: a launcher's variables survive into the processes that another starts under it.
-LAUNCHERS = (TORCHRUN, DEEPSPEED, LIGHTNING, OPEN_MPI, HYDRA, CRAY_PMI, MVAPICH2, PALS, PMIX, SRUN)
+LAUNCHERS = (TORCHRUN, DEEPSPEED, LIGHTNING, OPEN_MPI, HYDRA, CRAY_PMI, MVAPICH2, PALS, FLUX, JSRUN, PMIX, SRUN)
 SHARING_TORCHRUNS_NAMES = (TORCHRUN, DEEPSPEED, LIGHTNING)
 # Scripts say "not distributed" by setting these to -1.
 _UNSET_BY_MINUS_ONE = (*TORCHRUN[1:], LIGHTNING.rank)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mlptools import messages
 from mlptools.distributed.launcher_variables import (
+    FLUX,
     LIGHTNING,
     PMIX,
     SHARING_TORCHRUNS_NAMES,
@@ -125,6 +126,8 @@ def _with_local_values(placement: Placement, sources: list[Launcher], environ: M
         rank_problem = size_problem = _misfit(ranked[0].local_rank, local_rank, sized[0].local_size, local_size)
     elif local_rank and world_size and local_rank >= world_size:
         rank_problem = _misfit(ranked[0].local_rank, local_rank, world_name, world_size)
+    if FLUX in sources and environ.get("FLUX_JOB_NNODES") == "1":  # it gives no local size
+        local_size = local_size or world_size
     if world_size == 1:  # whatever a wrapper guessed
         local_size, size_problem = 1, None
     return placement._replace(

@@ -1,36 +1,27 @@
-"""Bring a job's ranks to one store: find rank 0's address, and the job's port."""
+"""Bring a job's ranks to one store, at rank 0's address and the job's port."""
 
 import contextlib
 import hashlib
 import os
 import socket
 import struct
-import subprocess
 import sys
 import threading
 import time
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from mlptools import environment
+from mlptools import environment, messages
 from mlptools.distributed.file_limit import raise_file_limit
-from mlptools.distributed.launcher_variables import AGENT_STORE_VARIABLE, SRUN
+from mlptools.distributed.launcher_variables import AGENT_STORE_VARIABLE, FLUX, SRUN
+from mlptools.distributed.master_address import LOCALHOST, LOOPBACK, master_address, why_not_this_machine
 from mlptools.distributed.placement import Placement
 from mlptools.distributed.vendors import Gaudi
 from mlptools.errors import DistError, import_extra, os_reason
 
-LOOPBACK = "127.0.0.1"  # as a meeting's address: all ranks are on this machine
-LOCALHOST = "localhost"  # as a meeting's address: rank 0 is on this machine, but others need not be
-
 _HABANA_PORT = "12345"
-_JOB_VARIABLES = (
-    "SLURM_JOB_ID",
-    "SLURM_STEP_ID",
-    "PMIX_NAMESPACE",
-    "OMPI_MCA_ess_base_jobid",
-    "PBS_JOBID",
-    "LSB_JOBID",
-)
+_LAUNCH_VARIABLES = ("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid")  # which differ for each start of ranks
+_JOB_VARIABLES = ("SLURM_JOB_ID", "SLURM_STEP_ID", *_LAUNCH_VARIABLES, "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID")
 _DERIVED_PORTS = range(20000, 30000)  # below the range that Linux hands to outgoing connections
 _GREETING_SECONDS = 1.0
 _CONNECTIONS_PER_RANK = 4  # its group's, its launcher's, one in a long wait, and one to spare
@@ -57,6 +48,7 @@ class Meeting(NamedTuple):
     store: Any
     address: str
     port: int
+    doubt: str | None = None  # why the other ranks may not find it
 
     def as_variables(self) -> dict[str, str]:
         """Return the environment variables that lead another process to this store."""
@@ -108,12 +100,15 @@ def meet(placement: Placement, port: int | str | None, deadline: Deadline, gener
     ):
         is_first_of_many = address == LOOPBACK and placement.local_size != placement.world_size
         return _connect(LOCALHOST if is_first_of_many else address, _port(given_port), deadline)
-    address = _master_address(placement, address)
+    address = master_address(placement, address)
     chosen = _port(port, "master_port") if port is not None else _port(given_port) if given_port else None
     job = _job_id(placement)
     port = chosen or _DERIVED_PORTS[(int(job, 16) + generation) % len(_DERIVED_PORTS)]
     if placement.rank == 0:
         meeting = host_store(address, port, deadline.seconds, placement.world_size or 1)
+        if doubt := why_not_this_machine(address):  # no error, as the address may be forwarded to this machine
+            messages.warn_once(doubt)
+            meeting = meeting._replace(doubt=doubt)
     else:
         meeting = _connect(address, port, deadline)
     if chosen:
@@ -142,50 +137,6 @@ def _port(value: int | str, name: str = "MASTER_PORT") -> int:
     if not (text.isascii() and text.isdigit() and 0 < int(text) < 65536):
         raise DistError(f"{name} is {value!r}, expected a port from 1 to 65535")
     return int(text)
-
-
-def _master_address(placement: Placement, given: str | None) -> str:
-    if placement.local_size == placement.world_size:
-        return LOOPBACK
-    if given in (LOCALHOST, LOOPBACK):  # some operators give it to the first node of many
-        return LOCALHOST
-    if given:
-        if not _resolves(given):
-            raise DistError(f"MASTER_ADDR is {given!r}, which this machine cannot resolve")
-        return given
-    # The job's list may start outside the step; mpirun starts where the job script runs, on the job's first node.
-    variable = "SLURM_STEP_NODELIST" if placement.launcher is SRUN else "SLURM_JOB_NODELIST"
-    if placement.may_be_one_machine and (
-        placement.launcher is None or os.environ.get("SLURM_JOB_NUM_NODES", "1") == "1"
-    ):
-        return LOOPBACK
-    if nodes := os.environ.get(variable):
-        return _slurm_address(variable, nodes)
-    raise DistError("the job spans several machines, and rank 0's address is not known: set MASTER_ADDR on every rank")
-
-
-def _slurm_address(variable: str, nodes: str) -> str:
-    hostlist = import_extra("hostlist", "slurm")
-    try:
-        node: str = hostlist.expand_hostlist(nodes)[0]
-    except (hostlist.BadHostlist, IndexError):
-        raise DistError(f"{variable} is {nodes!r}, which is not a list of hosts") from None
-    if _resolves(node):
-        return node
-    # A node's name in Slurm need not be a host name.
-    with contextlib.suppress(OSError, subprocess.SubprocessError):
-        command = ["sinfo", "--noheader", "--nodes", node, "--format", "%o"]
-        for address in subprocess.run(command, capture_output=True, text=True, timeout=20).stdout.split()[:1]:
-            if _resolves(address):
-                return address
-    raise DistError(f"cannot resolve {node}, the first node of {variable}: set MASTER_ADDR on every rank")
-
-
-def _resolves(host: str) -> bool:
-    try:
-        return bool(socket.getaddrinfo(host, None))
-    except (OSError, UnicodeError):
-        return False
 
 
 def _connect(address: str, port: int, deadline: Deadline) -> Meeting:
@@ -225,7 +176,7 @@ def _accepts_connections(address: str, port: int, seconds: float) -> bool:
 def _job_id(placement: Placement) -> str:
     """Return an ID that a job's ranks share and other jobs do not, as far as the launcher lets us tell."""
     parts: list[object] = [os.getuid(), placement.world_size, *map(os.environ.get, _JOB_VARIABLES)]
-    has_own_id = placement.launcher is SRUN or any(map(os.environ.get, _JOB_VARIABLES[2:4]))
+    has_own_id = placement.launcher in (SRUN, FLUX) or any(map(os.environ.get, _LAUNCH_VARIABLES))
     is_one_machine = placement.local_size == placement.world_size or not os.environ.get("MASTER_ADDR")
     if not has_own_id and placement.may_be_one_machine and is_one_machine:
         parts.append(_launcher_pid())

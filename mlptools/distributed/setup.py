@@ -12,6 +12,7 @@ from mlptools.distributed import device_choice, rendezvous
 from mlptools.distributed.accelerator import Accelerator
 from mlptools.distributed.devices import best_accelerator, named_accelerator
 from mlptools.distributed.launcher_variables import LIGHTNING, attempt_name
+from mlptools.distributed.master_address import LOCALHOST, LOOPBACK
 from mlptools.distributed.meeting import meet, roll_call
 from mlptools.distributed.placement import Placement, placement_as
 from mlptools.distributed.ranks import current_group, get_world_size, remember, solo
@@ -157,10 +158,11 @@ def _meet(
     def attempt() -> tuple[Any, Placement, dict[int, str]]:
         meeting = rendezvous.meet(placement, port, deadline, generation)
         store = distributed.PrefixStore(f"mlptools/{attempt_name()}/{generation}", meeting.store)
-        token, notes = roll_call(store, placement.rank, placement.world_size or 1, host, deadline.left(), fault, note)
+        why = f"{fault}: {meeting.doubt}" if meeting.doubt else fault
+        token, notes = roll_call(store, placement.rank, placement.world_size or 1, host, deadline.left(), why, note)
         placed = _with_local_values(placement, list(notes))
-        if meeting.address == rendezvous.LOCALHOST and placed.local_size == placed.world_size:
-            meeting = meeting._replace(address=rendezvous.LOOPBACK)
+        if meeting.address == LOCALHOST and placed.local_size == placed.world_size:
+            meeting = meeting._replace(address=LOOPBACK)
         os.environ.update(meeting.as_variables() | placed.as_torchrun_variables())
         return distributed.PrefixStore(f"mlptools/{token}", meeting.store), placed, notes
 

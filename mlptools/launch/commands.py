@@ -13,6 +13,7 @@ from collections.abc import Callable, Mapping
 from mlptools import environment
 from mlptools.distributed import rendezvous
 from mlptools.distributed.launcher_variables import AGENT_STORE_VARIABLE
+from mlptools.distributed.master_address import LOOPBACK
 from mlptools.distributed.placement import Placement
 from mlptools.environment import default_log_path
 from mlptools.errors import MlptoolsError, os_reason
@@ -34,7 +35,7 @@ Places = Mapping[int, Mapping[str, str]]  # each rank's variables
 
 def lone_rank_variables() -> dict[str, str]:
     """Return torchrun's variables for a job of one rank. That rank hosts its own store, so torch is not needed."""
-    with socket.create_server((rendezvous.LOOPBACK, 0)) as probe:
+    with socket.create_server((LOOPBACK, 0)) as probe:
         meeting = rendezvous.Meeting(None, *probe.getsockname())
     place = Placement(0, 1, 0, 1).as_torchrun_variables()
     return meeting.as_variables() | place | {AGENT_STORE_VARIABLE: "False"}

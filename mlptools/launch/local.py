@@ -8,6 +8,7 @@ from typing import Protocol
 
 from mlptools.distributed import rendezvous
 from mlptools.distributed.launcher_variables import AGENT_STORE_VARIABLE
+from mlptools.distributed.master_address import LOOPBACK
 from mlptools.distributed.placement import Placement
 from mlptools.distributed.setup import MEETING_SECONDS
 from mlptools.host.openmp import unpinned
@@ -31,7 +32,7 @@ class Process(Protocol):
 def rank_variables(num_proc: int) -> Iterator[dict[int, dict[str, str]]]:
     """Give each rank's variables. The store is here, as under torchrun, so that no rank has to find a free port."""
     with unpinned(imports_torch=True):
-        meeting = rendezvous.host_store(rendezvous.LOOPBACK, 0, MEETING_SECONDS, num_proc)
+        meeting = rendezvous.host_store(LOOPBACK, 0, MEETING_SECONDS, num_proc)
         shared = meeting.as_variables() | thread_defaults(num_proc) | {AGENT_STORE_VARIABLE: "True"}
         places = (Placement(rank, num_proc, rank, num_proc) for rank in range(num_proc))
         yield {place.rank: shared | place.as_torchrun_variables() for place in places}

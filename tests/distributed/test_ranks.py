@@ -1,11 +1,13 @@
 """Ranks from launchers' variables. The real launchers are in with_torch/test_launchers.py."""
 
 import os
+from pathlib import Path
 
 import pytest
 
 import mlptools
 from mlptools.distributed import rendezvous
+from mlptools.distributed.master_address import master_address
 from mlptools.distributed.placement import launcher_placement
 
 TORCHRUN = "RANK=5 WORLD_SIZE=8 LOCAL_RANK=1 LOCAL_WORLD_SIZE=4"
@@ -74,7 +76,32 @@ def test_errors_name_the_variable(variables, named):
 
 def test_the_master_is_the_steps_first_node():
     place(f"{SRUN} SLURM_STEP_NODELIST=127.0.0.[7-9],other SLURM_JOB_NODELIST=127.0.0.[2-9]")
-    assert rendezvous._master_address(launcher_placement(), None) == "127.0.0.7"
+    assert master_address(launcher_placement(), None) == "127.0.0.7"
+
+
+@pytest.mark.parametrize(
+    ("hosts", "distribution", "first"),
+    [
+        ("127.0.0.9\n127.0.0.7\n", "arbitrary", 9),
+        ("\ufeff# by rack\r\n\r\n127.0.0.8*4 # the fast one\r\n127.0.0.7*4", "arbitrary", 8),
+        ("127.0.0.[9,7],127.0.0.8", "arbitrary", 9),
+        ("127.0.0.9\n", "block", 7),
+        ("of-another-job\n", "arbitrary", 7),
+        ("", "arbitrary", 7),
+        (None, "arbitrary", 7),
+    ],
+)
+def test_a_host_file_says_where_rank_0_is(hosts, distribution, first):
+    if hosts is not None:
+        Path("hosts").write_bytes(hosts.encode())
+    place(f"{SRUN} SLURM_STEP_NODELIST=127.0.0.[7-9] SLURM_HOSTFILE=hosts SLURM_DISTRIBUTION={distribution}")
+    assert master_address(launcher_placement(), None) == f"127.0.0.{first}"
+
+
+def test_the_first_node_of_flux_does_not_take_itself_for_the_whole_job():
+    place("FLUX_JOB_SIZE=8 FLUX_JOB_NNODES=2 FLUX_TASK_RANK=1 FLUX_TASK_LOCAL_ID=1")
+    with pytest.raises(mlptools.DistError, match="set MASTER_ADDR"):
+        master_address(launcher_placement(), None)
 
 
 def test_several_nodes_without_an_address_is_an_error():

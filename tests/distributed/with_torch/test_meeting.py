@@ -14,6 +14,7 @@ import torch.distributed as dist
 
 import mlptools
 from mlptools.distributed import meeting, rendezvous
+from mlptools.distributed.master_address import LOOPBACK
 from mlptools.distributed.placement import Placement
 from tests.helpers import PATIENCE_SECONDS, TESTS, cli, free_port, needs_slurm, run, succeeded
 from tests.ranks import answers
@@ -30,7 +31,7 @@ def a_job_of_its_own(own_folder_and_environment, request):
 
 @pytest.fixture
 def host():
-    return rendezvous.host_store(rendezvous.LOOPBACK, 0, PATIENCE_SECONDS, 128)
+    return rendezvous.host_store(LOOPBACK, 0, PATIENCE_SECONDS, 128)
 
 
 def on_ranks(host, ranks, call):
@@ -197,6 +198,14 @@ def test_the_first_node_of_many_may_call_itself_localhost(address, local):
     # A listener on 127.0.0.1 alone refuses this address, as it does the machine's public one.
     assert dist.TCPStore("127.0.0.2", host.port, timeout=timedelta(seconds=5)).get("key") == b"value"
     assert "NCCL_SOCKET_IFNAME" not in host.as_variables()
+
+
+def test_rank_0_names_an_address_that_is_not_its_machine(messages):
+    elsewhere = "192.0.2.1"  # reserved for documentation; rank 0 only listens, and sends nothing there
+    os.environ.update(RANK="0", WORLD_SIZE="2", LOCAL_RANK="0", LOCAL_WORLD_SIZE="1", MASTER_ADDR=elsewhere)
+    with pytest.raises(mlptools.DistError, match=f"rank 1 did not join .*MASTER_ADDR is {elsewhere}, but rank 0 runs"):
+        mlptools.setup_dist(master_port=free_port(), device="cpu", timeout=0.2)
+    assert f"MASTER_ADDR is {elsewhere}" in messages[0]
 
 
 def test_the_store_serves_more_ranks_than_the_open_file_limit_allowed():
