@@ -19,10 +19,13 @@ CALLBACK_SEED = "MLPTOOLS_CALLBACK_SEED"
 STREAM = "MLPTOOLS_STREAM"
 TRACE = "MLPTOOLS_TRACE"
 TRACE_STEPS = "MLPTOOLS_TRACE_STEPS"
+RESULT_FILE = "MLPTOOLS_RESULT_FILE"
 JOB_MARK = "MLPTOOLS_JOB_MARK"
 LONE_GROUP = "MLPTOOLS_LONE_GROUP"
 BOUND_CPUS = "MLPTOOLS_BOUND_CPUS"
 DEFAULT_THREADS = "MLPTOOLS_DEFAULT_OMP_NUM_THREADS"
+
+RECORDS_SUFFIX = ".records"  # after a series' result file, for its job's COMPLIANCE_FILE
 
 
 def read(name: str) -> str:
@@ -33,6 +36,11 @@ def read(name: str) -> str:
 def default_log_path() -> str:
     """Return the name of the log file, for a process that is given no other."""
     return os.environ.get(LOG_FILE) or "mlperf_compliance.log"
+
+
+def is_launchers_copy(path: str) -> bool:
+    """Return whether a log file is only the copy that a series asks for, beside the result file that it writes."""
+    return path == os.environ.get(RESULT_FILE, "") + RECORDS_SUFFIX
 
 
 def replace(values: Mapping[str, str | None]) -> dict[str, str | None]:

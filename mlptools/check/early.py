@@ -4,14 +4,17 @@ import contextlib
 import os
 from collections.abc import Callable
 
-from mlptools import messages, settings
+from msgspec import structs
+
+from mlptools import environment, messages, settings
 from mlptools.check.findings import Finding
 from mlptools.check.live import findings_before_start
 from mlptools.check.log import LogChecker
 from mlptools.check.options import AskedRules
 from mlptools.check.summary import is_silenced
+from mlptools.records.keys import JOB_SCRIPT_KEYS
 from mlptools.records.recent import RecentRecords
-from mlptools.records.this_run import run_so_far
+from mlptools.records.this_run import keys_printed_before, run_so_far
 
 
 class EarlyCheck:
@@ -22,6 +25,7 @@ class EarlyCheck:
         self._ignored = settings.read_in_job().get("ignore", ())
         self._keys: set[str] = set()  # after whose first records it has looked
         self._checker: LogChecker | None = None  # and None again once the file holds more than it was given
+        self._printed_before: set[str] | None = None  # by the job script of a series
         self._source = "", 0  # the file, and the time at which this run's records began
         self._entries = self._size = 0  # of this process and of the file, when the checker was last given any
 
@@ -56,9 +60,18 @@ class EarlyCheck:
             self._entries = len(self._recent.first_entries())
             checker = LogChecker(self._path(), self._rules.options())
             checker.feed(run_so_far(self._recent, self._path()))
-        findings = findings_before_start(checker)
+        result_file = environment.read(environment.RESULT_FILE)
+        if result_file and self._printed_before is None:
+            self._printed_before = keys_printed_before(self._recent, result_file)
+        findings = findings_before_start(checker, self._is_from_job_script if result_file else lambda _: False)
         self._checker = checker
+        if environment.is_launchers_copy(self._path()):  # which is removed after the run
+            findings = [structs.replace(finding, path=result_file, line=None) for finding in findings]
         return [finding for finding in findings if not is_silenced(finding, self._ignored)]
+
+    def _is_from_job_script(self, key: str) -> bool:
+        """Where the result file cannot be read or lags, leave a script's usual keys to the launcher, who sees all."""
+        return key.startswith(JOB_SCRIPT_KEYS) if self._printed_before is None else key in self._printed_before
 
     def _caught_up(self) -> LogChecker | None:
         """Take the checker, and give it what this process has logged since. Return None if the file must be read."""

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Collection
 
+from mlptools.check.advice.logged_values import is_of_divergence
 from mlptools.check.advice.unfinished_runs import MAY_HANG
 from mlptools.check.findings import Finding
 from mlptools.check.live import ForecastUpdate, Progress, follow
@@ -31,6 +32,7 @@ def follow_and_print(
 
     def stops(finding: Finding) -> bool:
         is_fatal = finding.severity == "error" or (style.strict and finding.severity == "warning")
+        is_fatal = is_fatal or is_of_divergence(finding)
         return args.fail_fast and is_fatal and not is_silenced(finding, ignored)
 
     try:

@@ -12,7 +12,6 @@ from mlptools import environment, messages
 from mlptools.check.options import check_options
 from mlptools.cli import FAILED, PASSED, arguments
 from mlptools.console import write, write_all
-from mlptools.distributed.seed_choice import draw_seed
 from mlptools.errors import MlptoolsError
 from mlptools.launch.command_checks import warn_of_inner_launcher, warn_of_other_pods
 from mlptools.launch.config import LaunchConfig, Mode
@@ -21,9 +20,10 @@ from mlptools.launch.silence import prepared_for_silence
 from mlptools.launch.submit import batch_script
 from mlptools.launch.work import Job
 from mlptools.runlog.model import read_what_is_there
-from mlptools.series.runs import Plan, Series, result_files
+from mlptools.series.runs import Plan, Series, files_to_come
 from mlptools.series.side_files import has_running_marker
-from mlptools.text import count, listing, printable
+from mlptools.submission.load.discover import result_files_in
+from mlptools.text import count, listing, natural_order, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,6 +54,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--runs", type=positive, metavar="N", help="do N runs, each with a new seed, and check them as they go"
     )
     series.add_argument("--out", metavar="DIR", help="the folder for result_0.txt and on; finished runs there are kept")
+    series.add_argument(
+        "--keep-earlier-runs", action="store_true", help="go on with the finished runs, though the command has changed"
+    )
     series.add_argument("--fail-fast", action="store_true", help="stop the job and the series at the first error")
     arguments.add_round(series)
     arguments.add_own_rules(series)
@@ -88,8 +91,8 @@ def run(args: argparse.Namespace) -> int:
     fields = {field.name for field in dataclasses.fields(LaunchConfig)}
     given = {name: value for name, value in vars(args).items() if name in fields and value is not None}
     if given and not args.mode:  # or a job that is meant for the cluster would train on its login node
-        flags = listing([f"--{name.replace('_args', '_arg').replace('_', '-')}" for name in given])
-        raise MlptoolsError(f"a local run has no use for {flags}; add --mode slurm, or name another mode")
+        unused = listing([f"--{name.replace('_args', '_arg').replace('_', '-')}" for name in given])
+        raise MlptoolsError(f"a local run has no use for {unused}; add --mode slurm, or name another mode")
     config = LaunchConfig(**given)
     config.shape(args.nproc)
 
@@ -108,7 +111,9 @@ def run(args: argparse.Namespace) -> int:
     elif args.out:
         arguments.apply_settings(args)
         options = check_options(args.ruleset, args.usage, rules=args.rules)
-        plan = Plan(args.out, args.runs or 1, draw_seed() if args.seed is None else args.seed, options, args.fail_fast)
+        flags = [f"--nproc={args.nproc}", *config.setup, *config.srun_args]
+        wishes = args.seed, options, args.fail_fast, args.keep_earlier_runs
+        plan = Plan(args.out, args.runs or 1, command, flags, *wishes)
         return PASSED if Series(plan, job, launch).run() else FAILED
     else:
         launch(job)
@@ -131,8 +136,6 @@ def _check_who_starts_ranks(args: argparse.Namespace, command: list[str], config
         raise MlptoolsError("--own-ranks runs the command once; --nproc then only sizes the job of --mode slurm")
     elif config.srun_args:
         raise MlptoolsError("with --own-ranks only the command calls srun; give it the options of --srun-arg there")
-    elif args.clear_caches and config.shape(args.nproc)[0] > 1:
-        raise MlptoolsError("with --own-ranks, --clear-caches reaches only one node; clear them in the script")
 
 
 def _describe(args: argparse.Namespace, command: list[str], config: LaunchConfig, job: Job) -> None:
@@ -140,9 +143,15 @@ def _describe(args: argparse.Namespace, command: list[str], config: LaunchConfig
     lines = [f"# {config.mode}: {count(args.nproc, 'rank')}, {ranks_per_node} on each of {count(nodes, 'node')}"]
     who = "run once, to start its own ranks" if args.own_ranks else "each rank runs"
     lines.append(f"# {who}: {shlex.join(command)}")
-    for log in result_files(args.out, args.runs or 1) if args.out else ():
-        state = "finished, and kept" if read_what_is_there(log).is_finished else "to be run"
-        lines.append(f"# {log}: {'kept only if it has ended well' if has_running_marker(log) else state}")
+    if args.clear_caches:
+        is_allocated = config.mode == "slurm" or environment.read("SLURM_JOB_ID")
+        lines.append(f"# first, the page cache is flushed on {'every node' if is_allocated else 'this machine'}")
+    if args.out:
+        present = sorted(result_files_in(args.out), key=natural_order)
+        for log in present:
+            is_kept = read_what_is_there(log).is_finished and not has_running_marker(log)
+            lines.append(f"# {log}: {'finished, and kept' if is_kept else 'to be run again, unless it has an outcome'}")
+        lines += [f"# {log}: to be run" for log in files_to_come(args.out, args.runs or 1, present)]
     write_all(f"{printable(line)}\n" for line in lines)
     if config.mode == "slurm":
         write(batch_script(args.nproc, config, prepared_for_silence(job)))

@@ -1,4 +1,4 @@
-"""Thread counts, the open-file limit, OpenCV and the page cache."""
+"""Thread counts, the open-file limit and OpenCV."""
 
 import importlib.util
 import os
@@ -6,7 +6,6 @@ import sys
 
 from mlptools import environment, messages
 from mlptools.distributed.file_limit import raise_file_limit
-from mlptools.errors import os_reason
 from mlptools.host.defaults import announce, set_defaults, user_set_threads
 
 
@@ -56,16 +55,3 @@ def _quieten_opencv() -> dict[str, str]:
         cv2.setNumThreads(0)
         changes["cv2.num_threads"] = "0"
     return changes
-
-
-def flush_page_cache(control_file: str = "/proc/sys/vm/drop_caches") -> bool:
-    """Drop Linux's page cache, and return whether that worked. If not, a warning says why."""
-    try:
-        descriptor = os.open(control_file, os.O_WRONLY)
-        with open(descriptor, "wb", buffering=0) as control:
-            os.sync()  # only clean pages can be dropped
-            control.write(b"3")
-    except OSError as error:
-        messages.warn(f"the page cache was not flushed, which takes root on Linux: {control_file}: {os_reason(error)}")
-        return False
-    return True

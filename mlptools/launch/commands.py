@@ -1,16 +1,16 @@
 """A command's ranks as processes on this machine."""
 
 import contextlib
-import math
 import os
 import signal
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from mlptools import environment
+from mlptools.console import show
 from mlptools.distributed import rendezvous
 from mlptools.distributed.launcher_variables import AGENT_STORE_VARIABLE
 from mlptools.distributed.master_address import LOOPBACK
@@ -18,7 +18,7 @@ from mlptools.distributed.placement import Placement
 from mlptools.environment import default_log_path
 from mlptools.errors import MlptoolsError, os_reason
 from mlptools.launch import processes
-from mlptools.launch.caches import clear_caches
+from mlptools.launch.caches import flush_allocation, log_flush
 from mlptools.launch.local import POLL_SECONDS, LocalRanks, rank_variables
 from mlptools.launch.silence import stop_if_silent
 from mlptools.launch.tee import copying
@@ -48,22 +48,30 @@ def run_command_locally(num_proc: int, command: Command, job: Job) -> None:
             places = stack.enter_context(rank_variables(num_proc))
         else:
             places = {0: {} if job.own_ranks else lone_rank_variables()}
+        takes_stdout, opening = job.is_captured or _outputs_are_one_file(), []
         if job.clears_caches:
             log = job.variables.get(environment.LOG_FILE) or default_log_path()
             keep_earlier_run(log)  # now, or Run would move this run's cache_clear away with it
-            clear_caches(log)
-        if failures := run_through_tee(places, command, job, job.is_captured or _outputs_are_one_file()):
+            opening.append(log_flush(flush_allocation(job.own_ranks), log))
+        if failures := run_through_tee(places, command, job, takes_stdout, opening=opening):
             raise blame(failures)
 
 
 def run_through_tee(
-    places: Places, command: Command, job: Job, takes_stdout: bool, is_task: bool = False
+    places: Places, command: Command, job: Job, takes_stdout: bool, is_task: bool = False, opening: Sequence[str] = ()
 ) -> list[RankFailure]:
-    """Run the ranks with one pipe for their stderr and, if it `takes_stdout`, for that too. Return their failures."""
+    """Run the ranks with one pipe for their stderr and, if it `takes_stdout`, for that too. Return their failures.
+
+    The lines of the `opening` go ahead of their output.
+    """
     terminal = subprocess.DEVNULL if job.is_trial else _STDOUT if takes_stdout else _STDERR
     reading_end, writing_end = os.pipe()
     request = Request(job.transcript, is_task)
     with open(writing_end, "wb") as pipe, copying(reading_end, terminal, request) as tee:
+        if takes_stdout:
+            os.write(writing_end, "".join(f"{line}\n" for line in opening).encode())
+        else:
+            show(opening)
         ranks = _CommandRanks(places, command, job, writing_end if takes_stdout else None, writing_end)
 
         def supervise() -> None:
@@ -75,20 +83,24 @@ def run_through_tee(
             return exit_failure(rank, status).quoting(tee.state().ending) if status else None
 
         def has_ended() -> bool:
-            if failures:  # what a failed job leaves behind may be stuck
-                return tee.state().is_closed or tee.silent_seconds() > min(grace_seconds(), job.max_silence or math.inf)
+            if failures:  # what a failed job leaves behind may be stuck, or may never end
+                return tee.state().is_closed or time.monotonic() > ended_at + grace_seconds()
             supervise()
-            return tee.state().is_closed
+            return tee.state().is_closed and not (job.transcript and ranks.family.members())
+
+        def leftovers() -> list[int]:
+            return sorted({*tee.writers(), *(ranks.family.members() if job.transcript else ())})
 
         with ranks.started(places, ranks.start):
             pipe.close()
             failures = ranks.wait(failure_of, supervise)
+            ended_at = time.monotonic()
             if not failures:
                 job.observer.on_success()
             if job.is_trial:
                 ranks.family.wait(_LINGER_SECONDS)
             elif takes_stdout and not ranks.running:
-                _wait_for_writers(has_ended, tee.writers, job.observer)
+                _wait_for_leftovers(has_ended, leftovers, job.observer)
             if failures or job.is_trial:
                 ranks.stop()
     return failures
@@ -106,7 +118,7 @@ def run_as_task(rank: int, command: Command, job: Job) -> list[RankFailure]:
             ranks.stop()
         else:
             job.observer.on_success()
-            _wait_for_writers(lambda: not writers(), writers, job.observer)
+            _wait_for_leftovers(lambda: not writers(), writers, job.observer)
     return failures
 
 
@@ -143,15 +155,13 @@ def _has_terminal() -> bool:
     return False
 
 
-def _wait_for_writers(is_done: Callable[[], bool], writers: Callable[[], list[int]], observer: Observer) -> None:
-    """Wait, as `tee` does, for what the job has left running with its output, and soon say what that is."""
+def _wait_for_leftovers(is_done: Callable[[], bool], leftovers: Callable[[], list[int]], observer: Observer) -> None:
+    """Wait, as `tee` does, for what the job has left running, and soon say what that is."""
     time_to_say: float | None = time.monotonic() + _LINGER_SECONDS
     while not is_done():
         if time_to_say and time.monotonic() > time_to_say:
-            time_to_say, names = None, listing([processes.described(pid) for pid in writers()])
-            observer.announce(
-                f"the job has ended; waiting for what still holds its output: {names or 'a hidden process'}"
-            )
+            time_to_say, names = None, listing([processes.described(pid) for pid in leftovers()])
+            observer.announce(f"the job has ended; waiting for what it has left running: {names or 'a hidden process'}")
         time.sleep(POLL_SECONDS)
 
 

@@ -39,3 +39,12 @@ def only_ctrl_c() -> Iterator[None]:
         for number in set(numbers) - {signal.SIGINT}:
             signal.signal(number, signal.SIG_IGN)
         yield
+
+
+@contextlib.contextmanager
+def outliving_a_hangup() -> Iterator[None]:
+    """Go on after SIGHUP. That takes a handler, since a job would inherit the signal if it were ignored."""
+    with handlers_restored() as settable:
+        if signal.SIGHUP in settable and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+            signal.signal(signal.SIGHUP, lambda *_: None)
+        yield

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from mlptools import environment
+from mlptools.console import show
 from mlptools.distributed import rendezvous
 from mlptools.distributed.launcher_variables import AGENT_STORE_VARIABLE, LAUNCHERS, SRUN
 from mlptools.distributed.meeting import meet
@@ -19,7 +20,7 @@ from mlptools.environment import default_log_path
 from mlptools.errors import import_extra
 from mlptools.host.openmp import unpinned
 from mlptools.host.process import set_threads
-from mlptools.launch.caches import clear_caches
+from mlptools.launch.caches import flush_allocation, flush_this_machine, log_flush
 from mlptools.launch.commands import lone_rank_variables, run_as_task, run_through_tee
 from mlptools.launch.tee_process import RESTART_LINE
 from mlptools.launch.work import Command, Function, Job, Observer, Reports, thread_defaults
@@ -83,11 +84,11 @@ class RankTask:
             meet(meeting.store, name, placement.rank, range(task.num_tasks), MEETING_SECONDS, "did not get ready")
 
         if self.job.clears_caches:
+            with _output_to(self.pipe):
+                meeting.store.add("unflushed", int(placement.local_rank == 0 and not flush_this_machine()))
+            wait_for_all("flushed")
             if placement.rank == 0:
-                keep_earlier_run(default_log_path())
-            wait_for_all("file-is-ready")
-            if placement.local_rank == 0:
-                clear_caches(default_log_path())
+                self._log_flush(not meeting.store.add("unflushed", 0))
         wait_for_all("ready")
         self.reports.note_requeue(False)
         result = None
@@ -106,15 +107,23 @@ class RankTask:
         if not self.job.own_ranks:
             os.environ.update(lone_rank_variables())
         if self.job.clears_caches:
-            keep_earlier_run(default_log_path())
-            clear_caches(default_log_path())
+            with _output_to(self.pipe):
+                was_flushed = flush_allocation(self.job.own_ranks)
+            self._log_flush(was_flushed)
         self.reports.note_requeue(False)
         self._run_command(command, task)
+
+    def _log_flush(self, was_flushed: bool) -> None:
+        keep_earlier_run(default_log_path())
+        with _output_to(self.pipe):
+            show([log_flush(was_flushed, default_log_path())])
 
     def _run_command(self, command: Command, task: Any) -> None:
         """Run the command, and report its failure."""
         self.reports.note(task.global_rank, "started")
-        ignored = (*self.job.ignored_signals, signal.SIGUSR2)
+        ignored = self.job.ignored_signals
+        if task.cluster == "slurm" and not self.job.own_ranks:  # Slurm warns all of a step's processes of its end
+            ignored += (signal.SIGUSR2,)
         job = self.job._replace(
             variables={}, ignored_signals=ignored, observer=_Reporter(self.reports, task.global_rank)
         )

@@ -27,8 +27,8 @@ _PIPE, _TERMINAL = 0, 1
 class Transcript(Protocol):
     """Where the output is kept. Only making and closing one may raise, and then MlptoolsError."""
 
-    filed_bytes: int  # that the job has logged without printing them
-
+    @property
+    def filed_bytes(self) -> int: ...  # that the job has logged, whether or not it has printed them
     def add(self, block: bytes) -> None: ...
     def catch_up(self) -> None: ...
     def close(self, has_ended_well: bool = False) -> None: ...

@@ -82,7 +82,7 @@ class LogFile:
         except OSError as error:
             data += self._backlog
             self._backlog = data
-            if not self._has_complained:
+            if not (self._has_complained or environment.is_launchers_copy(self.path)):  # a container may not see it
                 self._has_complained = True
                 messages.warn(f"cannot write to {self.path}: {os_reason(error)}. Records still go to stdout")
 
@@ -104,7 +104,7 @@ class LogFile:
             messages.warn(f"another job is writing to {path}; give each job a COMPLIANCE_FILE of its own")
         elif files.holds_a_suspended_run(path):
             messages.info(f"{path} holds a suspended run, to which these records are added")
-        elif files.holds_a_run(path, self._recent.since_ms):
+        elif files.holds_a_run(path, self._recent.since_ms) and not environment.is_launchers_copy(path):
             messages.warn(f"{path} already holds a run; this one is appended, and two runs in a file fail")
 
     def _close(self) -> None:

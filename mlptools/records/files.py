@@ -8,7 +8,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
 
-from mlptools import messages
+from mlptools import environment, messages
 from mlptools.errors import CheckError, os_reason
 from mlptools.records.keys import AFTER_INIT_KEYS, JOB_SCRIPT_KEYS, SUSPENDED
 from mlptools.records.locks import is_live, lock
@@ -28,6 +28,11 @@ def readable_records(path: str) -> Iterator[Record]:
 
 def line_of(record: Record) -> bytes:
     return TOKEN + bytes(record.raw) + b"\n"
+
+
+def stamp_of(text: bytes) -> bytes:
+    """Return a record's text up to its value, by which it is known even after a script has redacted the rest."""
+    return text.removeprefix(TOKEN).partition(b'"value"')[0]
 
 
 def holds_a_run(path: str, now_ms: float) -> bool:
@@ -77,7 +82,7 @@ def claim(path: str, now_ms: float, belongs: Callable[[Record], bool], is_held_o
     os.close(descriptor)
     if is_suspended:
         messages.warn(f"{path} held a suspended run, and this is a new one; Run.resume({kept!r}) goes on with that")
-    else:
+    elif not environment.is_launchers_copy(path):
         messages.info(f"{path} held an earlier run, which is now {kept}")
     descriptor = lock(path)
     append(path, lines)
@@ -133,9 +138,9 @@ def _last_lines(path: str, belongs: Callable[[Record], bool]) -> list[bytes]:
     return lines
 
 
-def set_aside(path: str, suffix: str = "") -> str:
-    """Rename a file to the first free `path.N`, with any suffix before the number. `result_*.txt` matches none."""
-    os.rename(path, kept := _free_name(f"{path}{suffix}"))
+def set_aside(path: str, named_after: str | None = None) -> str:
+    """Rename a file to the first free `path.N`, or `named_after.N`. `result_*.txt` matches neither."""
+    os.rename(path, kept := _free_name(named_after or path))
     return kept
 
 

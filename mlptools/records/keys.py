@@ -25,6 +25,11 @@ def comes_after_init(key: Any) -> bool:
     return key != "init_start" and (key in TIMELINE_KEYS or key in ACCURACY_KEYS)
 
 
+def is_said_by_scripts(key: str) -> bool:
+    """Tell whether a key is one that job scripts log around a run, and so is no sign of the training itself."""
+    return key != "init_start" and key.startswith(JOB_SCRIPT_KEYS)
+
+
 def is_setting_key(key: Any) -> bool:
     """Tell whether a key tells neither of the submission nor of the run's timeline."""
     return isinstance(key, str) and not comes_after_init(key) and not key.startswith(JOB_SCRIPT_KEYS)

@@ -51,3 +51,13 @@ def run_so_far(recent: RecentRecords, path: str) -> bytes:
     if own <= set(by_number.values()):
         return b"".join(by_number.get(number, b"\n") for number in range(1, max(by_number, default=0) + 1))
     return b"".join([*(line for line in by_number.values() if line not in own), *(each.line for each in entries)])
+
+
+def keys_printed_before(recent: RecentRecords, result_file: str) -> set[str] | None:
+    """Return the keys in a series' result file ahead of this process's records, or None if it shows none of those."""
+    own, keys = {files.stamp_of(entry.line) for entry in recent.first_entries()}, set[str]()
+    for record in files.readable_records(result_file):
+        if files.stamp_of(files.line_of(record)) in own:
+            return keys
+        keys.add(record.key)
+    return None

@@ -10,8 +10,8 @@ from mlptools.launch.job import run_command
 from mlptools.launch.work import Command, Job
 from mlptools.records.reader import end_of_file
 from mlptools.reproduce.logged_values import LoggedValues
+from mlptools.series import filed_records
 from mlptools.series.runs import as_a_run
-from mlptools.series.side_files import remove_once_settled
 from mlptools.watch import trace_files
 from mlptools.watch.trace_files import Entry
 
@@ -69,7 +69,7 @@ def run_try(plan: Plan, seed: int, folder: Path) -> Try:
         run_command(plan.num_proc, plan.command, LaunchConfig(), job)
     except LaunchError as error:
         failure = str(error).partition("\n")[0]
-    remove_once_settled(log)
+    filed_records.clear_up(log)
     traces = trace_files.read(folder)
     done = Try(seed, LoggedValues(log), traces, bool(traces) and trace_files.has_ended(folder, len(traces)))
     if failure and not done.is_cut:  # a launcher may take ranks that were ended early for failed ones

@@ -1,7 +1,9 @@
 """Decide how a run has ended."""
 
+import signal
 import sys
 import threading
+import traceback
 from typing import Any
 
 from mlptools.records.keys import INTERRUPTED_BY
@@ -17,15 +19,24 @@ def ending_of(state: RunState, claim: bool | str | None, error: BaseException | 
     if claim is not None:
         return {"status": claim if isinstance(claim, str) else "success" if claim else "aborted"}
     if is_failure(error):
-        return {"status": "aborted", INTERRUPTED_BY: type(error).__name__}
+        return {"status": "aborted", INTERRUPTED_BY: _signal_behind(error) or type(error).__name__}
     has_succeeded = state.has_reached_target() if state.knows_outcome() else is_stop and error is None
     return {"status": "success" if has_succeeded else "aborted"}
 
 
 def is_failure(error: BaseException | None) -> bool:
-    """Tell whether there is an exception, other than that of `sys.exit(0)`."""
+    """Tell whether there is an exception, other than that of a `sys.exit(0)` by the script's own choice."""
     # Lightning turns SIGTERM into a subclass of SystemExit that has no status.
-    return error is not None and not (type(error) is SystemExit and not error.code)
+    return error is not None and not (type(error) is SystemExit and not error.code and not _signal_behind(error))
+
+
+def _signal_behind(error: BaseException | None) -> str | None:
+    """Return the name of the signal whose handler has called `sys.exit(0)`, as one does after saving a checkpoint."""
+    if type(error) is not SystemExit or error.code:
+        return None
+    called = {frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)}
+    numbers = signal.SIGTERM, *signal.Signals  # it goes first, as one function may handle several
+    return next((each.name for each in numbers if getattr(signal.getsignal(each), "__code__", None) in called), None)
 
 
 def exception_in_flight() -> BaseException | None:

@@ -1,6 +1,7 @@
 """Keep a log's records by key, in bounded memory."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from typing import Any
 
@@ -58,6 +59,11 @@ class RecordIndex:
             self.by_key[key], self._deferred = with_deferred(self.by_key[key], self._deferred), []
             self._bound(len(self.by_key))
         return self.by_key.get(key, [])
+
+    def stats_hold(self, pattern: re.Pattern[bytes]) -> bool:
+        """Return whether the text of any tracked_stats record matches, without decoding those that were put off."""
+        texts = [*(each.raw for each in self.by_key.get(TRACKED_STATS, ())), *(body for _, body in self._deferred)]
+        return bool(pattern.search(b"".join(texts)))
 
     def in_order(self, *keys: str) -> list[Record]:
         """Return the records of several keys together, in the log's order."""

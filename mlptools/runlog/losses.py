@@ -12,7 +12,7 @@ from mlptools.records.record import Record
 from mlptools.runlog.index import RecordIndex
 from mlptools.text import is_number
 
-_NAME = re.compile(r"(reduced_)?(train(ing)?[_/]|lm[_ ])?loss")
+LOSS_NAME = re.compile(r"(reduced_)?(train(ing)?[_/]|lm[_ ])?loss")
 _PROGRESS_FIELDS = ("samples_count", "step_num", "step")
 
 
@@ -35,10 +35,10 @@ def training_losses(records: RecordIndex) -> Losses:
     """Return the losses that follow run_start."""
     start = records.first("run_start")
     steps = [each for each in records.in_order(*STEP_KEYS, "loss") if start and each.line > start.line]
-    logged = [(each, value) for each in steps if (value := _loss_in(each)) is not None]
+    logged = [(each, value) for each in steps if (value := loss_in(each)) is not None]
     field = next((name for name in _PROGRESS_FIELDS if logged and is_number(logged[0][0].meta(name))), None)
     if field:
-        return Losses(field, [Loss(value, _number(each.meta(field)), each.line) for each, value in logged])
+        return Losses(field, [Loss(value, as_number(each.meta(field)), each.line) for each, value in logged])
     # As after run.log("train_loss", loss): the records of the pace around them tell how far the run had come.
     counts = [(each.line, count) for each in steps if is_number(count := each.meta("samples_count"))]
     return Losses("samples_count", [Loss(value, _count_at(each.line, counts), each.line) for each, value in logged])
@@ -52,12 +52,13 @@ def _count_at(line: int, counts: list[tuple[int, float]]) -> float | None:
     return first + (last - first) * (line - first_line) / (last_line - first_line)
 
 
-def _loss_in(record: Record) -> float | None:
+def loss_in(record: Record) -> float | None:
+    """Return the training loss that a record holds, as its value or among its statistics."""
     named = record.value if isinstance(record.value, dict) else {record.key: record.value}
-    return next((_number(value) for name, value in named.items() if _NAME.fullmatch(name)), None)
+    return next((as_number(value) for name, value in named.items() if LOSS_NAME.fullmatch(name)), None)
 
 
-def _number(value: Any) -> float | None:
+def as_number(value: Any) -> float | None:
     """Return a number, also from text: that is how strict JSON must spell NaN."""
     with contextlib.suppress(ValueError):
         return float(value) if is_number(value) or isinstance(value, str) else None

@@ -1,4 +1,4 @@
-"""Settle, by how a run ended, whether it counts. To repeat one that ended by itself would be picking results."""
+"""Settle whether a run counts. One with an outcome always does, since to repeat it would be picking results."""
 
 import os
 import time
@@ -9,44 +9,53 @@ from mlptools.errors import DoomedRunError, MlptoolsError
 from mlptools.launch.watch import is_queued
 from mlptools.records.locks import is_live
 from mlptools.records.reader import end_of_file, read_blocks
-from mlptools.series import side_files
+from mlptools.series import filed_records, side_files
+from mlptools.series.outcome import Attempt
 from mlptools.series.result_file import remove_spare
-from mlptools.series.set_aside import set_run_aside
+from mlptools.series.set_aside import noted_reason, set_run_aside
 from mlptools.series.transcript import Transcript
-from mlptools.submission.load.results import LoggedRun
+from mlptools.submission.load.options import SubmissionOptions
 
 _UNSEEN_END = "its launcher did not see it end well"
 _LONGEST_PAUSE_SECONDS = 30.0
 
 
-def settle(log: str, run: LoggedRun, error: BaseException | None) -> bool:
-    """Return whether a run counts, or else set it aside. The `error` is what ended its job, unless that ended well."""
-    reason = None
-    if isinstance(error, DoomedRunError):  # whatever it logged as it was stopped
-        reason = f"--fail-fast stopped it, since {error}"
-    elif run.log.interrupted_by:
-        reason = f"it was interrupted by {run.log.interrupted_by}"
-    elif error and not (_has_succeeded(run) or run.log.is_suspended):  # whose evaluation can be done again
-        reason = described(error)
-    if reason:
-        set_run_aside(log, reason)
-    side_files.remove_once_settled(log)
-    return not reason
+def why_it_does_not_count(log: str, attempt: Attempt, error: BaseException | None) -> str | None:
+    """Return the reason, or None for a run that counts. The `error` is what ended its job, unless that ended well."""
+    run = attempt.run.log
+    if attempt.resumed_at:
+        return f"it resumed from a checkpoint, at {attempt.resumed_at}"
+    is_put_back = noted_reason(log) is not None
+    if attempt.outcome or is_put_back or os.path.exists(side_files.later_runs(log)):
+        return None
+    if error:
+        return described(error)
+    if run.interrupted_by:
+        return f"it was interrupted by {run.interrupted_by}"
+    return None if run.is_finished else "its job ended without run_stop"
 
 
-def complete_earlier_run(log: str) -> MlptoolsError | None:
+def clear_up(log: str) -> None:
+    """Deal with the files beside a run that has been kept or set aside."""
+    set_run_aside(side_files.later_runs(log), "its job had done a run already", named_after=log)
+    if kept := filed_records.clear_up(log):
+        messages.info(f"the job logged more than {log} holds; that is no part of the result, and is kept as {kept}")
+    side_files.remove_running_marker(log)
+
+
+def complete_earlier_run(log: str, options: SubmissionOptions) -> MlptoolsError | None:
     """Wait for the job of an earlier launcher, and complete its file. Return an error unless it ended well."""
-    _wait_while(lambda: is_live(log), f"the job that is writing to {log}")
+    files = log, side_files.later_runs(log)
+    _wait_while(lambda: any(map(is_live, files)), f"the job that is writing to {log}")
     spare = side_files.spare_link(log)
     if (job := side_files.slurm_job(log)) and os.path.lexists(spare):  # its tee process is gone too
         _wait_while(lambda: is_queued(job.id), f"Slurm job {job.id}, whose output belongs in {log}")
         if end_of_file(job.output):
-            _copy_again(job.output, log)
-    if os.path.lexists(spare) or os.path.exists(side_files.records_file(log)):
-        has_output = os.path.exists(log) or os.path.exists(spare)  # a spare on another machine is a dead link here
-        Transcript(log).close()
-        if not has_output:
-            set_run_aside(log, "only its records were left, without the job's output")
+            _copy_again(job.output, log, options)
+    if not (os.path.exists(log) or os.path.exists(spare)):  # a spare on another machine is a dead link here
+        remove_spare(log)
+    elif side_files.is_incomplete(log):
+        Transcript(log, options).close()
     return MlptoolsError(_UNSEEN_END) if side_files.has_running_marker(log) else None
 
 
@@ -56,6 +65,8 @@ def described(error: BaseException) -> str:
         return "it was interrupted by Ctrl-C"
     if isinstance(error, SystemExit):
         return "it was interrupted by a signal to the launcher"
+    if isinstance(error, DoomedRunError):
+        return f"it was stopped, since it cannot pass: {error}"
     return str(error).partition("\n")[0] or type(error).__name__
 
 
@@ -67,18 +78,11 @@ def _wait_while(is_running: Callable[[], bool], job: str) -> None:
             time.sleep(pause := min(pause * 1.05, _LONGEST_PAUSE_SECONDS))
 
 
-def _copy_again(output: str, log: str) -> None:
+def _copy_again(output: str, log: str, options: SubmissionOptions) -> None:
     """Make the result file anew from Slurm's file, of which it holds only the start."""
     remove_spare(log)
-    if os.path.exists(log):
-        os.unlink(log)
-    transcript = Transcript(log)
+    side_files.remove(log)
+    transcript = Transcript(log, options)
     for block in read_blocks(output, decompress=False):
         transcript.add(block)
     transcript.close()
-
-
-def _has_succeeded(run: LoggedRun) -> bool:
-    """Return whether a run has logged its success. Some references give run_stop no status; then the verdict tells."""
-    status = run.log.status
-    return status == "success" or (status not in (None, "aborted") and run.result.ok)

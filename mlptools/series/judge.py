@@ -1,10 +1,13 @@
 """Judging a series of runs as they end, for `mlptools launch --runs`."""
 
+import contextlib
+import os
 from collections.abc import Iterable, Iterator
 
 from msgspec import structs
 
 from mlptools.check.findings import Finding, Verdict, by_severity
+from mlptools.check.log import LogResult
 from mlptools.check.options import CheckOptions
 from mlptools.check.summary import CheckSummary, FolderResult
 from mlptools.console import show, write_all
@@ -12,11 +15,12 @@ from mlptools.report import terminal
 from mlptools.report.selection import everything
 from mlptools.report.text import checks, scores
 from mlptools.series.series_verdict import SeriesVerdict, verdict_on
+from mlptools.submission.check_folders import judge
 from mlptools.submission.checks.result import FAILED_RUNS
-from mlptools.submission.load.discover import ResultFolder, surroundings
+from mlptools.submission.load.discover import Layout, ResultFolder, result_files_in, surroundings
 from mlptools.submission.load.options import SubmissionOptions
 from mlptools.submission.load.organisation_cache import OrganisationCache
-from mlptools.submission.load.results import LoggedRun, Reading, options_in, read_results
+from mlptools.submission.load.results import LoggedRun, Reading, Result, options_in, read_results
 from mlptools.text import count, listing, printable
 
 
@@ -26,10 +30,9 @@ class SeriesJudge:
     def __init__(self, folder: str, runs: int, options: CheckOptions) -> None:
         self._folder, self._runs = ResultFolder(folder, [], *surroundings(folder)), runs
         self.options = options_in(self._folder, SubmissionOptions(logs=options, for_verdict=True))  # to read a log with
-        self.logs: list[str] = []
+        self._states: dict[str, object] = {}  # of the logs, when each was read
         self._already_read: dict[Reading, LoggedRun] = {}
         self._organisation_cache = OrganisationCache()
-        self._summary = CheckSummary()
         self._so_far: SeriesVerdict | None = None
         self._paint = terminal.painter()
 
@@ -40,43 +43,61 @@ class SeriesJudge:
 
     def add(self, log: str, run: LoggedRun) -> bool:
         """Take one more run, which was read with `options`. Return False if it fails, or the result now must."""
-        checked = structs.replace(run.result)  # reading the result changes the original
-        self._summary.add_log(checked)
-        show([*self._finding_lines(checked.findings), checks.verdict_line(checked, self._paint)])
-
+        self._show_log(run.result)
         could_pass = self.can_pass
-        self.logs.append(log)
-        self._already_read[log, self.options] = run
-        group = [structs.replace(self._folder, logs=list(self.logs))], self.options.logs.usage
-        (result,) = read_results(
-            [group], self.options, lambda _: None, self._organisation_cache, already_read=self._already_read
-        )
-        self._so_far = verdict_on(result, self._runs, self.options)
+        self._states[log], self._already_read[log, self.options] = _state_of(log), run
+        self._so_far = verdict_on(self._result(list(self._states)), self._runs, self.options)
         if (so_far := self._so_far) and not so_far.is_whole:
             show([_progress_line(so_far)])
             if could_pass and not so_far.can_pass:
                 errors = [finding.message for finding in so_far.findings if finding.severity == "error"]
                 show([f"{self._paint('The result can no longer pass:', 'fail')} {printable('; '.join(errors))}"])
-        return checked.ok and self.can_pass
+        return run.result.ok and self.can_pass
 
     def conclude(self) -> bool:
-        """Print the verdict on the series, and return whether it passes."""
-        summary, lines = self._summary, list[str]()
-        if so_far := self._so_far:
-            findings = by_severity(so_far.findings)
-            if so_far.drops_runs and len(self.logs) == self._runs:
-                summary.ok = True  # the findings say whether a failed run is tolerated
-                summary.failed_alone.clear()
-            else:
-                findings = [each for each in findings if each.severity == "error" or each.rule != FAILED_RUNS.name]
-            lines += [*self._score_lines(so_far), *self._finding_lines(findings)]
-            score, kind = so_far.score, "result" if so_far.is_whole else "folder"
-            verdict: Verdict = "pass" if so_far.can_pass else "fail"
-            folder = FolderResult(score.path, verdict, findings, kind, score.usage, score.ruleset)
-            summary.add_folder(folder, when=so_far.is_whole or bool(findings))
+        """Print the verdict on the folder as it is now, and return whether it passes."""
+        logs = result_files_in(self._folder.path)
+        changed = {log for log in logs if self._states.get(log) != _state_of(log)}
+        self._already_read = {each: run for each, run in self._already_read.items() if each[0] not in changed}
+        result = self._result(logs)
+        for run in result.runs:
+            if run.result.path in changed:
+                self._show_log(run.result)
+        so_far = verdict_on(result, self._runs, self.options)
+        if so_far and (so_far.window or not so_far.is_whole):
+            summary = self._summary_of_a_part(result, so_far)
+        else:
+            layout = Layout(results=[result.folder])
+            summary = judge(result.folder.path, layout, [result], self.options, cache=self._organisation_cache)
+        lines = [*self._score_lines(so_far)] if so_far else []
+        lines += self._finding_lines(finding for folder in summary.folders for finding in folder.findings)
         lines += checks.closing_lines(summary, everything(summary), self._paint, strict=False)
         write_all(f"{line}\n" for line in lines)
         return summary.ok
+
+    def _result(self, logs: list[str]) -> Result:
+        group = [structs.replace(self._folder, logs=logs)], self.options.logs.usage
+        cache, known = self._organisation_cache, self._already_read
+        return read_results([group], self.options, lambda _: None, cache, already_read=known)[0]
+
+    def _summary_of_a_part(self, result: Result, so_far: SeriesVerdict) -> CheckSummary:
+        """Return the verdict on a series that was asked for with fewer or more runs than a result has, or was cut."""
+        summary, findings = CheckSummary(), by_severity(so_far.findings)
+        for run in result.runs:
+            summary.add_log(run.result)
+        if so_far.drops_runs and len(result.runs) >= self._runs:
+            summary.ok = True  # the findings say whether a failed run is tolerated
+            summary.failed_alone.clear()
+        else:
+            findings = [each for each in findings if each.severity == "error" or each.rule != FAILED_RUNS.name]
+        score, kind = so_far.score, "result" if so_far.is_whole else "folder"
+        verdict: Verdict = "pass" if so_far.can_pass else "fail"
+        folder = FolderResult(score.path, verdict, findings, kind, score.usage, score.ruleset)
+        summary.add_folder(folder, when=so_far.is_whole or bool(findings))
+        return summary
+
+    def _show_log(self, checked: LogResult) -> None:
+        show([*self._finding_lines(checked.findings), checks.verdict_line(checked, self._paint)])
 
     def _score_lines(self, so_far: SeriesVerdict) -> Iterator[str]:
         if window := so_far.window:
@@ -88,6 +109,13 @@ class SeriesJudge:
     def _finding_lines(self, findings: Iterable[Finding]) -> Iterator[str]:
         for finding in findings:
             yield from checks.finding_lines(finding, self._paint)
+
+
+def _state_of(log: str) -> object:
+    with contextlib.suppress(OSError):
+        status = os.stat(log)
+        return status.st_size, status.st_mtime_ns
+    return "unreadable"
 
 
 def _progress_line(so_far: SeriesVerdict) -> str:

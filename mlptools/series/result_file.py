@@ -150,7 +150,7 @@ class ResultFile:
 
     def _make_way(self, is_there: bool) -> None:
         if is_there:
-            kept = set_aside(self._path, ".foreign")
+            kept = set_aside(self._path, f"{self._path}.foreign")
             messages.warn(
                 f"something else has written to {self._path}, which is now {kept}; the job's output is written "
                 "again. If the job's script still tees to this file, remove that, since mlptools writes it"

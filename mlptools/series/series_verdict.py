@@ -49,7 +49,7 @@ def verdict_on(result: Result, planned: int, options: SubmissionOptions) -> Seri
     size = max(planned, score.required_runs) if result.is_weak_scaling else score.required_runs
     is_whole, window = len(result.runs) >= max(planned, size), None
     if is_whole:
-        if len(result.runs) > size and not result.is_weak_scaling:
+        if planned == len(result.runs) > size and not result.is_weak_scaling:
             window = [run.name for run in median_window(result, size).runs]
             result = result.part([run for run in result.runs if run.name in window])
             score = score_of(result, options)

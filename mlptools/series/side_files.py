@@ -1,12 +1,11 @@
 """The files that lie beside a result file until its run is settled."""
 
 import contextlib
-import glob
 import os
 from pathlib import Path
 from typing import NamedTuple
 
-from mlptools.records.files import copied_note
+from mlptools.environment import RECORDS_SUFFIX
 
 
 class SlurmJob(NamedTuple):
@@ -18,12 +17,22 @@ class SlurmJob(NamedTuple):
 
 def records_file(log: str) -> str:
     """Return the job's COMPLIANCE_FILE. It is not the result file, so that the result file has one writer."""
-    return f"{os.path.abspath(log)}.records"
+    return f"{os.path.abspath(log)}{RECORDS_SUFFIX}"
 
 
 def spare_link(log: str) -> str:
     """Return the link to a result file's spare copy, which is there until the result file is complete."""
     return _hidden(log, "spare")
+
+
+def later_runs(log: str) -> str:
+    """Return the file for the output of a job that starts again after a run that counts."""
+    return f"{log}.later"
+
+
+def is_incomplete(log: str) -> bool:
+    """Return whether some of the job's output may still be in a spare copy alone."""
+    return any(os.path.lexists(spare_link(path)) for path in (log, later_runs(log)))
 
 
 def write_running_marker(log: str, job: SlurmJob | None = None) -> None:
@@ -47,13 +56,6 @@ def slurm_job(log: str) -> SlurmJob | None:
         job_id, _, output = os.fsdecode(Path(_hidden(log, "running")).read_bytes()).partition(" ")
         return SlurmJob(job_id, output) if job_id.isdigit() else None
     return None
-
-
-def remove_once_settled(log: str) -> None:
-    """Remove the job's COMPLIANCE_FILE with its earlier versions, and the marker. The result file must be whole."""
-    records = records_file(log)
-    remove(*glob.glob(f"{glob.escape(records)}.[0-9]*"), copied_note(records), records)
-    remove_running_marker(log)
 
 
 def _hidden(log: str, suffix: str) -> str:

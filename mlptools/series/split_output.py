@@ -30,9 +30,9 @@ class RecordLine(NamedTuple):
     is_whole: bool = True
 
     @property
-    def is_echo(self) -> bool:
-        """Whether it follows other text than a rank's label, as when Python's root logger repeats mllog's records."""
-        return bool(self.label) and not _RANK_LABEL.fullmatch(self.label)
+    def channel(self) -> str:
+        """It is "echoed" behind other text than a rank's label, as when Python's root logger repeats a record."""
+        return "echoed" if self.label and not _RANK_LABEL.fullmatch(self.label) else "printed"
 
 
 class OutputSplitter:

@@ -1,38 +1,42 @@
-"""Write a run's result file: the job's whole output, with each record once, however many ways it came."""
+"""Write a run's result file: what its job has printed, with each record once and whole."""
 
 import collections
 import contextlib
 import itertools
 import os
 import re
-import tempfile
 import time
 from collections.abc import Iterable
-from typing import NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mlptools.errors import MlptoolsError
 from mlptools.launch.tee_process import RESTART_LINE
-from mlptools.records.follow import Tail
-from mlptools.records.keys import AFTER_INIT_KEYS
-from mlptools.records.reader import BLOCK_BYTES
+from mlptools.records import files
+from mlptools.records.keys import comes_after_init, is_said_by_scripts
 from mlptools.records.record import TOKEN
+from mlptools.series import filed_records, side_files
+from mlptools.series.mending import FiledCopies
 from mlptools.series.result_file import ResultFile
 from mlptools.series.set_aside import set_run_aside
-from mlptools.series.side_files import records_file, remove_once_settled
 from mlptools.series.split_output import OutputSplitter, RecordLine
 
-_WAIT_FOR_PRINT_SECONDS = 0.5
-_WAIT_FOR_USUAL_PRINT_SECONDS = 30.0  # while the job prints all that it files
-_MOST_WAITING = 10_000
+if TYPE_CHECKING:
+    from mlptools.submission.load.options import SubmissionOptions
+
+_WAIT_FOR_THE_REST_SECONDS = 1.0  # of a damaged record, and for its copy
+_MOST_HELD = 64
 _REMEMBERED_COUNTS = 2**18
 _TORN = b"(torn copy of a record) "
-_TIME = re.compile(rb'"time_ms": ?(\d{1,20})')
-_BYTES_THROUGH_TIME = len(b'{"namespace": "", "time_ms": 1700000000000,')
-_KEY_OF_A_RUN = re.compile(rf'"key": ?"({"|".join((*AFTER_INIT_KEYS, "seed"))})"'.encode())
+_KEY = re.compile(rb'"key": ?"(.*?)"')
 
 
-def _time_of(line: RecordLine) -> int:
-    return int(match[1]) if (match := _TIME.search(line.body)) else 0
+def _key_of(body: bytes) -> str:
+    return match[1].decode(errors="replace") if (match := _KEY.search(body)) else ""
+
+
+def _stamps_in(path: str) -> set[bytes]:
+    return {files.stamp_of(bytes(record.raw)) for record in files.readable_records(path)}
 
 
 class _RecentCounts:
@@ -53,169 +57,156 @@ class _RecentCounts:
         return count
 
 
-class _Waiting(NamedTuple):
-    since: float
-    channel: str
-    line: RecordLine
-
-
 class Transcript:
-    """Merges a job's output and its COMPLIANCE_FILE into the result file, after what that holds already.
+    """Adds a job's output to the result file, and at its end COMPLIANCE_FILE, if the job did not print its run.
 
     A record is written as often as the channel that brought it most often: printed, echoed by a logger, or filed.
-    One from the file waits for its printed copy, which has its place among the other output.
+    If the job starts again, the `options` serve to tell whether its first run counts; without them, the last stays.
     """
 
-    def __init__(self, log: str) -> None:
-        self._log, self._splitter, self.filed_bytes = log, OutputSplitter(), 0
-        self._waiting: collections.deque[_Waiting] = collections.deque()
-        self._waiting_bodies: collections.Counter[bytes] = collections.Counter()
-        self._last_filed: collections.deque[bytes] = collections.deque(maxlen=1000)
-        self._prints_what_it_files = False
-        self._begin(ResultFile(log), _RecentCounts())
-        self._read_records_file_anew()
+    def __init__(self, log: str, options: "SubmissionOptions | None" = None) -> None:
+        self._log, self._options, self._records = log, options, side_files.records_file(log)
+        self._splitter, self._copies = OutputSplitter(), FiledCopies(self._records)
+        self._held: collections.deque[tuple[float, bytes | RecordLine]] = collections.deque()  # behind a damaged record
+        self._open(later if os.path.exists(later := side_files.later_runs(log)) else log)
+
+    @property
+    def filed_bytes(self) -> int:
+        return self._copies.bytes_read
 
     def add(self, block: bytes) -> None:
         """Take a block of the job's output."""
-        self._read_records_file()
-        self._write_printed(self._splitter.feed(block))
-        self._file.flush()
+        self._hold(self._splitter.feed(block))
+        self.catch_up()
 
     def catch_up(self) -> None:
-        """Write the records that came by the file alone."""
-        self._read_records_file()
-        while self._waiting and time.monotonic() - self._waiting[0].since > self._longest_wait():
-            self._write_first_waiting()
+        """Write all that need not wait for the mending of a record."""
+        self._write_held(_WAIT_FOR_THE_REST_SECONDS)
         self._file.flush()
 
     def close(self, has_ended_well: bool = False) -> None:
-        """Complete the result file. For a job that is known to have ended well, nothing remains to be settled."""
-        self._read_records_file()
-        self._queue(self._records_splitter.close())
-        self._write_printed(self._splitter.close())
-        self._write_the_rest()
-        self._records.close()
+        """Complete the result file, and note for the next start if the job is known to have ended well."""
+        self._hold(self._splitter.close())
+        self._write_held(0)
+        self._copies.close()
+        self._add_unless_printed([*filed_records.numbered(self._records), self._records])
         self._file.close()
         if has_ended_well:
-            remove_once_settled(self._log)
+            side_files.remove_running_marker(self._log)
 
-    def _begin(self, file: ResultFile, counts_of_earlier_run: _RecentCounts) -> None:
-        self._file, self._counts, self._counts_of_earlier_run = file, _RecentCounts(), counts_of_earlier_run
-        self._filed_text = tempfile.SpooledTemporaryFile(BLOCK_BYTES)  # noqa: SIM115
-        self._holds_a_run = self._is_within_a_line = False
-        self._found: collections.Counter[int] = collections.Counter()  # the records that a killed process has written
+    def _open(self, path: str) -> None:
+        """Go on in a file, after what a killed process may have written there."""
+        self._path, self._file, self._counts = path, ResultFile(path), _RecentCounts()
+        self._last_records: collections.deque[bytes] = collections.deque(maxlen=200)
+        self._early_stamps: set[bytes] = set()  # of the records before the clock, but for a job script's
+        self._stamp_of_run: bytes | None = None
+        self._is_past_init = self._is_within_a_line = False
         splitter = OutputSplitter()
-        for block in file.blocks():
-            self._found.update(hash(part.body) for part in splitter.feed(block) if isinstance(part, RecordLine))
+        for block in self._file.blocks():
+            for part in splitter.feed(block):
+                if isinstance(part, RecordLine):
+                    self._note(part.body)
             self._is_within_a_line = not block.endswith(b"\n")
 
-    def _begin_another_run(self, reason: str, counts_of_earlier_run: _RecentCounts) -> None:
-        """Set the result file aside, since the job has started again, and two runs in one file would fail."""
-        self._write_the_rest()
-        with contextlib.suppress(MlptoolsError):  # the file has said that it cannot be written
-            self._file.close()
-            set_run_aside(self._log, reason)
-        self._begin(ResultFile(self._log), counts_of_earlier_run)
+    def _hold(self, parts: Iterable[bytes | RecordLine]) -> None:
+        self._held.extend(zip(itertools.repeat(time.monotonic()), parts))
 
-    def _read_records_file_anew(self) -> None:
-        self._records, self._records_splitter, self._generation = Tail(records_file(self._log)), OutputSplitter(), 0
-
-    def _read_records_file(self) -> None:
-        while block := self._records.read():
-            self.filed_bytes += len(block)
-            if self._generation != self._records.generation:
-                self._queue(self._records_splitter.close())
-                self._generation = self._records.generation
-                if self._holds_a_run and os.path.exists(f"{self._records.path}.1"):  # as Run leaves it
-                    self._begin_another_run("the job started again", self._counts)
-            self._queue(self._records_splitter.feed(block))
-
-    def _queue(self, parts: Iterable[bytes | RecordLine]) -> None:
-        for part in parts:
-            if isinstance(part, bytes):
-                with contextlib.suppress(OSError):
-                    self._filed_text.write(part)
-                continue
-            # Each new file is a channel of its own, since Run copies records from the old one.
-            self._waiting.append(_Waiting(time.monotonic(), f"file {self._generation}", part))
-            self._waiting_bodies[part.body] += 1
-            self._last_filed.append(part.body)
-            self._holds_a_run = self._holds_a_run or bool(_KEY_OF_A_RUN.search(part.body))
-            if len(self._waiting) > _MOST_WAITING:
-                self._write_first_waiting()
-
-    def _write_printed(self, parts: Iterable[bytes | RecordLine]) -> None:
-        for part in parts:
+    def _write_held(self, patience: float) -> None:
+        self._copies.catch_up()
+        while self._held:
+            since, part = self._held[0]
             if isinstance(part, bytes):
                 self._write_printed_text(part)
-                continue
-            channel = "echoed" if part.is_echo else "printed"
-            if not part.is_whole and self._is_whole_in_file(channel, part.body):
-                self._write_line(part.label + _TORN + part.body)
-            elif not self._counts_of_earlier_run.get("written", part.body):
-                self._write_in_order(channel, part)
+            elif part.is_whole:
+                self._write_record(part.channel, part)
+            else:
+                is_due = time.monotonic() - since >= patience or len(self._held) > _MOST_HELD
+                if not self._write_mended(part, is_due):
+                    if not is_due:
+                        return
+                    self._write_record(part.channel, part)
+            self._held.popleft()
+
+    def _write_mended(self, torn: RecordLine, is_last_try: bool) -> bool:
+        following = (part for _, part in itertools.islice(self._held, 1, _MOST_HELD))
+        after = b"\n" + b"".join(part for part in following if isinstance(part, bytes))
+        before = self._last_records if is_last_try else None
+        if copy := self._copies.whole_copy(torn.body, after, before, lambda body: self._counts.get(torn.channel, body)):
+            self._write_line(torn.label + _TORN + torn.body)
+            self._write_record(torn.channel, RecordLine(torn.label, copy))
+        return bool(copy)
 
     def _write_printed_text(self, text: bytes) -> None:
-        is_requeued = RESTART_LINE in text and os.path.exists(f"{self._records.path}.0")  # and not merely quoted
+        requeued = f"{self._records}.0"  # to which the task has moved the first attempt's records
+        is_requeued = RESTART_LINE in text and os.path.exists(requeued)  # and not merely quoted
         first, *after_restarts = text.split(RESTART_LINE) if is_requeued else [text]
         self._write_text(first)
         for later in after_restarts:
-            self._begin_another_run("the job was queued again", _RecentCounts())
-            self._records.close()
-            self._read_records_file_anew()  # the task has moved the first attempt's away
+            versions = filed_records.numbered(self._records)
+            self._add_unless_printed(versions)
+            self._begin_another_run("the job was queued again", is_by_choice=False)
+            for path in versions:
+                filed_records.put_away(path, self._log)
+            with contextlib.suppress(OSError):
+                Path(requeued).touch()
             self._write_text(later)
 
-    def _is_whole_in_file(self, channel: str, torn: bytes) -> bool:
-        """Return whether COMPLIANCE_FILE has an intact copy of a record that was damaged in the printed output."""
-        start = torn.partition(b"\r")[0][:_BYTES_THROUGH_TIME]
-        alike = (body for body in self._last_filed if body.startswith(start) and not self._counts.get(channel, body))
-        return torn not in self._last_filed and any(alike)
-
-    def _write_in_order(self, channel: str, line: RecordLine) -> None:
-        waiting = self._waiting
-        while waiting and waiting[0].line.body != line.body:
-            if line.body not in self._waiting_bodies and _time_of(waiting[0].line) >= _time_of(line):
-                break
-            self._write_first_waiting()
-        self._write_if_new(channel, line)
-        if waiting and waiting[0].line.body == line.body:
-            self._write_first_waiting()
-
-    def _longest_wait(self) -> float:
-        return _WAIT_FOR_USUAL_PRINT_SECONDS if self._prints_what_it_files else _WAIT_FOR_PRINT_SECONDS
-
-    def _write_first_waiting(self) -> None:
-        _, channel, line = self._waiting.popleft()
-        self._waiting_bodies[line.body] -= 1
-        if not self._waiting_bodies[line.body]:
-            del self._waiting_bodies[line.body]
-        if not line.is_whole and self._prints_what_it_files and not self._counts.get("written", line.body):
-            self._write_line(_TORN + line.body)  # as a full disk leaves it
-        else:
-            self._prints_what_it_files = not self._write_if_new(channel, line)
-
-    def _write_if_new(self, channel: str, line: RecordLine) -> bool:
-        written = self._counts.get("written", line.body) + self._found.get(hash(line.body), 0)
-        if is_new := self._counts.add(channel, line.body) > written:
-            self._counts.add("written", line.body)
+    def _write_record(self, channel: str, line: RecordLine) -> None:
+        if self._stamp_of_run and b'"init_start"' in line.body and self._is_of_another_run(line.body):
+            in_new_file = _stamps_in(self._records)  # to which Run has copied what was logged ahead of it
+            copied = [body for body in self._last_records if files.stamp_of(body) in in_new_file]
+            self._begin_another_run("the job started again", is_by_choice=True)
+            for body in copied:
+                self._write_record(channel, RecordLine(b"", body))
+        if self._counts.add(channel, line.body) > self._counts.get("written", line.body):
+            self._note(line.body)
             self._write_line(line.label + TOKEN + line.body)
-        return is_new
 
-    def _write_the_rest(self) -> None:
-        """Write what is waiting, and COMPLIANCE_FILE's other text, unless its first lines show it to be a copy."""
-        while self._waiting:
-            self._write_first_waiting()
-        with self._filed_text as text, contextlib.suppress(OSError):
-            text.seek(0)
-            lines = text.readlines(BLOCK_BYTES)
-            unprinted, cut = {line for line in lines if line.strip()}, b""
-            for block in self._file.blocks() if unprinted else ():
-                *whole, cut = (cut[-BLOCK_BYTES:] + block).split(b"\n")
-                unprinted.difference_update(line + b"\n" for line in whole)
-            rest = iter(lambda: text.read(BLOCK_BYTES), b"") if unprinted else ()
-            for part in itertools.chain((line for line in lines if line in unprinted), rest):
-                self._write_text(part)
-                self._file.flush()
+    def _note(self, body: bytes) -> None:
+        self._counts.add("written", body)
+        self._last_records.append(body)
+        if not self._is_past_init and not is_said_by_scripts(key := _key_of(body)):
+            self._early_stamps.add(files.stamp_of(body))
+            self._is_past_init = comes_after_init(key)
+            if self._is_past_init or key == "seed":
+                self._stamp_of_run = files.stamp_of(body)
+
+    def _is_of_another_run(self, init_start: bytes) -> bool:
+        """Return whether a new Run has logged this, which first moves the run so far out of COMPLIANCE_FILE."""
+        moved = (stamps for stamps in map(_stamps_in, filed_records.numbered(self._records)))
+        is_apart = any(self._stamp_of_run in stamps and files.stamp_of(init_start) not in stamps for stamps in moved)
+        return is_apart and self._stamp_of_run not in _stamps_in(self._records)
+
+    def _begin_another_run(self, reason: str, is_by_choice: bool) -> None:
+        """Go on in another file, as two runs in one would fail. A run that counts keeps the result file."""
+        path = self._path
+        with contextlib.suppress(MlptoolsError):  # the file has said that it cannot be written
+            self._file.close()
+            if path == self._log and self._run_counts(is_by_choice):
+                path = side_files.later_runs(self._log)
+            else:
+                set_run_aside(path, reason, named_after=self._log)
+        self._open(path)
+
+    def _run_counts(self, has_ended_by_choice: bool) -> bool:
+        from mlptools.series.outcome import read_attempt  # and with it the checker, which few jobs need here
+
+        attempt = self._options and read_attempt(self._log, self._options)
+        return bool(attempt and (attempt.outcome or (has_ended_by_choice and attempt.run.log.is_finished)))
+
+    def _add_unless_printed(self, versions: list[str]) -> None:
+        """Add the versions of COMPLIANCE_FILE that hold runs, unless the job prints its records itself."""
+        if self._is_past_init or self._path != self._log:
+            return
+        versions = [path for path in versions if path == self._records or files.holds_a_run(path, 0)]
+        if any(self._early_stamps & _stamps_in(path) for path in versions):
+            return
+        for path in versions:
+            with contextlib.suppress(MlptoolsError):  # then it is not merged, and so is kept
+                for number, part in enumerate(filed_records.parts_of(path)):
+                    self._write_text(part) if isinstance(part, bytes) else self._write_record(path, part)
+                    if number % _MOST_HELD == 0:
+                        self._file.flush()
 
     def _write_line(self, line: bytes) -> None:
         self._file.write(b"\n" * self._is_within_a_line + line + b"\n")

@@ -4,8 +4,11 @@ import math
 from collections.abc import Iterator
 
 from mlptools.check.examined_log import ExaminedLog
-from mlptools.check.findings import Remark, advice, at
-from mlptools.records.record import Record
+from mlptools.check.findings import Finding, Remark, advice, at
+from mlptools.records.keys import ACCURACY_KEYS
+from mlptools.records.record import TRACKED_STATS, Record
+from mlptools.runlog.divergence import non_finite_accuracy, non_finite_loss
+from mlptools.runlog.losses import LOSS_NAME, loss_in
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.spec.quantities import SIZES, expected_of_any, has_bounds
 from mlptools.spec.upstream import rcp_entries
@@ -15,15 +18,30 @@ from mlptools.text import clip, is_finite, is_number, listing, rounded, show
 @advice(
     "not-finite",
     "warning",
-    why="An accuracy or a setting is NaN or infinite, which the official checker lets through.",
+    why="An accuracy, a training loss or a setting is NaN or infinite, which the official checker lets through.",
     fix="Look for divergence, or for an empty evaluation set.",
 )
 def not_finite(log: ExaminedLog) -> Iterator[Remark]:
     """Find each key's first NaN or infinity. Infinity is how the rules spell "no clipping"."""
+    if loss := non_finite_loss(log.records):
+        yield at(loss, f"the training loss is {show(loss_in(loss))}")
+    if accuracy := non_finite_accuracy(log.records):
+        yield at(accuracy, f"{accuracy.key} is {show(accuracy.value)}")
     for key, records in _values_that_count(log):
+        if _is_measured(key) and (loss or accuracy or not log.is_complete):  # a warm-up's must not stop a job
+            continue
         odd = (each for each in records if not is_finite(each.value) and not (each.value == math.inf and "clip" in key))
         if record := next(odd, None):
             yield at(record, f"{clip(key)} is {show(record.value)}")
+
+
+def is_of_divergence(finding: Finding) -> bool:
+    """Return whether a finding on a running job says that its accuracy or its training loss is not finite."""
+    return finding.rule == not_finite.name and _is_measured(finding.key or "")
+
+
+def _is_measured(key: str) -> bool:
+    return key in (*ACCURACY_KEYS, TRACKED_STATS) or bool(LOSS_NAME.fullmatch(key))
 
 
 @advice(

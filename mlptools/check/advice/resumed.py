@@ -46,9 +46,11 @@ def resumed_run(log: ExaminedLog) -> Iterator[Remark]:
 
 def head_start(run: RunLog) -> HeadStart | None:
     """Return where a resumed run starts, or None for one that starts where its benchmark does."""
-    if benchmark_named(run.benchmark).starts_from_checkpoint:
+    record = run.records.first(RESUMED)
+    is_from_runs_state = record and record.value is True  # which no benchmark's initial checkpoint holds
+    if benchmark_named(run.benchmark).starts_from_checkpoint and not is_from_runs_state:
         return None
-    if record := run.records.first(RESUMED):
+    if record:
         if is_size(samples := record.meta("samples_count")):
             return HeadStart(record, samples, "samples")
         if is_size(record.value):

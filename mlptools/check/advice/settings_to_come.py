@@ -1,5 +1,7 @@
 """Advice, while a run is still going, on required settings that it has not logged yet."""
 
+from collections.abc import Callable
+
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Finding, Rule
 from mlptools.check.official.rulepass import Failure
@@ -15,7 +17,12 @@ NOT_LOGGED_YET = Rule(
 )
 
 
-def settings_to_come(log: ExaminedLog, missing: list[Failure], is_advisory: bool) -> list[Finding]:
+def settings_to_come(
+    log: ExaminedLog,
+    missing: list[Failure],
+    is_advisory: bool,
+    is_logged_elsewhere: Callable[[str], bool] = lambda _: False,
+) -> list[Finding]:
     """Return one finding for the settings among the `missing` keys. It is asked for when the clock starts."""
     from mlptools.check.explain.missing_keys import lookalikes  # which most logs never load
 
@@ -25,7 +32,7 @@ def settings_to_come(log: ExaminedLog, missing: list[Failure], is_advisory: bool
     keys = [each.key for each in absent if each.key and not each.file.keys[each.key].target]
     if log.ruleset.checks_seeds and log.division == "closed" and not log.records.first("seed"):
         keys.append("seed")
-    if not keys:
+    if not (keys := [key for key in keys if not is_logged_elsewhere(key)]):
         return []
     alike = lookalikes(log, keys)
     names = [f"{key} (logged as {clip(alike[key].key)}?)" if key in alike else key for key in keys]

@@ -9,6 +9,7 @@ from msgspec import Struct
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.forecast.progress import Timing, timing_of
 from mlptools.check.pace import Forecast, Pace
+from mlptools.runlog.divergence import has_diverged
 from mlptools.runlog.steps import amount
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.spec.convergence import ReferenceRuns
@@ -44,7 +45,7 @@ class Evidence(Struct, frozen=True):
 
 
 def pace_and_forecast(log: ExaminedLog) -> tuple[Pace | None, Forecast | None]:
-    """Return an unfinished run's pace, and its forecast if there is a reference for its batch size."""
+    """Return an unfinished run's pace, and its forecast if a reference applies. A diverged run has neither."""
     if (timing := timing_of(log)) is None:
         return None, None
     pace = Pace(timing.progress, timing.unit, timing.per_minute, _elapsed(log, timing))
@@ -55,6 +56,8 @@ def pace_and_forecast(log: ExaminedLog) -> tuple[Pace | None, Forecast | None]:
         checkpoint = amount(reached.meta("samples_count")) if is_offline else None
         minutes = timing.minutes_at(checkpoint) if checkpoint else evidence.elapsed
         return pace, _forecast(evidence, [minutes] * 3, [checkpoint or timing.progress] * 2, has_reached_target=True)
+    if has_diverged(log.records):
+        return None, None
     return pace, estimate(evidence, HABITS.get(evidence.benchmark, Habits()))
 
 

@@ -24,6 +24,7 @@ UNREADABLE_PATH = Rule(
     fix="Restore it, or correct its permissions.",
 )
 
+SERIES_FILE = "mlptools-series.json"  # in which launch notes what a series is
 SCALINGS = ("strong", "weak")
 _NOT_LOGS = (".py", ".pyc", ".md", ".rst", ".json", ".html", ".xml", ".sh", ".yaml", ".ipynb")
 _SNIFFED_BLOCKS = 64
@@ -100,7 +101,7 @@ def _explore(root: str, path: str, usage: str | None, layout: Layout, seen: set[
     names = _entries(path, layout.findings)
     if _is_organisation(path, names):
         layout.organisations.append(_organisation(path, usage))
-    elif (logs := _result_files(path, names)) and (any(map(_is_a_run, logs)) or surroundings(path)[0]):
+    elif (logs := _result_files(path, names)) and (any(map(is_a_run, logs)) or surroundings(path)[0]):
         layout.results.append(ResultFolder(path, logs, *surroundings(path)))
     else:
         yield path
@@ -114,7 +115,7 @@ def _is_organisation(path: str, names: list[str]) -> bool:
     if not os.path.isdir(results):
         return False
     return "systems" in names or any(
-        map(_is_a_run, glob.iglob(os.path.join(glob.escape(results), "*", "*", "result_*.txt")))
+        map(is_a_run, glob.iglob(os.path.join(glob.escape(results), "*", "*", "result_*.txt")))
     )
 
 
@@ -179,6 +180,11 @@ def is_circular(link: str) -> bool:
     return os.path.islink(target) or os.path.commonpath([target, holder]) == target
 
 
+def result_files_in(folder: str) -> list[str]:
+    """Return the files that the official checker takes for a folder's runs, in the file system's order."""
+    return _result_files(folder, _entries(folder, []))
+
+
 def _result_files(path: str, names: list[str]) -> list[str]:
     return [os.path.join(path, name) for name in fnmatch.filter(names, "result_*.txt")]
 
@@ -203,7 +209,7 @@ def is_leftover(path: str) -> bool:
     return re.search(r"\.(\d+|parallel-\d+|records)$", path) is not None
 
 
-def _is_a_run(path: str) -> bool:
+def is_a_run(path: str) -> bool:
     """Return whether a result_*.txt is a run, and not something like result_summary.txt."""
     return re.fullmatch(r"result_\d+\.txt", os.path.basename(path)) is not None or holds_records(path)
 

@@ -225,6 +225,20 @@ class RunReader(LogChecker):
             self._output.feed(block)
         self._system.feed(block)
 
+    def read_run(self) -> LoggedRun:
+        """Read the whole log. If it cannot be checked, its run fails with that finding."""
+        path = self.path
+        try:
+            if os.path.exists(path) and not os.path.isfile(path):
+                raise CheckError("it is not a regular file")  # and a named pipe would block for ever
+            self.read_file()
+            return self.finish_run()
+        except CheckError as error:
+            finding = UNREADABLE_PATH.found(path, f"the log cannot be checked: {error}")
+            return LoggedRun(
+                LogResult(path=path, verdict="fail", findings=[finding]), RunLog(path, RecordIndex()), crashes=True
+            )
+
     def finish_run(self) -> LoggedRun:
         """Take the log as complete, and return its run."""
         result, examined = self.finish(), self.examined
@@ -256,19 +270,7 @@ class RunReader(LogChecker):
 
 
 def read_logged_run(reading: Reading) -> LoggedRun:
-    """Read one log. If it cannot be checked, its run fails with that finding."""
-    path, options = reading
-    reader = RunReader(path, options)
-    try:
-        if os.path.exists(path) and not os.path.isfile(path):
-            raise CheckError("it is not a regular file")  # and a named pipe would block for ever
-        reader.read_file()
-        return reader.finish_run()
-    except CheckError as error:
-        finding = UNREADABLE_PATH.found(path, f"the log cannot be checked: {error}")
-        return LoggedRun(
-            LogResult(path=path, verdict="fail", findings=[finding]), RunLog(path, RecordIndex()), crashes=True
-        )
+    return RunReader(*reading).read_run()
 
 
 def _is_complete(log: ExaminedLog) -> bool:

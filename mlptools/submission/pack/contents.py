@@ -8,10 +8,16 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from mlptools.errors import MlptoolsError, os_reason
-from mlptools.submission.load.discover import holds_records, is_circular, is_leftover, refuse_deep
+from mlptools.submission.load.discover import SERIES_FILE, holds_records, is_circular, is_leftover, refuse_deep
 from mlptools.text import natural_order
 
-_OUR_FILES = ("mlptools-jobs", "scaling.json.*.tmp", "mlperf_submission_*.tar.gz", "mlperf_submission_*.sha1")
+_OUR_FILES = (
+    "mlptools-jobs",
+    f"{SERIES_FILE}*",
+    "scaling.json.*.tmp",
+    "mlperf_submission_*.tar.gz",
+    "mlperf_submission_*.sha1",
+)
 
 
 class Member(Struct, frozen=True):
