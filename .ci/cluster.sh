@@ -3,7 +3,7 @@
 #   .ci/cluster.sh make test
 set -euo pipefail
 if [ "${1:-}" != --inside ]; then
-  exec unshare --net bash "$0" --inside "$@"
+  exec unshare --net --mount bash "$0" --inside "$@"
 fi
 shift
 
@@ -12,6 +12,8 @@ ip addr add 127.0.0.2/8 dev lo # with 127.0.0.1 alone, getaddrinfo takes the mac
 home=$(mktemp -d)
 chmod 755 "$home"
 mkdir "$home/state" "$home/spool"
+touch "$home/drop_caches"
+mount --bind "$home/drop_caches" /proc/sys/vm/drop_caches # so that tests leave the machine's page cache alone
 export SLURM_CONF=$home/slurm.conf GLOO_SOCKET_IFNAME=lo
 
 {

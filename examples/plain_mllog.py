@@ -34,21 +34,25 @@ SETTINGS = {
 }
 BLOCKS, BLOCK_SAMPLES = 15, 12288
 
-if os.environ.get("SLURM_PROCID", "0") != "0":
-    sys.exit()  # only rank 0 logs
 
-logger = mllog.get_mllogger()
-logger.start("init_start")
-for key, value in {"seed": int(os.environ["SEED"]), **SETTINGS}.items():
-    logger.event(key, value)
-logger.end("init_stop")
-logger.start("run_start")
-for block in range(1, BLOCKS + 1):
-    progress = {"samples_count": block * BLOCK_SAMPLES}
-    logger.start("block_start", metadata={"samples_count": (block - 1) * BLOCK_SAMPLES})
-    print(f"\rblock {block} of {BLOCKS}", end="", file=sys.stderr)
-    logger.end("block_stop", metadata=progress)
-    logger.start("eval_start", metadata=progress)
-    logger.event("eval_accuracy", 3.25 + (BLOCKS - block) / 10, metadata=progress)
-    logger.end("eval_stop", metadata=progress)
-logger.end("run_stop", metadata={"status": "success"})
+def train(train_a_block=lambda: None):
+    logger = mllog.get_mllogger()
+    logger.start("init_start")
+    for key, value in {"seed": int(os.environ["SEED"]), **SETTINGS}.items():
+        logger.event(key, value)
+    logger.end("init_stop")
+    logger.start("run_start")
+    for block in range(1, BLOCKS + 1):
+        progress = {"samples_count": block * BLOCK_SAMPLES}
+        logger.start("block_start", metadata={"samples_count": (block - 1) * BLOCK_SAMPLES})
+        print(f"\rblock {block} of {BLOCKS}", end="", file=sys.stderr)
+        train_a_block()
+        logger.end("block_stop", metadata=progress)
+        logger.start("eval_start", metadata=progress)
+        logger.event("eval_accuracy", 3.25 + (BLOCKS - block) / 10, metadata=progress)
+        logger.end("eval_stop", metadata=progress)
+    logger.end("run_stop", metadata={"status": "success"})
+
+
+if __name__ == "__main__" and os.environ.get("SLURM_PROCID", "0") == "0":  # only rank 0 logs
+    train()

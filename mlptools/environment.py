@@ -25,8 +25,6 @@ LONE_GROUP = "MLPTOOLS_LONE_GROUP"
 BOUND_CPUS = "MLPTOOLS_BOUND_CPUS"
 DEFAULT_THREADS = "MLPTOOLS_DEFAULT_OMP_NUM_THREADS"
 
-RECORDS_SUFFIX = ".records"  # after a series' result file, for its job's COMPLIANCE_FILE
-
 
 def read(name: str) -> str:
     """Return a variable's text without the spaces around it, or "" if it is not set."""
@@ -38,9 +36,14 @@ def default_log_path() -> str:
     return os.environ.get(LOG_FILE) or "mlperf_compliance.log"
 
 
+def records_file(result_file: str) -> str:
+    """Return the COMPLIANCE_FILE of a series' job. It is not the result file, so that the latter has one writer."""
+    return f"{os.path.abspath(result_file)}.records"
+
+
 def is_launchers_copy(path: str) -> bool:
     """Return whether a log file is only the copy that a series asks for, beside the result file that it writes."""
-    return path == os.environ.get(RESULT_FILE, "") + RECORDS_SUFFIX
+    return RESULT_FILE in os.environ and path == records_file(os.environ[RESULT_FILE])
 
 
 def replace(values: Mapping[str, str | None]) -> dict[str, str | None]:

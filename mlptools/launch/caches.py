@@ -14,12 +14,9 @@ from mlptools.text import listing
 
 # A rule of sudo's matches the command word for word, and this is the one that submitters' scripts use.
 _SYSCTL = "/sbin/sysctl vm.drop_caches=3"
-_FLUSH = [
-    "/bin/sh",
-    "-c",
-    f"sync; {{ echo 3 > /proc/sys/vm/drop_caches; }} 2> /dev/null || said=$(sudo -n {_SYSCTL} 2>&1) || "
-    '{ echo "${SLURMD_NODENAME:-$(uname -n)}: $said" >&2; exit 1; }',
-]
+_DROP = f"{{ echo 3 > /proc/sys/vm/drop_caches; }} 2> /dev/null || sudo -n {_SYSCTL}"
+_BLAME = 'echo "${SLURMD_NODENAME:-$(uname -n)}: $said" >&2; exit 1'
+_FLUSH = ["/bin/sh", "-c", f"said=$(exec 2>&1; sync && {{ {_DROP}; }}) || {{ {_BLAME}; }}"]  # a node needs no Python
 _CURE = f"That takes root, or a rule of sudo's with NOPASSWD: {_SYSCTL}"
 _TASK_LAYOUT = ("SLURM_HOSTFILE", "SLURM_DISTRIBUTION")  # which could put two of the tasks on one node
 

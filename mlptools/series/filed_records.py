@@ -4,10 +4,11 @@ import glob
 import os
 from collections.abc import Iterator
 
+from mlptools.environment import records_file
 from mlptools.errors import CheckError
 from mlptools.records.files import copied_note, set_aside
 from mlptools.records.reader import read_blocks
-from mlptools.series.side_files import records_file, remove
+from mlptools.series.side_files import remove
 from mlptools.series.split_output import OutputSplitter, RecordLine
 
 

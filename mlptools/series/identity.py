@@ -46,6 +46,11 @@ class Identity:
         self._words = " ".join([*flags, *command]).split()
         self._stored = _read(self._path)
 
+    @property
+    def is_known(self) -> bool:
+        """False for a new folder, and for one whose runs an earlier release or a loop with tee has made."""
+        return self._stored is not None
+
     def seed(self, asked: int | None, has_runs: bool) -> int:
         """Return the series' seed. One that `has_runs`, even if they were set aside, cannot be asked for another."""
         stored = self._stored.seed if self._stored else None
@@ -62,25 +67,24 @@ class Identity:
     def remember(self, seed: int) -> None:
         """Store the seed, and the command and its files as they are now, unless the folder has just that."""
         if self._stored and self._stored.seed == seed and not any(self._differences()):
-            if not os.path.exists(self._path):
-                self._store(self._stored)
             return
         digests = {name: _file_digest(name) for name in sorted(self._named_files())}
         files = {name: digest for name, digest in digests.items() if digest}
         self._store(_Stored(_FORMAT, seed, self._word_digests(), files))
 
     def forget_outputs(self) -> None:
-        """Stop comparing the files, other than code, that have changed while the job ran."""
+        """Stop comparing the files, other than code, that have changed while the job ran. Restore a deleted file."""
         assert self._stored
         outputs = [name for name in self._changed_files() if not _is_code(name)]
         if outputs:
             messages.warn(f"{listing([*map(clip, outputs)])} changed during the run, and is taken for the job's output")
+        if outputs or not os.path.exists(self._path):
             files = {name: digest for name, digest in self._stored.files.items() if name not in outputs}
             with contextlib.suppress(MlptoolsError):  # on a full disk, the run must still be settled
                 self._store(msgspec.structs.replace(self._stored, files=files))
 
     def _differences(self) -> Iterator[str]:
-        if self._stored is None:  # an earlier release, or a loop with tee, has made the runs
+        if self._stored is None:
             return
         matcher = difflib.SequenceMatcher(None, self._stored.command, self._word_digests(), autojunk=False)
         for kind, _, _, start, end in matcher.get_opcodes():

@@ -58,5 +58,6 @@ def outcome_of(log: ExaminedLog, passes: bool = False) -> str | None:
 def _has_reached_target(log: ExaminedLog, passes: bool) -> bool:
     """Where the rules set no target, go by run_stop. Some references give it no status; then the verdict tells."""
     if log.target and log.target.is_real:
-        return log.target.reached is not None and log.run.clock is not None
+        reached, start = log.target.reached, log.records.first("run_start")
+        return bool(reached and start and reached.line > start.line)
     return log.run.status == "success" or (log.run.status not in (None, "aborted") and passes)

@@ -58,7 +58,7 @@ def seed_of_run(series_seed: int, number: int) -> int:
 def as_a_run(job: Job, log: str, seed: int, options: SubmissionOptions | None = None) -> Job:
     """Return the job with its seed, and with all its output and records going to `log`."""
     variables = {**job.variables, environment.SEED: str(seed), environment.RESULT_FILE: os.path.abspath(log)}
-    variables[environment.LOG_FILE] = side_files.records_file(log)
+    variables[environment.LOG_FILE] = environment.records_file(log)
     if "PYTHONUNBUFFERED" not in os.environ:  # into a pipe, Python would hold records back, and lose them in a kill
         variables["PYTHONUNBUFFERED"] = "1"
     return job._replace(variables=variables, transcript=functools.partial(Transcript, log, options), is_captured=True)
@@ -124,6 +124,8 @@ class Series:
         attempt = read_attempt(log, self._judge.options)
         if not is_a_run(log):  # such as result_summary.txt, which is not ours to move, and which the check counts
             return attempt.run
+        if not (self._identity.is_known or attempt.run.log.is_finished or attempt.run.log.is_suspended):
+            attempt = attempt._replace(outcome=None)  # whatever left it there had not counted it
         if reason := endings.why_it_does_not_count(log, attempt, ending):
             set_run_aside(log, reason if ending or attempt.resumed_at else None)
         endings.clear_up(log)

@@ -5,19 +5,12 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from mlptools.environment import RECORDS_SUFFIX
-
 
 class SlurmJob(NamedTuple):
     """A submitted job, and the file in which Slurm keeps its output."""
 
     id: str
     output: str
-
-
-def records_file(log: str) -> str:
-    """Return the job's COMPLIANCE_FILE. It is not the result file, so that the result file has one writer."""
-    return f"{os.path.abspath(log)}{RECORDS_SUFFIX}"
 
 
 def spare_link(log: str) -> str:

@@ -15,6 +15,7 @@ from mlptools.check.findings import Finding
 from mlptools.check.live import ForecastUpdate, LiveCheck, News
 from mlptools.check.silence import LEAST_SECONDS, longest_silence_seconds
 from mlptools.console import complain, show
+from mlptools.environment import records_file
 from mlptools.errors import CheckError, DoomedRunError, LaunchError
 from mlptools.launch.work import Observer, grace_seconds
 from mlptools.records.follow import Pause
@@ -48,7 +49,7 @@ class Supervisor(Observer):
     def __init__(self, log: str, options: SubmissionOptions, fails_fast: bool) -> None:
         self._log, self._options, self._fails_fast = log, options, fails_fast
         self._printed = LiveCheck(log, lambda: AttemptReader(log, options))
-        self._live = LiveCheck(side_files.records_file(log), lambda: AttemptReader(log, options))
+        self._live = LiveCheck(records_file(log), lambda: AttemptReader(log, options))
         self._filed_news: list[tuple[float, News]] = []
         self._first_error: tuple[float, Finding] | None = None
         self._judged: ExaminedLog | None = None

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mlptools.environment import records_file
 from mlptools.errors import MlptoolsError
 from mlptools.launch.tee_process import RESTART_LINE
 from mlptools.records import files
@@ -65,7 +66,7 @@ class Transcript:
     """
 
     def __init__(self, log: str, options: "SubmissionOptions | None" = None) -> None:
-        self._log, self._options, self._records = log, options, side_files.records_file(log)
+        self._log, self._options, self._records = log, options, records_file(log)
         self._splitter, self._copies = OutputSplitter(), FiledCopies(self._records)
         self._held: collections.deque[tuple[float, bytes | RecordLine]] = collections.deque()  # behind a damaged record
         self._open(later if os.path.exists(later := side_files.later_runs(log)) else log)
@@ -100,7 +101,7 @@ class Transcript:
         self._last_records: collections.deque[bytes] = collections.deque(maxlen=200)
         self._early_stamps: set[bytes] = set()  # of the records before the clock, but for a job script's
         self._stamp_of_run: bytes | None = None
-        self._is_past_init = self._is_within_a_line = False
+        self._is_past_init = self._has_damage = self._is_within_a_line = False
         splitter = OutputSplitter()
         for block in self._file.blocks():
             for part in splitter.feed(block):
@@ -124,6 +125,7 @@ class Transcript:
                 if not self._write_mended(part, is_due):
                     if not is_due:
                         return
+                    self._has_damage = True
                     self._write_record(part.channel, part)
             self._held.popleft()
 
@@ -196,7 +198,7 @@ class Transcript:
 
     def _add_unless_printed(self, versions: list[str]) -> None:
         """Add the versions of COMPLIANCE_FILE that hold runs, unless the job prints its records itself."""
-        if self._is_past_init or self._path != self._log:
+        if self._is_past_init or self._has_damage or self._path != self._log:
             return
         versions = [path for path in versions if path == self._records or files.holds_a_run(path, 0)]
         if any(self._early_stamps & _stamps_in(path) for path in versions):

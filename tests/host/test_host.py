@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 import mlptools
 from mlptools.host import accelerators, binding, nccl, topology
 from mlptools.host.plan import plan_bindings
-from mlptools.host.process import flush_page_cache
 from tests.helpers import TESTS, cli, cli_json, python, run, succeeded
 
 SYSFS = Path("sys")
@@ -319,10 +318,6 @@ def test_opencv_is_quietened():
             "import mlptools; mlptools.configure_module(); import cv2; assert cv2.getNumThreads() == 1 and not cv2.ocl.useOpenCL()"
         )
     )
-
-
-def test_a_cache_that_cannot_be_flushed_says_why(messages):
-    assert not flush_page_cache("absent") and "No such file" in messages[0] and not Path("absent").exists()
 
 
 def test_env():

@@ -6,6 +6,7 @@ import pytest
 
 from mlptools.launch.command_checks import inner_launcher
 from tests.helpers import cli, succeeded
+from tests.series.jobs import files
 
 
 @pytest.mark.parametrize(
@@ -20,7 +21,7 @@ def test_a_script_that_cannot_start(script, words):
     Path("job.sh").write_bytes(script)
     Path("job.sh").chmod(0o755)
     done = cli("launch", "--out", "out", "--", "./job.sh")
-    assert done.returncode == 2 and words in done.stderr and not list(Path("out").iterdir())
+    assert done.returncode == 2 and words in done.stderr and not files()
 
 
 def test_a_pod_is_told_the_command_that_joins_the_others():

@@ -7,13 +7,23 @@ import select
 import shlex
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-from tests.helpers import MLPTOOLS, TESTS, is_alive, wait_until
-from tests.series.jobs import ABORTED_STOP, CLEAN, FIRST_HALF, RESULT, SECOND_HALF, SERIES, holds, waiting_for
+from tests.helpers import MLPTOOLS, is_alive, wait_until
+from tests.series.jobs import (
+    ABORTED_STOP,
+    CLEAN,
+    FIRST_HALF,
+    RESULT,
+    SECOND_HALF,
+    SERIES,
+    SET_ASIDE,
+    files,
+    holds,
+    waiting_for,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -94,19 +104,17 @@ def test_ctrl_c_reaches_the_job_once_and_its_run_is_set_aside(terminal):
     terminal.type("\x03")
     terminal.shows("interrupted by Ctrl-C")
     assert terminal.status() == 130 and Path("signals").read_text() == "INT\n"
-    assert os.listdir("out") == [f"{RESULT.name}.1"]
+    assert files() == [f"{RESULT.name}.1"]
 
 
-def test_a_series_outlives_its_terminal_even_if_its_job_would_act_on_a_hangup(terminal):
-    program = TESTS / "launch/programs/end_on_hangup.py"
-    terminal.launch(SERIES, f"echo $PPID > launcher; {FIRST_HALF}; {sys.executable} {program} && {SECOND_HALF}")
+def test_a_series_outlives_its_terminal_and_does_the_run_again_that_the_hangup_has_ended(terminal):
+    first = f"touch tried; {FIRST_HALF}; echo half way; {waiting_for('never')}"
+    terminal.launch(SERIES, f"echo $PPID > launcher; if [ -e tried ]; then cat {CLEAN}; else {first}; fi")
     terminal.shows("half way")
     os.close(terminal.keyboard)
     terminal.keyboard = -1
-    wait_until(lambda: not is_alive(terminal.shell))
-    Path("go").touch()
     wait_until(lambda: not is_alive(int(Path("launcher").read_text())))
-    assert os.listdir("out") == [RESULT.name] and RESULT.read_text().replace("half way\n", "") == CLEAN.read_text()
+    assert RESULT.read_text() == CLEAN.read_text() and "SIGHUP" in SET_ASIDE.read_text()
 
 
 @pytest.mark.parametrize("starter", ["timeout 1000", "setsid"])

@@ -20,8 +20,10 @@ from tests.series.jobs import (
     SECOND_HALF,
     SERIES,
     await_line,
+    files,
     half_way,
     holds,
+    started_again,
     tee_process_of,
     waiting_for,
 )
@@ -71,7 +73,7 @@ def test_a_fault_of_the_file_is_said_at_once_and_loses_nothing(job, fault, words
         await_line(process.stderr, words)
         finished(process)
     assert RESULT.read_text() == OUTPUT
-    assert sorted(os.listdir("out")) == [RESULT.name, *(f"{RESULT.name}.{suffix}" for suffix in suffixes)]
+    assert files() == [RESULT.name, *(f"{RESULT.name}.{suffix}" for suffix in suffixes)]
 
 
 def test_a_script_that_still_tees_to_the_result_is_told_so():
@@ -95,7 +97,7 @@ def test_a_moment_in_which_no_file_can_grow(job):
         await_line(process.stderr, "lacks nothing")
         Path("end").touch()
         finished(process)
-    assert RESULT.read_text() == OUTPUT and os.listdir("out") == [RESULT.name]
+    assert RESULT.read_text() == OUTPUT and files() == [RESULT.name]
 
 
 def test_a_file_that_cannot_be_completed_is_completed_by_the_next_start(monkeypatch):
@@ -107,8 +109,8 @@ def test_a_file_that_cannot_be_completed_is_completed_by_the_next_start(monkeypa
     monkeypatch.setattr(file, "_restore_if_changed", lambda: None)
     with pytest.raises(MlptoolsError, match=f"No space left on device. The output is in {os.path.abspath('tmp')}"):
         file.close()
-    assert "finished earlier" in succeeded(cli(*SERIES, "--", "false")).stderr
-    assert RESULT.read_text() == OUTPUT and os.listdir("out") == [RESULT.name]
+    assert "finished earlier" in succeeded(started_again()).stderr
+    assert RESULT.read_text() == OUTPUT and files() == [RESULT.name]
 
 
 @pytest.mark.parametrize("fault", ["deleted", "replaced"])
@@ -130,7 +132,7 @@ def test_a_killed_tee_process_is_replaced(job):
         os.kill(tee_process_of(process), signal.SIGKILL)
         await_line(process.stderr, "was killed")
         finished(process)
-    assert RESULT.read_text() == OUTPUT and os.listdir("out") == [RESULT.name]
+    assert RESULT.read_text() == OUTPUT and files() == [RESULT.name]
 
 
 @JOBS
@@ -140,8 +142,8 @@ def test_the_output_outlives_a_killed_launcher(job):
         process.wait()
         Path("go").touch()
         wait_until(lambda: not is_live(str(RESULT)))
-    assert "finished earlier" in succeeded(cli(*SERIES, "--", "false")).stderr
-    assert RESULT.read_text() == OUTPUT and os.listdir("out") == [RESULT.name]
+    assert "finished earlier" in succeeded(started_again()).stderr
+    assert RESULT.read_text() == OUTPUT and files() == [RESULT.name]
 
 
 def test_records_without_their_output_are_kept_but_not_accepted():
@@ -149,5 +151,5 @@ def test_records_without_their_output_are_kept_but_not_accepted():
     shutil.copy(CLEAN, f"{RESULT}.records")
     Path("go").touch()
     done = succeeded(cli(*SERIES, "--", "bash", "-c", job()))
-    assert RESULT.read_text() == OUTPUT and keys(f"{RESULT}.1") == keys(CLEAN)
-    assert "only its records were left" in done.stderr
+    assert RESULT.read_text() == OUTPUT and keys(f"{RESULT}.unprinted.1") == keys(CLEAN)
+    assert f"is kept as {RESULT}.unprinted.1" in done.stderr

@@ -34,7 +34,7 @@ def test_the_verdict_is_that_of_the_finished_log(supervisor, name, change):
     if change == "is replaced":
         log.unlink()
     log.write_text(whole)
-    run = supervisor.finish()
+    run = supervisor.finish().run
     assert run.result == mlptools.check_log(log) and run.log.is_finished == mlptools.read_run(log).is_finished
 
 
@@ -42,4 +42,4 @@ def test_a_deleted_log_does_not_pass(supervisor):
     Path("run.log").write_text(PASSING)
     supervisor.look()
     os.unlink("run.log")
-    assert not supervisor.finish().result.ok
+    assert not supervisor.finish().run.result.ok

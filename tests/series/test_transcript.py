@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from mlptools.environment import records_file
 from mlptools.launch.tee_process import RESTART_LINE
-from mlptools.series.side_files import records_file
 from mlptools.series.split_output import OutputSplitter
 from mlptools.series.transcript import Transcript
 
@@ -20,6 +20,8 @@ def record(key, time_ms=1_700_000_000_000, value=1):
 
 A, B, C = (record(key, 1_700_000_000_000 + index) for index, key in enumerate("abc"))
 NAN, QUOTING, START = record("loss", value=float("nan")), record("note", value=A), record("run_start")
+FLUSH, INIT = record("cache_clear"), record("init_start")
+SECRET, REDACTED = (record("data", value=f"/home/{name}/c4") for name in ("alice", "XXX"))
 LONG = record("long", value="x" * 2500)
 STDERR = 'File "train.py"'
 BAR = "\r 50%|██  | 1/2"
@@ -38,8 +40,8 @@ def transcribed(*steps):
             with open(records_file("log"), "a" if what == "file" else "w") as file:
                 file.write(text)
         transcript.catch_up()
-    transcript.close(has_ended_well=True)
-    assert not list(Path().glob("*.records*")) and not list(Path().glob(".*"))
+    transcript.close()
+    assert not list(Path().glob(".*"))
     return Path("log").read_bytes().decode().split("\n")[:-1]
 
 
@@ -50,12 +52,34 @@ CASES = {
     "only behind a logger's prefix": ([f"12:00 INFO {A}\n"], [f"12:00 INFO {A}"]),
     "really logged twice": ([("file", f"{A}\n{A}\n"), f"{A}\n{A}\n"], [A, A]),
     "logged by two ranks": ([f"0: {A}\n", f"1: {A}\n", ("file", f"{A}\n{A}\n")], [f"0: {A}", f"1: {A}"]),
-    "one by the file alone": ([("file", f"{A}\n{B}\n{C}\n"), f"{A}\n{C}\n"], [A, B, C]),
-    "one by stdout alone": ([("file", f"{A}\n{C}\n"), f"{B}\n"], [A, B, C]),
+    "one that was not printed": ([("file", f"{A}\n{B}\n{C}\n"), f"{A}\n{C}\n"], [A, C]),
+    "a silenced warm-up": ([("file", f"{A}\n{B}\n{START}\n"), f"{START}\n"], [START]),
+    "a run that is only filed": (
+        [f"{FLUSH}\n", ("file", f"{FLUSH}\n{A}\n{START}\n"), "bye\n"],
+        [FLUSH, "bye", A, START],
+    ),
+    "redacted": ([("file", f"{SECRET}\n"), f"{REDACTED}\n"], [REDACTED]),
+    "damaged by its redaction": ([("file", f"{SECRET}\n"), f"{REDACTED[:-18]}\n"], [REDACTED[:-18]]),
+    "redacted and torn": (
+        [("file", f"{SECRET}\n"), f"{REDACTED[:60]}oops\n{REDACTED[60:]}\n"],
+        [f"{REDACTED[:60]}oops", REDACTED[60:]],
+    ),
+    "torn before its copy is filed": (
+        [f"{A[:60]}oops\n", f"{A[60:]}\n", ("file", f"{A}\n")],
+        [f"(torn copy of a record) {A[9:60]}oops", A, A[60:]],
+    ),
+    "torn after a silenced warm-up": (
+        [("file", f"{record('a', 5)}\n{A}\n"), f"{A[:20]}oops\n{A[20:]}\n"],
+        [f"(torn copy of a record) {A[9:20]}oops", A, A[20:]],
+    ),
+    "cut short, with nothing new in its rest": (
+        [("file", f"{A}\n{B}\n"), f"{A}\n{B[:-20]}\n"],
+        [A, f"(torn copy of a record) {B[9:-20]}".rstrip(), B],
+    ),
     "ended by carriage returns": ([f"{A}\r{B}\r3: {C}\r"], [A, B, f"3: {C}"]),
     "torn in the file by a full disk": (
         [f"{A}\n", ("file", f"{A}\n{B[:40]}{C}\n"), f"{B}\n{C}\n"],
-        [A, f"(torn copy of a record) {B[9:40]}", B, C],
+        [A, B, C],
     ),
     "a bar on both sides": ([f"{BAR}{A}{BAR}\n"], [BAR, A, BAR]),
     "two on a line": ([f"{NAN}{B}\n"], [NAN, B]),
@@ -77,10 +101,9 @@ CASES = {
         [("file", f"{A}\n"), f"{A[:40]}{BAR}{A[40:]}\n"],
         [f"(torn copy of a record) {A[9:40]}{BAR}{A[40:]}", A],
     ),
-    "moved to a new file": ([("file", f"{A}\n"), ("moved", f"{A}\n{B}\n"), f"{B}\n"], [A, B]),
-    "taken out of the file": ([("file", f"{A}\n"), ("emptied", ""), f"{B}\n"], [A, B]),
+    "moved to a new file": ([("file", f"{A}\n"), ("moved", f"{A}\n{B}\n")], [A, B]),
     "a restart that is only quoted": ([f"{A}\n{RESTART_LINE.decode()}"], [A, RESTART_LINE.decode().strip()]),
-    "text by the file alone": ([("file", f"hi\n{A}\n")], [A, "hi"]),
+    "text by the file alone": ([("file", f"hi\n{A}\n")], ["hi", A]),
     "the file is tee's": ([("file", f"hi\n{A}\n"), f"hi\n{A}\n"], ["hi", A]),
 }
 
@@ -99,8 +122,9 @@ def test_it_does_not_matter_where_blocks_end():
 
 
 def test_a_restarted_job_gets_a_new_result_file():
-    lines = transcribed(("file", f"{START}\n{B}\n"), f"{START}\n", ("moved", f"{B}\n{C}\n"), f"{B}\n{C}\n")
-    assert lines == [B, C] and Path("log.1").read_text().startswith(START)
+    filed = ("file", f"{START}\n{B}\n"), ("moved", f"{B}\n{INIT}\n{C}\n")
+    lines = transcribed(*filed, f"{START}\nlate\n{B}\n", f"{INIT}\n{C}\n")
+    assert lines == [B, INIT, C] and Path("log.1").read_text().startswith(f"{START}\nlate\n")
 
 
 def test_a_requeued_job_gets_a_new_result_file_even_if_its_new_records_are_filed_first():
@@ -110,11 +134,11 @@ def test_a_requeued_job_gets_a_new_result_file_even_if_its_new_records_are_filed
 
 
 def test_records_that_nothing_copied_are_added_once():
-    Path("log").write_text(f"0: {A}\nhalf a li")
-    Path(records_file("log")).write_text(f"{A}\n{B}\n")
+    Path("log").write_text(f"0: {FLUSH}\nhalf a li")
+    Path(records_file("log")).write_text(f"{FLUSH}\n{B}\n")
     for _ in range(2):
         Transcript("log").close()
-        assert Path("log").read_text() == f"0: {A}\nhalf a li\n{B}\n"
+        assert Path("log").read_text() == f"0: {FLUSH}\nhalf a li\n{B}\n"
 
 
 @pytest.mark.parametrize("between", ["\r", " ", ""])

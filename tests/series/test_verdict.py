@@ -1,6 +1,5 @@
 """`mlptools launch --runs` judges its series as a result, and gives up on it only when that is certain."""
 
-import os
 import random
 import shutil
 from pathlib import Path
@@ -16,6 +15,7 @@ from mlptools.submission.load.discover import discover
 from mlptools.submission.load.options import SubmissionOptions
 from mlptools.submission.load.results import read_results
 from tests.helpers import cli, first_of, matrix, without
+from tests.series.jobs import SEEDED, files, series
 
 pytestmark = pytest.mark.slow
 
@@ -81,7 +81,7 @@ def test_fail_fast_stops_where_the_result_is_lost():
     runs = runs_of(10)
     runs[2] = llama_run(0, 52)
     done = launch(runs, "--fail-fast")
-    assert done.returncode == 1 and len(os.listdir("out")) == 3 and "share seed 0" in done.stdout
+    assert done.returncode == 1 and len(files()) == 3 and "share seed 0" in done.stdout
 
 
 @pytest.mark.parametrize(
@@ -143,3 +143,52 @@ def test_a_series_is_given_up_only_if_the_best_remaining_runs_cannot_save_it(see
     # Whether a log without a batch size is let through depends on the order in which the folder lists its files.
     has_batch_sizes = all(without(events, "global_batch_size") != events for events in runs)
     assert can_pass == is_saved if has_batch_sizes else can_pass >= is_saved
+
+
+def missing_its_target(seed):
+    return [each | {"value": 4.0} if each["key"] == "eval_accuracy" else each for each in llama_run(seed, 55)]
+
+
+FAULTY_RUNS = [
+    failing,
+    missing_its_target,
+    lambda seed: llama_run(0, 70),
+    lambda seed: llama_run(seed, 50, 2),
+    lambda seed: llama_run(seed)[:-1],
+    lambda seed: without(llama_run(seed), "seed"),
+]
+EARLIER_FILES = [
+    dict,
+    lambda: {f"result_{index}.txt": llama_run(100 + index, 60 + index) for index in range(1, 11)},
+    lambda: {f"result_{index}.txt": llama_run(100 + index, 60 + index) for index in range(11)},
+    lambda: {"result_10.txt": failing(100), "result_3.txt": llama_run(101)[:50]},
+    lambda: {"result_20270101_1.txt": llama_run(100), "result_20270101_2.txt": llama_run(101)[:50]},
+    lambda: {"result_summary.txt": ["all went well"]},
+    lambda: {"result_0.txt": [], "result_0.txt.1": failing(100), "notes.log": llama_run(101)},
+]
+
+
+@pytest.mark.parametrize("seed", first_of(len(EARLIER_FILES), range(4 * len(EARLIER_FILES))))
+def test_the_closing_verdict_is_the_official_one_whatever_was_in_the_folder(seed):
+    choose, folder, runs = random.Random(seed), write_result(Path("Org"), []), runs_of(10)
+    for name, events in EARLIER_FILES[seed % len(EARLIER_FILES)]().items():
+        write(folder / name, events)
+    for index in choose.sample(range(10), choose.choice([0, 1, 1, 2])):
+        runs[index] = choose.choice(FAULTY_RUNS)(index)
+    for index, events in enumerate(runs):
+        write(Path(f"planned/result_{index}.txt"), events)
+        if choose.random() < 0.2:
+            write(Path(f"planned/result_{index}.txt.first"), events[:50])
+    job = f"""planned=planned/$(basename "$COMPLIANCE_FILE" .records)
+        if [ -e $planned.first ]; then cat $planned.first; rm $planned.first; else cat $planned; fi
+        grep -q '"eval_accuracy", "value": 4.0,' $planned || exit {choose.choice([0, 0, 1])}"""
+    done = cli("launch", "--runs", 10, "--out", folder, "--ruleset", "6.1.0", "--", "sh", "-c", job)
+    checked = cli("check", folder, "--ruleset", "6.1.0")
+    assert done.stdout.splitlines()[-1] == checked.stdout.splitlines()[-1] and done.returncode == checked.returncode
+    assert (done.returncode == 0) == (official.package_verdict(Path("Org"), "6.1.0") == "pass")
+    assert len(list(folder.glob("result_*.txt"))) == (11 if seed % len(EARLIER_FILES) == 2 else 10)
+
+
+def test_the_closing_verdict_is_on_the_files_as_they_are_by_then():
+    done = series(f"[ -e out/result_1.txt ] && sed -i s/adamw/sgd/ out/result_0.txt; {SEEDED}", "--runs", 2)
+    assert done.returncode == 1 and "FAIL out/result_0.txt" in done.stdout

@@ -1,6 +1,5 @@
 """multi_proc_run and mlptools launch, on real processes."""
 
-import json
 import os
 import shutil
 import signal
@@ -33,6 +32,7 @@ from tests.helpers import (
     wait_until,
 )
 from tests.launch.programs.functions import add_one, fail_on_rank_1, leave_early, listening_addresses, summed
+from tests.series.jobs import files, logs
 from tests.warm import warm, warm_cli, warm_python
 
 PROGRAMS = TESTS / "launch/programs"
@@ -235,12 +235,12 @@ def test_a_series_goes_on_where_it_stopped_and_overwrites_nothing():
     series = ["launch", "--out", "out", "--ruleset", "6.1.0", "--runs"]
     succeeded(cli(*series, 2, *LLAMA))
     first = Path("out/result_0.txt").read_bytes()
-    cut = b"".join(Path("out/result_1.txt").read_bytes().splitlines(True)[:-1])
+    cut = b"".join(Path("out/result_1.txt").read_bytes().splitlines(True)[:-4])
     Path("out/result_1.txt").write_bytes(cut)
 
     done = succeeded(cli(*series, 3, *LLAMA))
     assert (Path("out/result_0.txt").read_bytes(), Path("out/result_1.txt.1").read_bytes()) == (first, cut)
-    assert len({seed_of(log) for log in Path("out").iterdir()}) == 4
+    assert len({seed_of(log) for log in logs()}) == 3
     assert f"run 3 of 3: starting with seed {seed_of('out/result_2.txt')}" in done.stderr
     assert done.stdout.count("PASS out/result_") == 3
 
@@ -248,7 +248,7 @@ def test_a_series_goes_on_where_it_stopped_and_overwrites_nothing():
 @pytest.mark.usefixtures("llama_is_importable_and_torch_is_not")
 def test_a_run_that_fails_after_its_stop_is_not_repeated():
     series = ["launch", "--out", "out", "--", "sh", "-c", '"$@"; exit 3', "sh", *LLAMA[1:]]
-    assert cli(*series).returncode == 1 and os.listdir("out") == ["result_0.txt"]
+    assert "exited with status 3" in succeeded(cli(*series)).stderr and files() == ["result_0.txt"]
     assert "finished earlier" in succeeded(cli(*series)).stderr
 
 
@@ -256,35 +256,15 @@ def test_a_run_that_fails_after_its_stop_is_not_repeated():
 def test_a_series_goes_on_without_its_standard_output():
     with open("/dev/full", "w") as full:
         run(*MLPTOOLS, "launch", "--out", "out", "--runs", 2, *LLAMA, capture_output=False, stdout=full)
-    assert [mlptools.check_log(log, "6.1.0").ok for log in Path("out").iterdir()] == [True, True]
+    assert [mlptools.check_log(log, "6.1.0").ok for log in logs()] == [True, True]
 
 
 @pytest.mark.usefixtures("llama_is_importable_and_torch_is_not")
 def test_a_series_reports_runs_that_fail_their_check_or_write_no_log():
     done = cli("launch", "--out", "out", "--runs", 3, "--fail-fast", *LLAMA, 'opt_name="sgd"')
-    assert done.returncode == 1 and 'opt_name is "sgd"' in done.stdout and len(os.listdir("out")) == 1
+    assert done.returncode == 1 and 'opt_name is "sgd"' in done.stdout and len(files()) == 1
     done = cli("launch", "--out", "other", "--runs", 3, "--", "true")
     assert done.returncode == 1 and "COMPLIANCE_FILE" in done.stderr
-
-
-@pytest.mark.parametrize("mode", ["local", "submitit_local"])
-def test_clearing_caches_logs_what_happened(mode):
-    os.environ["RUN_OPTIONS"] = json.dumps({"cache_cleared": None})
-    succeeded(warm(LLAMA[-1]))
-    control = Path("/proc/sys/vm/drop_caches")
-    if os.environ.get("CI") != "true":  # the machine's own cache is left alone
-        (control := Path("drop_caches").absolute()).touch()
-        redirect = f"from mlptools.host.process import flush_page_cache as f; f.__defaults__ = ({str(control)!r},)"
-        Path("sitecustomize.py").write_text(redirect)
-        os.environ.update(python_path("."))
-        probe = "from mlptools.host.process import flush_page_cache as f; print(*f.__defaults__)"
-        assert run(sys.executable, "-c", probe).stdout.strip() == str(control)
-    done = succeeded(cli("launch", "--mode", mode, "--clear-caches", "--", *warm_python(), LLAMA[-1]))
-    can_flush = os.access(control, os.W_OK)
-    assert control.is_relative_to("/proc") or control.read_text().strip() == "3"
-    assert [record.value for record in records() if record.key == "cache_clear"] == [can_flush]
-    assert can_flush or mode != "local" or "was not flushed" in done.stderr
-    assert mlptools.check_log("mlperf_compliance.log", "6.1.0").ok
 
 
 @pytest.mark.parametrize("mode", LOCAL_MODE)

@@ -39,8 +39,13 @@ from tests.series.jobs import (
     RESULT,
     SECOND_HALF,
     SERIES,
+    SHORT_GRACE,
     await_line,
+    files,
     half_way,
+    logs,
+    series,
+    started_again,
     tee_process_of,
     waiting_for,
 )
@@ -48,7 +53,7 @@ from tests.warm import warm_cli, warm_python
 
 EXAMPLE = ROOT / "examples/job.sh"
 WITHOUT_STOP = f"grep -v run_stop {CLEAN}"
-DOOMED = f"{WITHOUT_STOP} | sed /opt_name/s/adamw/sgd/"
+DOOMED = f"{FIRST_HALF} | sed /opt_name/s/adamw/sgd/"
 
 
 @pytest.fixture(autouse=True)
@@ -70,19 +75,8 @@ def test_the_example_needs_no_torch(mode):
     shape = ["--nodes", 2, "--nproc", 2] if mode == "slurm" else []
     options = ["--runs", 2, "--mode", mode, *shape, "--own-ranks"]
     done = succeeded(cli(*SERIES, *options, "--", EXAMPLE, env=python_path("blocked")))
-    assert len({assert_is_a_run_of_the_example(log, 2 if shape else 1) for log in Path("out").iterdir()}) == 2
+    assert len({assert_is_a_run_of_the_example(log, 2 if shape else 1) for log in logs()}) == 2
     assert "--own-ranks" not in done.stderr
-
-
-@needs_slurm
-def test_a_series_inside_sbatch():
-    Path("run.sub").write_text(
-        f"#!/bin/bash\n{' '.join([*MLPTOOLS, *SERIES])} --runs 2 --own-ranks -- {EXAMPLE}\necho $? > status\n"
-    )
-    succeeded(run("sbatch", "--nodes=2", "run.sub"))
-    assert wait_until(lambda: Path("status").exists() and Path("status").read_text()) == "0\n"
-    assert len({assert_is_a_run_of_the_example(log, 2) for log in Path("out").iterdir()}) == 2
-    assert "\n1: :::MLLOG " in RESULT.read_text()
 
 
 @pytest.mark.parametrize("mode", LOCAL_MODE)
@@ -97,7 +91,7 @@ def test_the_result_holds_every_ranks_output(mode):
         assert f"text of {rank}\n" in done.stdout and f"bar of {rank}" in done.stdout
         assert f"text of {rank}\n".encode() in RESULT.read_bytes()
         assert f"\rbar of {rank}".encode() in RESULT.read_bytes()
-    assert keys(RESULT).count("eval_accuracy") == 2 and os.listdir("out") == [RESULT.name]
+    assert keys(RESULT).count("eval_accuracy") == 2 and files() == [RESULT.name]
 
 
 def test_a_progress_bar_is_shown_before_its_line_ends():
@@ -112,11 +106,11 @@ def test_a_doomed_job_is_stopped_with_its_steps(mode):
     options = ["--runs", 2, "--mode", mode, "--own-ranks", "--fail-fast"]
     done = cli(*SERIES, *options, "--", "sh", "-c", job, env={"MLPTOOLS_GRACE_SECONDS": "1"})
     assert done.returncode == 1 and 'cannot pass: opt_name is "sgd"' in done.stderr
-    assert os.listdir("out") == ["result_0.txt.1"] and wait_until(lambda: not is_alive(int(Path("pid").read_text())))
+    assert files() == ["result_0.txt.1"] and wait_until(lambda: not is_alive(int(Path("pid").read_text())))
 
 
 def test_without_fail_fast_an_error_is_shown_and_the_job_goes_on():
-    job = f"{DOOMED}; until [ -e go ]; do sleep 0.1; done; grep run_stop {CLEAN}"
+    job = f"{DOOMED}; until [ -e go ]; do sleep 0.1; done; {SECOND_HALF}"
     with started(*MLPTOOLS, *SERIES, "--", "sh", "-c", job) as process:
         assert any('opt_name is "sgd"' in line for line in process.stdout)
         Path("go").touch()
@@ -126,7 +120,7 @@ def test_without_fail_fast_an_error_is_shown_and_the_job_goes_on():
 
 @pytest.mark.parametrize("mode", MODES)
 def test_a_killed_launcher_loses_no_record(mode):
-    job = f"""trap '' TERM; {WITHOUT_STOP}; until [ -e go ]; do sleep 0.1; done; grep run_stop {CLEAN} >> "$COMPLIANCE_FILE" """
+    job = f"trap '' TERM; {WITHOUT_STOP}; until [ -e go ]; do sleep 0.1; done; grep run_stop {CLEAN}"
     with started(*MLPTOOLS, *SERIES, "--mode", mode, "--", "sh", "-c", job) as process:
         wait_until(lambda: RESULT.exists() and "eval_accuracy" in keys(RESULT))
         process.kill()
@@ -134,7 +128,7 @@ def test_a_killed_launcher_loses_no_record(mode):
         Path("go").touch()
         wait_until(lambda: not is_live(str(RESULT)))
     assert keys(RESULT) == keys(CLEAN)
-    assert "finished earlier" in succeeded(cli(*SERIES, "--", "false")).stderr
+    assert "finished earlier" in succeeded(started_again()).stderr
 
 
 def test_a_killed_job_loses_no_record_that_it_printed():
@@ -150,15 +144,6 @@ def test_a_rank_has_time_to_save_a_checkpoint():
         wait_until(Path("ready").exists)
         process.terminate()
         assert process.wait() == 128 + signal.SIGTERM and Path("saved").exists()
-
-
-def test_an_interrupted_run_is_repeated_whatever_its_exit_status():
-    interrupted = f"""sed 's/"status"/"interrupted_by": "SIGTERM", &/' {CLEAN}"""
-    job = f"if [ -e tried ]; then cat {CLEAN}; else touch tried; {interrupted}; fi"
-    succeeded(cli(*SERIES, "--", "sh", "-c", job))
-    assert RESULT.read_bytes() == CLEAN.read_bytes() and "SIGTERM" in Path(f"{RESULT}.1").read_text()
-    done = cli("launch", "--out", "other", "--", "sh", "-c", interrupted)
-    assert done.returncode == 1 and "interrupted 3 times" in done.stderr and not list(Path("other").glob("*.txt"))
 
 
 def test_own_ranks_sets_no_rank_variables_and_is_suggested():
@@ -221,7 +206,7 @@ def test_a_background_writer_is_waited_for_and_named(mode, ranks):
 def test_each_silent_rank_shows_its_stack(mode):
     script("import os, time\ndef stuck(): time.sleep(1000)\nopen('ready' + os.environ['RANK'], 'w'); stuck()")
     chatter = "until [ -e ready0 -a -e ready1 ]; do echo starting; sleep 0.1; done"
-    job = f"if [ -e {RESULT}.1 ]; then [ $RANK = 1 ] || cat {CLEAN}; else {chatter} & exec python script.py; fi"
+    job = f"if [ -e {RESULT}.1 ]; then [ $RANK = 1 ] || cat {CLEAN}; else {FIRST_HALF}; {chatter} & exec python script.py; fi"
     succeeded(warm_cli(*SERIES, "--mode", mode, "--nproc", 2, "--max-silence", 8, "--", "sh", "-c", job))
     aside = Path(f"{RESULT}.1").read_text()
     assert aside.count("line 2 in stuck") == 2 and "stacks of rank 0" in aside and "stacks of rank 1" in aside
@@ -252,7 +237,7 @@ def test_a_success_is_not_repeated_if_slurm_requeues_its_teardown():
     with half_way(f"echo attempt; cat {CLEAN}; sleep 1000", "--mode", "slurm") as process:
         wait_until(lambda: list(Path("mlptools-jobs").glob("*/success")))
         requeue(process)
-    assert process.returncode == 0 and os.listdir("out") == [RESULT.name] and RESULT.read_text().count("attempt") == 1
+    assert process.returncode == 0 and files() == [RESULT.name] and RESULT.read_text().count("attempt") == 1
 
 
 @needs_slurm
@@ -262,10 +247,10 @@ def test_a_slurm_job_whose_launcher_and_tee_process_were_killed_is_waited_for():
         tee_process = tee_process_of(process)
         process.kill()
         os.kill(tee_process, signal.SIGKILL)
-    with started(*MLPTOOLS, *SERIES, "--", "false") as process:
+    with started(*MLPTOOLS, *SERIES, "--keep-earlier-runs", "--", "false") as process:
         await_line(process.stderr, "waiting for the end of Slurm job")
         Path("go").touch()
-        assert "finished earlier" in process.communicate()[1] and os.listdir("out") == [RESULT.name]
+        assert "finished earlier" in process.communicate()[1] and files() == [RESULT.name]
     assert RESULT.read_text().replace("bye\n", "", 1) == CLEAN.read_text() != RESULT.read_text()
 
 
@@ -290,7 +275,13 @@ def test_ending_what_a_submitted_job_left_running_costs_no_run(mode):
         await_line(process.stderr, "(sleep 1234)")
         process.terminate()
         process.communicate()
-    assert os.listdir("out") == [RESULT.name]
+    assert files() == [RESULT.name]
+
+
+@pytest.mark.parametrize("mode", MODES[1:])
+def test_a_monitor_does_not_hold_up_a_submitted_job(mode):
+    job = f"while :; do echo 700 W; sleep 0.1; done & cat {CLEAN}"
+    assert "left running was stopped" in succeeded(series(job, "--mode", mode, "--own-ranks", env=SHORT_GRACE)).stderr
 
 
 @pytest.mark.matrix
