@@ -20,6 +20,7 @@ from mlptools.launch.silence import prepared_for_silence
 from mlptools.launch.submit import batch_script
 from mlptools.launch.work import Job
 from mlptools.runlog.model import read_what_is_there
+from mlptools.series.identity import Identity
 from mlptools.series.runs import Plan, Series, files_to_come
 from mlptools.series.side_files import has_running_marker
 from mlptools.submission.load.discover import result_files_in
@@ -111,13 +112,17 @@ def run(args: argparse.Namespace) -> int:
     elif args.out:
         arguments.apply_settings(args)
         options = check_options(args.ruleset, args.usage, rules=args.rules)
-        flags = [f"--nproc={args.nproc}", *config.setup, *config.srun_args]
         wishes = args.seed, options, args.fail_fast, args.keep_earlier_runs
-        plan = Plan(args.out, args.runs or 1, command, flags, *wishes)
+        plan = Plan(args.out, args.runs or 1, command, _telling_flags(args, config), *wishes)
         return PASSED if Series(plan, job, launch).run() else FAILED
     else:
         launch(job)
     return PASSED
+
+
+def _telling_flags(args: argparse.Namespace, config: LaunchConfig) -> list[str]:
+    """Return the launcher's own words that change what a run does, and not only where or when."""
+    return [f"--nproc={args.nproc}", *config.setup, *config.srun_args]
 
 
 def _open_closed_streams() -> None:
@@ -148,9 +153,11 @@ def _describe(args: argparse.Namespace, command: list[str], config: LaunchConfig
         lines.append(f"# first, the page cache is flushed on {'every node' if is_allocated else 'this machine'}")
     if args.out:
         present = sorted(result_files_in(args.out), key=natural_order)
+        kept = [log for log in present if read_what_is_there(log).is_finished and not has_running_marker(log)]
+        identity = Identity(args.out, command, _telling_flags(args, config), args.keep_earlier_runs)
+        identity.refuse_another_command(len(kept))
         for log in present:
-            is_kept = read_what_is_there(log).is_finished and not has_running_marker(log)
-            lines.append(f"# {log}: {'finished, and kept' if is_kept else 'to be run again, unless it has an outcome'}")
+            lines.append(f"# {log}: {'finished, and kept' if log in kept else 'run again, unless it has an outcome'}")
         lines += [f"# {log}: to be run" for log in files_to_come(args.out, args.runs or 1, present)]
     write_all(f"{printable(line)}\n" for line in lines)
     if config.mode == "slurm":

@@ -18,6 +18,7 @@ _DROP = f"{{ echo 3 > /proc/sys/vm/drop_caches; }} 2> /dev/null || sudo -n {_SYS
 _BLAME = 'echo "${SLURMD_NODENAME:-$(uname -n)}: $said" >&2; exit 1'
 _FLUSH = ["/bin/sh", "-c", f"said=$(exec 2>&1; sync && {{ {_DROP}; }}) || {{ {_BLAME}; }}"]  # a node needs no Python
 _CURE = f"That takes root, or a rule of sudo's with NOPASSWD: {_SYSCTL}"
+_NODES_OF_GROUP = "SLURM_JOB_NUM_NODES_HET_GROUP_"
 _TASK_LAYOUT = ("SLURM_HOSTFILE", "SLURM_DISTRIBUTION")  # which could put two of the tasks on one node
 
 
@@ -28,11 +29,15 @@ def flush_this_machine() -> bool:
 
 def flush_allocation(own_ranks: bool) -> bool:
     """Flush each node of the enclosing allocation, or else this machine, and return whether every one was flushed."""
+    if groups := [name for name in os.environ if name.startswith(_NODES_OF_GROUP)]:  # of a heterogeneous job
+        flushes = [
+            _flush_nodes(os.environ[name], f"--het-group={name.removeprefix(_NODES_OF_GROUP)}") for name in groups
+        ]
+        return all(flushes)
     if environment.read("SLURM_JOB_ID"):
         nodes = environment.read("SLURM_JOB_NUM_NODES") or environment.read("SLURM_NNODES") or "1"
         if nodes != "1" or not environment.read("SLURMD_NODENAME"):  # salloc's shell may be on none of them
-            layout = f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1"
-            return _succeeds(["srun", *layout, "--overlap", "--kill-on-bad-exit=0", *_FLUSH])
+            return _flush_nodes(nodes)
     elif own_ranks and _may_have_other_nodes():
         messages.warn("only under Slurm can the other nodes' caches be flushed; do that in the script, and log it")
         flush_this_machine()
@@ -53,6 +58,11 @@ def log_flush(was_flushed: bool, log: str) -> str:
     return line
 
 
+def _flush_nodes(nodes: str, *options: str) -> bool:
+    layout = f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1"
+    return _succeeds(["srun", *options, *layout, "--overlap", "--kill-on-bad-exit=0", *_FLUSH])
+
+
 def _succeeds(command: list[str]) -> bool:
     variables = {name: value for name, value in os.environ.items() if name not in _TASK_LAYOUT}
     try:
@@ -63,7 +73,9 @@ def _succeeds(command: list[str]) -> bool:
         messages.warn(f"the page cache was not flushed: cannot start {command[0]}: {os_reason(error)}")
         return False
     if done.returncode:
-        messages.warn(f"the page cache was not flushed: {listing(done.stderr.splitlines(), most=3)}. {_CURE}")
+        causes = [line for line in done.stderr.splitlines() if "Exited with exit code" not in line]  # srun's echo
+        cure = f". {_CURE}" if "sudo" in done.stderr else ""
+        messages.warn(f"the page cache was not flushed: {listing(causes, most=3)}{cure}")
     return not done.returncode
 
 

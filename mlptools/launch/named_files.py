@@ -1,6 +1,7 @@
 """Find the files that a command names, itself or through the shell scripts that it calls."""
 
 import contextlib
+import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -23,9 +24,15 @@ def shell_texts(command: Command) -> Iterator[tuple[str, str]]:
 
 
 def words_in(text: str, script: str = "") -> set[str]:
-    """Return the words that may name files. A name after a variable or a command is looked for beside the `script`."""
+    """Return the words that may name files, here or where the text changes to, with exported variables filled in.
+
+    A name after any other variable, or after a command, is looked for beside the `script`.
+    """
+    text = os.path.expandvars(text)
+    words, folders = set(re.findall(r"[\w./+-]+", text)), re.findall(r"""\bcd +["']?([\w./+-]+)""", text)
     beside = re.findall(r"""(?:\$\w+|[)}])["']?/([\w./+-]+)""", text)
-    return {*re.findall(r"[\w./+-]+", text), *(os.path.join(os.path.dirname(script), name) for name in beside)}
+    elsewhere = [*itertools.product(folders, words), *itertools.product([os.path.dirname(script)], beside)]
+    return words | {path for each in elsewhere if os.path.isfile(path := os.path.normpath(os.path.join(*each)))}
 
 
 def exported_function(name: str) -> str:

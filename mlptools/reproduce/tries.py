@@ -12,6 +12,7 @@ from mlptools.records.reader import end_of_file
 from mlptools.reproduce.logged_values import LoggedValues
 from mlptools.series import filed_records
 from mlptools.series.runs import as_a_run
+from mlptools.series.transcript import add_filed_run
 from mlptools.watch import trace_files
 from mlptools.watch.trace_files import Entry
 
@@ -69,6 +70,7 @@ def run_try(plan: Plan, seed: int, folder: Path) -> Try:
         run_command(plan.num_proc, plan.command, LaunchConfig(), job)
     except LaunchError as error:
         failure = str(error).partition("\n")[0]
+    add_filed_run(log)
     filed_records.clear_up(log)
     traces = trace_files.read(folder)
     done = Try(seed, LoggedValues(log), traces, bool(traces) and trace_files.has_ended(folder, len(traces)))

@@ -5,15 +5,17 @@ import time
 from collections.abc import Callable
 
 from mlptools import messages
+from mlptools.environment import records_file
 from mlptools.errors import DoomedRunError, MlptoolsError
 from mlptools.launch.watch import is_queued
 from mlptools.records.locks import is_live
 from mlptools.records.reader import end_of_file, read_blocks
+from mlptools.runlog.model import read_what_is_there
 from mlptools.series import filed_records, side_files
 from mlptools.series.outcome import Attempt
 from mlptools.series.result_file import remove_spare
 from mlptools.series.set_aside import noted_reason, set_run_aside
-from mlptools.series.transcript import Transcript
+from mlptools.series.transcript import Transcript, add_filed_run
 from mlptools.submission.load.options import SubmissionOptions
 
 _UNSEEN_END = "its launcher did not see it end well"
@@ -28,11 +30,25 @@ def why_it_does_not_count(log: str, attempt: Attempt, error: BaseException | Non
     is_put_back = noted_reason(log) is not None
     if attempt.outcome or is_put_back or os.path.exists(side_files.later_runs(log)):
         return None
+    if attempt.has_restarted:
+        return "its job started the training again"
     if error:
         return described(error)
     if run.interrupted_by:
         return f"it was interrupted by {run.interrupted_by}"
     return None if run.is_finished else "its job ended without run_stop"
+
+
+def take_filed_run(log: str, options: SubmissionOptions, prints_records: bool | None, has_failed: bool) -> bool:
+    """Add the run that a job has only filed, unless that may be a warm-up or unredacted. Return whether so.
+
+    `prints_records` is what earlier runs have shown. Without them, a failure after the filed run's end is the sign.
+    """
+    if prints_records or (prints_records is None and has_failed and read_what_is_there(records_file(log)).is_finished):
+        return False
+    if (is_taken := add_filed_run(log, options)) and prints_records is None:
+        messages.warn(f"the job printed none of its run's records, so {log} has those of COMPLIANCE_FILE, unredacted")
+    return is_taken
 
 
 def clear_up(log: str) -> None:

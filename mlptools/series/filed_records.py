@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from mlptools.environment import records_file
 from mlptools.errors import CheckError
 from mlptools.records.files import copied_note, set_aside
-from mlptools.records.reader import read_blocks
+from mlptools.records.reader import end_of_file, read_blocks
 from mlptools.series.side_files import remove
 from mlptools.series.split_output import OutputSplitter, RecordLine
 
@@ -15,7 +15,8 @@ from mlptools.series.split_output import OutputSplitter, RecordLine
 def numbered(path: str) -> list[str]:
     """Return the files whose names are `path` with a number after a dot, in the order of those numbers."""
     suffixes = (each[len(path) + 1 :] for each in glob.glob(f"{glob.escape(path)}.*"))
-    return [f"{path}.{suffix}" for suffix in sorted(filter(str.isdecimal, suffixes), key=int)]
+    paths = (f"{path}.{suffix}" for suffix in sorted(filter(str.isdecimal, suffixes), key=int))
+    return list(filter(os.path.isfile, paths))
 
 
 def parts_of(path: str) -> Iterator[bytes | RecordLine]:
@@ -34,14 +35,14 @@ def clear_up(log: str) -> str | None:
     records = records_file(log)
     remove(copied_note(records))
     for path in numbered(records):
-        if _is_merged(path, log):
+        if (end_of_file(path) or path == f"{records}.0") and _is_merged(path, log):  # an empty .0 marks a requeue
             remove(path)
     return put_away(records, log)
 
 
 def make_way(log: str) -> None:
     """Put away what an earlier attempt has filed, or the next would take it for its own."""
-    for path in (*numbered(records_file(log)), records_file(log)):
+    for path in (*filter(end_of_file, numbered(records_file(log))), records_file(log)):
         put_away(path, log)
 
 

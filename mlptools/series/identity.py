@@ -35,6 +35,7 @@ class _Stored(_Version):
     seed: int
     command: list[str]
     files: dict[str, str]
+    prints_records: bool | None = None  # known once a run has counted
 
 
 class Identity:
@@ -50,6 +51,11 @@ class Identity:
     def is_known(self) -> bool:
         """False for a new folder, and for one whose runs an earlier release or a loop with tee has made."""
         return self._stored is not None
+
+    @property
+    def prints_records(self) -> bool | None:
+        """Whether the command prints its runs' records, or only files them. None until one of its runs has counted."""
+        return self._stored.prints_records if self._stored else None
 
     def seed(self, asked: int | None, has_runs: bool) -> int:
         """Return the series' seed. One that `has_runs`, even if they were set aside, cannot be asked for another."""
@@ -72,16 +78,15 @@ class Identity:
         files = {name: digest for name, digest in digests.items() if digest}
         self._store(_Stored(_FORMAT, seed, self._word_digests(), files))
 
-    def forget_outputs(self) -> None:
-        """Stop comparing the files, other than code, that have changed while the job ran. Restore a deleted file."""
+    def learn_from_run(self, prints_records: bool | None) -> None:
+        """Stop comparing the files, other than code, that changed while the job ran, and note how it logs."""
         assert self._stored
-        outputs = [name for name in self._changed_files() if not _is_code(name)]
-        if outputs:
+        if outputs := [name for name in self._changed_files() if not _is_code(name)]:
             messages.warn(f"{listing([*map(clip, outputs)])} changed during the run, and is taken for the job's output")
-        if outputs or not os.path.exists(self._path):
-            files = {name: digest for name, digest in self._stored.files.items() if name not in outputs}
-            with contextlib.suppress(MlptoolsError):  # on a full disk, the run must still be settled
-                self._store(msgspec.structs.replace(self._stored, files=files))
+        files = {name: digest for name, digest in self._stored.files.items() if name not in outputs}
+        prints_records = self.prints_records if prints_records is None else prints_records
+        with contextlib.suppress(MlptoolsError):  # on a full disk, the run must still be settled
+            self._store(msgspec.structs.replace(self._stored, files=files, prints_records=prints_records))
 
     def _differences(self) -> Iterator[str]:
         if self._stored is None:
@@ -96,7 +101,8 @@ class Identity:
             yield f"{clip(name)} {'has changed' if _file_digest(name) else 'is empty or gone'}"
 
     def _quoted(self, start: int, end: int) -> str:
-        return clip(re.sub(r"(?i)((?:token|key|secret|password)=)\S+", r"\1...", " ".join(self._words[start:end])))
+        masked = re.sub(r"(?i)((?:token|key|secret|password)[= ])\S+", r"\1...", " ".join(self._words))
+        return clip(" ".join(masked.split()[start:end]))
 
     def _word_digests(self) -> list[str]:
         return [_digest(os.fsencode(word)) for word in self._words]
@@ -112,9 +118,11 @@ class Identity:
         names.update(f"{module.replace('.', '/')}{end}" for module in modules for end in (".py", "/__main__.py"))
         if os.sep not in self._command[0] and (program := shutil.which(self._command[0])) and _is_code(program):
             names.add(program)
+        written = set[str]()  # as a configuration is, into which a script puts the seed
         for script, text in shell_texts(self._command):
             names.update(word for word in words_in(text, script) if not script or _is_code(word))
-        return {name for name in names if name.isprintable() and not self._is_ours(name)}
+            written.update(re.findall(r"""(?:>|\btee(?: -a)? )\s*["']?([\w./+-]+)""", text))
+        return {name for name in names - written if name.isprintable() and not self._is_ours(name)}
 
     def _is_ours(self, path: str) -> bool:
         folder, name = os.path.split(os.path.abspath(path))
@@ -133,7 +141,7 @@ class Identity:
 def _read(path: str) -> _Stored | None:
     try:
         text = Path(path).read_text("utf-8-sig")
-        if (version := msgspec.json.decode(text, type=_Version).format) != _FORMAT:
+        if (version := msgspec.json.decode(text, type=_Version).format) > _FORMAT:
             raise MlptoolsError(f"{path} has the format {version}, which needs a later release of mlptools")
         return msgspec.json.decode(text, type=_Stored)
     except FileNotFoundError:

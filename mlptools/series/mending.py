@@ -10,7 +10,8 @@ from mlptools.series.split_output import OutputSplitter, RecordLine
 
 _THROUGH_TIME = re.compile(rb'.{0,200}?"time_ms": ?\d+,')
 _SRUN_CUT = re.compile(rb"\n *\d+: ")
-_WORD = re.compile(rb"\w*[A-Za-z]\w*")
+_WORD = re.compile(rb'[^\s",:{}\[\]]+')
+_STRING = re.compile(rb'"(?:[^"\\]|\\.)*"')
 
 
 class FiledCopies:
@@ -47,5 +48,10 @@ class FiledCopies:
         found = [body for body in nearest_first if rests[body] in torn + after]
         if not found and start and before is not None:
             words = set(_WORD.findall(b" ".join([*before, torn, after])))
-            found = [body for body in nearest_first[:1] if words.issuperset(_WORD.findall(body))]
+            found = [body for body in nearest_first[:1] if words.issuperset(_words_to_vouch_for(body, torn))]
         return found[0] if found else None
+
+
+def _words_to_vouch_for(body: bytes, torn: bytes) -> list[bytes]:
+    """Return a copy's words and numbers. A line that was merely cut short may get its numbers back."""
+    return _WORD.findall(b" ".join(_STRING.findall(body)) if body.startswith(torn) else body)

@@ -121,8 +121,10 @@ class Series:
     def _earlier_run(self, log: str) -> LoggedRun | None:
         """Return the run that the file holds already, if that counts. Otherwise free the name."""
         ending = endings.complete_earlier_run(log, self._judge.options)
+        endings.take_filed_run(log, self._judge.options, self._identity.prints_records, has_failed=bool(ending))
         attempt = read_attempt(log, self._judge.options)
-        if not is_a_run(log):  # such as result_summary.txt, which is not ours to move, and which the check counts
+        if not is_a_run(log):  # such as result_summary.txt, which is not ours to move
+            messages.warn(f"{log} holds no run, but the official check counts it as one; move it away")
             return attempt.run
         if not (self._identity.is_known or attempt.run.log.is_finished or attempt.run.log.is_suspended):
             attempt = attempt._replace(outcome=None)  # whatever left it there had not counted it
@@ -139,11 +141,11 @@ class Series:
             self._identity.remember(self._seed)
             self._has_started = True
             complain(f"run {len(self._runs) + 1} of {self._total}: starting with seed {seed} ({log})")
-            attempt, error = self._attempt(log, seed)
+            attempt, error, was_filed = self._attempt(log, seed)
             reason = endings.why_it_does_not_count(log, attempt, error)
             kept = set_run_aside(log, reason) if reason else None
             endings.clear_up(log)
-            self._identity.forget_outputs()
+            self._identity.learn_from_run(prints_records=None if reason else not was_filed)
             self._compare_seeds(log, attempt.run, seed)
             if error and not isinstance(error, LaunchError | DoomedRunError):
                 raise error
@@ -157,8 +159,8 @@ class Series:
                 raise LaunchError(_last_words(log, kept, why, reason, attempt.run, error))
         raise AssertionError("the last attempt has a reason not to go again")
 
-    def _attempt(self, log: str, seed: int) -> tuple[Attempt, BaseException | None]:
-        """Run the job once. Return what it has logged, and what has ended it, unless it ended well."""
+    def _attempt(self, log: str, seed: int) -> tuple[Attempt, BaseException | None, bool]:
+        """Run the job once. Return its attempt, any error that ended it, and whether its records were only filed."""
         supervisor = Supervisor(log, self._judge.options, self._plan.fails_fast)
         error: BaseException | None = None
         filed_records.make_way(log)
@@ -174,10 +176,13 @@ class Series:
         if isinstance(error, LeftoversError) or (supervisor.has_ended_by_itself and isinstance(error, LaunchError)):
             messages.info(f"what the job had left running was stopped: {endings.described(error)}")
             error = None
+        was_filed = not supervisor.has_seen_run_printed and endings.take_filed_run(
+            log, self._judge.options, self._identity.prints_records, has_failed=not supervisor.have_ranks_ended_well
+        )
         attempt = supervisor.finish()
-        if supervisor.has_ended_by_itself and attempt.run.log.is_finished:  # even if Ctrl-C has followed
-            attempt = attempt._replace(outcome=attempt.outcome or "ended")
-        return attempt, error
+        if supervisor.has_ended_by_itself and not endings.why_it_does_not_count(log, attempt, None):
+            attempt = attempt._replace(outcome=attempt.outcome or "ended")  # even if Ctrl-C has followed
+        return attempt, error, was_filed
 
     def _why_not_again(self, run: LoggedRun, attempts: int) -> str | None:
         if run.log.clock is None:

@@ -1,6 +1,5 @@
 """Check a launched run as it goes, and say when its job is to be stopped."""
 
-import math
 import os
 import time
 
@@ -19,8 +18,7 @@ from mlptools.environment import records_file
 from mlptools.errors import CheckError, DoomedRunError, LaunchError
 from mlptools.launch.work import Observer, grace_seconds
 from mlptools.records.follow import Pause
-from mlptools.records.keys import RESUMED, is_said_by_scripts
-from mlptools.records.record import Record
+from mlptools.records.keys import RESUMED, STEP_KEYS, TIMELINE_KEYS, is_said_by_scripts
 from mlptools.report import terminal
 from mlptools.report.text import checks
 from mlptools.runlog.index import RecordIndex
@@ -30,6 +28,7 @@ from mlptools.submission.load.options import SubmissionOptions
 
 _PAUSE_SECONDS = 0.2
 _LINGER_SECONDS = 1.0  # a job that is just ending is left to end by itself, and output may be that late
+_LONGEST_START_SECONDS = 1800.0  # for a run in the background that has shown no pace yet
 _FORECAST_SECONDS = 10.0  # between forecasts, which share the terminal with the job
 _LIVE_ADVICE = [
     each.name for each in (NOT_LOGGED_YET, MAY_HANG, converging_too_fast, past_slowest_reference, not_finite)
@@ -53,14 +52,18 @@ class Supervisor(Observer):
         self._filed_news: list[tuple[float, News]] = []
         self._first_error: tuple[float, Finding] | None = None
         self._judged: ExaminedLog | None = None
-        self._last_record: Record | None = None
-        self._next_look = self._next_forecast = self._last_record_at = 0.0
+        self._progress = _progress_in(RecordIndex())
+        self._next_look = self._next_forecast = self._progressed_at = 0.0
         self._exited_at: float | None = None
         self._has_given_up = self.has_ended_by_itself = False
 
     @property
     def have_ranks_ended_well(self) -> bool:
         return self._exited_at is not None
+
+    @property
+    def has_seen_run_printed(self) -> bool:
+        return self._printed.checker.records.first("run_start") is not None
 
     def on_queued(self, job_id: str, output: str) -> None:
         side_files.write_running_marker(self._log, side_files.SlurmJob(job_id, output))
@@ -75,8 +78,8 @@ class Supervisor(Observer):
         self._next_look = time.monotonic() + _PAUSE_SECONDS
         news = self._news()
         records = self._live.checker.records
-        if records.last is not self._last_record and not self.has_ended_by_itself:
-            self._last_record, self._last_record_at = records.last, time.monotonic()
+        if not self.has_ended_by_itself and (progress := _progress_in(records)) != self._progress:
+            self._progress, self._progressed_at = progress, time.monotonic()
         if not (stop := records.first("run_stop")):  # or else the verdict follows
             self._show(news)
         if stop and self.have_ranks_ended_well:  # without a stop, the run may be going on in the background
@@ -142,11 +145,11 @@ class Supervisor(Observer):
         """A script under `set +e` exits well after a crash too. Only further records show that its run goes on."""
         if self.has_ended_by_itself:
             patience = 0.0
-        elif self._last_record_at > exited_at + _LINGER_SECONDS:
-            patience = longest_silence_seconds(records) or math.inf
+        elif self._progressed_at > exited_at + _LINGER_SECONDS:
+            patience = longest_silence_seconds(records) or _LONGEST_START_SECONDS
         else:
             patience = LEAST_SECONDS
-        return max(exited_at, self._last_record_at) + max(grace_seconds(), patience)
+        return max(exited_at, self._progressed_at) + max(grace_seconds(), patience)
 
     def _show(self, news: list[News]) -> None:
         for each in news:
@@ -157,3 +160,8 @@ class Supervisor(Observer):
             elif isinstance(each, ForecastUpdate) and time.monotonic() >= self._next_forecast:
                 self._next_forecast = time.monotonic() + _FORECAST_SECONDS
                 complain(checks.forecast_line(each.pace, each.forecast))
+
+
+def _progress_in(records: RecordIndex) -> object:
+    """Return a value that changes with each record of the run itself, and not with a monitor's readings."""
+    return len(records.by_key), [each[-1].line for key in (*TIMELINE_KEYS, *STEP_KEYS) if (each := records.all(key))]

@@ -59,7 +59,7 @@ class _RecentCounts:
 
 
 class Transcript:
-    """Adds a job's output to the result file, and at its end COMPLIANCE_FILE, if the job did not print its run.
+    """Adds a job's output to the result file, and mends its damaged records from COMPLIANCE_FILE.
 
     A record is written as often as the channel that brought it most often: printed, echoed by a logger, or filed.
     If the job starts again, the `options` serve to tell whether its first run counts; without them, the last stays.
@@ -90,16 +90,32 @@ class Transcript:
         self._hold(self._splitter.close())
         self._write_held(0)
         self._copies.close()
-        self._add_unless_printed([*filed_records.numbered(self._records), self._records])
         self._file.close()
         if has_ended_well:
             side_files.remove_running_marker(self._log)
+
+    def add_unless_printed(self, versions: list[str]) -> bool:
+        """Add the versions of COMPLIANCE_FILE that hold runs, unless the job prints its records. Return whether so."""
+        if self._is_past_init or self._has_damage or self._path != self._log:
+            return False
+        versions = [path for path in versions if path == self._records or files.holds_a_run(path, 0)]
+        filed = itertools.chain.from_iterable(map(files.readable_records, versions))
+        first = next((record for record in filed if not is_said_by_scripts(record.key)), None)
+        printed = (each for each in files.readable_records(self._path) if not is_said_by_scripts(each.key))
+        if not first or any(record.time_ms >= first.time_ms for record in printed):
+            return False  # the job does print, so the others were silenced or redacted
+        for path in versions:
+            with contextlib.suppress(MlptoolsError):  # then it is not merged, and so is kept
+                for number, part in enumerate(filed_records.parts_of(path)):
+                    self._write_text(part) if isinstance(part, bytes) else self._write_record(path, part)
+                    if number % _MOST_HELD == 0:
+                        self._file.flush()
+        return True
 
     def _open(self, path: str) -> None:
         """Go on in a file, after what a killed process may have written there."""
         self._path, self._file, self._counts = path, ResultFile(path), _RecentCounts()
         self._last_records: collections.deque[bytes] = collections.deque(maxlen=200)
-        self._early_stamps: set[bytes] = set()  # of the records before the clock, but for a job script's
         self._stamp_of_run: bytes | None = None
         self._is_past_init = self._has_damage = self._is_within_a_line = False
         splitter = OutputSplitter()
@@ -107,6 +123,7 @@ class Transcript:
             for part in splitter.feed(block):
                 if isinstance(part, RecordLine):
                     self._note(part.body)
+                    self._has_damage |= not part.is_whole
             self._is_within_a_line = not block.endswith(b"\n")
 
     def _hold(self, parts: Iterable[bytes | RecordLine]) -> None:
@@ -125,7 +142,7 @@ class Transcript:
                 if not self._write_mended(part, is_due):
                     if not is_due:
                         return
-                    self._has_damage = True
+                    self._has_damage = True  # and so the job prints records
                     self._write_record(part.channel, part)
             self._held.popleft()
 
@@ -145,7 +162,8 @@ class Transcript:
         self._write_text(first)
         for later in after_restarts:
             versions = filed_records.numbered(self._records)
-            self._add_unless_printed(versions)
+            self._file.flush()
+            self.add_unless_printed(versions)
             self._begin_another_run("the job was queued again", is_by_choice=False)
             for path in versions:
                 filed_records.put_away(path, self._log)
@@ -167,9 +185,8 @@ class Transcript:
     def _note(self, body: bytes) -> None:
         self._counts.add("written", body)
         self._last_records.append(body)
-        if not self._is_past_init and not is_said_by_scripts(key := _key_of(body)):
-            self._early_stamps.add(files.stamp_of(body))
-            self._is_past_init = comes_after_init(key)
+        if not self._is_past_init:
+            self._is_past_init = comes_after_init(key := _key_of(body))
             if self._is_past_init or key == "seed":
                 self._stamp_of_run = files.stamp_of(body)
 
@@ -196,20 +213,6 @@ class Transcript:
         attempt = self._options and read_attempt(self._log, self._options)
         return bool(attempt and (attempt.outcome or (has_ended_by_choice and attempt.run.log.is_finished)))
 
-    def _add_unless_printed(self, versions: list[str]) -> None:
-        """Add the versions of COMPLIANCE_FILE that hold runs, unless the job prints its records itself."""
-        if self._is_past_init or self._has_damage or self._path != self._log:
-            return
-        versions = [path for path in versions if path == self._records or files.holds_a_run(path, 0)]
-        if any(self._early_stamps & _stamps_in(path) for path in versions):
-            return
-        for path in versions:
-            with contextlib.suppress(MlptoolsError):  # then it is not merged, and so is kept
-                for number, part in enumerate(filed_records.parts_of(path)):
-                    self._write_text(part) if isinstance(part, bytes) else self._write_record(path, part)
-                    if number % _MOST_HELD == 0:
-                        self._file.flush()
-
     def _write_line(self, line: bytes) -> None:
         self._file.write(b"\n" * self._is_within_a_line + line + b"\n")
         self._is_within_a_line = False
@@ -217,3 +220,11 @@ class Transcript:
     def _write_text(self, text: bytes) -> None:
         self._file.write(text)
         self._is_within_a_line = not text.endswith(b"\n") if text else self._is_within_a_line
+
+
+def add_filed_run(log: str, options: "SubmissionOptions | None" = None) -> bool:
+    """Give the result file of an ended job the run that it has only filed. Return whether there was one."""
+    if not (os.path.isfile(log) and os.path.isfile(records := records_file(log))):
+        return False
+    with contextlib.closing(Transcript(log, options)) as transcript:
+        return transcript.add_unless_printed([*filed_records.numbered(records), records])

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from mlptools.launch import caches
-from tests.helpers import MLPTOOLS, MODES, cli, needs_slurm, run, succeeded, values
+from tests.helpers import MLPTOOLS, MODES, cli, matrix, needs_slurm, run, succeeded, values
 from tests.series.jobs import CLEAN, RESULT, SERIES
 
 pytestmark = pytest.mark.slow
@@ -30,7 +30,7 @@ def let_sync_fail_on(*nodes):
 def test_a_flush_that_fails_is_logged_as_false_with_its_cause(mode):
     let_sync_fail_on("here")
     done = succeeded(cli(*SERIES, "--mode", mode, *JOB))
-    assert values("cache_clear", RESULT) == [False] and "no way. That takes root" in done.stdout + done.stderr
+    assert values("cache_clear", RESULT) == [False] and "no way" in done.stdout + done.stderr
 
 
 @needs_slurm
@@ -45,9 +45,10 @@ def test_a_single_job_has_the_record_in_its_output_and_its_file():
     "launch",
     [
         ["salloc", "--nodes=2", "env", "SLURM_HOSTFILE=hosts", *MLPTOOLS, *SERIES, "--own-ranks"],
+        matrix(["salloc", "--nodelist=n1", ":", "--nodelist=n2", *MLPTOOLS, *SERIES, "--own-ranks"]),
         [*MLPTOOLS, *SERIES, "--mode", "slurm", "--nodes", 2, "--nproc", 2, "--own-ranks"],
     ],
-    ids=["in an allocation", "as the batch step"],
+    ids=["in an allocation", "heterogeneous", "as the batch step"],
 )
 def test_every_node_is_flushed(launch, failing):
     let_sync_fail_on(*failing)

@@ -3,13 +3,14 @@
 import math
 import os
 import re
+import shlex
 import signal
 import sys
 from pathlib import Path
 
 import pytest
 
-from compliance.make_samples import event, llama_run, write
+from compliance.make_samples import START_MS, event, llama_run, text, write
 from mlptools.cli import main
 from mlptools.records import reader
 from mlptools.records.locks import is_live
@@ -48,6 +49,7 @@ from tests.series.jobs import (
 pytestmark = pytest.mark.slow
 
 MONITOR = "while :; do echo 700 W; sleep 0.1; done & echo $! >> monitors"
+READING = text([event("power_reading", 700)]).strip()
 STOPS_WHEN_TOLD = f"trap '{ABORTED_STOP}; exit 0' TERM INT; {FIRST_HALF}; {waiting_for('never')}"
 
 
@@ -71,6 +73,7 @@ INTERRUPTIONS = {
     "a crash after run_stop": ([*SHORT_RUN, event("run_stop", status="aborted")], 3, "exited with status 3"),
     "a success that is only claimed": ([*SHORT_RUN, event("run_stop", status="success")], 3, "exited with status 3"),
     "an exception under set +e": ([*SHORT_RUN, event("run_stop", status="aborted", interrupted_by="X")], 0, "by X"),
+    "a crash that the script retries": ([*SHORT_RUN, *llama_run(start_ms=START_MS + 10**7)], 0, "training again"),
     "a loss that is NaN": ([*SHORT_RUN, NAN_LOSS], 3, "exited with status 3"),
 }
 
@@ -139,6 +142,10 @@ def test_a_resumed_run_never_counts(is_said):
     assert "resumed from a checkpoint" in started_again().stderr.splitlines()[-1] and files() == [SET_ASIDE.name]
 
 
+def test_a_step_that_loads_the_checkpoint_after_the_run_does_not_displace_it():
+    succeeded(series(f"cat {write(Path('planned'), [*llama_run(), event('resumed_from_checkpoint', 5760)])}"))
+
+
 @pytest.mark.parametrize(
     ("events", "words", "kept"),
     [
@@ -163,8 +170,9 @@ def test_what_is_not_finite_is_said_at_once_and_stops_the_job_under_fail_fast(ev
         (f"{{ {MONITOR}; }} > power.log 2>&1; {SEEDED}", 0),
         (f"{MONITOR}; {FIRST_HALF}; exit 3", 1),
         (f"{MONITOR}; {FIRST_HALF}", 1),
+        (f"{FIRST_HALF}; sleep 0.5; {MONITOR.replace('700 W', shlex.quote(READING))}", 1),
     ],
-    ids=["after a run", "with a file of its own", "after a crash", "after a crash under set +e"],
+    ids=["after a run", "with a file of its own", "after a crash", "after a crash under set +e", "that logs records"],
 )
 def test_a_monitor_that_a_script_leaves_running_is_stopped(script, status):
     assert series(script, "--runs", 2, "--fail-fast", env=SHORT_GRACE).returncode == status

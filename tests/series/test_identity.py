@@ -1,6 +1,7 @@
 """A series remembers its seed and its command, and promises a replay only where it can keep that."""
 
 import json
+import os
 import re
 import shutil
 from pathlib import Path
@@ -16,14 +17,16 @@ from tests.series.jobs import CLEAN, FIRST_HALF, SEEDED, SERIES, files, seeds_in
 pytestmark = pytest.mark.slow
 
 STORED = Path("out", SERIES_FILE)
+LOADING = ": config_${SYSTEM}.sh; (cd code; : data.py); echo $MLPTOOLS_SEED > run.yaml"
 COMMAND = ["env", "HF_TOKEN=hunter2", "RATE=1", "bash", "code/job.sh", "--config=big model.json"]
 
 
 @pytest.fixture
 def first_run():
     Path("code").mkdir()
-    Path("code/job.sh").write_text(f': "$(dirname "$0")/train.py"; date +%N >> power.txt; {SEEDED}')
-    for name in ("code/train.py", "big model.json", "power.txt"):
+    Path("code/job.sh").write_text(f': "$(dirname "$0")/train.py"; date +%N >> power.txt; {LOADING}; {SEEDED}')
+    os.environ["SYSTEM"] = "a"
+    for name in ("code/train.py", "code/data.py", "config_a.sh", "big model.json", "power.txt", "run.yaml"):
         Path(name).write_text("1\n")
     succeeded(cli(*SERIES, "--", *COMMAND))
 
@@ -42,6 +45,9 @@ def replaced(old, *new):
         (["--nproc", 2, "--", *COMMAND], None, "`--nproc=2`"),
         (["--", *COMMAND], "code/job.sh", "code/job.sh has changed"),
         (["--", *COMMAND], "code/train.py", "code/train.py has changed"),
+        (["--", *COMMAND], "code/data.py", "code/data.py has changed"),
+        (["--", *COMMAND], "config_a.sh", "config_a.sh has changed"),
+        (["--dry-run", "--", *COMMAND, "--api-key", "hunter2"], None, "`--api-key ...` is new"),
         (["--", *COMMAND], "big model.json", "big model.json has changed"),
     ],
 )
@@ -74,9 +80,9 @@ def test_an_exported_function_is_a_part_of_the_command():
 def test_code_that_changes_between_two_runs_ends_the_series_but_an_output_does_not():
     for name in ("train.py", "metrics.csv"):
         Path(name).write_text("1\n")
-    done = succeeded(series(f"echo 2 >> metrics.csv; {SEEDED}", "--runs", 3))
+    done = succeeded(series(f"sed -i s/$/0/ metrics.csv; {SEEDED}", "--runs", 3))
     assert done.stderr.count("metrics.csv changed during the run") == 1
-    done = series(f"echo 2 >> train.py; {SEEDED}", "--runs", 2, "--out", "other")
+    done = series(f"sed -i s/$/0/ train.py; {SEEDED}", "--runs", 2, "--out", "other")
     assert done.returncode == 2 and "train.py has changed" in done.stderr and files("other") == ["result_0.txt"]
 
 

@@ -52,13 +52,21 @@ def test_the_result_is_what_tee_leaves_and_the_rest_is_kept_apart(job):
     assert "finished earlier" in started_again().stderr and RESULT.read_bytes() == Path("teed.txt").read_bytes()
 
 
+def test_a_silenced_warm_up_does_not_stand_in_for_a_run_that_dies_early():
+    done = series(f"{TRAIN} > /dev/null; echo no such module; exit 7")
+    assert "failed before run_start" in done.stderr and keys(SET_ASIDE) == []
+    under_set_plus_e = f"{TRAIN} > /dev/null; [ -e tried ] || {TRAIN}; touch tried"
+    done = series(under_set_plus_e, "--out", "other", "--runs", 2)
+    assert "result_1.txt failed before run_start" in done.stderr and not Path("other/result_1.txt").exists()
+
+
 def test_a_jobs_own_files_beside_its_compliance_file_stay():
-    succeeded(series(f'echo one > "$COMPLIANCE_FILE.1"; {TRAIN}; echo two > "$COMPLIANCE_FILE.2027.bak"'))
-    assert [Path("out", name).read_text() for name in files()[1:]] == ["one\n", "two\n"]
+    succeeded(series(f'echo one > "$COMPLIANCE_FILE.1"; {TRAIN}; touch "$COMPLIANCE_FILE".{{2,2027.bak}}'))
+    assert [Path("out", name).read_text() for name in files()[1:]] == ["one\n", "", ""]
 
 
 def test_a_job_that_only_files_its_records_is_merged_and_checked_as_it_goes():
-    succeeded(series(f"{FLUSH}; {TRAIN} > /dev/null; echo bye"))
+    assert "unredacted" in succeeded(series(f"{FLUSH}; {TRAIN} > /dev/null; echo bye")).stderr
     assert files() == [RESULT.name] and keys(RESULT)[-1] == "run_stop" and "bye\n" in RESULT.read_text()
     doomed = f'head -n 50 {CLEAN} | sed /opt_name/s/adamw/sgd/ > "$COMPLIANCE_FILE"; sleep 1000'
     done = series(doomed, "--out", "other", "--fail-fast")

@@ -10,7 +10,7 @@ import pytest
 from mlptools.environment import records_file
 from mlptools.launch.tee_process import RESTART_LINE
 from mlptools.series.split_output import OutputSplitter
-from mlptools.series.transcript import Transcript
+from mlptools.series.transcript import Transcript, add_filed_run
 
 
 def record(key, time_ms=1_700_000_000_000, value=1):
@@ -22,6 +22,8 @@ A, B, C = (record(key, 1_700_000_000_000 + index) for index, key in enumerate("a
 NAN, QUOTING, START = record("loss", value=float("nan")), record("note", value=A), record("run_start")
 FLUSH, INIT = record("cache_clear"), record("init_start")
 SECRET, REDACTED = (record("data", value=f"/home/{name}/c4") for name in ("alice", "XXX"))
+ADDRESS = record("a", 1_700_000_000_005, "10.20.30.40")
+HIDDEN = ADDRESS.replace('"10.20.30.40"', "<hidden>")
 LONG = record("long", value="x" * 2500)
 STDERR = 'File "train.py"'
 BAR = "\r 50%|██  | 1/2"
@@ -41,6 +43,7 @@ def transcribed(*steps):
                 file.write(text)
         transcript.catch_up()
     transcript.close()
+    add_filed_run("log")
     assert not list(Path().glob(".*"))
     return Path("log").read_bytes().decode().split("\n")[:-1]
 
@@ -60,6 +63,8 @@ CASES = {
     ),
     "redacted": ([("file", f"{SECRET}\n"), f"{REDACTED}\n"], [REDACTED]),
     "damaged by its redaction": ([("file", f"{SECRET}\n"), f"{REDACTED[:-18]}\n"], [REDACTED[:-18]]),
+    "a number redacted": ([f"{A}\n", ("file", f"{ADDRESS}\n"), f"{HIDDEN}\n"], [A, HIDDEN]),
+    "a warm-up, and then a run that dies early": ([("file", f"{A}\n{START}\n"), f"{C}\n"], [C]),
     "redacted and torn": (
         [("file", f"{SECRET}\n"), f"{REDACTED[:60]}oops\n{REDACTED[60:]}\n"],
         [f"{REDACTED[:60]}oops", REDACTED[60:]],
@@ -137,7 +142,7 @@ def test_records_that_nothing_copied_are_added_once():
     Path("log").write_text(f"0: {FLUSH}\nhalf a li")
     Path(records_file("log")).write_text(f"{FLUSH}\n{B}\n")
     for _ in range(2):
-        Transcript("log").close()
+        add_filed_run("log")
         assert Path("log").read_text() == f"0: {FLUSH}\nhalf a li\n{B}\n"
 
 

@@ -46,7 +46,9 @@ def resumed_run(log: ExaminedLog) -> Iterator[Remark]:
 
 def head_start(run: RunLog) -> HeadStart | None:
     """Return where a resumed run starts, or None for one that starts where its benchmark does."""
-    record = run.records.first(RESUMED)
+    record, stop = run.records.first(RESUMED), run.records.first("run_stop")
+    if record and stop and record.line > stop.line:  # as when the job goes on to export its checkpoint
+        record = None
     is_from_runs_state = record and record.value is True  # which no benchmark's initial checkpoint holds
     if benchmark_named(run.benchmark).starts_from_checkpoint and not is_from_runs_state:
         return None
