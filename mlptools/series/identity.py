@@ -20,7 +20,8 @@ from mlptools.submission.load.discover import SERIES_FILE
 from mlptools.text import clip, count, listing
 
 _FORMAT = 1
-_DIGESTED_BYTES = 2**24  # of a larger file, such as a data set, the rest goes by its size
+_MEBIBYTE = 2**20
+_DIGESTED_MEBIBYTES = 16  # of a larger file, such as a data set, the rest goes by its size
 _CODE = (".py", ".sh", ".sub", ".sbatch", ".yaml", ".yml", ".toml")
 _GO_ON = "give a new --out, or add --keep-earlier-runs to go on with those runs"
 
@@ -162,7 +163,8 @@ def _file_digest(name: str) -> str:
     with contextlib.suppress(OSError):
         if is_stored_file(name) and (size := os.path.getsize(name)):
             with open(name, "rb") as file:
-                return _digest(b"%d %b" % (size, file.read(_DIGESTED_BYTES)))
+                blocks = [_digest(file.read(_MEBIBYTE)) for _ in range(_DIGESTED_MEBIBYTES)]
+            return _digest(f"{size} {' '.join(blocks)}".encode())
     return ""
 
 

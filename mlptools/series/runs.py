@@ -136,7 +136,9 @@ class Series:
 
     def _new_run(self, log: str, seed: int) -> LoggedRun:
         """Do a run, again and again with one seed while it is interrupted. Raise LaunchError if the series ends."""
-        for number in range(1, _MOST_ATTEMPTS + 1):
+        attempts = 0
+        while True:
+            attempts += 1
             self._identity.refuse_another_command(len(self._runs))
             self._identity.remember(self._seed)
             self._has_started = True
@@ -155,9 +157,8 @@ class Series:
                     how = f"had {attempt.outcome}" if attempt.outcome else "had ended"
                     messages.warn(f"{log} counts, since its run {how}, although then {endings.described(error)}")
                 return attempt.run
-            if why := self._why_not_again(attempt.run, number):
+            if why := self._why_not_again(attempt.run, attempts):
                 raise LaunchError(_last_words(log, kept, why, reason, attempt.run, error))
-        raise AssertionError("the last attempt has a reason not to go again")
 
     def _attempt(self, log: str, seed: int) -> tuple[Attempt, BaseException | None, bool]:
         """Run the job once. Return its attempt, any error that ended it, and whether its records were only filed."""
