@@ -96,6 +96,7 @@ def run_through_tee(
             failures = ranks.wait(failure_of, supervise)
             ended_at = time.monotonic()
             if not failures:
+                tee.state()  # so that the observer finds all that the ranks have printed
                 job.observer.on_success()
             if job.is_trial:
                 ranks.family.wait(_LINGER_SECONDS)

@@ -55,11 +55,7 @@ class Supervisor(Observer):
         self._progress = _progress_in(RecordIndex())
         self._next_look = self._next_forecast = self._progressed_at = 0.0
         self._exited_at: float | None = None
-        self._has_given_up = self.has_ended_by_itself = False
-
-    @property
-    def have_ranks_ended_well(self) -> bool:
-        return self._exited_at is not None
+        self._has_given_up = self.have_ranks_ended_well = self.has_ended_by_itself = False
 
     @property
     def has_seen_run_printed(self) -> bool:
@@ -69,7 +65,7 @@ class Supervisor(Observer):
         side_files.write_running_marker(self._log, side_files.SlurmJob(job_id, output))
 
     def on_success(self) -> None:
-        self._exited_at = self._exited_at or time.monotonic()
+        self.have_ranks_ended_well = True
 
     def look(self) -> None:
         """Raise DoomedRunError or LeftoversError to stop the job. A run that has logged run_stop may save its work."""
@@ -80,6 +76,8 @@ class Supervisor(Observer):
         records = self._live.checker.records
         if not self.has_ended_by_itself and (progress := _progress_in(records)) != self._progress:
             self._progress, self._progressed_at = progress, time.monotonic()
+        if self.have_ranks_ended_well and not self._exited_at:  # only now is all read that was logged before
+            self._exited_at = time.monotonic()
         if not (stop := records.first("run_stop")):  # or else the verdict follows
             self._show(news)
         if stop and self.have_ranks_ended_well:  # without a stop, the run may be going on in the background

@@ -32,10 +32,6 @@ SHORT, REACHED = (f"run.start(); run.accuracy({loss}, samples_count=8)" for loss
         ([REACHED, "try: raise KeyboardInterrupt", "finally: run.stop()"], ("aborted", "KeyboardInterrupt")),
         ([REACHED, "try: sys.exit(3)", "finally: run.stop()"], ("aborted", "SystemExit")),
         ([REACHED, "try: sys.exit(0)", "finally: run.stop()"], ("success", None)),
-        (
-            [SHORT, "import signal; signal.signal(15, lambda *_: sys.exit(0)); signal.raise_signal(15)"],
-            ("aborted", "SIGTERM"),
-        ),
         ([REACHED, "try: {}[0]", "except KeyError: pass", "run.stop()"], ("success", None)),
         ([REACHED, "try: next(iter(()))", "except StopIteration: run.stop(True)"], ("success", None)),
         ([SHORT, "try: 1 / 0", "except ArithmeticError: run.stop(False)"], ("aborted", None)),

@@ -57,7 +57,7 @@ def test_a_series_keeps_a_run_whose_evaluation_has_crashed():
     done = cli(
         "launch", "--runs", 1, "--out", "results", "--own-ranks", "--", "sh", "-c", f"{shlex.join(TRAIN)}; exit 3"
     )
-    assert done.returncode == 1 and "is kept, since its run was suspended" in done.stderr
+    assert done.returncode == 1 and "counts, since its run had been suspended" in done.stderr
     assert mlptools.read_run("results/result_0.txt").is_suspended
 
 

@@ -204,7 +204,7 @@ def test_sigterm_ends_the_process_and_leaves_the_log_as_it_was():
     assert in_run("run.start()", TERMINATE).returncode == -signal.SIGTERM and keys()[-1] == "run_start"
 
 
-@pytest.mark.parametrize(("status", "cause"), [(0, None), (143, "SystemExit")])
+@pytest.mark.parametrize(("status", "cause"), [(0, "SIGTERM"), (143, "SystemExit")])
 def test_a_handler_that_exits_leaves_an_aborted_run(status, cause):
     done = in_run(f"signal.signal(15, lambda *_: sys.exit({status}))", "run.start()", TERMINATE)
     assert done.returncode == status and stops() == [("aborted", cause)]

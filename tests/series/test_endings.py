@@ -49,7 +49,7 @@ from tests.series.jobs import (
 pytestmark = pytest.mark.slow
 
 MONITOR = "while :; do echo 700 W; sleep 0.1; done & echo $! >> monitors"
-READING = text([event("power_reading", 700)]).strip()
+READING = shlex.quote(text([event("power_reading", 700)]).strip())
 STOPS_WHEN_TOLD = f"trap '{ABORTED_STOP}; exit 0' TERM INT; {FIRST_HALF}; {waiting_for('never')}"
 
 
@@ -166,11 +166,11 @@ def test_what_is_not_finite_is_said_at_once_and_stops_the_job_under_fail_fast(ev
 @pytest.mark.parametrize(
     ("script", "status"),
     [
-        (f"{MONITOR}; {SEEDED}", 0),
+        (f"{SEEDED}; {MONITOR}", 0),
         (f"{{ {MONITOR}; }} > power.log 2>&1; {SEEDED}", 0),
-        (f"{MONITOR}; {FIRST_HALF}; exit 3", 1),
-        (f"{MONITOR}; {FIRST_HALF}", 1),
-        (f"{FIRST_HALF}; sleep 0.5; {MONITOR.replace('700 W', shlex.quote(READING))}", 1),
+        (f"{FIRST_HALF}; {MONITOR}; exit 3", 1),
+        (f"{FIRST_HALF}; {MONITOR}", 1),
+        (f"{FIRST_HALF}; echo {READING}; {MONITOR.replace('700 W', READING)}", 1),
     ],
     ids=["after a run", "with a file of its own", "after a crash", "after a crash under set +e", "that logs records"],
 )

@@ -79,7 +79,8 @@ def test_from_an_empty_folder_to_the_official_checker():
 
     assert f"Leaving out {RESULT}/result_0.txt.1" in succeeded(cli(*PACK, "--ruleset", "6.1.0")).stdout
     assert contents_of("Acme") == before
-    del before["results/sample/llama31_8b/result_0.txt.1"]
+    for name in ("result_0.txt.1", "mlptools-series.json"):
+        del before[f"results/sample/llama31_8b/{name}"]
     assert contents_of(copy := unpacked()) == before
     assert official.package_verdict(copy, "6.1.0") == "pass"
 

@@ -23,7 +23,8 @@ from mlptools.text import clip, is_finite, is_number, listing, rounded, show
 )
 def not_finite(log: ExaminedLog) -> Iterator[Remark]:
     """Find each key's first NaN or infinity. Infinity is how the rules spell "no clipping"."""
-    if loss := non_finite_loss(log.records):
+    has_recovered = log.target and log.target.is_real and log.target.reached  # as from an overflow in fp16
+    if loss := None if has_recovered else non_finite_loss(log.records):
         yield at(loss, f"the training loss is {show(loss_in(loss))}")
     if accuracy := non_finite_accuracy(log.records):
         yield at(accuracy, f"{accuracy.key} is {show(accuracy.value)}")

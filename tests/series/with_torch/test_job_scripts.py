@@ -280,7 +280,7 @@ def test_ending_what_a_submitted_job_left_running_costs_no_run(mode):
 
 @pytest.mark.parametrize("mode", MODES[1:])
 def test_a_monitor_does_not_hold_up_a_submitted_job(mode):
-    job = f"while :; do echo 700 W; sleep 0.1; done & cat {CLEAN}"
+    job = f"cat {CLEAN}; while :; do echo 700 W; sleep 0.1; done &"
     assert "left running was stopped" in succeeded(series(job, "--mode", mode, "--own-ranks", env=SHORT_GRACE)).stderr
 
 
