@@ -190,7 +190,9 @@ def test_a_run_that_goes_on_after_its_script_is_not_stopped():
 def test_the_jobs_signals_are_as_a_shell_leaves_them(starter, mode):
     def masks(*launcher):
         job = f"grep -E 'Sig(Ign|Blk)' /proc/self/status; cat {CLEAN}"
-        return re.findall("Sig.*", succeeded(run(*starter, *launcher, "bash", "-c", job)).stdout)
+        found = re.findall(r"Sig\w+:\s+(\w+)", succeeded(run(*starter, *launcher, "bash", "-c", job)).stdout)
+        # Two numbers are the C library's own, and its posix_spawn sets them.
+        return [[number for number in signal.valid_signals() if int(mask, 16) >> number - 1 & 1] for mask in found]
 
     assert masks(*MLPTOOLS, *SERIES, "--mode", mode, "--") == masks() != []
 
