@@ -10,10 +10,12 @@ import mlptools
 
 mlptools.attach()
 
+gradient = torch.zeros(1)  # it outlives the group: torch 2.6 can hang if gloo frees a tensor as the group ends
+
 
 def train_a_block():
     time.sleep(0.1)
-    dist.all_reduce(torch.ones(1))
+    dist.all_reduce(gradient)
 
 
 dist.init_process_group("gloo")
@@ -22,5 +24,4 @@ if dist.get_rank() == 0:
 else:
     for _ in range(BLOCKS):
         train_a_block()
-dist.barrier()
 dist.destroy_process_group()
