@@ -63,7 +63,7 @@ class EarlyCheck:
         result_file = environment.read(environment.RESULT_FILE)
         if result_file and self._printed_before is None:
             self._printed_before = keys_printed_before(self._recent, result_file)
-        findings = findings_before_start(checker, self._is_from_job_script if result_file else lambda _: False)
+        findings = findings_before_start(checker, self._is_from_job_script)
         self._checker = checker
         if environment.is_launchers_copy(self._path()):  # which is removed after the run
             findings = [structs.replace(finding, path=result_file, line=None) for finding in findings]
@@ -71,7 +71,9 @@ class EarlyCheck:
 
     def _is_from_job_script(self, key: str) -> bool:
         """Where the result file cannot be read or lags, leave a script's usual keys to the launcher, who sees all."""
-        return key.startswith(JOB_SCRIPT_KEYS) if self._printed_before is None else key in self._printed_before
+        if self._printed_before is not None:
+            return key in self._printed_before
+        return bool(environment.read(environment.RESULT_FILE)) and key.startswith(JOB_SCRIPT_KEYS)
 
     def _caught_up(self) -> LogChecker | None:
         """Take the checker, and give it what this process has logged since. Return None if the file must be read."""

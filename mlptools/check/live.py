@@ -49,9 +49,7 @@ News = Finding | Progress | ForecastUpdate | Pause
 
 def findings_before_start(checker: LogChecker, is_logged_elsewhere: Callable[[str], bool]) -> list[Finding]:
     """Return the failures that no later record can undo, and the required settings that are still missing."""
-    findings = checker.so_far()
-    assert checker.examined
-    return findings + settings_to_come(checker.examined, checker.still_missing(), False, is_logged_elsewhere)
+    return checker.so_far() + _settings_to_come(checker, is_advisory=False, is_logged_elsewhere=is_logged_elsewhere)
 
 
 class LiveCheck(Generic[_Checker]):
@@ -129,8 +127,7 @@ class LiveCheck(Generic[_Checker]):
         if _has_stopped(checker):
             self._stopped_at = time.monotonic()
         elif checker.records.first("run_start"):
-            assert checker.examined
-            yield from self.unreported(settings_to_come(checker.examined, checker.still_missing(), is_advisory=True))
+            yield from self.unreported(_settings_to_come(checker, is_advisory=True))
         if (progress := _progress(checker)) and progress != self._progress:
             self._progress, self._next_forecast = progress, 0.0
             yield progress
@@ -166,6 +163,13 @@ def _will_have_no_more(checker: LogChecker) -> bool:
     if checker.records.last is None and wide_encoding(checker.scanner.head):
         return True
     return any(record.key == "run_stop" for record in checker.scanner.unfinished_records())
+
+
+def _settings_to_come(
+    checker: LogChecker, is_advisory: bool, is_logged_elsewhere: Callable[[str], bool] = lambda _: False
+) -> list[Finding]:
+    assert checker.examined
+    return settings_to_come(checker.examined, checker.still_missing(), is_advisory, is_logged_elsewhere)
 
 
 def _progress(checker: LogChecker) -> Progress | None:

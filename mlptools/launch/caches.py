@@ -9,6 +9,7 @@ from pathlib import Path
 from mlptools import environment, messages
 from mlptools.errors import os_reason
 from mlptools.records.encode import format_record
+from mlptools.records.files import keep_earlier_run
 from mlptools.records.record import now_ms
 from mlptools.text import listing
 
@@ -47,6 +48,7 @@ def flush_allocation(own_ranks: bool) -> bool:
 
 def log_flush(was_flushed: bool, log: str) -> str:
     """Add a cache_clear record to `log`, and return its line, for the job's output."""
+    keep_earlier_run(log)  # now, or Run would move this run's cache_clear away with it
     metadata = {"file": "mlptools launch", "lineno": 0, "host": socket.gethostname()}
     line = format_record("", now_ms(), "POINT_IN_TIME", "cache_clear", was_flushed, metadata)
     try:

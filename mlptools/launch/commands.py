@@ -24,7 +24,6 @@ from mlptools.launch.silence import stop_if_silent
 from mlptools.launch.tee import copying
 from mlptools.launch.tee_process import Request
 from mlptools.launch.work import Command, Job, Observer, RankFailure, blame, exit_failure, grace_seconds, new_mark
-from mlptools.records.files import keep_earlier_run
 from mlptools.text import listing
 
 _LINGER_SECONDS = 1.0  # in which a script's own `tee` empties its pipe
@@ -51,7 +50,6 @@ def run_command_locally(num_proc: int, command: Command, job: Job) -> None:
         takes_stdout, opening = job.is_captured or _outputs_are_one_file(), []
         if job.clears_caches:
             log = job.variables.get(environment.LOG_FILE) or default_log_path()
-            keep_earlier_run(log)  # now, or Run would move this run's cache_clear away with it
             opening.append(log_flush(flush_allocation(job.own_ranks), log))
         if failures := run_through_tee(places, command, job, takes_stdout, opening=opening):
             raise blame(failures)

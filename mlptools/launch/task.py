@@ -24,7 +24,6 @@ from mlptools.launch.caches import flush_allocation, flush_this_machine, log_flu
 from mlptools.launch.commands import lone_rank_variables, run_as_task, run_through_tee
 from mlptools.launch.tee_process import RESTART_LINE
 from mlptools.launch.work import Command, Function, Job, Observer, Reports, thread_defaults
-from mlptools.records.files import keep_earlier_run
 
 _STALE_VARIABLES = (
     *(name for launcher in LAUNCHERS if launcher is not SRUN for name in launcher[1:]),
@@ -114,7 +113,6 @@ class RankTask:
         self._run_command(command, task)
 
     def _log_flush(self, was_flushed: bool) -> None:
-        keep_earlier_run(default_log_path())
         with _output_to(self.pipe):
             show([log_flush(was_flushed, default_log_path())])
 

@@ -107,7 +107,10 @@ class Transcript:
         for path in versions:
             with contextlib.suppress(MlptoolsError):  # then it is not merged, and so is kept
                 for number, part in enumerate(filed_records.parts_of(path)):
-                    self._write_text(part) if isinstance(part, bytes) else self._write_record(path, part)
+                    if isinstance(part, bytes):
+                        self._write_text(part)
+                    else:
+                        self._write_record(path, part)
                     if number % _MOST_HELD == 0:
                         self._file.flush()
         return True

@@ -18,10 +18,7 @@ NOT_LOGGED_YET = Rule(
 
 
 def settings_to_come(
-    log: ExaminedLog,
-    missing: list[Failure],
-    is_advisory: bool,
-    is_logged_elsewhere: Callable[[str], bool] = lambda _: False,
+    log: ExaminedLog, missing: list[Failure], is_advisory: bool, is_logged_elsewhere: Callable[[str], bool]
 ) -> list[Finding]:
     """Return one finding for the settings among the `missing` keys. It is asked for when the clock starts."""
     from mlptools.check.explain.missing_keys import lookalikes  # which most logs never load

@@ -45,7 +45,7 @@ class Evidence(Struct, frozen=True):
 
 
 def pace_and_forecast(log: ExaminedLog) -> tuple[Pace | None, Forecast | None]:
-    """Return an unfinished run's pace, and its forecast if a reference applies. A diverged run has neither."""
+    """Return an unfinished run's pace, and its forecast if a reference applies and it has not diverged."""
     if (timing := timing_of(log)) is None:
         return None, None
     pace = Pace(timing.progress, timing.unit, timing.per_minute, _elapsed(log, timing))
