@@ -5,6 +5,7 @@ that importing the package costs nothing and checking a log never loads torch.
 """
 
 import importlib
+import os
 from typing import TYPE_CHECKING
 
 from mlptools.version import __version__ as __version__
@@ -117,3 +118,7 @@ if not TYPE_CHECKING:  # hidden from type checkers, which would otherwise accept
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]
+
+
+if os.environ.get("MLPTOOLS_TRACE"):  # in a try of `reproduce`, whose sitecustomize does no more than import this
+    importlib.import_module("mlptools.reproduce.probe.start").start()

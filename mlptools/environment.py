@@ -19,6 +19,9 @@ CALLBACK_SEED = "MLPTOOLS_CALLBACK_SEED"
 STREAM = "MLPTOOLS_STREAM"
 TRACE = "MLPTOOLS_TRACE"
 TRACE_STEPS = "MLPTOOLS_TRACE_STEPS"
+TRACE_SAMPLED_STEPS = "MLPTOOLS_TRACE_SAMPLED_STEPS"
+TRACE_EARLIER = "MLPTOOLS_TRACE_EARLIER"
+TRACE_LOG = "MLPTOOLS_TRACE_LOG"
 RESULT_FILE = "MLPTOOLS_RESULT_FILE"
 JOB_MARK = "MLPTOOLS_JOB_MARK"
 LONE_GROUP = "MLPTOOLS_LONE_GROUP"
@@ -31,9 +34,14 @@ def read(name: str) -> str:
     return os.environ.get(name, "").strip()
 
 
-def default_log_path() -> str:
-    """Return the name of the log file, for a process that is given no other."""
-    return os.environ.get(LOG_FILE) or "mlperf_compliance.log"
+def log_path(name: str | None = None) -> str:
+    """Return the log file with this name, or the default one. A try of `reproduce` gets its own, whatever the name."""
+    return os.environ.get(TRACE_LOG) or named_log_path(name)
+
+
+def named_log_path(name: str | None) -> str:
+    """Return the file that a script means by this name for its log, or by none."""
+    return name or os.environ.get(LOG_FILE) or "mlperf_compliance.log"
 
 
 def records_file(result_file: str) -> str:

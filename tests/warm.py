@@ -4,7 +4,7 @@ Those imports take longer than most jobs. The program runs in a fork of a server
 arguments, folder, variables and standard streams, and gives the command its exit status. It imports mlptools itself.
 
 The program is no child of the command, gets none of its signals, sees no GPU, has the hash seed 0, runs no sitecustomize
-of the caller's, and shows the server's variables in /proc. Its process group is killed when the command ends. A test of
+but that of `reproduce`, and shows the server's variables in /proc. Its process group is killed when the command ends. A test of
 such things, of what is imported, or of a variable that Python or torch reads as it starts, needs sys.executable.
 """
 

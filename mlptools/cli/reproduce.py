@@ -1,8 +1,9 @@
 """Run a job twice with one seed and once with another, and say whether the seed decides it, or where the tries part."""
 
 import argparse
-import itertools
 import os
+import re
+import shlex
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -15,11 +16,15 @@ from mlptools.cli import FAILED, NOT_CHECKED, PASSED, arguments
 from mlptools.console import complain, write_all
 from mlptools.distributed.seed_choice import draw_seed, seed_in_variable
 from mlptools.errors import MlptoolsError, os_reason
-from mlptools.launch.command_checks import warn_of_inner_launcher
+from mlptools.launch.command_checks import refuse_unless_runnable, warn_of_inner_launcher
 from mlptools.report.json import json_pieces
-from mlptools.reproduce.tries import OUTPUT_FILE, Plan, Try, run_try
-from mlptools.reproduce.verdict import PastRun, Reproduction, reproduce
+from mlptools.reproduce.against import compare_commands
+from mlptools.reproduce.answer import Reproduction
+from mlptools.reproduce.tries import Plan, Tries
+from mlptools.reproduce.verdict import PastRun, reproduce
 from mlptools.text import printable, show
+
+_NEEDS_A_SHELL = re.compile(r"^\s*\w+=|[|&;<>$`*?~\n]")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,8 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--seed", type=arguments.seed, metavar="N", help=f"the seed (default: ${environment.SEED}, else a new one)"
     )
     parser.add_argument(
-        "--steps", type=arguments.positive, metavar="N", help="end each try after N steps of a watched model"
+        "--against", metavar="'COMMAND'", help="run the job and this other command once each, and compare their numbers"
     )
+    parser.add_argument("--steps", type=arguments.positive, metavar="N", help="end each try after N optimizer steps")
     ranks = parser.add_mutually_exclusive_group()
     ranks.add_argument("--nproc", type=arguments.positive, metavar="N", help="ranks on this machine (default: 1)")
     ranks.add_argument("--own-ranks", action="store_true", help="the command starts its ranks itself: run it once")
@@ -40,9 +46,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    plan = Plan(arguments.command(args, "reproduce"), args.nproc or 1, args.own_ranks, args.steps)
-    if not args.own_ranks:
-        warn_of_inner_launcher(plan.command)
+    if args.against is not None and args.past is not None:
+        raise MlptoolsError("--against and --from each name what to compare with; give one of them")
+    against = None if args.against is None else _command_in(args.against)
+    plan = Plan(arguments.command(args, "reproduce"), args.nproc or 1, args.own_ranks, args.steps, against)
+    for command in () if args.own_ranks else filter(None, (plan.command, against)):
+        warn_of_inner_launcher(command)
     past = PastRun.read(args.past) if args.past is not None else None
     if past and not plan.own_ranks and (ranks := past.log.conditions.get("ranks", plan.num_proc)) != plan.num_proc:
         complain(
@@ -52,29 +61,38 @@ def run(args: argparse.Namespace) -> int:
     seed = past.seed if past else seed_in_variable(environment.SEED) if args.seed is None else args.seed
     result = _in_scratch_folder(plan, draw_seed() if seed is None else seed, past)
     write_all(json_pieces(**structs.asdict(result)) if args.format == "json" else _text(result))
-    return PASSED if result.ok else FAILED if result.is_judged else NOT_CHECKED
+    return PASSED if result.ok else FAILED if result.has_fault else NOT_CHECKED
+
+
+def _command_in(line: str) -> list[str]:
+    """Return the words of a command line, or a shell for it. A plain one is refused now if it could not be run."""
+    try:
+        words = shlex.split(line)
+    except ValueError as error:
+        raise MlptoolsError(f"--against cannot be read as a command: {str(error).lower()}") from None
+    if not words:
+        raise MlptoolsError("--against is empty; give it the other command, as in --against 'python train.py --fused'")
+    if _NEEDS_A_SHELL.search(line):
+        return ["bash", "-c", line]
+    refuse_unless_runnable(words[0])
+    return words
 
 
 def _in_scratch_folder(plan: Plan, seed: int, past: PastRun | None) -> Reproduction:
     """Do the tries. Their folder is kept only if there is something to look into."""
     try:
-        folder = tempfile.mkdtemp(prefix="mlptools-reproduce-")
+        folder = os.path.abspath(tempfile.mkdtemp(prefix="mlptools-reproduce-"))
     except OSError as error:
         raise MlptoolsError(f"cannot make a scratch folder: {os_reason(error)}; set TMPDIR") from None
-    numbers = itertools.count(1)
-
-    def run_next(own_seed: int) -> Try:
-        number = next(numbers)
-        own_folder = Path(folder, f"try-{number}").absolute()
-        complain(f"try {number} of 3, with seed {own_seed} ({own_folder / OUTPUT_FILE})")
-        return run_try(plan, own_seed, own_folder)
-
+    tries = Tries(plan, Path(folder))
     try:
-        result = reproduce(plan, seed, past, run_next)
+        result = compare_commands(tries, plan.against, seed) if plan.against else reproduce(tries, seed, past)
     except BaseException as error:
         if not (isinstance(error, MlptoolsError) and any(files for _, _, files in os.walk(folder))):
             shutil.rmtree(folder, ignore_errors=True)
         raise
+    result.notes += [*tries.added_conditions(), *tries.harm()]
+    result.changed_files = sorted(tries.changed_files)
     if result.ok:
         shutil.rmtree(folder, ignore_errors=True)
     else:
@@ -83,8 +101,9 @@ def _in_scratch_folder(plan: Plan, seed: int, past: PastRun | None) -> Reproduct
 
 
 def _text(reproduction: Reproduction) -> Iterator[str]:
-    """Yield the answer, and then its likely causes."""
-    lines = [reproduction.answer, *(f"note: {note}" for note in reproduction.notes)]
+    """Yield the answer with its problems and notes, and then its likely causes."""
+    lines = [reproduction.answer, *(f"problem: {problem}" for problem in reproduction.problems)]
+    lines += (f"note: {note}" for note in reproduction.notes)
     if reproduction.causes:
         lines += ["Likely causes:", *(f"  - {cause}" for cause in reproduction.causes)]
     if reproduction.folder:

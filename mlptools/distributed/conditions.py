@@ -15,9 +15,13 @@ STREAMS = {None: "per_replica", True: "per_rank", False: "shared"}  # by the opt
 
 def conditions(per_rank: bool | None) -> dict[str, Any]:
     """Return this process's conditions. None is free text: logs are published, and the RCP check matches words."""
+    return {"ranks": known_world_size(), "streams": STREAMS[per_rank]} | process_conditions()
+
+
+def process_conditions() -> dict[str, Any]:
+    """Return the conditions that any process shows, with or without a run."""
     found: dict[str, Any] = {
         "ranks": known_world_size(),
-        "streams": STREAMS[per_rank],
         "deterministic": is_deterministic(),
         "fixed_hashes": has_fixed_hashes(),
     }

@@ -7,7 +7,9 @@ from typing import Any
 
 from mlptools import environment, messages
 from mlptools.distributed.devices import CPU, touched_accelerator
-from mlptools.distributed.ranks import current_group
+from mlptools.distributed.ranks import current_group, known_world_size
+
+NCCL_CURE = "Megatron's deterministic mode sets NCCL_ALGO=Ring and NVTE_ALLOW_NONDETERMINISTIC_ALGO=0"
 
 _CUBLAS_VARIABLE = "CUBLAS_WORKSPACE_CONFIG"
 _CUBLAS_VALUES = (":4096:8", ":16:8")
@@ -59,5 +61,7 @@ def _limits(torch: Any) -> Iterator[str]:
         yield f"keeps your {_CUBLAS_VARIABLE}={workspace}, but cuBLAS promises to repeat with {_CUBLAS_VALUES[0]}"
     elif not workspace and device.type == "cuda" and device.module.memory_allocated():  # a workspace would count
         yield f"may be too late for cuBLAS, as the GPU is in use; export {_CUBLAS_VARIABLE}={_CUBLAS_VALUES[0]}"
+    if device.type == "cuda" and known_world_size() > 1 and not environment.read("NCCL_ALGO"):
+        yield f"leaves NCCL its choice of algorithm, and with it the order of the ranks' sums; {NCCL_CURE}"
     if device is not CPU and device.type != "cuda":
         yield f"sets only torch's own switches, which the libraries for {device.type} may not heed"

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+from mlptools import environment
 from mlptools.distributed.collectives import mean
 from mlptools.distributed.ranks import current_group, warn_on_rank_0
 from mlptools.parallelism import is_earlier_stage, megatron_state
 from mlptools.run.agreement import Result
 from mlptools.run.run import Run, open_run
-from mlptools.watch.trace import tracer
 
 
 class CallbacksRun(Run):
@@ -37,10 +37,10 @@ class CallbacksRun(Run):
 
     def watch_trainer(self, model: Any, loader: Any, with_hooks: bool) -> None:
         """Do what `watch` does. On the clock, check only the sampler's seed, unless this is a try of `reproduce`."""
-        if (is_on_clock := self.state.phase == "running") and not tracer():
+        if self.state.phase == "running" and not environment.read(environment.TRACE):
             self._watcher().look_at_seed(loader)
         else:
-            self._watcher().look(model, loader, is_on_clock, with_hooks)
+            self._look(model, loader, with_hooks)
 
     def agreed_metric(self, name: str, metrics: Mapping[str, Any]) -> Result | None:
         """Return the metric's mean over the ranks that have it, or None if none has. A pipeline's last stage wins."""

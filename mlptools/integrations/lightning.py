@@ -140,15 +140,15 @@ class MLPerfCallback(Callback):
             self._compare_schedule(trainer)
         self._session.begin_block()
         self._session.own_streams.begin_step(trainer.current_epoch, batch_idx)
-        if self._session.tracer:  # and no hook, as training_step need not call the module's forward
-            self._session.tracer.begin_step(batch)
+        if probe := self._session.probe:  # and no hook, as training_step need not call the module's forward
+            probe.begin(batch)
 
     def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
         if self._session.phase != "running":
             return
         self._session.own_streams.end_step()
-        if self._session.tracer:
-            self._session.tracer.end_step(outputs)
+        if probe := self._session.probe:
+            probe.end(outputs)
         # A batch's first dimension need not count its samples, so it is believed once it has matched the loader's.
         size = None if takes_own_batches(trainer) else _measured_size(batch)
         full = self._batching.micro_batch * self._batching.accumulation // self._batching.calls_per_step

@@ -2,8 +2,9 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from mlptools import environment
 from mlptools.check_mode import check_mode
 from mlptools.distributed.collectives import first_and_least, from_rank_0
 from mlptools.distributed.ranks import warn_on_rank_0
@@ -20,7 +21,9 @@ from mlptools.run.run import open_run
 from mlptools.run.state import Phase
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.watch.sampler_copy import has_sampler, layers, outer_sampler
-from mlptools.watch.trace import Tracer, tracer
+
+if TYPE_CHECKING:
+    from mlptools.reproduce.probe.batches import Passes
 
 _POINTS_COMPARED = 50
 
@@ -114,9 +117,13 @@ class Session:
             self.run.watch_trainer(model, loader, with_hooks)
 
     @property
-    def tracer(self) -> Tracer | None:
-        """The tracer, in a watched try of `mlptools reproduce`."""
-        return tracer() if self._is_watching else None
+    def probe(self) -> "Passes | None":
+        """What reads the batches and outputs, in a watched try of `mlptools reproduce`."""
+        if not (self._is_watching and environment.read(environment.TRACE)):
+            return None
+        from mlptools.reproduce.probe.batches import passes
+
+        return passes
 
     def log_settings(
         self, batching: Batching, in_use: Mapping[str, Any], optimizer: Any, defaults: Mapping[str, Any]

@@ -15,7 +15,7 @@ from mlptools.distributed import rendezvous
 from mlptools.distributed.launcher_variables import AGENT_STORE_VARIABLE
 from mlptools.distributed.master_address import LOOPBACK
 from mlptools.distributed.placement import Placement
-from mlptools.environment import default_log_path
+from mlptools.environment import log_path
 from mlptools.errors import MlptoolsError, os_reason
 from mlptools.launch import processes
 from mlptools.launch.caches import flush_allocation, log_flush
@@ -49,7 +49,7 @@ def run_command_locally(num_proc: int, command: Command, job: Job) -> None:
             places = {0: {} if job.own_ranks else lone_rank_variables()}
         takes_stdout, opening = job.is_captured or _outputs_are_one_file(), []
         if job.clears_caches:
-            log = job.variables.get(environment.LOG_FILE) or default_log_path()
+            log = job.variables.get(environment.LOG_FILE) or log_path()
             opening.append(log_flush(flush_allocation(job.own_ranks), log))
         if failures := run_through_tee(places, command, job, takes_stdout, opening=opening):
             raise blame(failures)

@@ -16,7 +16,7 @@ from mlptools.distributed.launcher_variables import AGENT_STORE_VARIABLE, LAUNCH
 from mlptools.distributed.meeting import meet
 from mlptools.distributed.placement import Placement, launcher_placement
 from mlptools.distributed.setup import MEETING_SECONDS
-from mlptools.environment import default_log_path
+from mlptools.environment import log_path
 from mlptools.errors import import_extra
 from mlptools.host.openmp import unpinned
 from mlptools.host.process import set_threads
@@ -114,7 +114,7 @@ class RankTask:
 
     def _log_flush(self, was_flushed: bool) -> None:
         with _output_to(self.pipe):
-            show([log_flush(was_flushed, default_log_path())])
+            show([log_flush(was_flushed, log_path())])
 
     def _run_command(self, command: Command, task: Any) -> None:
         """Run the command, and report its failure."""

@@ -36,7 +36,7 @@ class LogFile:
 
     @property
     def path(self) -> str:
-        return self._path or os.path.abspath(environment.default_log_path())
+        return self._path or os.path.abspath(environment.log_path())
 
     def switch_to(self, path: str | None, run_lock: int | None = None) -> None:
         """Send the next records to `path`, or with None to $COMPLIANCE_FILE. `run_lock` is a lock on that file."""

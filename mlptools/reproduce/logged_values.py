@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from mlptools.records.keys import DATA_SET_KEYS, INTERRUPTED_BY, JOB_SCRIPT_KEYS, RESUMED
 from mlptools.records.reader import StrPath, read_log
-from mlptools.records.record import Record
+from mlptools.records.record import TRACKED_STATS, Record
 
 _VARYING = re.compile(
     r"""(^|_)(
@@ -16,6 +16,11 @@ _VARYING = re.compile(
     )(_|$)|_s$""",
     re.VERBOSE,
 )
+# tracked_stats holds timers under any name, so only the fields that are known to be no timers count.
+_TRACKED_RESULT = re.compile(
+    r"loss|(^|_)(acc|accuracy|error|perplexity|ppl|auc|score|reward|norm|lr|learning_rate)(_|$)"
+)
+_SETTING = re.compile(r"(^|_)opt_|batch_size|accumulation|parallelism")  # which some jobs log on the clock
 
 
 class Logged(NamedTuple):
@@ -40,6 +45,8 @@ class LoggedValues:
         is_initialising = False
         for record in read_log(path):
             is_initialising = record.key == "init_start" or (is_initialising and record.key != "run_start")
+            if record.key == "run_start" and "run_start" not in self.by_key:
+                self._end_set_up()
             self.is_resumed |= record.key == RESUMED
             if record.key == "seed" and (self.seed_record is None or self.is_resumed):  # some log one for each rank
                 self.seed_record = record
@@ -52,15 +59,27 @@ class LoggedValues:
         metadata = self.seed_record.metadata if self.seed_record else None
         return metadata if isinstance(metadata, dict) else {}
 
+    @property
+    def results(self) -> int:
+        """The number of records that training has produced."""
+        return sum(each.is_result for logged in self.by_key.values() for each in logged)
+
+    def _end_set_up(self) -> None:
+        """Take all that came before run_start for settings, and forget the statistics of the warm-up."""
+        self.by_key.pop(TRACKED_STATS, None)
+        self.by_key = {key: [each._replace(is_result=False) for each in own] for key, own in self.by_key.items()}
+
     def _add(self, record: Record, is_initialising: bool) -> None:
         value = _steady(record.value)
+        if record.key == TRACKED_STATS and isinstance(value, dict):
+            value = {name: each for name, each in value.items() if _TRACKED_RESULT.search(_words(name))}
         fields = record.metadata if isinstance(record.metadata, dict) and record.key != "seed" else {}
         numbers = {
             name: each for name, each in _steady(fields).items() if name == "status" or not isinstance(each, str)
         }
         if value == {} and record.value:
             return  # it held only times, and may be logged by the clock
-        is_setting = is_initialising or names_a_seed(record.key) or record.key in (*DATA_SET_KEYS, RESUMED)
+        is_setting = is_initialising or _names_a_setting(record.key)
         steady = {"value": value, "metadata": numbers}
         self.by_key.setdefault(record.key, []).append(Logged(record, steady, value is not None and not is_setting))
 
@@ -80,9 +99,16 @@ def _should_repeat(record: Record) -> bool:
     return not (is_of_job or _varies(record.key) or record.meta(INTERRUPTED_BY))
 
 
+def _names_a_setting(key: str) -> bool:
+    return names_a_seed(key) or key in (*DATA_SET_KEYS, RESUMED) or bool(_SETTING.search(key))
+
+
 def _varies(name: str) -> bool:
-    words = re.sub(r"[^a-z]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", name).lower())
-    return bool(_VARYING.search(words.strip("_")))
+    return bool(_VARYING.search(_words(name)))
+
+
+def _words(name: str) -> str:
+    return re.sub(r"[^a-z]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", name).lower()).strip("_")
 
 
 def _steady(value: Any) -> Any:

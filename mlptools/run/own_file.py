@@ -6,7 +6,7 @@ import os
 from mlptools import messages
 from mlptools.distributed.collectives import from_rank_0
 from mlptools.distributed.ranks import current_group
-from mlptools.environment import default_log_path
+from mlptools.environment import log_path
 from mlptools.logger.process_log import ProcessLog, own_streams_to
 from mlptools.records import files
 from mlptools.records.keys import AFTER_INIT_KEYS
@@ -20,11 +20,11 @@ def take_file(log: ProcessLog, name: str | None) -> None:
     Every rank calls it, after a barrier. If another job is writing there, the run takes a name beside it.
     """
     file, group = log.file, current_group()
-    wanted, own = os.path.abspath(name or default_log_path()), log.recent.begin_run()
+    wanted, own = os.path.abspath(log_path(name)), log.recent.begin_run()
     keys = [str(entry.key) for entry in own if entry.key != "cache_clear"]  # which a log may hold any number of
     if keys and group.rank == 0 and any(each.key in AFTER_INIT_KEYS for each in files.readable_records(file.path)):
         messages.warn(f"{keys[0]} was logged before entering, so it is in another run's log too; log it with run.log")
-    early = EarlyRecords(own, [file.path, default_log_path()], group.has_other_ranks())
+    early = EarlyRecords(own, [file.path, log_path()], group.has_other_ranks())
     file.switch_to(wanted)
     number = from_rank_0(_claim_free_file(log, wanted, early) if group.rank == 0 else 0)
     if group.rank != 0:

@@ -4,7 +4,7 @@ import json
 import os
 from typing import Any, NamedTuple
 
-from mlptools import messages
+from mlptools import environment, messages
 from mlptools.distributed.collectives import from_rank_0
 from mlptools.distributed.ranks import current_group
 from mlptools.errors import MlptoolsError, os_reason
@@ -74,12 +74,16 @@ class ResumedTimeline(Timeline):
         return self.state.recent.records(lambda key: key == "eval_accuracy")
 
 
-def take_up(log: ProcessLog, path: str) -> SoFar:
+def take_up(log: ProcessLog, name: str | None) -> SoFar:
     """Take up a run's file on rank 0, and give every rank what it says. If it cannot be taken up, every rank raises."""
-    group = current_group()
+    group, path = current_group(), os.path.abspath(environment.log_path(name))
     own, failure = None, MlptoolsError(f"rank 0 cannot resume {path}; its own output says why")
     if group.rank == 0 or not group.is_joined:
         try:
+            if environment.read(environment.TRACE):
+                from mlptools.reproduce.probe.logs import copy_for_resuming
+
+                copy_for_resuming(environment.named_log_path(name), path)
             own = _read_as_own(log, path, is_writer=group.rank == 0)
         except MlptoolsError as error:
             failure = error

@@ -117,7 +117,7 @@ class Run:
         """
         _close_ended_run("suspend or end that one first")
         with current_group().waiting_in("Run.resume()"):
-            so_far = take_up(process_log, os.path.abspath(log_file or environment.default_log_path()))
+            so_far = take_up(process_log, os.fspath(log_file) if log_file else None)
             ruleset = ruleset or so_far.ruleset
             run = Run(so_far.benchmark, division=so_far.division, seed=so_far.seed, ruleset=ruleset, rules=rules)
             run._prepare_to_train()
@@ -141,8 +141,7 @@ class Run:
         with current_group().waiting_in("Run()"):
             barrier()  # every rank's earlier records are written
             self._seed = seed_of_run(self._seed, self._hyperparameters.pop("seed", None))
-            is_try = environment.read(environment.TRACE)  # of `reproduce`, which displaces no real log
-            take_file(self._log, None if is_try else self._log_file)
+            take_file(self._log, self._log_file)
         self._streams.seed(self._seed, self._deterministic)
         self._become_open("init")
         rulebook = self.state.rulebook  # on every rank, so that none reads it on the clock
@@ -226,7 +225,7 @@ class Run:
         """
         self.state.require("watch()", "init", "running")
         with contextlib.nullcontext() if loader is None else self._streams.as_in_training():
-            self._watcher().look(model, loader, is_on_clock=self.state.phase == "running")
+            self._look(model, loader)
 
     def start(self) -> None:
         """End initialisation, check the log so far, and start the clock. Touch no data before this returns."""
@@ -408,8 +407,16 @@ class Run:
         import_extra("torch", "torch")
         from mlptools.watch.watch import Watch
 
-        self._watch = self._watch or Watch(self._check_mode == "strict", lambda: (self.seed, self._streams.per_rank))
+        self._watch = self._watch or Watch(self._check_mode == "strict", lambda: self.seed)
         return self._watch
+
+    def _look(self, model: Any, loader: Any, with_hooks: bool = True) -> None:
+        """Do the checks of `watch`, and show the model to the probe if this is a try of `reproduce`."""
+        warnings = self._watcher().look(model, loader, is_on_clock=self.state.phase == "running")
+        if environment.read(environment.TRACE):
+            from mlptools.reproduce.probe import batches
+
+            batches.follow(model if with_hooks else None, loader, warnings)
 
     def _check_settings(self) -> None:
         early_check.enforce(self._check_mode, lambda: self._early_check, on_every_rank=True)

@@ -7,7 +7,7 @@ import msgspec
 import torch
 
 from mlptools.parallelism import is_dtensor, megatron_state, pipeline_stage
-from mlptools.watch.fingerprints import digest, tensor_fingerprint
+from mlptools.watch.fingerprints import digest
 
 _VALUES_COMPARED = 1024
 _FEWEST_DIFFERENT = 3  # zeros, ones and an identity are rightly equal everywhere
@@ -74,5 +74,5 @@ def _random_values(weight: Any) -> str | None:
     if type(local) is not torch.Tensor or local.is_meta or local.ndim < 2 or not local.numel():
         return None
     rows = -(-_VALUES_COMPARED // local[0].numel())
-    values = local[:rows].cpu().flatten()[:_VALUES_COMPARED]
-    return tensor_fingerprint(values) if len(set(values.tolist())) >= _FEWEST_DIFFERENT else None
+    values = local[:rows].cpu().flatten()[:_VALUES_COMPARED].tolist()
+    return digest(values) if len(set(values)) >= _FEWEST_DIFFERENT else None

@@ -15,7 +15,6 @@ from mlptools.errors import DoomedRunError, MlptoolsError
 from mlptools.parallelism import may_share_samples
 from mlptools.watch import samplers, shares, twins, weights
 from mlptools.watch.sampler_copy import has_sampler, layers, outer_sampler
-from mlptools.watch.trace import tracer
 
 _SUMMARY_BYTES = 1024
 _MOST_SAMPLES = 4_000_000
@@ -34,18 +33,18 @@ class _Summary(msgspec.Struct, array_like=True):
 class Watch:
     """Examines a run's model and loader. It warns on rank 0, or if strict raises DoomedRunError on every rank.
 
-    `seeding` returns the run's seed and its option `per_rank`, which a checkpoint may change.
+    `seed` returns the run's seed, which a checkpoint may change.
     """
 
-    def __init__(self, is_strict: bool, seeding: Callable[[], tuple[int, bool | None]]) -> None:
-        self._is_strict, self._seeding = is_strict, seeding
+    def __init__(self, is_strict: bool, seed: Callable[[], int]) -> None:
+        self._is_strict, self._seed = is_strict, seed
         # For each sampler whose order changes only with set_epoch, the number that it had when an epoch last ended.
         self._last_epochs: weakref.WeakKeyDictionary[Any, int | None] = weakref.WeakKeyDictionary()
         self._may_share_samples: bool | None = None  # kept, since to find out may take a garbage collection
 
-    def look(self, model: Any, loader: Any, is_on_clock: bool, with_hooks: bool = True) -> None:
-        """Examine either or both. Every rank must make the call. `with_hooks` is for a try of `reproduce`."""
-        model, (seed, per_rank) = _as_module(model), self._seeding()
+    def look(self, model: Any, loader: Any, is_on_clock: bool) -> list[str]:
+        """Examine either or both, and return what it has warned of. Every rank must make the call."""
+        model, seed = _as_module(model), self._seed()
         group, own = current_group(), _Summary({}, samplers.Habits(), True)
         replicated: weights.Sets = {}
         # Whatever fails on one rank leaves it with nothing to say, as the others are waiting.
@@ -71,8 +70,7 @@ class Watch:
             problems += shares.coverage_problems(parts, may_share)
         problems += samplers.seed_problems([each.habits for each in everyones], seed)
         self._report(problems, is_on_clock)
-        if active := tracer():
-            active.follow(model, loader, per_rank, problems, with_hooks)
+        return problems
 
     def look_at_seed(self, loader: Any) -> None:
         """Check only the seed of a loader that comes once the clock runs. Every rank must make the call."""
@@ -81,7 +79,7 @@ class Watch:
             habits = self._habits_of(loader, most_samples=0)
         with current_group().waiting_in("run.watch()"):
             habits.constant_seed = first_and_least(habits.constant_seed)[1]
-        self._report(list(samplers.seed_problems([habits], self._seeding()[0])), is_on_clock=True)
+        self._report(list(samplers.seed_problems([habits], self._seed())), is_on_clock=True)
 
     def end_epoch(self) -> None:
         """Report a sampler that has just gone through the same order as in the epoch before."""
@@ -94,7 +92,7 @@ class Watch:
         """Examine a loader's sampler, and follow its epochs if its order changes only with `set_epoch`."""
         if not has_sampler(loader):
             return samplers.Habits()
-        habits = samplers.habits_of(loader, self._seeding()[0], current_group().size, most_samples)
+        habits = samplers.habits_of(loader, self._seed(), current_group().size, most_samples)
         if habits.needs_set_epoch:
             counting = [each for each in layers(outer_sampler(loader)) if isinstance(getattr(each, "epoch", None), int)]
             self._last_epochs.update(dict.fromkeys(counting[-1:]))

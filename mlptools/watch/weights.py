@@ -9,7 +9,9 @@ from mlptools.distributed.ranks import current_group
 from mlptools.distributed.torch_group import live_distributed
 from mlptools.parallelism import has_unknown_parts, is_dtensor, megatron_state, ranks_along
 from mlptools.text import clip, listing
-from mlptools.watch.fingerprints import digest, tensor_fingerprint
+from mlptools.watch.fingerprints import digest, fingerprints
+
+ALL_RANKS = "all"  # hold copies of a weight, for all that shows
 
 _MOST_SETS = 8
 _NAME_DIGITS = 4
@@ -21,7 +23,7 @@ Sets = dict[str, dict[str, str]]  # the parameters' fingerprints, under a key th
 def replicated_weights(model: torch.nn.Module) -> Sets:
     """Return the parameters of which other ranks should hold exact copies."""
     by_group: dict[Any, dict[str, Any]] = {}
-    for name, parameter, group in _replica_groups(model):
+    for name, parameter, group in replica_groups(model):
         if group:
             by_group.setdefault(group, {})[name] = parameter
     sets = {}
@@ -29,7 +31,7 @@ def replicated_weights(model: torch.nn.Module) -> Sets:
         names = sorted(named)
         # Pipeline stages with other names or shapes get keys of their own.
         key = digest([group, [(name, tuple(named[name].shape), named[name].dtype) for name in names]])
-        sets[key] = {name: tensor_fingerprint(named[name]) for name in names}
+        sets[key] = fingerprints({name: named[name] for name in names})
     return sets
 
 
@@ -61,7 +63,7 @@ def _differing_names(own: dict[str, str], size: int, first: int, second: int) ->
     return listing([clip(names[place]) for place in places], most=3) if own else f"{len(places)} of {size} parameters"
 
 
-def _replica_groups(model: torch.nn.Module) -> Iterator[tuple[str, Any, Any]]:
+def replica_groups(model: torch.nn.Module) -> Iterator[tuple[str, Any, Any]]:
     """Yield each parameter with a value that is equal on the ranks that hold copies of it, or None if none is known."""
     named = dict(model.named_parameters())
     of_ddp, usual, megatron = _under_ddp(model), _usual_replica_group(model), megatron_state()
@@ -84,6 +86,7 @@ def _is_own(parameter: Any) -> bool:
         torch.nn.parameter.is_lazy(parameter)
         or type(parameter.data) is not torch.Tensor
         or any(hasattr(parameter, mark) for mark in _SHARD_MARKS)
+        or getattr(parameter, "is_gtp_weight_remat", False)  # a shard of Megatron's
         or getattr(parameter, "allreduce", True) is False  # an expert, under Megatron and DeepSpeed
     )
 
@@ -111,4 +114,4 @@ def _usual_replica_group(model: torch.nn.Module) -> Any:
     neighbour: Any = next(filter(is_dtensor, model.parameters()), None)
     if neighbour is not None:
         return tuple(neighbour.device_mesh.mesh.flatten().tolist())
-    return None if has_unknown_parts(model) else "all"
+    return None if has_unknown_parts(model) else ALL_RANKS

@@ -3,8 +3,10 @@
 It imports nothing before the first call, and ends when its standard input closes.
 """
 
+import contextlib
 import gc
 import importlib
+import importlib.machinery
 import importlib.util
 import json
 import os
@@ -75,6 +77,10 @@ def become(streams, folder, variables):
     torch.default_generator.seed()
     if threads := variables.get("OMP_NUM_THREADS"):
         torch.set_num_threads(int(threads))
+    if importlib.machinery.PathFinder.find_spec("sitecustomize", sys.path[1:2]) and "MLPTOOLS_TRACE" in variables:
+        sys.modules.pop("sitecustomize", None)
+        with contextlib.suppress(ModuleNotFoundError):
+            importlib.import_module("sitecustomize")  # the probe's, which hooks into the torch that is loaded
 
 
 def main():
