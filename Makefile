@@ -63,7 +63,8 @@ $(OLDEST_VENV)/.ready: pyproject.toml
 # In your own environment, with its build of torch. It installs nothing, and fails without a GPU.
 test-cuda:
 	$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch sees no CUDA GPU")'
-	PYTHONPATH="$(CURDIR)" $(PYTHON) -m pytest tests/distributed/with_torch/test_devices.py -m cuda $(ARGS)
+	PYTHONPATH="$(CURDIR)" $(PYTHON) -m pytest -m cuda $(ARGS) \
+		tests/distributed/with_torch/test_devices.py tests/reproduce/with_torch/test_unchanged_jobs.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -38,7 +38,7 @@ class RecordPair(NamedTuple):
         fields, one, other = _differing_field(self.first.steady, self.second.steady)
         name = ".".join([record.key, *fields[1:]])  # the first only says "value" or "metadata"
         values = f"it was {show(one)}, then {show(other)}"
-        return f"{clip(name)} differs first at line {record.line}{by_how_much(self._relative)}: {values}"
+        return f"{clip(name)} differs first at line {record.line}: {values}{by_how_much(self._relative)}"
 
     @property
     def _relative(self) -> float | None:

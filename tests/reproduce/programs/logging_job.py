@@ -1,4 +1,4 @@
-"""A job that uses nothing of mlptools, and runs its argument as code between its start and its stop."""
+"""A job that uses nothing of mlptools, and runs its argument as code on the clock, and any second one before."""
 
 import json
 import os
@@ -15,7 +15,9 @@ def log(key, value=None, **metadata):
 seed = int(os.environ["MLPTOOLS_SEED"])
 seeded, unseeded = random.Random(seed).random, random.random
 log("init_start")
-log("seed", seed)
+logged_seed = seed
+exec("".join(sys.argv[2:]))
+log("seed", logged_seed)
 log("global_batch_size", 8)
 log("run_start")
 exec(sys.argv[1])

@@ -45,7 +45,7 @@ class Model(nn.Module):
             hidden = hidden + racing_sum()
         if CAUSE == "noise from a generator of its own" and step == 2:
             hidden = hidden + random.Random().random()
-        return {"score": self.head(hidden)}
+        return {"score": self.head(hidden)} | ({"took": time.time()} if CAUSE == "time in the output" else {})
 
 
 def racing_sum():
@@ -65,8 +65,8 @@ with mlptools.Run("llama31_8b", seed=seed, check="off", log_file="real.log") as 
     module = early if CAUSE == "model built before the seed" else Model()
     if CAUSE == "changed checkpoint":
         module.head.bias.data += is_later_try
-    # DDP and torch's optimizers import the compiler, which takes as long as the rest of the job.
     model = nn.parallel.DistributedDataParallel(module) if mlptools.get_world_size() > 1 else module
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     workers = {"unseeded generator in a worker": 1, "another number of workers": 1 + is_later_try}.get(CAUSE, 0)
     sampler = DistributedSampler(Points(), seed=0 if CAUSE == "sampler without the seed" else run.seed)
     loader = DataLoader(Points(), 4, sampler=sampler, num_workers=workers, worker_init_fn=mlptools.seed_worker)
@@ -79,10 +79,9 @@ with mlptools.Run("llama31_8b", seed=seed, check="off", log_file="real.log") as 
             points = points + time.time_ns() % 10**6 / 10**6
         label = random.SystemRandom().random() if CAUSE == "unseeded labels" and is_last and step == 1 else 0
         loss = (model(points=points)["score"] - label).square().mean()
-        model.zero_grad()
+        optimizer.zero_grad()
         loss.backward()
-        for weight in model.parameters():
-            weight.data -= 0.01 * weight.grad
+        optimizer.step()
         run.advance(4 * mlptools.get_world_size())
         run.log("tracked_stats", {"loss": loss, "step_time": time.time(), "tokens/s": time.time_ns()}, step=step)
         with torch.no_grad():

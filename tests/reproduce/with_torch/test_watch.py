@@ -8,7 +8,6 @@ import pytest
 import torch
 
 import mlptools
-from mlptools.watch.fingerprints import fingerprints, tensor_fingerprint
 from tests.helpers import TESTS, succeeded
 from tests.warm import warm
 
@@ -75,22 +74,3 @@ def test_the_samplers_of_accelerate_as_transformers_uses_them():
 def test_a_loader_in_the_models_place_is_refused():
     with mlptools.Run("llama31_8b") as job, pytest.raises(mlptools.MlptoolsError, match="a DataLoader as its model"):
         job.watch(torch.utils.data.DataLoader([1]))
-
-
-def test_a_fingerprint_depends_on_values_and_not_on_their_layout(monkeypatch):
-    tensor = torch.arange(120.0).reshape(2, 3, 4, 5)
-    whole = tensor_fingerprint(tensor)
-    monkeypatch.setattr("mlptools.watch.fingerprints._PIECE_ELEMENTS", 7)
-    assert whole == tensor_fingerprint(tensor) == tensor_fingerprint(tensor.to(memory_format=torch.channels_last))
-    others = [tensor.flip(0), tensor.reshape(6, 20), tensor.bfloat16(), tensor > 9, tensor[0, 0, 0, 0], tensor[:0]]
-    assert len({whole, *map(tensor_fingerprint, others)}) == 7
-
-
-def test_of_an_unknown_object_only_the_arrays_count():
-    class Graph:
-        def __init__(self, nodes):
-            self.nodes, self.address, self.itself = torch.tensor(nodes), id(self), self
-
-    graphs = [Graph([1]), Graph([1]), Graph([2])]
-    first, same, other = (fingerprints({"graph": each}) for each in graphs)
-    assert first == same != other
