@@ -12,10 +12,13 @@ OLDEST_TORCH := $(shell sed -n 's/.*"torch>=\([0-9.]*\)".*/\1/p' pyproject.toml)
 # As the llama2_70b_lora reference pins them. Lightning 2.0 imports pkg_resources, which later setuptools lack.
 OLDEST_FRAMEWORKS := transformers==4.38.1 accelerate==0.27.2 peft==0.8.2 lightning==2.0.9.post0 pytorch-lightning==2.0.0 \
 	'setuptools<80'
+STACKS_VENV ?= .venv-stacks
+# Later releases of torchtitan need a GPU's attention, or a nightly torch.
+STACKS := torchtitan==0.2.2 triton megatron-core==0.16.1 deepspeed==0.20.4
 # Twice as many workers as two cores, since many tests wait for other processes.
 PYTEST := -m pytest --numprocesses 4 --dist worksteal
 
-.PHONY: setup setup-oldest demo quick test test-oldest test-cuda lint docs compare bench forecast scale fuzz
+.PHONY: setup setup-oldest demo quick test test-oldest test-cuda test-stacks lint docs compare bench forecast scale fuzz
 
 setup: $(READY)
 
@@ -66,6 +69,13 @@ test-cuda:
 	PYTHONPATH="$(CURDIR)" $(PYTHON) -m pytest -m cuda $(ARGS) \
 		tests/distributed/with_torch/test_devices.py tests/reproduce/with_torch/test_unchanged_jobs.py
 
+# The jobs run in an environment of their own, without mlptools, as a user's may.
+test-stacks: $(READY)
+	test -x $(STACKS_VENV)/bin/python || $(PYTHON) -m venv $(STACKS_VENV)
+	$(STACKS_VENV)/bin/python -m pip install --quiet $(TORCH) $(STACKS)
+	PATH="$(abspath $(STACKS_VENV))/bin:$$PATH" STACKS_PYTHON=$(abspath $(STACKS_VENV))/bin/python \
+		$(BIN)/python -m pytest tests/reproduce/stacks/check_stacks.py $(ARGS)
+
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -92,6 +102,7 @@ scale: $(READY)
 	$(BIN)/python -m benchmarks.ranks
 	$(BIN)/python -m benchmarks.jobs barriers
 	$(BIN)/python -m benchmarks.watch
+	$(BIN)/python -m benchmarks.probe
 	$(BIN)/python -m benchmarks.clock_start
 	$(BIN)/python -m benchmarks.on_the_clock
 

@@ -66,7 +66,8 @@ class Survey:
         inner = {id(child) for module in modules for child in module._modules.values()}
         self._models = [each for each in modules if id(each) not in inner]
         self._homes: dict[int, _Home] = {}
-        for model in sorted(self._models, key=lambda each: len(_weights_in(each))):
+        # The largest comes last, and wins. torch's `replicate` keeps a second, flat list of a model's weights.
+        for model in sorted(self._models, key=lambda each: (len(_weights_in(each)), len(list(each.modules())))):
             for place, (name, weight) in enumerate(_weights_in(model).items()):
                 for each in (weight, getattr(weight, "main_param", weight)):  # Megatron's optimizer updates a copy
                     self._homes[id(each)] = _Home(model, place, name)

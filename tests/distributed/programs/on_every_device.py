@@ -195,6 +195,8 @@ def determinism_names_what_it_may_not_reach(rank):
     said, in_use = warnings(), torch.ones(1, device=join())
     mlptools.seed_everything(1, deterministic=True)
     expected = {"cpu": [], "cuda": ["too late for cuBLAS"]}.get(in_use.device.type, [f"libraries for {KIND}"])
+    if in_use.is_cuda and LAST and "NCCL_ALGO" not in os.environ:
+        expected.append("NCCL_ALGO=Ring and NVTE_ALLOW_NONDETERMINISTIC_ALGO=0")
     said = [line for line in said if "hash seed" not in line]
     assert rank or all(part in line for part, line in zip(expected, said, strict=True))
 

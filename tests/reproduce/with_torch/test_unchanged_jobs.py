@@ -62,6 +62,11 @@ def test_a_fault_is_placed(pieces, where, words):
     assert "NCCL" not in str(answer["causes"])
 
 
+def test_a_weight_is_named_by_its_model_and_not_by_a_list_that_holds_it_too():
+    pieces = {"ready": "flat = nn.ParameterList(model.parameters())", "backward": NOISY_GRADIENT}
+    assert place(reproduce("--", *unchanged(**pieces)))[3] == "2.weight"
+
+
 def test_a_weight_of_no_model_is_given_by_number_and_shape():
     loose = "optimizer.add_param_group({'params': [loose := torch.ones(3, 2, requires_grad=True)]})"
     answer = reproduce("--", *unchanged(ready=loose, forward="loss = loss + loose.sum() * noise()"))
