@@ -26,7 +26,7 @@ def _seconds_of_a_step(tensors: int, size: int) -> float:
     optimizer.step()  # the first also looks for the weights' names
     (seconds,) = in_turns(5, optimizer.step)
     grown = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - peak) / 1024
-    print(f"{size / 2**30:.2g} GiB in {tensors} tensors: {seconds:.3f} s a step, {grown:.0f} MiB more at the peak")
+    print(f"{size / 2**20:.0f} MiB in {tensors} tensors: {seconds:.3f} s a step, {grown:.0f} MiB more at the peak")
     return seconds
 
 

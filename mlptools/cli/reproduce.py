@@ -1,4 +1,4 @@
-"""Run a job twice with one seed and once with another, and say whether the seed decides it, or where the tries part."""
+"""Say whether the seed decides a job, or whether another command gives the same numbers, and where two tries part."""
 
 import argparse
 import os

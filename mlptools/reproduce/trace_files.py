@@ -61,8 +61,8 @@ class Writer:
 
     def write_samples(self, samples: Sequence[Sequence[float]]) -> int:
         """Keep a sample of each value apart from the lines, as few are ever read. Return where they begin."""
-        numbers = array.array("d", [number for sample in samples for number in (len(sample), *sample)])
-        return _append(self._path.with_suffix(".samples"), numbers.tobytes())
+        counted = (array.array("d", [len(sample), *sample]).tobytes() for sample in samples)
+        return _append(self._path.with_suffix(".samples"), b"".join(counted))
 
 
 def lines_of(path: Path) -> Iterator[Line]:

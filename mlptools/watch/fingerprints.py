@@ -3,6 +3,7 @@
 A tensor is reduced on its own device. Only a few sums, and a sample if that is asked for, reach the host.
 """
 
+import array
 import dataclasses
 import hashlib
 import itertools
@@ -17,6 +18,7 @@ SAMPLE_SIZE = 128
 
 _DIGITS = 12
 _PIECE_ELEMENTS = 2**19
+_VALUES_PER_COPY = 64  # from the device to the host
 _DEEPEST = 8
 _MOST_SAMPLED_TENSORS = 4  # of one value
 _WORDS = {1: torch.int8, 2: torch.int16}  # by the size of an element; larger ones are cut into int32
@@ -45,16 +47,15 @@ def fingerprints(named: Mapping[Any, Any]) -> dict[str, str]:
 
 def read(values: Iterable[Any], with_samples: bool = False) -> list[Reading]:
     """Read this rank's part of each tensor, or of each nest of tensors and plain values. It waits for the device."""
-    reducer = _Reducer()
+    reducer, rest, readings = _Reducer(), iter(values), []
     with torch.no_grad():
-        reduced = [reducer.reduce(value, with_samples) for value in values]
-        sums = _on_host([each for value in reduced for each in value.sums])
-        samples = _on_host([each for value in reduced for each in value.samples])
-    readings = []
-    for value in reduced:
-        own_sums = list(itertools.islice(sums, len(value.sums)))
-        sample = list(itertools.chain(*itertools.islice(samples, len(value.samples))))
-        readings.append(Reading(None if value.failure else digest((value.facts, own_sums)), sample, value.failure))
+        while reduced := [reducer.reduce(value, with_samples) for value in itertools.islice(rest, _VALUES_PER_COPY)]:
+            sums = _on_host([each for value in reduced for each in value.sums])
+            samples = _on_host([each for value in reduced for each in value.samples])
+            for value in reduced:
+                fingerprint = digest((value.facts, list(itertools.islice(sums, len(value.sums)))))
+                sample = array.array("d", itertools.chain(*itertools.islice(samples, len(value.samples))))
+                readings.append(Reading(None if value.failure else fingerprint, sample, value.failure))
     return readings
 
 
@@ -74,7 +75,7 @@ class _Reducer:
     """Sums a tensor's words, each times a factor of its place. Integer sums are the same in any order of adding."""
 
     def __init__(self) -> None:
-        self._factors: dict[torch.device, torch.Tensor] = {}
+        self._room: dict[torch.device, tuple[torch.Tensor, torch.Tensor]] = {}  # the factors, and for the products
 
     def reduce(self, value: Any, with_sample: bool) -> _Reduced:
         try:
@@ -91,11 +92,13 @@ class _Reducer:
             return _Reduced([], [], [], str(error).strip().partition("\n")[0] or type(error).__name__)
 
     def _sum(self, piece: torch.Tensor) -> torch.Tensor:
-        words = piece.contiguous().view(-1).as_strided((piece.numel(),), (1,))  # one element may have any stride
+        words = piece.contiguous().as_strided((piece.numel(),), (1,))  # one element may have any stride
         words = words.view(_WORDS.get(piece.element_size(), torch.int32))
-        if len(factors := self._factors.get(words.device, words[:0])) < len(words):
-            factors = self._factors[words.device] = _factors(len(words), words.device)
-        return words.long().mul_(factors[: len(words)]).sum().view(1)
+        count, room = words.numel(), self._room.get(words.device)
+        if room is None or room[0].numel() < count:
+            factors = _factors(count, words.device)
+            room = self._room[words.device] = factors, torch.empty_like(factors)
+        return room[1][:count].copy_(words).mul_(room[0][:count]).sum(0, keepdim=True)
 
 
 def _factors(count: int, device: torch.device) -> torch.Tensor:
@@ -126,7 +129,7 @@ def _on_host(vectors: Sequence[torch.Tensor]) -> Iterator[list[Any]]:
     """Return the numbers in each vector, with one copy from each device."""
     devices = dict.fromkeys(each.device for each in vectors)
     numbers = {own: iter(torch.cat([each for each in vectors if each.device == own]).tolist()) for own in devices}
-    return (list(itertools.islice(numbers[each.device], len(each))) for each in vectors)
+    return (list(itertools.islice(numbers[each.device], each.numel())) for each in vectors)
 
 
 def _leaves(value: Any, depth: int = 0, only_arrays: bool = False) -> Iterator[Any]:
