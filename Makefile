@@ -14,7 +14,7 @@ OLDEST_FRAMEWORKS := transformers==4.38.1 accelerate==0.27.2 peft==0.8.2 lightni
 	'setuptools<80'
 STACKS_VENV ?= .venv-stacks
 # Later releases of torchtitan need a GPU's attention, or a nightly torch.
-STACKS := torchtitan==0.2.2 triton megatron-core==0.16.1 deepspeed==0.20.4
+STACKS := torchtitan==0.2.2 'tokenizers<1' triton megatron-core==0.16.1 deepspeed==0.20.4
 # Twice as many workers as two cores, since many tests wait for other processes.
 PYTEST := -m pytest --numprocesses 4 --dist worksteal
 

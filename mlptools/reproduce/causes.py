@@ -87,8 +87,7 @@ def of_ignored_seed(done: Try) -> Iterator[str]:
 
 def of_derived_seed(done: Try, other: Try) -> Iterator[str]:
     """Describe a logged seed that changes with the given one, but is not that one."""
-    record, others = done.log.seed_record, other.log.seed_record
-    if record and others and record.value not in (done.seed, others.value):
+    if (record := done.log.seed_record) and str(done.seed) not in done.log.seeds and done.log.seeds != other.log.seeds:
         yield (
             f"the job logs a derived seed: it was given {done.seed}, but logged {show(record.value)}, so --from cannot "
             f"replay its logs; log ${environment.SEED} itself"
@@ -105,7 +104,7 @@ def _of_earlier_try(first: Try, second: Try) -> Iterator[str]:
 
 
 def _of_logged_seed(done: Try) -> Iterator[str]:
-    if (record := done.log.seed_record) and record.value != done.seed:
+    if (record := done.log.seed_record) and str(done.seed) not in done.log.seeds:
         yield (
             f"the job was given seed {done.seed}, but logged {show(record.value)}; leave seed= out of Run or the "
             f"callback, or have the script read ${environment.SEED}"

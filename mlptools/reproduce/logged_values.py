@@ -60,6 +60,11 @@ class LoggedValues:
         return metadata if isinstance(metadata, dict) else {}
 
     @property
+    def seeds(self) -> set[str]:
+        """The logged seeds, as text. Some jobs log one for each rank."""
+        return {str(each.record.value) for each in self.by_key.get("seed", ())}
+
+    @property
     def results(self) -> int:
         """The number of records that training has produced."""
         return sum(each.is_result for logged in self.by_key.values() for each in logged)

@@ -21,8 +21,7 @@ def of_training(traces: Traces) -> Iterator[str]:
 
 def of_logged_seeds(one: Try, other: Try) -> Iterator[str]:
     """Describe a logged seed that is the same in two tries, which were given different ones."""
-    first, second = one.log.seed_record, other.log.seed_record
-    if first and second and first.value == second.value:
+    if (first := one.log.seed_record) and one.log.seeds == other.log.seeds:
         yield (
             f"the job logs seed {show(first.value)} in every try, though it was given {one.seed} and {other.seed}; "
             "log the seed that it uses"

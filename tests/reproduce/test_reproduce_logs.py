@@ -96,6 +96,7 @@ def test_a_logged_seed_that_is_not_the_given_one():
     constant = cli("reproduce", "--seed", 42, "--format", "json", *job, "logged_seed = 42")
     assert constant.returncode == 1 and "logs seed 42 in every try" in json.loads(constant.stdout)["problems"][0]
     assert "note: the job logs a derived seed" in succeeded(cli("reproduce", *job, "logged_seed = seed + 1")).stdout
+    assert "derived" not in succeeded(cli("reproduce", *job, "log('seed', seed + 1)")).stdout  # another rank's
     Path("past.log").write_text(run(*job[1:], "logged_seed = seed + 1", env={"MLPTOOLS_SEED": "5"}).stdout)
     replay = cli("reproduce", "--from", "past.log", *job, "logged_seed = seed + 1")
     assert replay.returncode == 1 and "Likely causes:\n  - the job logs a derived seed" in replay.stdout

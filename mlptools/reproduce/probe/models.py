@@ -67,7 +67,7 @@ class Survey:
         self._models = [each for each in modules if id(each) not in inner]
         self._homes: dict[int, _Home] = {}
         # The largest comes last, and wins. torch's `replicate` keeps a second, flat list of a model's weights.
-        for model in sorted(self._models, key=lambda each: (len(_weights_in(each)), len(list(each.modules())))):
+        for model in sorted(self._models, key=_size_of):
             for place, (name, weight) in enumerate(_weights_in(model).items()):
                 for each in (weight, getattr(weight, "main_param", weight)):  # Megatron's optimizer updates a copy
                     self._homes[id(each)] = _Home(model, place, name)
@@ -113,6 +113,10 @@ class Survey:
         is_shown = any(isinstance(module, kinds) for model in self._models for module in model.modules())
         return {"replica": current_group().rank, "is_data_parallel": is_shown}
 
+    @functools.cached_property
+    def _may_have_shards(self) -> bool:
+        return bool("deepspeed" in sys.modules or parallelism.megatron_state() or parallelism.has_unknown_parts(None))
+
     def _models_of(self, weights: Sequence[Any]) -> list[torch.nn.Module]:
         homes = filter(None, (self._homes.get(id(each)) for each in weights))
         return list({id(home.model): home.model for home in homes}.values())
@@ -123,11 +127,15 @@ class Survey:
         if home:
             group = self._replicas_in(home.model).get(home.name)
         else:
-            is_part = parallelism.is_dtensor(weight) or "deepspeed" in sys.modules or parallelism.megatron_state()
-            group = None if is_part or parallelism.has_unknown_parts(None) else ALL_RANKS
+            group = None if parallelism.is_dtensor(weight) or self._may_have_shards else ALL_RANKS
         if group == ALL_RANKS and (_exchanges or (home and "expert" in home.name.lower())):
             return None
         return digest(group) if group else None
+
+
+def _size_of(model: torch.nn.Module) -> tuple[int, int]:
+    names = _weights_in(model)
+    return len(names), sum(name.count(".") for name in names)
 
 
 def _weights_in(model: torch.nn.Module) -> dict[str, Any]:

@@ -55,7 +55,8 @@ class _Steps:
         if any(of_kind(kind).is_capturing() for kind in {each.device.type for each in weights}):
             own.note("captured")
             return None
-        if own.has_just_warmed_up() or any(id(each) in self._updated for each in weights):
+        follows_other_model = optimizer not in self._layouts and own.has_just_warmed_up()
+        if follows_other_model or any(id(each) in self._updated for each in weights):
             self._updated, self._survey = {}, None
         if not self._updated:
             own.end_if_done(known_world_size())

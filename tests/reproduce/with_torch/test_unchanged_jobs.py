@@ -37,6 +37,7 @@ SOUND = {
     "a new optimizer each time": {"batch": "optimizer = torch.optim.SGD(model.parameters(), lr=0.1)"},
     "LBFGS": {"optimizer": "optimizer = torch.optim.LBFGS(model.parameters(), max_iter=2)", "step": "optimizer.step(closure=closure)"},
     "lazy modules": {"model": "model[0] = nn.LazyLinear(16)", "step": "optimizer.step(closure)"},
+    "a scripted model": {"model": "model.extra = torch.jit.script(nn.Identity())"},
     "bfloat16": {"model": "model.bfloat16()", "batch": "points = points.bfloat16()"},
     "a compiled step": {"ready": "update = torch.compile(lambda: optimizer.step(), backend='eager')", "step": "closure(); update()"},
 }  # fmt: skip
@@ -88,6 +89,11 @@ def test_steps_before_run_start_are_warm_up(logging):
     assert answer(False)["answer"].startswith("The job repeats bit for bit over 4 steps")
     assert place(answer(False, backward=NOISY_GRADIENT)) == (0, 3, "gradients", "2.weight")
     assert place(answer(True)) == (0, 0, "weights", "0.weight")
+
+
+def test_a_warm_up_may_use_another_model():
+    ready = "torch.optim.SGD(nn.Linear(1, 1).parameters()).step(); mllog().start('run_start')"
+    assert place(reproduce("--", *unchanged(ready=ready, backward=NOISY_GRADIENT))) == (0, 3, "gradients", "2.weight")
 
 
 @pytest.mark.parametrize(
