@@ -3,8 +3,8 @@
 from mlptools.launch.work import Command
 from mlptools.reproduce import causes, problems
 from mlptools.reproduce.answer import Reproduction, extent, harmless_differences, limits, why_no_proof
-from mlptools.reproduce.partings import compare_steps, have_same_shapes
-from mlptools.reproduce.record_pairs import first_differing, paired_records, results_among
+from mlptools.reproduce.partings import compare_steps, have_same_shapes, have_same_weights
+from mlptools.reproduce.record_pairs import first_differing, paired_records
 from mlptools.reproduce.tries import Tries, Try
 from mlptools.text import count
 
@@ -22,13 +22,15 @@ def compare_commands(tries: Tries, against: Command, seed: int) -> Reproduction:
         )
     comparison = compare_steps(first.traces, second.traces, result.steps)
     result.notes += harmless_differences(comparison)
-    results = results_among(paired_records(first.log, second.log, True, tries.has_ranks))
+    results = paired_records(first.log.results_by_progress(), second.log.results_by_progress(), True, tries.has_ranks)
     opening = f"{obstacle}, so only their logged results are compared. " if obstacle else ""
 
     if found := comparison.parting or first_differing(results):
         result.first_difference = found.difference()
         if result.steps and not comparison.parting:
             opening = f"The weights agree {extent(first, result.steps, 0)}. "
+        if comparison.parting and have_same_weights(first.traces, second.traces, result.steps):
+            result.notes.append(f"the weights themselves agree {extent(first, result.steps, 0)}")
         result.answer = f"{opening}With seed {seed}, the commands part: {found.in_words()}."
         result.causes = list(causes.of_two_commands(first, second))
     elif obstacle and not results:
@@ -49,7 +51,11 @@ def _why_weights_differ_in_kind(first: Try, second: Try) -> str | None:
         return f"The probe saw {'only one' if any(ranks) else 'neither'} command take a step"
     if ranks[0] != ranks[1]:
         return f"The commands train on other ranks ({ranks[0]} and {ranks[1]})"
-    return None if have_same_shapes(first.traces, second.traces) else "The commands' weights have other shapes"
+    return (
+        None
+        if have_same_shapes(first.traces, second.traces)
+        else "The commands' optimizers hold weights of other shapes"
+    )
 
 
 def _of_either(ones: list[str], others: list[str]) -> list[str]:

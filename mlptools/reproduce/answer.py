@@ -66,6 +66,8 @@ def limits(plan: Plan, done: Try) -> Iterator[str]:
         yield f"{'--steps had no effect, and ' if plan.steps else ''}no weights were compared, as {_why_no_steps(done)}"
     elif plan.steps and traces.steps == plan.steps and "init_start" in done.log.by_key and not traces.has_run_start:
         yield "--steps did not end the tries, as the job logged init_start but no run_start"
+    if traces.facts("may_be_warm_up"):
+        yield "the tries were ended before any run_start; if those steps are a warm-up, log init_start ahead of them"
     ranks = done.conditions.get("ranks", plan.num_proc)
     if isinstance(ranks, int) and 0 < len(traces.trained) < ranks:
         yield f"only {len(traces.trained)} of {ranks} ranks were seen to take a step"
@@ -78,7 +80,7 @@ def harmless_differences(comparison: Comparison) -> Iterator[str]:
 
 
 def _why_no_steps(done: Try) -> str:
-    if any(rank.by_step and min(rank.by_step) < 0 for rank in done.traces.ranks.values()):
+    if done.traces.has_warm_up:
         return "all its steps came before run_start, and so were warm-up"
     if done.traces.facts("torch"):
         return "no torch.optim.Optimizer took a step"

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any, NamedTuple
 
-from mlptools.records.keys import DATA_SET_KEYS, INTERRUPTED_BY, JOB_SCRIPT_KEYS, RESUMED
+from mlptools.records.keys import DATA_SET_KEYS, INTERRUPTED_BY, JOB_SCRIPT_KEYS, PROGRESS_UNITS, RESUMED
 from mlptools.records.reader import StrPath, read_log
 from mlptools.records.record import TRACKED_STATS, Record
 
@@ -36,9 +36,9 @@ class Logged(NamedTuple):
 
 
 class LoggedValues:
-    """A log's records by key, and its seed."""
+    """A log's records by key, and its seed. Without a run_start, its settings end at `first_step_ms`."""
 
-    def __init__(self, path: StrPath) -> None:
+    def __init__(self, path: StrPath, first_step_ms: int | None = None) -> None:
         self.by_key: dict[str, list[Logged]] = {}
         self.is_resumed = False
         self.seed_record: Record | None = None
@@ -47,11 +47,12 @@ class LoggedValues:
             is_initialising = record.key == "init_start" or (is_initialising and record.key != "run_start")
             if record.key == "run_start" and "run_start" not in self.by_key:
                 self._end_set_up()
+                first_step_ms = None
             self.is_resumed |= record.key == RESUMED
             if record.key == "seed" and (self.seed_record is None or self.is_resumed):  # some log one for each rank
                 self.seed_record = record
             if _should_repeat(record):
-                self._add(record, is_initialising)
+                self._add(record, is_initialising or record.time_ms < (first_step_ms or 0))
 
     @property
     def conditions(self) -> dict[str, Any]:
@@ -68,6 +69,16 @@ class LoggedValues:
     def results(self) -> int:
         """The number of records that training has produced."""
         return sum(each.is_result for logged in self.by_key.values() for each in logged)
+
+    def results_by_progress(self) -> dict[str, list[Logged]]:
+        """Return the results' values, by their key and by how far training had come."""
+        found: dict[str, list[Logged]] = {}
+        for each in (each for logged in self.by_key.values() for each in logged if each.is_result):
+            samples = each.record.meta("samples_count")
+            progress = [each.record.meta(name) for name in (*PROGRESS_UNITS, "step")] if samples is None else samples
+            own = each._replace(steady={"value": each.steady["value"]})
+            found.setdefault(spelled([each.record.key, progress]), []).append(own)
+        return found
 
     def _end_set_up(self) -> None:
         """Take all that came before run_start for settings, and forget the statistics of the warm-up."""

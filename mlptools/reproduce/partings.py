@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from mlptools.reproduce.differences import Difference, by_how_much, relative_difference
 from mlptools.reproduce.trace_files import OF_OPTIMIZER, UNREAD, Layout, Part
-from mlptools.reproduce.traces import Entry, Moment, RankTrace, Traces
+from mlptools.reproduce.traces import Entry, Moment, RankTrace, Traces, split
 from mlptools.text import clip, likewise
 
 
@@ -85,6 +85,11 @@ def have_same_shapes(first: Traces, second: Traces) -> bool:
     return shapes(first) == shapes(second)
 
 
+def have_same_weights(first: Traces, second: Traces, steps: int) -> bool:
+    """Tell whether the weights agree in so many steps, whatever their gradients do."""
+    return not any(each.part in ("before", "after") for step in range(steps) for each in _in_step(first, second, step))
+
+
 def have_same_batches(first: Traces, second: Traces) -> bool:
     """Tell whether batches were seen, and were the same in both."""
     ones, others = (
@@ -121,6 +126,6 @@ def _at(rank: int, step: int, moment: Moment, ones: list[Entry], others: list[En
         return
     for one, other in zip(ones, others, strict=False):
         if one.joined != other.joined:
-            pairs = enumerate(zip(one.fingerprints, other.fingerprints, strict=False))
+            pairs = enumerate(zip(split(one.joined), split(other.joined), strict=False))
             if places := [place for place, pair in pairs if pair[0] != pair[1] and UNREAD not in pair]:
                 yield Parting(rank, step, moment.part, (one, other), places)

@@ -5,12 +5,12 @@ import itertools
 from collections.abc import Iterator
 
 from mlptools.reproduce.partings import with_shape
-from mlptools.reproduce.trace_files import UNREAD, Layout
-from mlptools.reproduce.traces import Entry, RankTrace, Traces
+from mlptools.reproduce.trace_files import UNREAD
+from mlptools.reproduce.traces import Entry, RankTrace, Traces, split
 from mlptools.reproduce.tries import Try
 from mlptools.text import likewise, show
 
-_Copy = dict[tuple[int, int], Entry]  # one rank's readings of some weights, by step and turn within it
+_Copy = list[tuple[int, str]]  # the steps and the joined fingerprints of one rank's readings of some weights
 
 
 def of_training(traces: Traces) -> Iterator[str]:
@@ -29,45 +29,46 @@ def of_logged_seeds(one: Try, other: Try) -> Iterator[str]:
 
 
 def _drifts(traces: Traces) -> Iterator[str]:
-    firsts: dict[str, tuple[int, _Copy, list[int]]] = {}
+    firsts: dict[str, tuple[int, _Copy]] = {}
     for rank, trace in traces.trained.items():
-        for layout, copy in _copies(trace):
-            for replicas in dict.fromkeys(filter(None, layout.replicas)):
-                places = [place for place, each in enumerate(layout.replicas) if each == replicas]
-                key = repr((replicas, [(layout.names[place], layout.shapes[place]) for place in places]))
-                first_rank, first, first_places = firsts.setdefault(key, (rank, copy, places))
-                if drift := _drift(first, first_places, copy, places):
-                    step, apart = drift
-                    when = f"at step {step}" if step >= 0 else "in the warm-up"
-                    yield (
-                        f"the replicas on ranks {first_rank} and {rank} began equal, and drift apart {when}, in "
-                        f"{with_shape(layout, apart[0])}{likewise(len(apart) - 1, 'other')}; they must share every "
-                        "gradient, so wrap the model in DDP, and call the wrapper and not the module inside it"
-                    )
+        for key, (names, copy) in _copies(trace).items():
+            first_rank, first = firsts.setdefault(key, (rank, copy))
+            if drift := _drift(first, copy):
+                when, places = drift
+                yield (
+                    f"the replicas on ranks {first_rank} and {rank} began equal, and drift apart {when}, in "
+                    f"{names[places[0]]}{likewise(len(places) - 1, 'other')}; they must share every gradient, so wrap "
+                    "the model in DDP, and call the wrapper and not the module inside it"
+                )
 
 
-def _copies(trace: RankTrace) -> list[tuple[Layout, _Copy]]:
-    """Return the readings of each optimizer's weights."""
-    copies: dict[int, tuple[Layout, _Copy]] = {}
-    turns: collections.Counter[tuple[int, int]] = collections.Counter()
+def _copies(trace: RankTrace) -> dict[str, tuple[list[str], _Copy]]:
+    """Return the names and readings of each set of weights, under a key that its replicas share."""
+    by_layout: dict[int, list[tuple[int, Entry]]] = {}
     for step, entry in trace.entries("before", "after"):
-        turns[id(entry.layout), step] += 1
-        copies.setdefault(id(entry.layout), (entry.layout, {}))[1][step, turns[id(entry.layout), step]] = entry
-    return list(copies.values())
+        by_layout.setdefault(id(entry.layout), []).append((step, entry))
+    copies = {}
+    for readings in by_layout.values():
+        layout = readings[0][1].layout
+        for replicas in dict.fromkeys(filter(None, layout.replicas)):
+            places = [place for place, each in enumerate(layout.replicas) if each == replicas]
+            names = [with_shape(layout, place) for place in places]
+            copies[repr((replicas, names))] = names, [(step, entry.joined_at(places)) for step, entry in readings]
+    return copies
 
 
-def _drift(first: _Copy, first_places: list[int], second: _Copy, places: list[int]) -> tuple[int, list[int]] | None:
-    """Return the step from which two copies differ, and where, unless they begin apart or meet again."""
-    drift = None
-    for number, when in enumerate(each for each in first if each in second):
-        apart = []
-        if first[when].joined != second[when].joined:
-            ones, others = first[when].fingerprints, second[when].fingerprints
-            apart = [own for place, own in zip(first_places, places, strict=True) if ones[place] != others[own]]
-        if (apart and number == 0) or (drift and not apart):
-            return None  # they are shards, stages or experts, or the job averages them now and then
-        drift = drift or ((when[0], apart) if apart else None)
-    return drift
+def _drift(first: _Copy, second: _Copy) -> tuple[str, list[int]] | None:
+    """Return when two copies part, and in which weights, unless they begin apart or meet again."""
+    ones, others = ([(step, joined) for step, joined in each if step >= 0] for each in (first, second))
+    pairs = enumerate(zip(ones, others, strict=False))
+    turn = next((turn for turn, (one, other) in pairs if one[1] != other[1]), None)
+    if turn is None or (turn == 0 and first[0][1] != second[0][1]):
+        return None  # they stay equal, or are shards, stages or experts
+    if {joined for _, joined in ones[turn:]} & {joined for _, joined in others[turn:]}:
+        return None  # the job averages them now and then, or one rank has had fewer batches
+    values = enumerate(zip(split(ones[turn][1]), split(others[turn][1]), strict=True))
+    places = [place for place, (one, other) in values if one != other]
+    return f"at step {ones[turn][0]}" if turn else "in the warm-up", places
 
 
 def _ranks_with_same_batches(traces: Traces) -> Iterator[str]:
@@ -97,12 +98,12 @@ def _workers_with_same_batches(traces: Traces) -> Iterator[str]:
     """A loader takes its workers' batches in turns, so each then comes as often in a row as there are workers."""
     for rank, trace in traces.ranks.items():
         rows = [len(list(row)) for _, row in itertools.groupby(_batches(trace))][:-1]  # the last may be cut short
-        for workers in () if trace.conditions.get("reuses_batches") else trace.conditions.get("loaders_workers", ()):
-            if workers > 1 and 2 * rows.count(workers) > len(rows):
-                yield (
-                    f"the {workers} workers of rank {rank} give the same batches, so each is trained on {workers} "
-                    "times; share out an IterableDataset by torch.utils.data.get_worker_info()"
-                )
+        workers = 0 if trace.conditions.get("reuses_batches") else trace.conditions.get("fetching_workers", 0)
+        if workers > 1 and 2 * rows.count(workers) > len(rows):
+            yield (
+                f"the {workers} workers of rank {rank} give the same batches, so each is trained on {workers} "
+                "times; share out an IterableDataset by torch.utils.data.get_worker_info()"
+            )
 
 
 def _batches(trace: RankTrace) -> list[str]:

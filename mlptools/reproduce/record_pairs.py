@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from mlptools.reproduce.differences import Difference, by_how_much, relative_difference
-from mlptools.reproduce.logged_values import Logged, LoggedValues, names_a_seed, spelled
+from mlptools.reproduce.logged_values import Logged, names_a_seed, spelled
 from mlptools.text import clip, is_number, show
+
+Records = dict[str, list[Logged]]  # those under one name are paired in their order
 
 
 class RecordPair(NamedTuple):
@@ -48,9 +50,10 @@ class RecordPair(NamedTuple):
         return relative_difference([one], [other]) if is_number(one) and is_number(other) else None
 
 
-def paired_records(first: LoggedValues, second: LoggedValues, is_cut: bool, has_ranks: bool) -> list[RecordPair]:
+def paired_records(first: Records, second: Records, is_cut: bool, has_ranks: bool) -> list[RecordPair]:
     """Pair two logs' records, in the order of the first. If either `is_cut`, only those that both have count."""
-    pairs = [pair for key in first.by_key | second.by_key for pair in _of_key(key, first, second, is_cut, has_ranks)]
+    groups = ((first.get(key, []), second.get(key, [])) for key in first | second)
+    pairs = [pair for ones, others in groups for pair in _paired(ones, others, is_cut, has_ranks)]
     return sorted(pairs, key=lambda pair: (pair.first is None, pair.either.record.line))
 
 
@@ -70,8 +73,7 @@ def differ_beyond_seeds(pairs: Sequence[RecordPair], seed: int) -> bool:
     return any(not names_a_seed(each.key) and (type(each.value), each.value) != (int, seed) for each in differing)
 
 
-def _of_key(key: str, first: LoggedValues, second: LoggedValues, is_cut: bool, has_ranks: bool) -> Iterator[RecordPair]:
-    ones, others = first.by_key.get(key, []), second.by_key.get(key, [])
+def _paired(ones: list[Logged], others: list[Logged], is_cut: bool, has_ranks: bool) -> Iterator[RecordPair]:
     if has_ranks:  # their records reach the log in any order, so equal ones are paired first
         unpaired: dict[str, list[Logged]] = {}
         for each in reversed(others):

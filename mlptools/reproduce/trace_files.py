@@ -17,12 +17,13 @@ from mlptools.errors import MlptoolsError, os_reason
 # What the probe reads, in the order in which one spoils the next within a step.
 Part = Literal["frozen", "before", "batch", "output", "gradients", "after"]
 Fact = Literal[
-    "torch", "layout", "rank", "conditions", "run_start", "ended", "warning", "unreadable", "captured", "read"
+    "torch", "layout", "rank", "conditions", "run_start", "may_be_warm_up", "warning", "unreadable", "captured", "read"
 ]
 OF_OPTIMIZER: tuple[Part, ...] = ("before", "gradients", "after")  # these decide; the others only tell the cause
 
 DIGITS = 12  # of a fingerprint
 UNREAD = "-" * DIGITS
+CLOCK_FILE = "clock"  # made at the first run_start, and never changed
 
 
 class Layout(NamedTuple):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from mlptools.reproduce import trace_files
-from mlptools.reproduce.trace_files import DIGITS, Layout, Line, Part
+from mlptools.reproduce.trace_files import CLOCK_FILE, DIGITS, Layout, Line, Part
 
 PARTS: tuple[Part, ...] = get_args(Part)
 
@@ -20,9 +20,10 @@ class Entry(NamedTuple):
     file: Path
     samples_at: int | None
 
-    @property
-    def fingerprints(self) -> list[str]:
-        return [self.joined[start : start + DIGITS] for start in range(0, len(self.joined), DIGITS)]
+    def joined_at(self, places: list[int]) -> str:
+        """Return the fingerprints of some of the values."""
+        is_whole = len(places) == len(self.layout.names)
+        return self.joined if is_whole else "".join(map(split(self.joined).__getitem__, places))
 
     def sample(self, index: int) -> list[float]:
         """Return the sample of one value, which is empty if none was kept."""
@@ -79,19 +80,37 @@ class Traces:
 
     def __init__(self, folder: Path, most_steps: int | None) -> None:
         self.ranks: dict[int, RankTrace] = {}
-        self.has_run_start = bool(warm_ups := trace_files.marks(folder, "run_start"))
+        self.is_cut = bool(trace_files.marks(folder, "left"))
+        self.first_step_ms = min(trace_files.marks(folder, "training"), default=None)
+        self.has_warm_up = False
+        self.has_run_start = (folder / CLOCK_FILE).exists()
         self._facts: dict[str, dict[Any, None]] = {}
+        self._read(folder, most_steps)
+
+    def _read(self, folder: Path, most_steps: int | None) -> None:
+        warm_ups = trace_files.marks(folder, "run_start")
+        started = (folder / CLOCK_FILE).stat().st_mtime_ns if self.has_run_start else 0
+        lone_ranks: dict[str, int] = {}  # by the process's name; processes that share no group all say 0
         for file in sorted(folder.glob("*.trace")):
             lines = list(trace_files.lines_of(file))
             firsts = {line.kind: line for line in reversed(lines)}
             for line in lines:
                 if line.kind not in (*PARTS, "layout", "conditions"):
                     self._facts.setdefault(line.kind, {})[line.value] = None
-            if "rank" in firsts:
-                rank = self.ranks.setdefault(firsts["rank"].value, RankTrace())
-                others = warm_ups[0] if warm_ups and not rank.by_step else 0
-                warm_up = firsts["run_start"].step if "run_start" in firsts else others
-                rank.add_process(file, lines, rank.steps - warm_up, most_steps)
+            if "rank" not in firsts:
+                continue
+            if file.stat().st_mtime_ns < started and "run_start" not in firsts:
+                self.has_warm_up = True
+                continue
+            number = firsts["rank"].value
+            if "conditions" in firsts and firsts["conditions"].value.get("ranks") == 1:
+                number = lone_ranks.setdefault(file.name.partition("-")[0], len(lone_ranks))
+            rank = self.ranks.setdefault(number, RankTrace())
+            # A rank that logs nothing warms up as long as the one that does. Its later processes begin on the clock.
+            own = [firsts["run_start"].step] if "run_start" in firsts else warm_ups
+            warm_up = own[0] if own and not rank.by_step else 0
+            self.has_warm_up |= bool(warm_up)
+            rank.add_process(file, lines, rank.steps - warm_up, most_steps)
         self.ranks = dict(sorted(self.ranks.items()))
 
     @property
@@ -111,3 +130,8 @@ class Traces:
     def facts(self, kind: trace_files.Fact) -> list[Any]:
         """Return the different values that any process has noted for a kind of fact."""
         return list(self._facts.get(kind, ()))
+
+
+def split(joined: str) -> list[str]:
+    """Return each of some joined fingerprints."""
+    return [joined[start : start + DIGITS] for start in range(0, len(joined), DIGITS)]

@@ -1,6 +1,7 @@
 """Run a command once with a given seed and the probe, and gather what it leaves to compare."""
 
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +11,8 @@ from mlptools.console import complain
 from mlptools.errors import LaunchError, MlptoolsError
 from mlptools.launch.config import LaunchConfig
 from mlptools.launch.job import run_command
-from mlptools.launch.work import Command, Job, thread_defaults
+from mlptools.launch.work import Command, Job, Observer, thread_defaults
+from mlptools.reproduce import trace_files
 from mlptools.reproduce.changed_files import MOST_ENTRIES, Snapshot
 from mlptools.reproduce.logged_values import LoggedValues
 from mlptools.reproduce.traces import Traces
@@ -22,6 +24,7 @@ from mlptools.text import listing
 OUTPUT_FILE = "output.txt"  # with all that a try prints and logs
 
 _SITE = Path(__file__).absolute().parent / "probe" / "site"
+_QUIET_SECONDS = 5
 _SAMPLED_STEPS = 20  # of a job against itself, whose tries seldom part later; samples take most of a try's room
 
 
@@ -45,7 +48,7 @@ class Try(NamedTuple):
     @property
     def is_cut(self) -> bool:
         """Whether it was ended after the steps that were asked for."""
-        return bool(self.traces.facts("ended"))
+        return self.traces.is_cut
 
     @property
     def conditions(self) -> dict[str, Any]:
@@ -76,19 +79,23 @@ class Tries:
         self._starts.append(folder.stat().st_ctime_ns)
         log = str(folder / OUTPUT_FILE)
         complain(f"try {number} of {2 if self.plan.against else 3}, with seed {seed} ({log})")
-        job = Job(self._variables(folder), own_ranks=self.plan.own_ranks, is_trial=True)
+        job = Job(self._variables(folder), own_ranks=self.plan.own_ranks, is_trial=True, observer=_UntilCut(folder))
         before, failure = Snapshot.take(str(self._scratch)), None
         try:
             run_command(self.plan.num_proc, command, LaunchConfig(), as_a_run(job, log, seed))
+        except _LeftBehind:
+            pass
         except LaunchError as error:
             failure = str(error).partition("\n")[0]
         after = Snapshot.take(str(self._scratch))
         self.changed_files = after.changes_since(before) | self.changed_files
         self._has_seen_all_files &= after.is_whole
-        self.done.append(done := Try(seed, _records_of(folder), Traces(folder, self.plan.steps)))
-        # A launcher may take ranks that were ended early for failed ones.
-        if failure and not (done.is_cut and {each.steps for each in done.traces.trained.values()} == {self.plan.steps}):
+        traces = Traces(folder, self.plan.steps)
+        self.done.append(done := Try(seed, _records_of(folder, traces.first_step_ms), traces))
+        if failure and not done.is_cut:  # a launcher or a peer may take ranks that were ended early for failed ones
             which = "the other command" if command is self.plan.against else "the job"
+            if any(path.name in failure for path in _moved_logs(folder)):
+                failure += "; a try keeps its logs in a folder of its own, so the job cannot open them by name"
             reasons = "; ".join([failure, *self.harm(), f"its output is in {log}"])
             raise MlptoolsError(f"{which} failed, so there is nothing to compare: {reasons}")
         return done
@@ -127,18 +134,42 @@ class Tries:
             environment.TRACE_LOG: environment.records_file(str(folder / OUTPUT_FILE)),
             environment.TRACE_STEPS: str(self.plan.steps or ""),
             environment.TRACE_SAMPLED_STEPS: "" if self.plan.against else str(_SAMPLED_STEPS),
-            environment.TRACE_EARLIER: f"{self._starts[0]} {self._starts[-1] - 1}" if self.done else "",
+            environment.TRACE_EARLIER: f"{self._starts[0]} {self._starts[-1]}",
         }
         if self.plan.own_ranks:  # these ranks should hash as they do when their launcher is used alone
             variables["PYTHONHASHSEED"] = environment.read("PYTHONHASHSEED") or "random"
         return variables
 
 
-def _records_of(folder: Path) -> LoggedValues:
+class _LeftBehind(Exception):
+    """The ranks have done their steps, and what remains of the job does nothing but wait for them."""
+
+
+class _UntilCut(Observer):
+    """Stops a job that outlasts its ranks, as a parent does that waits for their results."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._written, self._since = -1, 0.0
+
+    def look(self) -> None:
+        if not trace_files.marks(self._folder, "left"):
+            return
+        if (written := sum(path.stat().st_size for path in self._folder.glob("*.trace"))) != self._written:
+            self._written, self._since = written, time.monotonic()
+        elif time.monotonic() > self._since + _QUIET_SECONDS:
+            raise _LeftBehind
+
+
+def _records_of(folder: Path, first_step_ms: int | None) -> LoggedValues:
     """Read the records that a try has printed, or else those that it has only filed."""
     log = str(folder / OUTPUT_FILE)
     add_filed_run(log)
     filed_records.clear_up(log)
-    printed = LoggedValues(log)
-    filed = (LoggedValues(path) for path in sorted(folder.glob("logs/**/*")) if path.is_file())
+    printed = LoggedValues(log, first_step_ms)
+    filed = (LoggedValues(path, first_step_ms) for path in _moved_logs(folder))
     return printed if printed.results else next((each for each in filed if each.results), printed)
+
+
+def _moved_logs(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("logs/**/*") if path.is_file())

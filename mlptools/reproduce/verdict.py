@@ -50,7 +50,7 @@ def reproduce(tries: Tries, seed: int, past: PastRun | None) -> Reproduction:
     result.notes += _changes_since(past, first) if past else []
 
     def records_against(log: LoggedValues, is_cut: bool) -> list[RecordPair]:
-        return paired_records(first.log, log, first.is_cut or is_cut, tries.has_ranks)
+        return paired_records(first.log.by_key, log.by_key, first.is_cut or is_cut, tries.has_ranks)
 
     pairs = records_against(second.log, second.is_cut)
     if found := comparison.parting or first_differing(pairs):

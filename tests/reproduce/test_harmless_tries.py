@@ -58,6 +58,22 @@ def test_the_log_that_is_replayed_is_left_alone(naming):
     assert Path("real.log").read_bytes() == before and answer["changed_files"] == []
 
 
+@pytest.mark.parametrize(
+    "spoiling", ["open(LOG, 'w')", "open(LOG, 'a')", "os.remove(LOG)", "os.replace(__file__, LOG)"]
+)
+def test_a_job_that_would_spoil_a_log_by_itself_is_refused(spoiling, scratch):
+    log = scratch / "real.log"
+    log.write_text(before := succeeded(python(MLLOG.format(""))).stdout)
+    done = cli("reproduce", "--", sys.executable, script(MLLOG.format(f"LOG = {str(log)!r}; {spoiling}")))
+    assert done.returncode == 2 and f"would change {log}, which holds a real log" in done.stderr
+    assert log.read_text() == before
+
+
+def test_a_job_that_opens_its_log_by_name_is_told_where_that_is():
+    done = cli("reproduce", "--", sys.executable, script(MLLOG.format("mllog.config(filename='a.log'); open('a.log')")))
+    assert done.returncode == 2 and "a try keeps its logs in a folder of its own" in done.stderr
+
+
 def test_a_log_that_is_a_stream_stays_one():
     source = MLLOG.format("mllog.config(logger=logging.Logger('own'), filename='/dev/stdout')")
     answer = reproduce(source + "log.event('loss', os.getpid())")

@@ -107,6 +107,7 @@ def test_a_logged_seed_that_is_not_the_given_one():
     [
         ("log('opt_name', 'other'); log('loss', seeded()); log('loss', 1)", 0, "agree exactly in 1 logged result."),
         ("log('loss', seeded() * float(os.environ['FACTOR']))", 1, ", by 0.2 of its size"),
+        ("log('loss', 9, step_num=1); log('loss', seeded())", 0, "agree exactly in 1 logged result."),
         ("log('accuracy', seeded())", 2, "They have none in common"),
     ],
 )
@@ -131,7 +132,7 @@ def test_the_records_of_several_ranks_may_come_in_any_order():
         Path(name).write_text(run(sys.executable, JOB, code, env={"MLPTOOLS_SEED": "1"}).stdout)
 
     def differing(other, has_ranks):
-        pairs = paired_records(LoggedValues("a"), LoggedValues(other), False, has_ranks)
+        pairs = paired_records(LoggedValues("a").by_key, LoggedValues(other).by_key, False, has_ranks)
         return [pair.first.record.value for pair in pairs if pair.differs]
 
     assert (differing("b", False), differing("b", True), differing("c", True)) == ([1, 2], [], [3])

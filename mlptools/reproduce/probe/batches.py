@@ -1,6 +1,7 @@
 """Read the batches and outputs of a model that `watch` or a callback has shown to the probe."""
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -8,12 +9,13 @@ from torch.utils.data import DataLoader
 
 from mlptools.distributed.conditions import process_conditions
 from mlptools.distributed.ranks import current_group
-from mlptools.parallelism import live_objects
 from mlptools.reproduce.probe.journal import journal
 from mlptools.reproduce.probe.models import plain_layout
 from mlptools.reproduce.probe.readings import write_reading
 from mlptools.reproduce.trace_files import Part
 from mlptools.untraced import is_being_traced, untraced
+
+_hooks: list[Any] = []
 
 
 def follow(model: Any, loader: Any, warnings: Sequence[str]) -> None:
@@ -24,9 +26,25 @@ def follow(model: Any, loader: Any, warnings: Sequence[str]) -> None:
         journal().note("warning", warning)
     stages = model if isinstance(model, list | tuple | torch.nn.ModuleList) else [model]
     for stage in stages if model is not None else ():
-        if _before_forward not in stage._forward_pre_hooks.values():
-            stage.register_forward_pre_hook(_before_forward, with_kwargs=True)
-            stage.register_forward_hook(_after_forward)
+        if not isinstance(stage, torch.jit.ScriptModule) and _before_forward not in stage._forward_pre_hooks.values():
+            _hooks.append(stage.register_forward_pre_hook(_before_forward, with_kwargs=True))
+            _hooks.append(stage.register_forward_hook(_after_forward))
+            _unhook_for_torchscript()
+
+
+@functools.cache
+def _unhook_for_torchscript() -> None:
+    """Take the hooks off before TorchScript converts a model, as it would try to convert them too."""
+
+    def unhooking(convert: Callable[..., Any]) -> Callable[..., Any]:
+        def call(converted: Any, *args: Any, **kwargs: Any) -> Any:
+            while _hooks and isinstance(converted, torch.nn.Module):
+                _hooks.pop().remove()
+            return convert(converted, *args, **kwargs)
+
+        return call
+
+    vars(torch.jit).update(script=unhooking(torch.jit.script), trace=unhooking(torch.jit.trace))
 
 
 class Passes:
@@ -34,21 +52,28 @@ class Passes:
 
     def __init__(self) -> None:
         self._step: int | None = None
-        self._last_tensors: list[torch.Tensor] = []  # to tell a second pass over a batch from an equal batch
+        self._workers = 0  # of the loader that has last given a batch
+        self._unused_batches = 0
+
+    def count_fetches(self) -> None:
+        """Count the batches that loaders give, which tells a second pass over a batch from an equal batch."""
+        iterator: Any = torch.utils.data.dataloader._BaseDataLoaderIter
+        fetch = iterator.__next__
+
+        def fetch_and_count(own: Any) -> Any:
+            batch = fetch(own)
+            self._workers, self._unused_batches = own._num_workers, self._unused_batches + 1
+            return batch
+
+        iterator.__next__ = fetch_and_count
 
     @untraced
     def begin(self, batch: Any) -> None:
         """Read a batch that is about to be trained on."""
-        if self._step is None:
-            workers = {each.num_workers for each in live_objects(DataLoader)}
-            journal().note("conditions", {"loaders_workers": sorted(workers)})
-        self._step, named = journal().steps, _named(batch)
-        given = (each for each in named.values() if isinstance(each, torch.Tensor))
-        tensors = [each if each._base is None else each._base for each in given]
-        if tensors and list(map(id, tensors)) == list(map(id, self._last_tensors)):
-            journal().note("conditions", {"reuses_batches": True})
-        self._last_tensors = tensors
-        self._read("batch", named)
+        self._step, self._unused_batches = journal().steps, self._unused_batches - 1
+        fact = {"reuses_batches": True} if self._unused_batches < 0 else {"fetching_workers": self._workers}
+        journal().note("conditions", fact)
+        self._read("batch", _named(batch))
 
     @untraced
     def end(self, output: Any) -> None:

@@ -1,5 +1,6 @@
 """One process's account of a try: its steps, its warm-up, and when it has done enough."""
 
+import contextlib
 import functools
 import os
 import sys
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mlptools import environment
-from mlptools.reproduce.trace_files import Fact, Writer, mark, marks
+from mlptools.reproduce.trace_files import CLOCK_FILE, Fact, Writer, mark, marks
 
 _WAIT_SECONDS = 20
 
@@ -40,6 +41,13 @@ class Journal:
             self._warm_up = self.steps
             self.note("run_start")
             mark(self.folder, "run_start", self.steps)
+            with contextlib.suppress(FileExistsError):
+                (self.folder / CLOCK_FILE).mkdir()
+
+    def note_training(self) -> None:
+        """Note the time of the first step, which tells a log's settings from its results where it has no run_start."""
+        if not self.steps:
+            mark(self.folder, "training", time.time_ns() // 10**6)
 
     def steps_on_clock(self) -> int:
         """Return the steps since run_start. A job that has not logged init_start is taken to have no warm-up."""
@@ -62,13 +70,15 @@ class Journal:
         """End the process if it has done the steps that were asked for. It waits a while for the other ranks."""
         if not (most := environment.read(environment.TRACE_STEPS)) or self.steps_on_clock() < int(most):
             return
-        self.note("ended")
+        if self._steps_of_warm_up() is None and "mlperf_logging" in sys.modules:
+            self.note("may_be_warm_up")
         mark(self.folder, "ended")
         deadline = time.monotonic() + _WAIT_SECONDS
         while len(marks(self.folder, "ended")) < ranks and time.monotonic() < deadline:
             time.sleep(0.02)
         for stream in (sys.stdout, sys.stderr):
             stream.flush()
+        mark(self.folder, "left")
         os._exit(0)  # past the script's handlers, which might save a checkpoint that the next try would resume
 
     def _steps_of_warm_up(self) -> int | None:

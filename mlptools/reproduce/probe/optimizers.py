@@ -15,7 +15,7 @@ from mlptools import environment
 from mlptools.distributed.conditions import process_conditions
 from mlptools.distributed.devices import of_kind
 from mlptools.distributed.ranks import known_world_size
-from mlptools.reproduce.probe import models
+from mlptools.reproduce.probe import batches, models
 from mlptools.reproduce.probe.journal import journal
 from mlptools.reproduce.probe.readings import write_reading
 from mlptools.reproduce.trace_files import Layout
@@ -27,6 +27,7 @@ def follow() -> None:
     register_optimizer_step_pre_hook(_before_step)
     register_optimizer_step_post_hook(_after_step)
     models.notice_exchanges()
+    batches.passes.count_fetches()
     journal().note("torch")
 
 
@@ -42,35 +43,46 @@ class _Steps:
     """Follows the calls of `step`. Optimizers of different weights share a step, until one is updated again."""
 
     def __init__(self) -> None:
-        self._call: _Call | None = None
+        self._calls: list[_Call | None] = []  # that are under way, from the outermost in; None for one that is not read
         self._updated: dict[int, Any] = {}  # in the latest step; the tensors are held so that their ids stay theirs
         self._layouts: weakref.WeakKeyDictionary[Any, dict[Any, tuple[Layout, list[int]]]] = weakref.WeakKeyDictionary()
         self._survey: models.Survey | None = None  # made at most once in a step, as it takes a look at the heap
 
-    def begin(self, optimizer: Any) -> _Call | None:
-        self._call = None
-        if not (weights := _weights_of(optimizer)):
+    def begin(self, optimizer: Any, depth: int) -> _Call | None:
+        """Read the weights of a call that lies inside `depth` others, unless those have them all."""
+        del self._calls[depth:]  # which an exception has ended
+        outer, weights = list(filter(None, self._calls)), _weights_of(optimizer)
+        known = {id(each) for call in outer for each in call.weights}
+        self._calls.append(None)
+        if all(id(each) in known for each in weights):
             return None
-        own = journal()
         if any(of_kind(kind).is_capturing() for kind in {each.device.type for each in weights}):
-            own.note("captured")
+            journal().note("captured")
             return None
-        follows_other_model = optimizer not in self._layouts and own.has_just_warmed_up()
-        if follows_other_model or any(id(each) in self._updated for each in weights):
-            self._updated, self._survey = {}, None
-        if not self._updated:
-            own.end_if_done(known_world_size())
-        step = own.steps - bool(self._updated)
+        step = outer[0].step if outer else self._step_of(optimizer, weights)
         layout, order = self._layout_of(optimizer, weights, step)
-        self._call = _Call(step, layout, [weights[index] for index in order])
-        write_reading(step, "before", layout, self._call.weights)
-        return self._call
+        self._calls[-1] = call = _Call(step, layout, [weights[index] for index in order])
+        write_reading(step, "before", layout, call.weights)
+        return call
 
-    def finish(self) -> None:
-        if call := self._call:
+    def finish(self, depth: int) -> None:
+        """Read the weights of the call that has just ended."""
+        del self._calls[depth + 1 :]
+        if len(self._calls) > depth and (call := self._calls.pop()):
             write_reading(call.step, "after", call.layout, call.weights)
-            self._updated |= {id(each): each for each in call.weights}
-            journal().steps, self._call = call.step + 1, None
+            if not any(self._calls):
+                self._updated |= {id(each): each for each in call.weights}
+                journal().steps = call.step + 1
+
+    def _step_of(self, optimizer: Any, weights: list[Any]) -> int:
+        """Return the step that a call belongs to. The process ends here if that would be one too many."""
+        own = journal()
+        follows_other_model = optimizer not in self._layouts and own.has_just_warmed_up()
+        if self._updated and not follows_other_model and not any(id(each) in self._updated for each in weights):
+            return own.steps - 1
+        self._updated, self._survey = {}, None
+        own.end_if_done(known_world_size())
+        return own.steps
 
     def _layout_of(self, optimizer: Any, weights: list[Any], step: int) -> tuple[Layout, list[int]]:
         known = self._layouts.setdefault(optimizer, {})  # DeepSpeed gives one optimizer several sets of weights in turn
@@ -78,6 +90,7 @@ class _Steps:
             self._survey = self._survey or models.Survey()
             known[key] = self._survey.layout_of(weights)
             journal().note("conditions", process_conditions() | self._survey.place)
+            journal().note_training()
             if frozen := self._survey.frozen_beside(weights):
                 write_reading(step, "frozen", models.plain_layout(frozen), list(frozen.values()))
         return known[key]
@@ -90,7 +103,7 @@ def _steps_of(pid: int) -> _Steps:
 
 @untraced
 def _before_step(optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if not _is_outermost() or not (call := _steps_of(os.getpid()).begin(optimizer)):
+    if not (environment.read(environment.TRACE) and (call := _steps_of(os.getpid()).begin(optimizer, _depth()))):
         return None
     # A closure, which Lightning always gives, makes the gradients only inside the step.
     if callable(kwargs.get("closure")):
@@ -103,8 +116,7 @@ def _before_step(optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
 
 @untraced
 def _after_step(optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    if _is_outermost():
-        _steps_of(os.getpid()).finish()
+    _steps_of(os.getpid()).finish(_depth())
 
 
 def _then_reading_gradients(closure: Callable[..., Any], call: _Call) -> Callable[..., Any]:
@@ -121,12 +133,11 @@ def _read_gradients(call: _Call) -> None:
     write_reading(call.step, "gradients", call.layout, [each.grad for each in call.weights])
 
 
-def _is_outermost() -> bool:
-    """Tell whether this is no step inside another, as of an optimizer that wraps others or calls its parent's."""
+def _depth() -> int:
+    """Return how many calls of `step` enclose this one, as when an optimizer wraps others or a closure steps."""
     file = sys.modules[torch.optim.Optimizer.__module__].__file__
     codes = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()))
-    depth = sum(code.co_name == "wrapper" and code.co_filename == file for code in codes)
-    return depth <= 1 and bool(environment.read(environment.TRACE))
+    return max(0, sum(code.co_name == "wrapper" and code.co_filename == file for code in codes) - 1)
 
 
 def _weights_of(optimizer: Any) -> list[Any]:

@@ -11,7 +11,7 @@ from mlptools.reproduce.probe import files, logs
 
 def start() -> None:
     """Hook into this process. It is called once, as mlptools is imported in a try."""
-    files.note_earlier_files()
+    files.follow_files()
     logs.follow_stdout()
     _after_import("logging", logs.follow_logging)
     _after_import("torch", _follow_optimizers)

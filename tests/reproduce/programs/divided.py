@@ -55,6 +55,33 @@ def never_wrapped(rank):
     return job(net())
 
 
+def warm_up(model, rank):
+    model(torch.ones(8) + rank).sum().backward()
+    torch.optim.SGD(model.parameters()).step()
+    return model
+
+
+def never_wrapped_and_warmed_up(rank):
+    return job(warm_up(net(), rank))
+
+
+def a_warm_up_on_a_model_of_its_own(rank):
+    warm_up(net(), rank)
+    return ddp(rank)
+
+
+def uneven_batches(rank):
+    def backward(batch):
+        with model.join():
+            for _ in range(rank):
+                model(batch).sum().backward()
+                optimizer.step()
+        model(batch).sum().backward()
+
+    optimizer = torch.optim.SGD((model := DistributedDataParallel(net())).parameters())
+    return job(model, optimizer=optimizer, backward=backward)
+
+
 def shared_by_hand(rank):
     return job(model := net(), backward=sharing(model, list(model.parameters())))
 

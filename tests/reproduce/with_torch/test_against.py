@@ -42,6 +42,14 @@ def test_a_change_outside_the_sample_is_found_and_gets_no_size():
     assert place(answer) == (0, 0, "gradients", "0.weight") and answer["first_difference"]["relative"] is None
 
 
+def test_gradients_of_another_scale_are_said_to_leave_the_weights_alone():
+    answer = against({"forward": "loss = loss * 4", "ready": "optimizer.param_groups[0]['lr'] /= 4"})
+    assert (
+        place(answer)[2] == "gradients"
+        and "the weights themselves agree bit for bit over 6 steps" in answer["notes"][0]
+    )
+
+
 def test_only_the_steps_of_both_are_claimed():
     answer = against({"start": "steps = 4"}, update=LOSS)
     assert "over 4 steps" in answer["answer"] and "the command took 6 steps, and the other 4" in answer["notes"]
@@ -55,9 +63,11 @@ def test_an_evaluation_may_differ_where_the_weights_do_not():
 def test_weights_of_other_shapes_are_compared_by_the_logs():
     spare = {"model": "model.spare = nn.Parameter(torch.ones(3))"}
     same = against(spare, update=LOSS)
-    assert same["answer"].startswith("The commands' weights have other shapes, so only their logged results are")
+    assert same["answer"].startswith(
+        "The commands' optimizers hold weights of other shapes, so only their logged results are"
+    )
     assert same["ok"] and same["steps"] == 0 and "bit for bit" not in same["answer"]
-    assert "nothing to compare" in against(spare, status=2)["answer"]
+    assert "nothing to compare" in against(spare, start="mllog().event('max_sequence_length', 8)", status=2)["answer"]
 
 
 def test_other_ranks_are_compared_by_the_logs():

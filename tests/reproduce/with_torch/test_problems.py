@@ -21,7 +21,7 @@ WORKERS = """
         run.start()
         for batch in loader:
             for _ in range(2 if sys.argv[1] == "two passes" else 1):
-                model(batch.view(2, 4)).sum().backward()
+                model(batch / 255).sum().backward()
             optimizer.step()
 """
 
@@ -46,6 +46,8 @@ SOUND = [
     "experts_that_ddp_leaves_alone",
     "experts_by_name",
     "weights_averaged_after_each_step",
+    "a_warm_up_on_a_model_of_its_own",
+    "uneven_batches",
     "shared_by_hand",
     "sharded_optimizer",
     "twin_stages_of_torch",
@@ -64,6 +66,7 @@ def test_a_sound_division_raises_no_alarm(way, scratch):
     ("job", "words"),
     [
         (["ddp_that_stops_sharing"], "ranks 0 and 1 began equal, and drift apart at step 2, in 0.weight [8, 8]"),
+        (["never_wrapped_and_warmed_up"], "drift apart in the warm-up"),
         (["never_wrapped"], "drift apart at step 0"),
         (["one_gradient_forgotten"], "drift apart at step 0, in 2.bias [8];"),
         (["ddp", "same-data"], "ranks 0 and 1 train on the same batches (4 of 4)"),

@@ -101,6 +101,20 @@ def test_a_watched_model_may_be_compiled_whole():
     assert reproduce("--", *warm_python(), script(source))["ok"]
 
 
+@pytest.mark.parametrize("converting", ["torch.jit.script(model)", matrix("torch.jit.trace(model, torch.ones(1))")])
+def test_a_watched_model_may_be_torchscript(converting):
+    source = f"""
+        import torch, mlptools
+        with mlptools.Run("llama31_8b", check="off") as run:
+            run.watch([model := torch.nn.Linear(1, 1), torch.jit.script(torch.nn.Linear(1, 1))])
+            run.start()
+            model(torch.ones(1)).backward()
+            torch.optim.SGD(model.parameters()).step()
+            {converting}
+    """
+    assert reproduce("--", *warm_python(), script(source))["ok"]
+
+
 def test_a_watched_model_that_is_updated_by_hand_is_no_proof_but_shows_a_difference():
     source = """
         import random, sys, torch, mlptools

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.helpers import first_of, matrix, run
+from tests.helpers import first_of, matrix, run, script
 from tests.reproduce.with_torch.answers import PROGRAMS, line, place, reproduce, unchanged
 from tests.simulated import machine
 from tests.warm import warm_python
@@ -89,6 +89,40 @@ def test_steps_before_run_start_are_warm_up(logging):
     assert answer(False)["answer"].startswith("The job repeats bit for bit over 4 steps")
     assert place(answer(False, backward=NOISY_GRADIENT)) == (0, 3, "gradients", "2.weight")
     assert place(answer(True)) == (0, 0, "weights", "0.weight")
+
+
+def test_a_step_inside_another_s_closure_is_read_too():
+    ready = "head = nn.Linear(1, 1); inner = torch.optim.SGD(head.parameters())"
+    forward = "head(torch.ones(1) * (noise() if step == 2 else 1)).backward(); inner.step()"
+    answer = reproduce("--", *unchanged(ready=ready, forward=forward, step="optimizer.step(closure)"))
+    assert place(answer) == (0, 2, "gradients", "weight") and answer["steps"] == 6
+
+
+def test_an_earlier_process_of_a_script_is_part_of_the_warm_up():
+    main = unchanged(start="KEEPS = False; log = mllog().start", ready=WARM_UP, backward=NOISY_GRADIENT)
+    both = f"{line(unchanged(start='steps = 4', batch='points += noise()'))} && {line(main)}"
+    assert place(reproduce("--steps", 4, "--", "bash", "-c", both)) == (0, 3, "gradients", "2.weight")
+
+
+def test_steps_that_may_be_a_warm_up_are_said_to():
+    assert "ended before any run_start" in reproduce("--steps", 2, "--", *unchanged(start="mllog()"))["notes"][0]
+
+
+def test_children_without_a_group_are_ranks_and_their_waiting_parent_is_stopped():
+    source = """
+        import itertools, os, random, torch
+        def train(rank):
+            torch.manual_seed(int(os.environ["MLPTOOLS_SEED"]))
+            optimizer = torch.optim.SGD((model := torch.nn.Linear(1, 1)).parameters())
+            for step in itertools.count():
+                model(torch.ones(1) + ((rank, step) == (1, 1)) * random.SystemRandom().random()).backward()
+                optimizer.step()
+        results = torch.multiprocessing.SimpleQueue()
+        torch.multiprocessing.start_processes(train, (), 2, start_method="fork")
+        results.get()
+    """
+    answer = reproduce("--own-ranks", "--steps", 3, "--", *warm_python(), script(source))
+    assert place(answer) == (1, 1, "gradients", "weight")
 
 
 def test_a_warm_up_may_use_another_model():
