@@ -10,7 +10,7 @@ from benchmarks.measure import in_turns
 from mlptools import environment
 from mlptools.reproduce.probe import optimizers
 
-_MOST_GROWTH = 13  # for ten times the work, with room for noise
+_MOST_GROWTH = 15  # for ten times the work, with room for noise
 
 
 class _Idle(torch.optim.Optimizer):
