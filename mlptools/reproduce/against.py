@@ -51,11 +51,9 @@ def _why_weights_differ_in_kind(first: Try, second: Try) -> str | None:
         return f"The probe saw {'only one' if any(ranks) else 'neither'} command take a step"
     if ranks[0] != ranks[1]:
         return f"The commands train on other ranks ({ranks[0]} and {ranks[1]})"
-    return (
-        None
-        if have_same_shapes(first.traces, second.traces)
-        else "The commands' optimizers hold weights of other shapes"
-    )
+    if not have_same_shapes(first.traces, second.traces):
+        return "The commands' optimizers hold weights of other shapes"
+    return None
 
 
 def _of_either(ones: list[str], others: list[str]) -> list[str]:

@@ -166,9 +166,8 @@ def _records_of(folder: Path, first_step_ms: int | None) -> LoggedValues:
     log = str(folder / OUTPUT_FILE)
     add_filed_run(log)
     filed_records.clear_up(log)
-    printed = LoggedValues(log, first_step_ms)
-    filed = (LoggedValues(path, first_step_ms) for path in _moved_logs(folder))
-    return printed if printed.results else next((each for each in filed if each.results), printed)
+    logs = (LoggedValues(path, first_step_ms) for path in (folder / OUTPUT_FILE, *_moved_logs(folder)))
+    return max(logs, key=lambda each: (bool(each.results), bool(each.seeds)))
 
 
 def _moved_logs(folder: Path) -> list[Path]:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader
 
+from mlptools import environment
 from mlptools.distributed.conditions import process_conditions
 from mlptools.distributed.ranks import current_group
 from mlptools.reproduce.probe.journal import journal
@@ -102,6 +103,8 @@ def _after_forward(module: torch.nn.Module, args: tuple[Any, ...], output: Any) 
 
 @untraced
 def _is_training() -> bool:
+    if not environment.read(environment.TRACE):  # a model that a try has pickled keeps its hooks
+        return False
     is_seen = not (current_group().accelerator().is_capturing() or journal().is_warming_up())
     return is_seen and torch.is_grad_enabled()
 

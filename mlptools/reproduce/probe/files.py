@@ -23,9 +23,8 @@ def follow_files() -> None:
         if event not in ("open", "os.remove", "os.rename", "os.truncate"):
             return
         path = arguments[1] if event == "os.rename" else arguments[0]
-        if isinstance(path, int) or (
-            event == "os.remove" and arguments[1] not in (None, -1)
-        ):  # relative to a descriptor
+        is_relative_to_descriptor = event == "os.remove" and arguments[1] not in (None, -1)
+        if isinstance(path, int) or is_relative_to_descriptor:
             return
         flags = arguments[2] if event == "open" else os.O_WRONLY
         with contextlib.suppress(OSError, ValueError):  # the job's own call fails likewise

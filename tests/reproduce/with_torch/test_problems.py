@@ -1,6 +1,7 @@
 """What is wrong with a job that repeats, and the divisions of a model that are not."""
 
 import pytest
+import torch
 
 from mlptools.reproduce.problems import of_training
 from mlptools.reproduce.tries import Plan, Tries
@@ -32,6 +33,11 @@ def meeting_place(scratch, monkeypatch):
     monkeypatch.setenv("MASTER_PORT", str(free_port()))
 
 
+def with_fsdp2(*values):
+    lacks_events = not hasattr(torch.cpu.Stream, "record_event")
+    return matrix(*values, marks=[pytest.mark.skipif(lacks_events, reason="this torch's FSDP2 cannot train on a CPU")])
+
+
 def problems(scratch, *command):
     done = Tries(Plan(command, 1, True, None), scratch).run(command, 5)
     assert done.traces.steps >= 4 and not done.traces.facts("unreadable")
@@ -51,13 +57,11 @@ SOUND = [
     "shared_by_hand",
     "sharded_optimizer",
     "twin_stages_of_torch",
-    "fsdp2",
-    "hsdp_of_4",
-    "fsdp2_with_tensor_parallelism_of_4",
 ]
+FSDP2 = ["fsdp2", "hsdp_of_4", "fsdp2_with_tensor_parallelism_of_4"]
 
 
-@pytest.mark.parametrize("way", first_of(7, SOUND))
+@pytest.mark.parametrize("way", [*first_of(7, SOUND), *map(with_fsdp2, FSDP2)])
 def test_a_sound_division_raises_no_alarm(way, scratch):
     assert problems(scratch, *DIVIDED, way) == []
 
@@ -70,10 +74,10 @@ def test_a_sound_division_raises_no_alarm(way, scratch):
         (["never_wrapped"], "drift apart at step 0"),
         (["one_gradient_forgotten"], "drift apart at step 0, in 2.bias [8];"),
         (["ddp", "same-data"], "ranks 0 and 1 train on the same batches (4 of 4)"),
-        (["fsdp2", "same-data"], "ranks 0 and 1 train on the same batches"),
+        with_fsdp2(["fsdp2", "same-data"], "ranks 0 and 1 train on the same batches"),
         matrix(["shared_by_hand", "same-data"], "ranks 0 and 1 train on the same batches"),
-        matrix(["hsdp_of_4", "noise"], "ranks 1 and 3 began equal, and drift apart at step 2, in 2.weight [4, 8];"),
-        matrix(["fsdp2_with_tensor_parallelism_of_4", "same-data"], "ranks 0 and 2 train on the same batches"),
+        with_fsdp2(["hsdp_of_4", "noise"], "ranks 1 and 3 began equal, and drift apart at step 2, in 2.weight [4, 8];"),
+        with_fsdp2(["fsdp2_with_tensor_parallelism_of_4", "same-data"], "ranks 0 and 2 train on the same batches"),
     ],
 )
 def test_a_problem_is_named(job, words, scratch):
@@ -93,7 +97,7 @@ def test_a_problem_fails_a_job_that_repeats():
     assert "drift apart" in answer["problems"][0]
 
 
-@pytest.mark.parametrize("way", first_of(1, ["fsdp2", "tensor_parallel", "twin_stages_of_torch"]))
+@pytest.mark.parametrize("way", ["tensor_parallel", matrix("twin_stages_of_torch"), with_fsdp2("fsdp2")])
 def test_a_fault_is_placed_in_one_ranks_part(way):
     assert "over 3 steps on 2 ranks" in reproduce("--own-ranks", "--steps", 3, "--", *DIVIDED, way)["answer"]
     assert place(reproduce("--own-ranks", "--", *DIVIDED, way, "noise")) == (1, 2, "gradients", "2.weight")

@@ -8,7 +8,7 @@ import pytest
 
 from tests.helpers import EXAMPLES, TESTS, cli, matrix, metadata, script, succeeded
 from tests.reproduce.with_torch.answers import place, reproduce
-from tests.warm import WARM_MLPTOOLS, warm_cli, warm_python, warm_torchrun
+from tests.warm import WARM_MLPTOOLS, warm, warm_cli, warm_python, warm_torchrun
 
 PROGRAM = TESTS / "reproduce/programs/planted.py"
 PLANTED = [*warm_python(), PROGRAM]
@@ -113,6 +113,18 @@ def test_a_watched_model_may_be_torchscript(converting):
             {converting}
     """
     assert reproduce("--", *warm_python(), script(source))["ok"]
+
+
+def test_a_model_that_a_try_has_pickled_leaves_no_trace_later():
+    source = """
+        import torch, mlptools
+        with mlptools.Run("llama31_8b", check="off") as run:
+            run.watch(model := torch.nn.Linear(1, 1))
+            torch.save(model, "model.pt")
+    """
+    assert reproduce("--", *warm_python(), script(source), status=2)["changed_files"] == ["model.pt"]
+    succeeded(warm("import torch; torch.load('model.pt', weights_only=False)(torch.ones(1))"))
+    assert not list(Path().glob("*.trace"))
 
 
 def test_a_watched_model_that_is_updated_by_hand_is_no_proof_but_shows_a_difference():

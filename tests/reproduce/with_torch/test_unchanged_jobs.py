@@ -154,6 +154,8 @@ def test_a_job_in_a_python_without_mlptools_keeps_the_order_of_its_imports():
     for each in Path(sysconfig.get_path("purelib")).iterdir():
         if not each.name.startswith(("__editable__", "mlp", "msgspec", "loguru", "numpy")):
             (packages / each.name).symlink_to(each)
+    for each in Path(sys.prefix).glob("lib/*.so*"):  # where conda keeps torch's libraries
+        Path("bare/lib", each.name).symlink_to(each)
     python = [os.path.abspath("bare/bin/python")]
     assert run(*python, "-c", "import mlptools").returncode == 1
     early = "import importlib.util, sys; importlib.util.find_spec('torch'); assert 'torch' not in sys.modules"
