@@ -5,9 +5,9 @@ that importing the package costs nothing and checking a log never loads torch.
 """
 
 import importlib
-import os
 from typing import TYPE_CHECKING
 
+from mlptools import environment
 from mlptools.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -120,5 +120,5 @@ if not TYPE_CHECKING:  # hidden from type checkers, which would otherwise accept
         return [*__all__, "__version__"]
 
 
-if os.environ.get("MLPTOOLS_TRACE"):  # in a try of `reproduce`, whose sitecustomize does no more than import this
+if environment.read(environment.TRACE):  # in a try of `reproduce`, whose sitecustomize does no more than import this
     importlib.import_module("mlptools.reproduce.probe.start").start()
