@@ -7,7 +7,6 @@ that importing the package costs nothing and checking a log never loads torch.
 import importlib
 from typing import TYPE_CHECKING
 
-from mlptools import environment
 from mlptools.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -118,7 +117,3 @@ if not TYPE_CHECKING:  # hidden from type checkers, which would otherwise accept
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]
-
-
-if environment.read(environment.TRACE):  # in a try of `reproduce`, whose sitecustomize does no more than import this
-    importlib.import_module("mlptools.reproduce.probe.start").start()

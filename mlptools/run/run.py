@@ -46,6 +46,11 @@ from mlptools.untraced import is_being_traced, untraced
 if TYPE_CHECKING:
     from mlptools.watch.watch import Watch
 
+if environment.read(environment.TRACE):  # a try of `reproduce`, whose job may have dropped the probe from PYTHONPATH
+    from mlptools.reproduce.probe.start import start
+
+    start()
+
 _open_runs: dict[int, "Run"] = {}  # by the process, as a forked child may log to the run's file but cannot end the run
 
 

@@ -1,5 +1,6 @@
 """Start the probe in this process. Each part waits for the job's own import of what it hooks into."""
 
+import functools
 import sys
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
@@ -9,8 +10,9 @@ from typing import Any
 from mlptools.reproduce.probe import files, logs
 
 
+@functools.cache
 def start() -> None:
-    """Hook into this process. It is called once, as mlptools is imported in a try."""
+    """Hook into this process of a try. Further calls do nothing."""
     files.follow_files()
     logs.follow_stdout()
     _after_import("logging", logs.follow_logging)

@@ -146,6 +146,7 @@ def test_what_was_not_compared_is_no_proof(pieces, words):
 def test_a_command_that_drops_the_probe_is_told_so():
     answer = reproduce("--", "env", "PYTHONPATH=.", *unchanged(), status=2)
     assert "must keep $PYTHONPATH" in answer["answer"]
+    assert reproduce("--", "env", "PYTHONPATH=.", *unchanged(start="from mlptools import Run"))["steps"] == 6
 
 
 def test_a_job_in_a_python_without_mlptools_keeps_the_order_of_its_imports():
