@@ -4,12 +4,17 @@ set -euo pipefail
 job=$(NEXP=3 sbatch --parsable --ntasks-per-node=1 --output=said --open-mode=append examples/job.sbatch)
 until grep -qs run_start out/result_1.txt; do sleep 0.02; done
 
+# The steps' daemons die with their node. Were one left, the new slurmd would go on killing the steps of that job number.
+dying=("$(cat "$(dirname "$SLURM_CONF")/n2.pid")")
 for process in /proc/[0-9]*; do
   if grep -qsz "^SLURM_CONF=$SLURM_CONF$" "$process/environ" && grep -qsz '^SLURMD_NODENAME=n2$' "$process/environ"; then
-    kill -KILL "${process#/proc/}" || true
+    dying+=("${process#/proc/}")
+    parent=$(ps -o ppid= "${process#/proc/}" | tr -d ' ') || continue
+    if grep -qsx slurmstepd "/proc/$parent/comm"; then dying+=("$parent"); fi
   fi
 done
-kill -KILL "$(cat "$(dirname "$SLURM_CONF")/n2.pid")"
+kill -KILL "${dying[@]}" || true
+rm -rf "$(dirname "$SLURM_CONF")"/spool/n2/*
 scontrol update nodename=n2 state=down reason=dead
 
 slurmd -D -N n2 >/dev/null 2>&1 &
