@@ -22,7 +22,6 @@ class Journal:
         self.writer = Writer(self.folder)
         self.steps = 0  # that are finished, with those of the warm-up
         self._warm_up: int | None = None
-        self._has_noted_init = False
         self._facts: set[str] = set()
 
     def note(self, kind: Fact, value: Any = None) -> None:
@@ -32,9 +31,7 @@ class Journal:
             self.writer.write(self.steps, kind, value)
 
     def note_init_start(self) -> None:
-        if not self._has_noted_init:
-            self._has_noted_init = True
-            mark(self.folder, "init_start")
+        mark(self.folder, "init_start")
 
     def note_run_start(self) -> None:
         if self._warm_up is None:
