@@ -96,6 +96,7 @@ forecast: $(READY)
 	$(BIN)/python -m benchmarks.forecast $(or $(RESULTS),compliance/samples)
 	$(BIN)/python -m benchmarks.projection $(or $(RESULTS),compliance/samples)
 	$(BIN)/python -m benchmarks.broken_runs $(or $(RESULTS),compliance/samples)
+	$(BIN)/python -m benchmarks.odds $(or $(RESULTS),compliance/samples)
 
 scale: $(READY)
 	$(BIN)/python -m benchmarks.scale

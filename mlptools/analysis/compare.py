@@ -179,7 +179,7 @@ def _variation(source: Source) -> float | None:
     if source.side.deviation_minutes is not None:
         return source.side.deviation_minutes / source.side.minutes
     batch_size = source.settings.get("global_batch_size")
-    points = references.reference_points(source.entry.result.ruleset, source.side.benchmark or "")
+    points = references.reference_points(source.entry.result.rcps)
     if not points or batch_size is None or not is_size(batch_size):
         return None
     nearest = min(points, key=lambda point: abs(math.log(point.batch_size / batch_size)))

@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from mlptools.runlog.same_value import are_different, is_same, usual
 from mlptools.runlog.steps import amount
-from mlptools.spec import upstream
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.submission.load.results import LoggedRun, Result
 from mlptools.text import is_number
@@ -71,8 +70,7 @@ def _moves_with(values: Sequence[Any], shares: Sequence[float]) -> bool:
 def differences_from_reference(result: Result, settings: Settings) -> list[ReferenceDifference]:
     """Return the settings that differ from those of the reference's runs, where it has some at this batch size."""
     batch_size = settings.get("global_batch_size")
-    entries = upstream.rcp_entries(result.ruleset.usage, result.ruleset.version, result.benchmark or "")
-    reference = next((entry.hyperparameters for entry in entries if entry.batch_size == batch_size), {})
+    reference = next((entry.hyperparameters for entry in result.rcps.entries if entry.batch_size == batch_size), {})
     per_sample = benchmark_named(result.benchmark).per_sample_in_rcps
     reference = {key: value * batch_size if key in per_sample else value for key, value in reference.items()}
     warmup_steps = settings.get("opt_learning_rate_warmup_steps")

@@ -10,6 +10,7 @@ from mlptools.check.symptoms import Symptoms
 from mlptools.records.record import Record
 from mlptools.runlog.index import RecordIndex
 from mlptools.runlog.model import RunLog
+from mlptools.spec.references import Rcps
 from mlptools.spec.rounds import Round
 
 
@@ -18,6 +19,7 @@ class ExaminedLog(Struct):
 
     run: RunLog
     ruleset: Round
+    rcps: Rcps
     outcome: Outcome
     target: Target | None
     unexplained: Symptoms[Failure]

@@ -26,6 +26,7 @@ from mlptools.records.scanner import Scanner
 from mlptools.runlog.index import RecordIndex
 from mlptools.runlog.model import RunLog
 from mlptools.spec import rounds, upstream
+from mlptools.spec.references import Rcps
 from mlptools.spec.rounds import Choice, Round
 from mlptools.text import clip
 
@@ -37,7 +38,8 @@ _DEMO_RULESET = "6.1.0"  # fixed, so that a later round's new keys do not fail s
 class LogResult(Struct, kw_only=True):
     """The verdict on one log, with its findings.
 
-    `official` is false when rules other than the installed release's had a say in the verdict.
+    `official` is false when rules or references other than the installed release's were used. `own_rcps` is the file
+    of such references.
     """
 
     path: str
@@ -49,6 +51,7 @@ class LogResult(Struct, kw_only=True):
     findings: list[Finding]
     ruleset_reason: str | None = None
     official: bool = True
+    own_rcps: str | None = None
     minutes: float | None = None
     best_accuracy: Any = None  # a number, or a number by name where a benchmark has several metrics
     target: str | None = None
@@ -60,6 +63,16 @@ class LogResult(Struct, kw_only=True):
         """Whether the verdict is "pass"."""
         return self.verdict == "pass"
 
+    @property
+    def has_own_rules(self) -> bool:
+        """Whether a rule file other than the installed release's had a say in the verdict."""
+        return not (self.official or self.own_rcps)
+
+    @property
+    def why_not_official(self) -> str | None:
+        """What of the user's own was used in place of the installed release's, if anything was."""
+        return None if self.official else "own RCPs" if self.own_rcps else "own rules"
+
 
 def check_log(
     path: StrPath,
@@ -69,12 +82,13 @@ def check_log(
     config: StrPath | None = None,
     rules: StrPath | None = None,
     werror: bool = False,
+    rcps: StrPath | None = None,
 ) -> LogResult:
     """Return the official verdict on one log, with its causes. Raise CheckError if there can be no verdict.
 
     Without `ruleset` and `usage`, they are inferred from the benchmark and the run's date.
     """
-    checker = LogChecker(os.fspath(path), check_options(ruleset, usage, config, rules, werror))
+    checker = LogChecker(os.fspath(path), check_options(ruleset, usage, config, rules, werror, rcps))
     try:
         checker.read_file()
         return checker.finish()
@@ -164,6 +178,7 @@ class LogChecker:
         assert self.examined
         log, best = self.examined, self.examined.best
         config = self._options.config
+        has_official_rules = not self._own_rules and (config is None or config.startswith(upstream.RULES_FOLDER))
         pace, forecast = forecast_of(log)
         return LogResult(
             path=self.path,
@@ -174,7 +189,8 @@ class LogChecker:
             verdict="fail" if fails else "pass",
             findings=findings,
             ruleset_reason=self._ruleset_reason,
-            official=not self._own_rules and (config is None or config.startswith(upstream.RULES_FOLDER)),
+            official=has_official_rules and not log.rcps.own_path,
+            own_rcps=log.rcps.own_path if has_official_rules else None,
             minutes=log.run.minutes,
             best_accuracy=log.target.metrics(best) if log.target and best else None,
             target=log.target.words if log.target else None,
@@ -227,9 +243,11 @@ class LogChecker:
 
     def _findings(self, choice: Choice, outcome: Outcome, is_complete: bool) -> list[Finding]:
         recorded, options, self._ruleset_reason = self.records, self._options, choice.reason
+        run = RunLog(self.path, recorded)
         self.examined = log = ExaminedLog(
-            RunLog(self.path, recorded),
+            run,
             choice.ruleset,
+            Rcps(choice.ruleset, run.benchmark or "", options.rcps),
             outcome,
             find_target(outcome.passes),
             Symptoms(outcome.failures if recorded.last else []),

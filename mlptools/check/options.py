@@ -10,6 +10,7 @@ from mlptools.check.official import rulefile
 from mlptools.errors import CheckError
 from mlptools.records.reader import StrPath
 from mlptools.spec import rounds, upstream
+from mlptools.spec.own_rcps import OwnRcps, read_own_rcps
 
 
 class CheckOptions(Struct, frozen=True, kw_only=True):
@@ -18,6 +19,7 @@ class CheckOptions(Struct, frozen=True, kw_only=True):
     usage: str | None = None
     config: str | None = None  # replaces common.yaml
     rules: str | None = None  # a benchmark's own rules, on top of the common ones
+    rcps: OwnRcps | None = None  # in place of the installed references
     werror: bool = False
     as_submitted: bool = False  # as the package checker sees it: no gzip, and no benchmark but MLPerf's
 
@@ -28,6 +30,7 @@ def check_options(
     config: StrPath | None = None,
     rules: StrPath | None = None,
     werror: bool = False,
+    rcps: StrPath | None = None,
 ) -> CheckOptions:
     """Return the options for checking logs. A wrong one raises CheckError here, before any log is read."""
     rounds.matching(ruleset, usage)
@@ -37,7 +40,10 @@ def check_options(
         file = rulefile.load(path)
         if not (file.keys or file.begin or file.end):
             raise CheckError(f"the rule file {path} holds no rules")
-    return CheckOptions(ruleset=ruleset, usage=usage, config=config_path, rules=rules_path, werror=werror)
+    if rules and rcps is not None:
+        raise CheckError("--rcps is for an official benchmark; one with its own --rules has no RCP check")
+    own = None if rcps is None else read_own_rcps(os.fspath(rcps))
+    return CheckOptions(ruleset=ruleset, usage=usage, config=config_path, rules=rules_path, rcps=own, werror=werror)
 
 
 def _config_path(config: str) -> str:

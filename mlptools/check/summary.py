@@ -27,6 +27,7 @@ class FolderResult(Struct):
     kind: str
     usage: str | None
     ruleset: str | None
+    official: bool = True  # as for its logs
 
 
 class Unchecked(Struct):
@@ -70,6 +71,11 @@ class CheckSummary(Struct):
         self.folders += other.folders
         self.unchecked += other.unchecked
         self.failed_alone |= other.failed_alone
+
+    @property
+    def why_not_official(self) -> str | None:
+        """What of the user's own was used in place of the installed release's, if anything was."""
+        return next(filter(None, (log.why_not_official for log in self.logs)), None)
 
     def findings(self) -> Iterator[Finding]:
         for checked in self._everything():

@@ -61,6 +61,12 @@ def add_own_rules(parser: "argparse._ActionsContainer") -> None:
     parser.add_argument("--rules", metavar="FILE", help=help)
 
 
+def add_own_rcps(parser: argparse.ArgumentParser) -> None:
+    """Add --rcps."""
+    help = "reference convergence points of your own, in place of the official ones of their benchmarks"
+    parser.add_argument("--rcps", metavar="FILE", help=help)
+
+
 def add_folder_options(parser: argparse.ArgumentParser) -> None:
     """Add the options of the commands that read result folders."""
     parser.add_argument(

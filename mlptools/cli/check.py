@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_round(parser)
     parser.add_argument("--config", metavar="FILE", help="start from this rule file, not the round's common.yaml")
     arguments.add_own_rules(parser)
+    arguments.add_own_rcps(parser)
     parser.add_argument("--werror", action="store_true", help="fail on the official checker's own warnings")
     amount = parser.add_mutually_exclusive_group()
     amount.add_argument("--quiet", "-q", action="store_true", help="leave warnings and notes out of the output")
@@ -55,7 +56,7 @@ def check_and_print(args: argparse.Namespace) -> tuple[int, CheckSummary]:
     arguments.apply_settings(args)
     if args.statistics and args.format != "text":
         raise MlptoolsError(f"--statistics prints text; leave out --format {args.format}, which lists every finding")
-    options = check_options(args.ruleset, args.usage, args.config, args.rules, args.werror)
+    options = check_options(args.ruleset, args.usage, args.config, args.rules, args.werror, args.rcps)
     if args.previous is not None and not any(map(os.path.isdir, args.paths)):
         raise MlptoolsError("--previous compares folders of results, and no PATH is a folder")
     ignored = _known_rules([name for names in args.ignore for name in names.split(",")])
@@ -69,6 +70,9 @@ def check_and_print(args: argparse.Namespace) -> tuple[int, CheckSummary]:
         summary = follow_and_print(args, options, ignored, style)
     else:
         summary = _check(args, options)
+    benchmarks = {log.benchmark for log in summary.logs if log.benchmark}
+    if options.rcps and benchmarks and benchmarks.isdisjoint(options.rcps.by_benchmark):
+        raise MlptoolsError(options.rcps.why_unused(benchmarks))
     summary.silence(ignored)
     if args.strict and any(finding.severity == "warning" for finding in summary.findings()):
         summary.ok = False

@@ -11,6 +11,7 @@ from mlptools.errors import MlptoolsError
 from mlptools.report import catalogue
 from mlptools.report.formats import Style, render
 from mlptools.spec import rounds
+from mlptools.spec.own_rcps import read_own_rcps
 from mlptools.text import nearest
 
 _MOST_ROWS = 128
@@ -32,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     size.add_argument("--batch-size", type=arguments.positive, metavar="N", help=help)
     help = "list the legal batch sizes that divide among this many accelerators"
     size.add_argument("--accelerators", type=arguments.positive, metavar="N", help=help)
+    arguments.add_own_rcps(parser)
     arguments.add_format(parser, "rules")
 
 
@@ -45,7 +47,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _overview(args: argparse.Namespace) -> Overview:
-    subject = Subject(rounds.having(args.name, args.ruleset, args.usage)[-1], args.name, args.division)
+    own = None if args.rcps is None else read_own_rcps(args.rcps)
+    subject = Subject(rounds.having(args.name, args.ruleset, args.usage)[-1], args.name, args.division, own)
+    if own and not subject.rcps.own_path:
+        raise MlptoolsError(own.why_unused([args.name]))
     if args.accelerators:
         return overview_for(subject, args.accelerators, _MOST_ROWS if args.format == "text" else None)
     return overview(subject, args.batch_size)
@@ -57,7 +62,7 @@ def _catalogue_lines(args: argparse.Namespace) -> Iterable[str]:
         meant = nearest(args.name, [*rules, *(name for each in rounds.installed() for name in each.benchmarks)])
         hint = f"the nearest is {meant}" if meant else "mlptools rules lists them"
         raise MlptoolsError(f"{args.name} is neither a benchmark nor a rule; {hint}")
-    given = {"--format": args.format != "text", "--accelerators": args.accelerators}
+    given = {"--format": args.format != "text", "--accelerators": args.accelerators, "--rcps": args.rcps}
     given["--batch-size"] = args.batch_size and args.name is None
     if flag := next(filter(given.get, given), None):
         raise MlptoolsError(f"{flag} goes with a benchmark's name")

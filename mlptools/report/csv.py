@@ -24,12 +24,14 @@ _RESULT_COLUMNS = (
     "energy_joules",
     "provisional",
 )
+_LAST_COLUMNS = ("official", "rcp_pass_chance", "rcp_likely_factor")
 
 
 def score(scores: Sequence[Score], style: Style) -> Iterator[str]:
     """Yield a header and a row for each result."""
     others = ["rcp_verdict", "rcp_factor", "runs", "dropped_runs", "models", "instance_scale", "notes"]
-    yield _document([[*_RESULT_COLUMNS, *others, "window_minutes", "window_rcp_verdict"], *map(_score_row, scores)])
+    others += ["window_minutes", "window_rcp_verdict", *_LAST_COLUMNS]
+    yield _document([[*_RESULT_COLUMNS, *others], *map(_score_row, scores)])
 
 
 def _score_row(score: Score) -> list[object]:
@@ -43,6 +45,7 @@ def _score_row(score: Score) -> list[object]:
         *((rate.models, rate.instance_scale) if rate else (None, None)),
         "; ".join(score.notes),
         *((window.minutes, window.rcp.verdict) if window else (None, None)),
+        *(getattr(score, column) for column in _LAST_COLUMNS),
     ]
 
 

@@ -5,7 +5,7 @@ subject and a `Style`, and returns or yields pieces of text, line ends included:
 
 - `check(summary, style)`, for a `CheckSummary`
 - `follow(finding, style)`, for a `Finding` of a growing log. A format without it prints only at the end.
-- `score(scores, style)`, for a sequence of `Score`
+- `score(scores, style)`, for a sequence of `Score`. The format "rcp" takes `NewRcps` instead.
 - `compare(comparison, style)`, for a `Comparison`
 - `rules(overview, style)`, for an `Overview`
 - `table(tables, style)`, for `Tables`. A format that only a file can hold gives pieces of bytes.
@@ -24,6 +24,7 @@ OUTPUTS_BY_FORMAT = {
     "json": ("check", "score", "compare", "table", "runs", "rules"),
     "csv": ("score", "table", "runs"),
     "xlsx": ("table", "runs"),
+    "rcp": ("score",),
     "github": ("check", "follow"),
     "junit": ("check",),
 }

@@ -127,4 +127,6 @@ def _progress_line(so_far: SeriesVerdict) -> str:
         parts.append(f"RCP margin {so_far.margin:+.1%}{warning if so_far.margin < 0 and so_far.can_pass else ''}")
     elif rcp.verdict != "skipped":
         parts.append("no RCP margin")
+    if so_far.can_pass and (odds := scores.odds_words(score)):
+        parts.append(odds)
     return f"So far, with {count(len(score.runs), 'run')} (a result has {score.required_runs}): {', '.join(parts)}"

@@ -73,7 +73,7 @@ def _findings_at_best(result: Result, size: int, options: SubmissionOptions) -> 
     if not result.runs or result.benchmark is None:
         return []
     faultless = [_faultless_run(result, f"run {number}") for number in range(len(result.runs) + 1, size + 1)]
-    filled = Result(result.folder, result.ruleset, result.runs + faultless)
+    filled = structs.replace(result, runs=result.runs + faultless)
     listed = structs.replace(result.folder, logs=result.folder.logs + [run.result.path for run in faultless])
     waivers = read_waivers(result.folder, options)
     rcp = check_rcp(structs.replace(filled, folder=listed), waivers.rcp)
@@ -89,7 +89,7 @@ def _findings_at_best(result: Result, size: int, options: SubmissionOptions) -> 
 
 def _faultless_run(result: Result, name: str) -> LoggedRun:
     """Return the run that would help the result most: it passes, shares no seed, and converges very late."""
-    known_points = references.reference_points(result.ruleset, result.benchmark or "")
+    known_points = references.reference_points(result.rcps)
     sizes = [run.convergence.batch_size for run in result.runs if run.convergence]
     sizes += [point.batch_size for point in reversed(known_points)]
     batch_size = next((size for size in sizes if size is not None), None)
@@ -107,5 +107,5 @@ def _plain_means(result: Result, score: Score) -> tuple[float | None, float | No
     points = [run.convergence for run in score.runs if run.convergence is not None]
     limit = None
     if points and score.benchmark and score.rcp.batch_size is not None:
-        limit = references.limit_for(result.ruleset, score.benchmark, score.rcp.batch_size)
+        limit = references.limit_for(result.rcps, score.rcp.batch_size)
     return statistics.fmean(times) if times else None, statistics.fmean(points) / limit.minimum - 1 if limit else None

@@ -48,6 +48,7 @@ class Benchmark(Struct, frozen=True, kw_only=True):
     models: dict[str, str] = {}  # from which round on it is which model, where the name does not tell
     runs_dropped: int = 1  # at each end of a result; as many logs may fail their check
     has_rcps: bool = True
+    rcp_runs_key: str = "Epochs to converge"  # under which a file of RCPs lists the runs, whatever they count
     rcp_allowance: float = 0  # by which its RCP minimum is lowered
     schedule: Schedule | None = None
     evaluations_per_epoch: int | None = None  # in place of a schedule, in whole batches, rounded down (§9.4)
@@ -89,7 +90,7 @@ KNOWN = {
     "dlrm": _PLAIN,
     "dlrm_dcnv2": Benchmark(evaluations_per_epoch=20),
     "dlrmv4": _PLAIN,
-    "flux1": Benchmark(evaluates_loss=True, schedule=Schedule("5.1.0", 262144)),
+    "flux1": Benchmark(evaluates_loss=True, schedule=Schedule("5.1.0", 262144), rcp_runs_key="samples to converge"),
     "gnmt": _PLAIN,
     "gnn": Benchmark(models={"4.0.0": "rgat"}, evaluations_per_epoch=20),
     "gpt3": Benchmark(evaluates_loss=True, epoch_num_counts="tokens"),
@@ -97,6 +98,7 @@ KNOWN = {
     "llama2_70b_lora": Benchmark(
         evaluates_loss=True,
         schedule=Schedule("4.1.0", 384, (0.125, 2)),
+        rcp_runs_key="samples to converge",
         fixed_values={"lora_alpha": 32, "opt_gradient_clip_norm": 0.3, "opt_adamw_weight_decay": 1e-4},
     ),
     "llama31_405b": Benchmark(

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from mlptools.spec import upstream
 from mlptools.spec.benchmarks import benchmark_named
-from mlptools.spec.references import limit_for, trimmed_mean
+from mlptools.spec.references import Rcps, limit_for, trimmed_mean
 from mlptools.spec.rounds import Round
 
 
@@ -23,6 +23,7 @@ class ReferenceRuns(Struct, frozen=True):
     slowest: float
     interval: float | None  # between their evaluations; None if all converge at the same one
     minimum: float  # the RCP limit
+    runs: tuple[float, ...]  # in order; between two batch sizes, each lies between the runs of its rank
 
 
 def progress_field(ruleset: Round, benchmark: str) -> str:
@@ -33,13 +34,13 @@ def progress_field(ruleset: Round, benchmark: str) -> str:
 
 
 @functools.lru_cache(maxsize=256)
-def reference_runs(ruleset: Round, benchmark: str, batch_size: float) -> ReferenceRuns | None:
+def reference_runs(rcps: Rcps, batch_size: float) -> ReferenceRuns | None:
     """Return the reference's runs, interpolated between the nearest batch sizes, or None where there is no limit.
 
     References that the RCP check prunes count here, as they still show how runs at their batch size converge.
     """
-    entries = upstream.rcp_entries(ruleset.usage, ruleset.version, benchmark)
-    limit = limit_for(ruleset, benchmark, batch_size) if entries else None
+    entries = rcps.entries
+    limit = limit_for(rcps, batch_size)
     if limit is None:
         return None
     above = min((each for each in entries if each.batch_size >= batch_size), key=lambda each: each.batch_size)
@@ -49,7 +50,7 @@ def reference_runs(ruleset: Round, benchmark: str, batch_size: float) -> Referen
     share = (batch_size - below.batch_size) / span if span else 0.0
 
     def usual(runs: Sequence[float]) -> float:
-        return trimmed_mean(runs, benchmark) or statistics.fmean(runs)
+        return trimmed_mean(runs, rcps.benchmark) or statistics.fmean(runs)
 
     mean, median, deviation, fastest, slowest = (
         (1 - share) * measure(below.runs) + share * measure(above.runs)
@@ -57,4 +58,13 @@ def reference_runs(ruleset: Round, benchmark: str, batch_size: float) -> Referen
     )
     points = sorted(set((below if share < 0.5 else above).runs))
     interval = min((later - earlier for earlier, later in itertools.pairwise(points)), default=None)
-    return ReferenceRuns(mean, median, deviation, fastest, slowest, interval, limit.minimum)
+    size = max(len(below.runs), len(above.runs))
+    ranked = zip(_by_rank(below.runs, size), _by_rank(above.runs, size), strict=True)
+    runs = tuple(low + share * (high - low) for low, high in ranked)
+    return ReferenceRuns(mean, median, deviation, fastest, slowest, interval, limit.minimum, runs)
+
+
+def _by_rank(runs: Sequence[float], size: int) -> list[float]:
+    """Return `size` runs in order, of which some are repeats if there are fewer."""
+    in_order = sorted(runs)
+    return [in_order[int((rank + 0.5) * len(runs) / size)] for rank in range(size)]

@@ -1,4 +1,4 @@
-"""Reference convergence points (RCPs) of the installed release, and the limits that follow from them."""
+"""Reference convergence points (RCPs), and the limits that follow from them."""
 
 import functools
 import math
@@ -9,12 +9,32 @@ from msgspec import Struct
 
 from mlptools.spec import upstream
 from mlptools.spec.benchmarks import benchmark_named
+from mlptools.spec.own_rcps import OwnRcps
 from mlptools.spec.rounds import Round
 
 _CONFIDENCE = 0.95
 _BISECTION_TOLERANCE = 1e-4
 
 Basis = Literal["exact", "interpolated", "smallest"]
+
+
+class Rcps(Struct, frozen=True):
+    """The references of one benchmark: those of the user's file if it has any, and else the round's."""
+
+    ruleset: Round
+    benchmark: str
+    own: OwnRcps | None = None
+
+    @property
+    def own_path(self) -> str | None:
+        """The user's file, if the references are from that."""
+        return self.own.path if self.own and self.benchmark in self.own.by_benchmark else None
+
+    @property
+    def entries(self) -> tuple[upstream.RcpEntry, ...]:
+        """The references in their stored order. There are none in some rounds."""
+        own = self.own.by_benchmark.get(self.benchmark) if self.own else None
+        return own or upstream.rcp_entries(self.ruleset.usage, self.ruleset.version, self.benchmark)
 
 
 class Point(Struct, frozen=True):
@@ -43,6 +63,11 @@ class Limit(Struct, frozen=True):
         }[self.basis]
 
 
+def runs_of_a_reference(usage: str, benchmark: str) -> int:
+    """Return how many runs the written rules ask of a reference, which is twice as many as of a result."""
+    return 2 * (upstream.required_runs(usage, benchmark) or 0)
+
+
 def trimmed_mean(values: Sequence[float], benchmark: str) -> float | None:
     """Return the mean without the lowest and highest values that the benchmark drops, or None if none are left."""
     dropped = benchmark_named(benchmark).runs_dropped
@@ -50,11 +75,10 @@ def trimmed_mean(values: Sequence[float], benchmark: str) -> float | None:
     return sum(kept) / len(kept) if kept else None
 
 
-@functools.cache
-def reference_points(ruleset: Round, benchmark: str) -> tuple[Point, ...]:
-    """Return a benchmark's reference points in order of batch size. There are none in some rounds."""
-    entries = upstream.rcp_entries(ruleset.usage, ruleset.version, benchmark)
-    return tuple(sorted((_point(entry, benchmark) for entry in entries), key=lambda point: point.batch_size))
+@functools.lru_cache(maxsize=256)
+def reference_points(rcps: Rcps) -> tuple[Point, ...]:
+    """Return a benchmark's reference points in order of batch size."""
+    return tuple(sorted((_point(entry, rcps.benchmark) for entry in rcps.entries), key=lambda point: point.batch_size))
 
 
 def _point(entry: upstream.RcpEntry, benchmark: str) -> Point:
@@ -85,10 +109,12 @@ def pruned(points: Sequence[Point], to_envelope: bool = False) -> list[Point]:
     return [next(point for point in points if point.batch_size == size) for size in sizes]
 
 
-def limit_for(ruleset: Round, benchmark: str, batch_size: float, to_envelope: bool = False) -> Limit | None:
-    """Return the RCP limit at a batch size, or None above the largest reference, where no result can pass."""
-    runs = upstream.required_runs(ruleset.usage, benchmark) or 0
-    points = pruned(reference_points(ruleset, benchmark), to_envelope)
+def limit_for(rcps: Rcps, batch_size: float, to_envelope: bool = False) -> Limit | None:
+    """Return the RCP limit at a batch size, or None if no reference is that large, so that no result can pass."""
+    if not rcps.entries:
+        return None
+    runs = upstream.required_runs(rcps.ruleset.usage, rcps.benchmark) or 0
+    points = pruned(reference_points(rcps), to_envelope)
     below = [point for point in points if point.batch_size < batch_size]
     above = next((point for point in points if point.batch_size >= batch_size), None)
     if above is None:
@@ -96,9 +122,9 @@ def limit_for(ruleset: Round, benchmark: str, batch_size: float, to_envelope: bo
     basis: Basis = "exact" if above.batch_size == batch_size else "interpolated" if below else "smallest"
     sources = (below[-1], above) if basis == "interpolated" else (above,)
     point = _between(below[-1], above, batch_size, 2 * runs) if basis == "interpolated" else above
-    minimum = _minimum(point, runs) - benchmark_named(benchmark).rcp_allowance
+    minimum = _minimum(point, runs) - benchmark_named(rcps.benchmark).rcp_allowance
     # The official checker compares with mean / (mean / minimum), which can differ in the last bit.
-    minimum = point.mean / (point.mean / minimum)
+    minimum = point.mean / (point.mean / (minimum or math.ulp(1)))
     return Limit(point.mean, minimum, basis, tuple(source.batch_size for source in sources))
 
 

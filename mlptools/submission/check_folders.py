@@ -35,6 +35,7 @@ def check_submission(
     *,
     usage: str | None = None,
     werror: bool = False,
+    rcps: StrPath | None = None,
     rcp_bypass: bool = False,
     seed_checker_bypass: bool = False,
     rcp_bert_train_samples: bool = False,
@@ -45,7 +46,7 @@ def check_submission(
     Raises CheckError if there is nothing to check.
     """
     options = SubmissionOptions(
-        logs=check_options(ruleset, usage, werror=werror),
+        logs=check_options(ruleset, usage, werror=werror, rcps=rcps),
         rcp_bypass=rcp_bypass,
         seed_checker_bypass=seed_checker_bypass,
         rcp_bert_train_samples=rcp_bert_train_samples,
@@ -120,6 +121,7 @@ class _Judging:
         whole = _folder(organisation.path, "organisation", findings, ruleset)
         if any(folder.verdict == "fail" for folder in folders):
             whole.verdict = "fail"
+        whole.official = all(folder.official for folder in folders)
         self.summary.add_folder(whole)
 
     def add_lone_result(self, result: Result) -> None:
@@ -137,6 +139,7 @@ class _Judging:
         findings = _check_result(result, self._options, file_names, self._known)
         kind = "skipped" if _why_skipped(result) else "result"
         folder = _folder(result.folder.path, kind, from_above + findings, result.ruleset)
+        folder.official = all(run.result.official for run in result.runs)
         self.summary.logs += [run.result for run in result.runs]
         self.summary.add_folder(folder)
         return folder
@@ -197,7 +200,7 @@ def _as_resubmitted(findings: list[Finding]) -> list[Finding]:
 
 def _why_skipped(result: Result) -> str | None:
     name, benchmarks = result.folder.name, result.ruleset.benchmarks
-    if result.folder.organisation is None or name in benchmarks or not result.is_official:
+    if result.folder.organisation is None or name in benchmarks or not result.has_official_rules:
         return None
     if having := rounds.rounds_with(name):
         hint = f"it is in {having[0].usage} {listing([each.version for each in having], most=20)}"

@@ -70,7 +70,10 @@ def test_the_forecast_follows_the_runs_own_curve(needed, within):
     forecast = result_of(typical(needed, 12)).forecast
     assert forecast.minutes == pytest.approx(4 * needed, rel=within)
     assert 48 < forecast.low < forecast.minutes < forecast.high < 5 * needed
-    assert forecast.rcp_minimum == references.limit_for(rounds.matching("5.1", "training")[0], "llama31_8b", 32).minimum
+    assert (
+        forecast.rcp_minimum
+        == references.limit_for(references.Rcps(rounds.matching("5.1", "training")[0], "llama31_8b"), 32).minimum
+    )
 
 
 def test_text_and_json_give_it():

@@ -55,7 +55,7 @@ def test_random_results_score_as_they_do_officially(seed):
 def test_limits_are_the_official_ones(ruleset, benchmark):
     (ours,) = rounds.matching(ruleset, "training")
     for record in RCP_Checker("training", ruleset, benchmark, False).pruned_rcp_data.values():
-        limit = references.limit_for(ours, benchmark, record["BS"])
+        limit = references.limit_for(references.Rcps(ours, benchmark), record["BS"])
         minimum = record["Min Epochs"] - 46080 * (benchmark == "llama31_405b")
         assert (limit.basis, limit.mean, limit.minimum) == (
             "exact",

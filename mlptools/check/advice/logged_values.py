@@ -11,7 +11,6 @@ from mlptools.runlog.divergence import non_finite_accuracy, non_finite_loss
 from mlptools.runlog.losses import LOSS_NAME, loss_in
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.spec.quantities import SIZES, expected_of_any, has_bounds
-from mlptools.spec.upstream import rcp_entries
 from mlptools.text import clip, is_finite, is_number, listing, rounded, show
 
 
@@ -94,7 +93,8 @@ def fixed_hyperparameter(log: ExaminedLog) -> Iterator[Remark]:
     "no-reference",
     "warning",
     why="The log passes, but a closed result fails the RCP check if its batch size is above every reference's.",
-    fix="Use a smaller batch, or ask the working group for references at this size.",
+    fix="Use a smaller batch, or ask the working group for references at this size. mlptools score --format rcp "
+    "makes them of the reference implementation's runs.",
     section="§13",
 )
 def no_reference(log: ExaminedLog) -> Iterator[Remark]:
@@ -104,10 +104,7 @@ def no_reference(log: ExaminedLog) -> Iterator[Remark]:
     record = log.records.first("global_batch_size")
     if log.division != "closed" or log.benchmark not in log.ruleset.benchmarks or record is None:
         return
-    largest = max(
-        (entry.batch_size for entry in rcp_entries(log.ruleset.usage, log.ruleset.version, log.benchmark)),
-        default=math.inf,
-    )
+    largest = max((entry.batch_size for entry in log.rcps.entries), default=math.inf)
     if is_number(record.value) and record.value > largest:
         message = f"global_batch_size is {show(record.value)}, but the largest reference is for {largest}"
         yield at(record, message)

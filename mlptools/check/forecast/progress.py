@@ -99,7 +99,7 @@ def _counts_and_reference(log: ExaminedLog, batch_size: float | None) -> tuple[C
     """Return a log's counts, in its reference's unit if it can, and that reference if it binds and shares the unit."""
     benchmark = log.benchmark or ""
     is_bound = benchmark in log.ruleset.benchmarks and log.division != "open" and not log.is_own_benchmark
-    reference = reference_runs(log.ruleset, benchmark, batch_size) if batch_size and is_bound else None
+    reference = reference_runs(log.rcps, batch_size) if batch_size and is_bound else None
     counted = progress_field(log.ruleset, benchmark)
     is_in_epochs = counted == "epoch_num" and reference is not None and reference.median <= MOST_EPOCHS
     counts = read_counts(log, counted, prefers_epochs=is_in_epochs)

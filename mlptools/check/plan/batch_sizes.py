@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 
 from mlptools.check.plan.solver import Subject, solve
 from mlptools.errors import MlptoolsError
-from mlptools.spec import upstream
 from mlptools.text import listing
 
 _FARTHEST_SEARCH = 1024  # from an illegal size; the rules' steps are far smaller
@@ -17,8 +16,7 @@ def legal_among(subject: Subject, sizes: Iterable[int]) -> Iterator[int]:
 
 def reference_sizes(subject: Subject) -> list[int]:
     """Return the batch sizes that have reference convergence points, in order."""
-    entries = upstream.rcp_entries(subject.ruleset.usage, subject.ruleset.version, subject.benchmark)
-    return sorted({int(entry.batch_size) for entry in entries})
+    return sorted({int(entry.batch_size) for entry in subject.rcps.entries})
 
 
 def require_legal(subject: Subject, size: int) -> None:

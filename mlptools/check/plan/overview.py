@@ -14,6 +14,7 @@ from mlptools.errors import MlptoolsError
 from mlptools.records.keys import PROGRESS_UNITS
 from mlptools.spec import upstream
 from mlptools.spec.benchmarks import benchmark_named
+from mlptools.spec.chances import odds_at
 from mlptools.spec.convergence import progress_field, reference_runs
 from mlptools.spec.references import Limit, limit_for
 
@@ -52,9 +53,12 @@ class Overview(Struct, kw_only=True):
     unit: str
     schedule: str | None
     evaluates_offline: bool
+    official: bool
+    own_rcps: str | None  # the file of references that stand in for the round's
     evaluations: list[float] = []  # to just past the slowest of the reference's runs
     evaluation_interval: float | None = None
     rcp: Limit | None = None
+    rcp_fail_chance: float | None = None  # of runs that converge just like the reference's
     steps: int | None = None
     references: list[Reference] = []
     largest_reference: int | None = None
@@ -83,6 +87,8 @@ def overview(subject: Subject, batch_size: int | None) -> Overview:
         unit=_unit(subject),
         schedule=wanted.schedule,
         evaluates_offline=known.evaluates_offline,
+        official=not subject.rcps.own_path,
+        own_rcps=subject.rcps.own_path,
         largest_reference=sizes[-1] if sizes and subject.division == "closed" else None,
     )
     if batch_size:
@@ -110,16 +116,18 @@ def overview_for(subject: Subject, accelerators: int, most: int | None) -> Overv
 
 
 def _add_what_follows_from(batch_size: int, subject: Subject, found: Overview) -> None:
-    ruleset, benchmark, at_size = subject.ruleset, subject.benchmark, _at(subject, batch_size)
+    at_size = _at(subject, batch_size)
     found.rcp, found.steps = at_size.rcp, at_size.steps
-    entries = upstream.rcp_entries(ruleset.usage, ruleset.version, benchmark) if found.largest_reference else ()
+    if found.rcp and (odds := odds_at(subject.rcps, batch_size)):
+        found.rcp_fail_chance = round(1 - odds.chance, 6)
+    entries = subject.rcps.entries if found.largest_reference else ()
     below = max((each.batch_size for each in entries if each.batch_size <= batch_size), default=None)
     above = min((each.batch_size for each in entries if each.batch_size >= batch_size), default=None)
     found.references = [
         Reference(each.batch_size, each.hyperparameters) for each in entries if each.batch_size in (below, above)
     ]
     if schedule := _schedule(subject, batch_size):
-        runs = reference_runs(ruleset, benchmark, batch_size)
+        runs = reference_runs(subject.rcps, batch_size)
         later = math.ceil(round((runs.slowest - schedule.first) / schedule.interval, 6)) if runs else None
         number = _POINTS_WITHOUT_REFERENCE if later is None else max(later, 0) + 2
         found.evaluations = [round(schedule.first + index * schedule.interval, 6) for index in range(number)]
@@ -128,7 +136,7 @@ def _add_what_follows_from(batch_size: int, subject: Subject, found: Overview) -
 
 def _at(subject: Subject, size: int) -> BatchSize:
     has_limits = subject.division == "closed" and reference_sizes(subject)
-    limit = limit_for(subject.ruleset, subject.benchmark, size) if has_limits else None
+    limit = limit_for(subject.rcps, size) if has_limits else None
     steps = math.ceil(limit.mean / size) if limit and _unit(subject) == "samples" else None
     schedule = _schedule(subject, size)
     return BatchSize(size, limit, steps, schedule.first if schedule else None)
@@ -143,7 +151,6 @@ def _schedule(subject: Subject, size: int) -> Evaluations | None:
 
 
 def _unit(subject: Subject) -> str:
-    ruleset, benchmark = subject.ruleset, subject.benchmark
-    entries = upstream.rcp_entries(ruleset.usage, ruleset.version, benchmark)
+    ruleset, benchmark, entries = subject.ruleset, subject.benchmark, subject.rcps.entries
     usual = entries[0].runs[0] if entries else 0
     return benchmark_named(benchmark).unit_of(usual, PROGRESS_UNITS[progress_field(ruleset, benchmark)])

@@ -15,7 +15,9 @@ from mlptools.check.official.rulepass import RulePass
 from mlptools.records.keys import JOB_SCRIPT_KEYS, TIMELINE_KEYS
 from mlptools.records.record import Record
 from mlptools.spec.benchmarks import benchmark_named
+from mlptools.spec.own_rcps import OwnRcps
 from mlptools.spec.quantities import expected_of_any
+from mlptools.spec.references import Rcps
 from mlptools.spec.rounds import Round
 from mlptools.text import is_number, show
 
@@ -26,6 +28,11 @@ class Subject(Struct, frozen=True):
     ruleset: Round
     benchmark: str
     division: str = "closed"
+    own_rcps: OwnRcps | None = None
+
+    @property
+    def rcps(self) -> Rcps:
+        return Rcps(self.ruleset, self.benchmark, self.own_rcps)
 
 
 class Solution(Struct):

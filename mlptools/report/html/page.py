@@ -12,7 +12,7 @@ from mlptools.report.html.overview import benchmark_views, results_table
 from mlptools.report.html.section import Section
 from mlptools.report.selection import GRADES
 from mlptools.report.text.checks import forecast_line
-from mlptools.report.text.scores import scaled_words, score_words
+from mlptools.report.text.scores import odds_words, scaled_words, score_words
 from mlptools.spec.upstream import release
 from mlptools.submission.load.results import Result
 from mlptools.submission.score.result import Score
@@ -66,6 +66,7 @@ def render_page(
         pairs=pairs_by_other_path(sections),
         relative=_relative,
         count=count,
+        odds_words=odds_words,
         scaled_words=scaled_words,
         score_words=score_words,
         forecast_line=forecast_line,

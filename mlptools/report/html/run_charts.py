@@ -69,11 +69,11 @@ def _clock_so_far(log: RunLog) -> Span:
 
 def _convergence(result: Result, score: Score) -> PointChart | None:
     batch_size, benchmark = score.rcp.batch_size, score.benchmark
-    points = references.reference_points(result.ruleset, benchmark) if benchmark else ()
+    points = references.reference_points(result.rcps)
     if not batch_size or not benchmark or not points or not 0 < batch_size < 1e12:
         return None
     sizes = _sizes_around(batch_size, [point.batch_size for point in references.pruned(points)])
-    limits = {size: limit for size in sizes if (limit := references.limit_for(result.ruleset, benchmark, size))}
+    limits = {size: limit for size in sizes if (limit := references.limit_for(result.rcps, size))}
 
     converged = {
         printable(run.name): scored.convergence

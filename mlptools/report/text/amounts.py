@@ -34,3 +34,8 @@ def period_for(rates: Iterable[float | None]) -> Unit:
 def time_unit_for(minutes: Iterable[float]) -> Unit:
     """Return minutes, in which scores are given, unless some times are all too short for that."""
     return Unit("minutes", 1, "min") if max(minutes) >= 1 else Unit("seconds", 60, "s")
+
+
+def chance_text(chance: float) -> str:
+    """Return a chance in whole per cent. An estimate is never called certain."""
+    return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else f"{chance:.0%}"

@@ -77,8 +77,12 @@ def _overall_verdict(summary: CheckSummary, paint: Paint) -> str:
     if results := [folder.verdict for folder in summary.folders if folder.kind == "result"]:
         parts.append(f"{results.count('pass')} of {count(len(results), 'result')} pass")
     word = "INCOMPLETE" if summary.unchecked else "PASS" if summary.ok else "FAIL"
-    label = "" if all(log.official for log in summary.logs) else " (not official: own rules)"
-    return f"{paint(word, 'pass' if summary.ok else 'fail')}{label}: {'; '.join(parts)}"
+    return f"{paint(word, 'pass' if summary.ok else 'fail')}{official_label(summary)}: {'; '.join(parts)}"
+
+
+def official_label(checked: CheckSummary | LogResult) -> str:
+    """Return the words that follow a verdict which is not the official one."""
+    return f" (not official: {why})" if (why := checked.why_not_official) else ""
 
 
 def finding_lines(finding: Finding, paint: Paint) -> Iterator[str]:
@@ -103,8 +107,7 @@ def verdict_line(log: LogResult, paint: Paint) -> str:
         facts.append(f"time to train {minutes(log.minutes)}")
     if log.best_accuracy is not None:
         facts.append(f"best accuracy {rounded(log.best_accuracy)} (target {log.target})")
-    label = "" if log.official else " (not official: own rules)"
-    return f"{paint(log.verdict.upper(), log.verdict)}{label} {printable(log.path)}: {', '.join(facts)}"
+    return f"{paint(log.verdict.upper(), log.verdict)}{official_label(log)} {printable(log.path)}: {', '.join(facts)}"
 
 
 def minutes(value: float) -> str:

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from mlptools.check.plan.overview import Overview
 from mlptools.report.columns import words
+from mlptools.report.text.amounts import chance_text
 from mlptools.report.text.layout import table_lines
 from mlptools.spec.upstream import release
-from mlptools.text import rounded, show
+from mlptools.text import clip, printable, rounded, show
 
 _LONG_CONSTRAINT = 60  # characters, from which a repeated one is only referred to
 _POINTS_AT_EACH_END = 6
@@ -16,6 +17,8 @@ _POINTS_AT_EACH_END = 6
 def rules_lines(rules: Overview) -> Iterator[str]:
     """Yield what to log, the target and the schedule, and what follows from a batch size or the accelerators."""
     yield f"{rules.benchmark}, {rules.division} division, {rules.usage} {rules.ruleset} of mlperf-logging {release()}\n"
+    if rules.own_rcps:
+        yield f"The references are those of {printable(rules.own_rcps)}, so the RCP limits are not official.\n"
     if rules.accelerators:
         yield from _batch_size_lines(rules, rules.accelerators)
         return
@@ -52,6 +55,8 @@ def _lines_at_size(rules: Overview) -> Iterator[str]:
         if rules.steps:
             yield f"The mean is reached after {rules.steps} steps."
         yield "A result that converges below the mean has its score scaled up; below the minimum, it fails."
+        if (chance := rules.rcp_fail_chance) is not None:
+            yield f"Runs that converge just like the reference's fail by luck in {chance_text(chance)} of results."
     elif rules.largest_reference:
         yield f"RCP: a result fails, as there is no reference above batch size {rules.largest_reference}."
     else:
@@ -59,7 +64,7 @@ def _lines_at_size(rules: Overview) -> Iterator[str]:
     for reference in rules.references:
         yield f"The reference's hyperparameters at batch size {rounded(reference.batch_size)}:"
         settings = reference.hyperparameters
-        yield from table_lines([words("", settings), words("", map(show, settings.values()))], indent="  ")
+        yield from table_lines([words("", map(clip, settings)), words("", map(show, settings.values()))], indent="  ")
 
 
 def _batch_size_lines(rules: Overview, accelerators: int) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from mlptools.report.columns import Column, words
 from mlptools.report.terminal import Paint
+from mlptools.report.text.amounts import chance_text
 from mlptools.report.text.layout import table_lines
 from mlptools.spec.upstream import release
 from mlptools.submission.rcp.check import Rcp
@@ -21,7 +22,11 @@ def score_lines(score: Score, paint: Paint) -> Iterator[str]:
 
     rcp, window = score.rcp, score.median_window
     of = f" of all {len(score.runs)} runs" if window else " so far" if score.provisional else ""
+    if score.own_rcps:
+        yield f"  The references are those of {printable(score.own_rcps)}, so this verdict and score are not official."
     yield f"  RCP{of}: {_rcp_words(rcp, paint)}"
+    if odds := odds_words(score):
+        yield f"  Odds with {score.required_runs} runs: {odds}"
     crash = [f"the official RCP check would crash: {rcp.official_crash}"] if rcp.official_crash else []
     for note in (*rcp.notes, *crash, *score.notes):
         yield f"  {paint('note', 'note')}: {printable(note)}"
@@ -57,6 +62,14 @@ def score_words(score: Score) -> str:
         models = f"{rate.models} models{each}: {_number(rate.models_per_minute, '.4g')} models a minute"
         return f"{score.minutes:.7g} min{remark} to train {models}"
     return scaled_words(score, remark)
+
+
+def odds_words(score: Score) -> str | None:
+    """Return an incomplete result's chance of passing the RCP check and its likely factor, if it has a chance."""
+    if score.rcp_pass_chance is None:
+        return None
+    factor = f", likely factor {score.rcp_likely_factor:.3f}" if score.rcp_likely_factor else ""
+    return f"{chance_text(score.rcp_pass_chance)} chance of passing the RCP check{factor}"
 
 
 def scaled_words(score: Score | Window, remark: str = "") -> str:

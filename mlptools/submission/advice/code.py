@@ -31,7 +31,7 @@ def missing_code(tree: FolderTree) -> Iterator[Remark]:
     results = {
         result.folder.name: result
         for result in tree.results
-        if result.runs and result.is_official and result.folder.name in result.ruleset.benchmarks
+        if result.runs and result.has_official_rules and result.folder.name in result.ruleset.benchmarks
     }
     lacking: dict[str, list[str]] = {}
     misplaced = []

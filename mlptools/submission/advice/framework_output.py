@@ -18,5 +18,5 @@ def no_framework_output(subject: ScoredResult) -> Iterator[Remark]:
     """Find the finished runs whose files hold only records, in one remark for the result."""
     result = subject.result
     bare = [run for run in result.runs if run.log.is_finished and not run.has_other_output]
-    if bare and result.ruleset.requires_whole_output and result.is_official:
+    if bare and result.ruleset.requires_whole_output and result.has_official_rules:
         yield Remark(f"there are only MLLOG lines in {which_runs(bare, result)}: where is the framework's output?")

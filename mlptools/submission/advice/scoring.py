@@ -50,8 +50,8 @@ def scaling_differs(subject: ScoredResult) -> Iterator[Remark]:
     except ValueError as error:
         yield Remark(f"{SCALING_FILE} cannot be used: {error}", path=path)
         return
-    if score.provisional or (score.rcp.verdict == "fail" and not score.rcp.waived):
-        return  # the logs give no factor yet
+    if score.provisional or score.own_rcps or (score.rcp.verdict == "fail" and not score.rcp.waived):
+        return  # the logs give no official factor
     from_logs = (score.rcp.factor or 1.0) if score.rcp.verdict == "pass" else 1.0
     if stored is not None and not math.isclose(stored, from_logs, rel_tol=1e-6):
         if why := score.why_no_factor:

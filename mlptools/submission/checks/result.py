@@ -98,7 +98,7 @@ def _read_as_pattern(result: Result) -> Iterator[Finding]:
 def _run_count(result: Result) -> Iterator[Finding]:
     required = upstream.required_runs(result.ruleset.usage, result.benchmark or "")
     found, is_weak = len(result.runs), result.is_weak_scaling
-    if required and result.is_official and (found < required or (found > required and not is_weak)):
+    if required and result.has_official_rules and (found < required or (found > required and not is_weak)):
         message = f"{found} of {required} runs" if found < required else f"{found} runs, expected exactly {required}"
         others = [clip(os.path.basename(log)) for log in _finished_runs(result.folder.path)] if found < required else []
         help = f"If {listing(others, most=3)} are runs, rename them." if others else None
@@ -121,7 +121,7 @@ def _failed_runs(result: Result) -> Iterator[Finding]:
             power_faults = {}
     failed_logs = [run.name for run in result.runs if not run.result.ok]
     failing = [run.name for run in result.runs if not run.result.ok or run.result.path in power_faults]
-    is_tolerated = len(failing) <= tolerated and result.is_official and len(failing) < len(result.runs)
+    is_tolerated = len(failing) <= tolerated and result.has_official_rules and len(failing) < len(result.runs)
     yield from _power_failures(result, power_faults, tolerated, is_tolerated)
     if crashing := [run.name for run in result.runs if run.crashes]:
         yield OFFICIAL_CRASH.found(path, f"{listing(crashing)} would crash the official checker")

@@ -26,6 +26,8 @@ from mlptools.runlog.losses import Losses, training_losses
 from mlptools.runlog.model import RunLog
 from mlptools.spec import rounds
 from mlptools.spec.benchmarks import benchmark_named, official_name
+from mlptools.spec.own_rcps import OwnRcps
+from mlptools.spec.references import Rcps
 from mlptools.spec.rounds import Round
 from mlptools.spec.system_answers import flattened
 from mlptools.submission.load.convergence import Convergence, ConvergenceReader
@@ -82,6 +84,11 @@ class Result(Struct):
     folder: ResultFolder
     ruleset: Round
     runs: list[LoggedRun]
+    own_rcps: OwnRcps | None = None
+
+    @property
+    def rcps(self) -> Rcps:
+        return Rcps(self.ruleset, self.benchmark or "", self.own_rcps)
 
     @property
     def benchmark(self) -> str | None:
@@ -93,14 +100,14 @@ class Result(Struct):
         return self.ruleset.has_weak_scaling and self.folder.scaling == "weak"
 
     @property
-    def is_official(self) -> bool:
-        return all(run.result.official for run in self.runs)
+    def has_official_rules(self) -> bool:
+        return not any(run.result.has_own_rules for run in self.runs)
 
     def part(self, runs: list[LoggedRun]) -> "Result":
         """Return the result that the folder would hold with only these of its runs."""
         paths = {run.result.path for run in runs}
         folder = structs.replace(self.folder, logs=[log for log in self.folder.logs if log in paths])
-        return Result(folder, self.ruleset, runs)
+        return structs.replace(self, folder=folder, runs=runs)
 
 
 def commonest(values: Iterable[str | None]) -> str | None:
@@ -179,18 +186,18 @@ def read_results(
             others = [log for log in logs if (runs[log].result.usage, runs[log].result.ruleset) != (usage, version)]
             again = options_for(folder, usage=usage, ruleset=version, is_ruleset_inferred=not options.logs.ruleset)
             runs |= read([(log, again) for log in others], lambda _: None)
-            results.append(_result(folder, choice, [runs[log] for log in logs]))
+            results.append(_result(folder, choice, [runs[log] for log in logs], options))
     return results
 
 
-def _result(folder: ResultFolder, choice: rounds.Choice, runs: list[LoggedRun]) -> Result:
+def _result(folder: ResultFolder, choice: rounds.Choice, runs: list[LoggedRun], options: SubmissionOptions) -> Result:
     """Return the result of a folder's runs, each of which is told its name and the reason for its ruleset."""
     for run in runs:
         checked = run.result
         checked.ruleset_reason, run.name = choice.reason, os.path.relpath(checked.path, folder.path)
         if folder.is_named_officially:  # then its RCP check says that, once for all its runs
             checked.findings = [finding for finding in checked.findings if finding.rule != no_reference.name]
-    return Result(folder, choice.ruleset, runs)
+    return Result(folder, choice.ruleset, runs, options.logs.rcps)
 
 
 def _shared_choice(
@@ -200,7 +207,7 @@ def _shared_choice(
     usage: str | None,
     options: SubmissionOptions,
 ) -> rounds.Choice:
-    if own := next((run.result for run in runs if not run.result.official), None):
+    if own := next((run.result for run in runs if run.result.has_own_rules), None):
         return rounds.Choice(rounds.matching(own.ruleset, own.usage)[0], own.ruleset_reason or "")
     benchmarks = {run.result.benchmark or "" for run in runs} | {folder.name for folder in folders}
     benchmarks.update(*(each.benchmarks for each in hints))

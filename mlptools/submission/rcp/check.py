@@ -9,7 +9,6 @@ from msgspec import Struct
 
 from mlptools.spec import references, upstream
 from mlptools.spec.benchmarks import benchmark_named
-from mlptools.spec.rounds import Round
 from mlptools.submission.load.convergence import Convergence
 from mlptools.submission.load.results import Result, commonest
 from mlptools.submission.load.system import read_system
@@ -54,11 +53,11 @@ def _why_not_closed(result: Result) -> str | None:
 
 
 def check_rcp(result: Result, has_waiver: bool) -> Rcp:
-    if why := _why_skipped(result):
+    if why := why_skipped(result):
         return Rcp(verdict="skipped", explanation=why)
     by_path = {run.result.path: run for run in result.runs}
     runs = {by_path[log].name: by_path[log].convergence or Convergence() for log in result.folder.logs}
-    rcp = _check_runs(result.ruleset, runs)
+    rcp = _check_runs(result, runs)
     rcp.waived = has_waiver and rcp.verdict == "fail" and rcp.batch_size is not None
     crashes = sorted(f"in {name}, {run.crash}" for name, run in runs.items() if run.crash)
     rcp.official_crash = crashes[0] if crashes else rcp.official_crash
@@ -70,8 +69,9 @@ def check_rcp(result: Result, has_waiver: bool) -> Rcp:
     return rcp
 
 
-def _why_skipped(result: Result) -> str | None:
-    if not result.is_official:
+def why_skipped(result: Result) -> str | None:
+    """Say why no RCP check applies to a result, if none does."""
+    if not result.has_official_rules:
         return "the benchmark has its own rules"
     if not result.ruleset.checks_rcp:
         return "RCPs apply from round 1.0 on"
@@ -84,17 +84,29 @@ def _failed(why: str, batch_size: float | None = None) -> Rcp:
     return Rcp(verdict="fail", factor=1.0, explanation=why, batch_size=batch_size)
 
 
-def _check_runs(ruleset: Round, runs: dict[str, Convergence]) -> Rcp:
+def _check_runs(result: Result, runs: dict[str, Convergence]) -> Rcp:
     if why := _why_not_alike(runs):
         return _failed(why)
     *_, last = runs.values()
-    benchmark = last.benchmark
-    if not isinstance(benchmark, str) or not references.reference_points(ruleset, benchmark):
+    ruleset, benchmark = result.ruleset, last.benchmark
+    rcps = references.Rcps(ruleset, benchmark, result.own_rcps)
+    if not isinstance(benchmark, str) or not rcps.entries:
         return _failed(f"{ruleset} has no reference convergence points for {show(benchmark)}")
-    rcp = _compare(ruleset, benchmark, last.batch_size, {name: run.point for name, run in runs.items()})
+    rcp = _compare(rcps, last.batch_size, {name: run.point for name, run in runs.items()})
+    rcp.notes += _thin_references(rcps)
     if benchmark not in upstream.rcp_tables().runs[ruleset.usage]:
         rcp.official_crash = f"its table of run counts lacks {benchmark}"
     return rcp
+
+
+def _thin_references(rcps: references.Rcps) -> list[str]:
+    """Return a note on each of the user's references that has fewer runs than an official one must."""
+    needed = references.runs_of_a_reference(rcps.ruleset.usage, rcps.benchmark)
+    return [
+        f"the reference for batch size {entry.batch_size} has only {len(entry.runs)} of the {needed} runs that §13 asks"
+        for entry in (rcps.entries if rcps.own_path else ())
+        if len(entry.runs) < needed
+    ]
 
 
 def _why_not_alike(runs: dict[str, Convergence]) -> str | None:
@@ -115,18 +127,18 @@ def _why_not_alike(runs: dict[str, Convergence]) -> str | None:
     return None if runs else "there are no runs"
 
 
-def _compare(ruleset: Round, benchmark: str, batch_size: Any, points: dict[str, float | None]) -> Rcp:
+def _compare(rcps: references.Rcps, batch_size: Any, points: dict[str, float | None]) -> Rcp:
     """Hold the points at which the named runs converged against the reference for their batch size."""
     if not is_number(batch_size) or math.isnan(batch_size) or batch_size == -1:
         return _failed(f"the batch size is {show(batch_size)}")
-    stragglers = sorted(name for name, point in points.items() if point is None)
+    benchmark, stragglers = rcps.benchmark, sorted(name for name, point in points.items() if point is None)
     if len(stragglers) > (allowed := benchmark_named(benchmark).runs_dropped):
         return _failed(
             f'{listing(stragglers)} did not converge with the status "success"; the limit is {count(allowed, "run")}'
         )
-    limit = references.limit_for(ruleset, benchmark, batch_size)
+    limit = references.limit_for(rcps, batch_size)
     if limit is None:
-        largest = references.reference_points(ruleset, benchmark)[-1].batch_size
+        largest = references.reference_points(rcps)[-1].batch_size
         why = f"there is no reference for batch size {rounded(batch_size)}; the largest is {largest}"
         return _failed(why, batch_size)
     mean = references.trimmed_mean([_NOT_CONVERGED if each is None else each for each in points.values()], benchmark)
@@ -134,7 +146,7 @@ def _compare(ruleset: Round, benchmark: str, batch_size: Any, points: dict[str, 
         return _without_verdict([each for each in points.values() if each is not None], limit, batch_size)
     if not mean > 0:
         return Rcp(verdict="fail", explanation=f"the runs converge at {rounded(mean)}", batch_size=batch_size)
-    return _verdict(mean, limit, references.limit_for(ruleset, benchmark, batch_size, to_envelope=True), batch_size)
+    return _verdict(mean, limit, references.limit_for(rcps, batch_size, to_envelope=True), batch_size)
 
 
 def _verdict(mean: float, limit: references.Limit, by_text: references.Limit | None, batch_size: float) -> Rcp:

@@ -26,6 +26,7 @@ def score_results(
     ruleset: str | None = None,
     *,
     usage: str | None = None,
+    rcps: StrPath | None = None,
     rcp_bert_train_samples: bool = False,
     jobs: int | None = 1,
 ) -> list[Score]:
@@ -33,15 +34,16 @@ def score_results(
 
     Nothing is written. Raises CheckError if there are no logs.
     """
-    logs = check_options(ruleset, usage)
+    logs = check_options(ruleset, usage, rcps=rcps)
     options = SubmissionOptions(logs=logs, rcp_bert_train_samples=rcp_bert_train_samples, jobs=jobs)
-    return score_paths([os.fspath(path)], options, lambda _: None)
+    return [score_of(result, options) for result in results_in([os.fspath(path)], options, lambda _: None)]
 
 
-def score_paths(paths: Sequence[str], options: SubmissionOptions, on_progress: OnProgress) -> list[Score]:
+def results_in(paths: Sequence[str], options: SubmissionOptions, on_progress: OnProgress) -> list[Result]:
+    """Return the results that these folders and logs make, whatever the logs' names."""
     cache = OrganisationCache()
     return [
-        score_of(result, options)
+        result
         for layout in layouts_of(paths, options, takes_any_names=True)
         for result in by_benchmark(read_layout(layout, options, on_progress, cache))
         if result.runs or official_name(result.folder.name) in result.ruleset.benchmarks
@@ -100,7 +102,7 @@ def by_benchmark(results: list[Result]) -> list[Result]:
         for name in named:
             runs = [run for run in result.runs if run.result.benchmark == name or run in unnamed]
             folder = structs.replace(result.folder, logs=[run.result.path for run in runs])
-            split.append(Result(folder, result.ruleset, runs))
+            split.append(structs.replace(result, folder=folder, runs=runs))
     return split
 
 
@@ -113,7 +115,8 @@ def read_each_alone(folders: list[ResultFolder], options: SubmissionOptions, on_
         by_kind: dict[tuple[Round, str | None], list[LoggedRun]] = {}
         for result in itertools.islice(alone, len(folder.logs)):
             by_kind.setdefault((result.ruleset, result.runs[0].result.benchmark), []).extend(result.runs)
-        results += [Result(folder, ruleset, runs).part(runs) for (ruleset, _), runs in by_kind.items()]
+        for (ruleset, _), runs in by_kind.items():
+            results.append(Result(folder, ruleset, runs, options.logs.rcps).part(runs))
     return results
 
 

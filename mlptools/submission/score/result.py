@@ -12,6 +12,7 @@ from mlptools.submission.load.discover import is_leftover, other_logs
 from mlptools.submission.load.results import LoggedRun, Result
 from mlptools.submission.load.system import read_json_object
 from mlptools.submission.rcp.check import Rcp, check_rcp
+from mlptools.submission.rcp.odds import is_still_to_come, odds_of
 from mlptools.text import count, is_number, listing, show
 
 SCALING_FILE = "scaling.json"
@@ -53,12 +54,16 @@ class Score(Struct, kw_only=True):
     minutes: float | None
     energy_joules: float | None
     rcp: Rcp
+    rcp_pass_chance: float | None = None  # once it is complete
+    rcp_likely_factor: float | None = None  # if it then passes
     runs: list[ScoredRun]
     usage: str
     ruleset: str
     scaling_source: str | None  # "scaling.json" or "rcp"
     required_runs: int | None
     provisional: bool
+    official: bool = True  # false with rules or references other than the installed release's
+    own_rcps: str | None = None  # the file of such references
     throughput: Throughput | None = None
     median_window: Window | None = None
     no_score_reason: str | None = None
@@ -79,6 +84,8 @@ class Score(Struct, kw_only=True):
         """Why the logs settle no factor to write to scaling.json, or None if they do."""
         if not rounds.matching(self.ruleset, self.usage)[0].applies_rcp_factor:
             return f"the official tools write no factor in {self.usage} {self.ruleset}"
+        if self.own_rcps:
+            return "the references are not the official ones"
         if self.provisional or self.rcp.verdict != "pass" or self.throughput:
             return "only a complete result that passes the RCP check is scaled"
         return None
@@ -114,7 +121,7 @@ def read_scaling(folder: str) -> float | None:
 def score_result(result: Result, has_rcp_waiver: bool) -> Score:
     """Return a result's score and RCP check. With runs to spare, its median window has its own."""
     benchmark, runs, is_weak = result.benchmark, result.runs, result.is_weak_scaling
-    required = upstream.required_runs(result.ruleset.usage, benchmark or "") if result.is_official else None
+    required = upstream.required_runs(result.ruleset.usage, benchmark or "") if result.has_official_rules else None
     each_end = benchmark_named(benchmark).runs_dropped
     dropped = {} if is_weak else _olympic_drops(runs, each_end)
     score = Score(
@@ -131,9 +138,13 @@ def score_result(result: Result, has_rcp_waiver: bool) -> Score:
         scaling_source=None,
         required_runs=required,
         provisional=required is not None and (len(runs) < required if is_weak else len(runs) != required),
+        official=result.has_official_rules and not result.rcps.own_path,
+        own_rcps=result.rcps.own_path,
     )
     if score.provisional:
         score.notes += [score.why_provisional, *_logs_left_out(result)]
+    if required and len(runs) < required:
+        _add_odds(score, result)
     if is_weak:
         _score_weak_scaling(score, [run for run in runs if _is_timed(run)])
     else:
@@ -141,6 +152,16 @@ def score_result(result: Result, has_rcp_waiver: bool) -> Score:
         if required and len(runs) > required:
             _add_window(score, result, required, has_rcp_waiver)
     return score
+
+
+def _add_odds(score: Score, result: Result) -> None:
+    if (odds := odds_of(result)) is None:
+        return
+    score.rcp_pass_chance = odds.chance
+    if result.ruleset.applies_rcp_factor and not result.is_weak_scaling:
+        score.rcp_likely_factor = odds.factor
+    if unfinished := [run.name for run in result.runs if is_still_to_come(run)]:
+        score.notes.append(f"there is no run_stop in {listing(unfinished)}, which the odds count as still to come")
 
 
 def _logs_left_out(result: Result) -> list[str]:
@@ -217,7 +238,7 @@ def _mean(values: Sequence[float | None]) -> float | None:
 
 def _apply_scaling(score: Score) -> None:
     try:
-        stored = read_scaling(score.path)
+        stored = None if score.own_rcps else read_scaling(score.path)  # which holds the official references' factor
     except ValueError as error:
         score.scaling_factor, score.scaling_source = None, SCALING_FILE
         score.withhold(f"{SCALING_FILE} cannot be used: {error}", "scaled score")

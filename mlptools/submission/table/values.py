@@ -118,11 +118,11 @@ def _rcp_word(result: Result, rcp: Rcp) -> str | None:
     """Return the summarizer's word for the outcome of the RCP check."""
     if rcp.verdict != "fail":
         return "Pass" if rcp.verdict == "pass" else None
-    if not references.reference_points(result.ruleset, result.benchmark or ""):
+    if not references.reference_points(result.rcps):
         return "No RCP"
     if rcp.batch_size is None:
         return "Unknown state"
-    limit = references.limit_for(result.ruleset, result.benchmark or "", rcp.batch_size)
+    limit = references.limit_for(result.rcps, rcp.batch_size)
     return {"exact": "Fail", "interpolated": "Interp. Fail", "smallest": "Missing"}[limit.basis] if limit else "Missing"
 
 
