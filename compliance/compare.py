@@ -119,7 +119,8 @@ def _compare_rcp(folder: Path, ours: Any, theirs: Any) -> Comparison:
 
 def _compare_score(folder: Path, ours: Any, theirs: Any) -> Comparison:
     values = {"minutes": ours.minutes, "energy_joules": ours.energy_joules}
-    values |= {name: getattr(ours.throughput, name, None) for name in ("models", "instance_scale")}
+    rate = ours.throughput
+    values |= {"models": rate and rate.models, "instance_scale": rate and rate.logged_scale}
     if theirs == official.CRASH:
         return Comparison("score", folder, values, theirs, ours.minutes is not None or bool(ours.notes))
     if ours.ruleset == "0.6.0" and theirs["minutes"]:

@@ -11,6 +11,11 @@ from mlptools.parallelism import is_dtensor, megatron_state
 from mlptools.run.optimizer import wrapped_optimizers
 
 _MESH_NAMES = {"tp": "tensor", "pp": "pipeline", "cp": "context", "ep": "expert"}
+_LORA_FIELDS = {  # of PEFT's configuration: the value, and the layers that have another
+    "lora_rank": ("r", "rank_pattern"),
+    "lora_alpha": ("lora_alpha", "alpha_pattern"),
+    "lora_dropout": ("lora_dropout", ""),
+}
 
 
 def parallelism_settings(model: Any, mesh: Any = None) -> dict[str, Any]:
@@ -38,14 +43,14 @@ def are_replicas_known(replicas: int, settings: Mapping[str, Any]) -> bool:
 
 
 def lora_settings(model: Any) -> dict[str, Any]:
-    """Return the rank and alpha of PEFT's active LoRA adapters, each if all their layers have the same."""
+    """Return the rank, alpha and dropout of PEFT's active LoRA adapters, each if all their layers have the same."""
     holder = next((each for each in model.modules() if isinstance(getattr(each, "peft_config", None), dict)), None)
     if holder is None:
         return {}
     active = getattr(holder, "active_adapter", None)
     configs = [each for name, each in holder.peft_config.items() if name == active or not isinstance(active, str)]
     found = {}
-    for key, name, exceptions in (("lora_rank", "r", "rank_pattern"), ("lora_alpha", "lora_alpha", "alpha_pattern")):
+    for key, (name, exceptions) in _LORA_FIELDS.items():
         values = {None if getattr(each, exceptions, None) else getattr(each, name, None) for each in configs}
         found[key] = values.pop() if len(values) == 1 else None
     return found

@@ -19,6 +19,7 @@ from mlptools.records.record import Record
 from mlptools.spec import upstream
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.spec.rounds import Round
+from mlptools.spec.written_values import written_values
 
 
 class Rulebook:
@@ -51,7 +52,8 @@ class Rulebook:
 
     def keys_with(self, settings: Mapping[str, Any]) -> list[str]:
         """Return the keys that the rules name, in their order, once `settings` are logged: those can add some."""
-        return list(dict.fromkeys(key for file in self._files(settings) for key in file.keys))
+        usual = [key for key, row in written_values(self._benchmark, self._division).items() if row.is_usual]
+        return list(dict.fromkeys([*(key for file in self._files(settings) for key in file.keys), *usual]))
 
     def prerequisites_with(self, settings: Mapping[str, Any]) -> dict[str, list[str]]:
         """Return the settings that must be logged before each other one, once `settings` are logged."""

@@ -1,11 +1,9 @@
 """What the written rules say of each benchmark, and no rule file holds."""
 
 import math
-from typing import Any, Protocol
+from typing import Protocol
 
 from msgspec import Struct
-
-from mlptools.text import is_number
 
 
 class Versioned(Protocol):
@@ -13,8 +11,6 @@ class Versioned(Protocol):
 
     def is_at_least(self, version: str) -> bool: ...
 
-
-TENTH_OF_BASE_RATE = "a tenth of opt_base_learning_rate"
 
 MOST_EPOCHS = 10_000  # an epoch_num beyond this counts samples or tokens
 
@@ -52,10 +48,11 @@ class Benchmark(Struct, frozen=True, kw_only=True):
     rcp_allowance: float = 0  # by which its RCP minimum is lowered
     schedule: Schedule | None = None
     evaluations_per_epoch: int | None = None  # in place of a schedule, in whole batches, rounded down (§9.4)
-    fixed_values: dict[str, float | str] = {}  # in the closed division (§9.1), which the checker only asks to see
     evaluates_loss: bool = False  # and not an accuracy or an error rate, whose early course varies widely
     evaluates_offline: bool = False  # on checkpoints, after the clock has stopped
-    starts_from_checkpoint: bool = False  # and may go on with its counts; most that load one count from 0
+    starts_from_checkpoint: bool = False  # and goes on with its counts; the others that load one count from 0
+    has_late_checkpoint: bool = False  # its init_checkpoint_step is above 0, though its counts begin there
+    generates_apart: bool = False  # some of the system's accelerators may only generate, and train nothing
     may_count_train_samples: bool = False  # as its convergence, under --rcp-bert-train-samples
     fid_and_clip_target: tuple[float, float] | None = None  # it converges at the first checkpoint that meets both
     per_sample_in_rcps: tuple[str, ...] = ()  # settings that logs give for a batch, and the references for a sample
@@ -64,13 +61,6 @@ class Benchmark(Struct, frozen=True, kw_only=True):
     def unit_of(self, progress: float, logged_unit: str) -> str:
         """Return what an amount of progress really counts, whatever the field in which it is logged."""
         return self.epoch_num_counts if logged_unit == "epochs" and progress > MOST_EPOCHS else logged_unit
-
-    def fixed_value(self, key: str, base_rate: Any) -> float | None:
-        """Return the number that the written rules fix for a key, or None if they leave it open at this base rate."""
-        fixed = self.fixed_values.get(key)
-        if fixed == TENTH_OF_BASE_RATE:
-            return float(f"{base_rate / 10:.15g}") if is_number(base_rate) and base_rate > 0 else None
-        return fixed if is_number(fixed) else None
 
     def schedule_in(self, ruleset: Versioned, division: str | None) -> Schedule | None:
         """Return the evaluation schedule, where one binds this round and division."""
@@ -84,22 +74,19 @@ KNOWN = {
     "bert": Benchmark(epoch_num_counts="samples", may_count_train_samples=True),
     "cosmoflow": _PLAIN,
     "deepcam": _PLAIN,
-    "deepseekv3_671b": Benchmark(
-        evaluates_loss=True, schedule=Schedule("6.0.0", 1, has_fixed_start=False), starts_from_checkpoint=True
-    ),
+    "deepseekv3_671b": Benchmark(evaluates_loss=True, schedule=Schedule("6.0.0", 1, has_fixed_start=False)),
     "dlrm": _PLAIN,
     "dlrm_dcnv2": Benchmark(evaluations_per_epoch=20),
-    "dlrmv4": _PLAIN,
+    "dlrmv4": Benchmark(schedule=Schedule("6.1.0", 2290836, has_fixed_start=False)),
     "flux1": Benchmark(evaluates_loss=True, schedule=Schedule("5.1.0", 262144), rcp_runs_key="samples to converge"),
     "gnmt": _PLAIN,
     "gnn": Benchmark(models={"4.0.0": "rgat"}, evaluations_per_epoch=20),
-    "gpt3": Benchmark(evaluates_loss=True, epoch_num_counts="tokens"),
+    "gpt3": Benchmark(evaluates_loss=True, epoch_num_counts="tokens", has_late_checkpoint=True),
     "gpt_oss_20b": Benchmark(evaluates_loss=True, schedule=Schedule("6.0.0", 12288)),
     "llama2_70b_lora": Benchmark(
         evaluates_loss=True,
         schedule=Schedule("4.1.0", 384, (0.125, 2)),
         rcp_runs_key="samples to converge",
-        fixed_values={"lora_alpha": 32, "opt_gradient_clip_norm": 0.3, "opt_adamw_weight_decay": 1e-4},
     ),
     "llama31_405b": Benchmark(
         evaluates_loss=True, schedule=Schedule("5.1.0", 18432, (0.0026, 12)), rcp_allowance=46080
@@ -107,7 +94,6 @@ KNOWN = {
     "llama31_8b": Benchmark(
         evaluates_loss=True,
         schedule=Schedule("5.1.0", 12288),
-        fixed_values={"opt_end_learning_rate": TENTH_OF_BASE_RATE},
         epoch_num_counts="samples",
     ),
     "maskrcnn": Benchmark(aliases=("mask",)),
@@ -120,7 +106,7 @@ KNOWN = {
     "ncf": _PLAIN,
     "oc20": _PLAIN,
     "openfold": _PLAIN,
-    "qwen35_397b_grpo": Benchmark(evaluates_offline=True, starts_from_checkpoint=True),
+    "qwen35_397b_grpo": Benchmark(evaluates_offline=True, generates_apart=True),
     "resnet": _PLAIN,
     "retinanet": Benchmark(evaluations_per_epoch=1),
     "rgat": Benchmark(evaluations_per_epoch=20),

@@ -9,23 +9,44 @@ from mlptools.check.advice.resumed import head_start
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Remark, advice, at
 from mlptools.records.record import Record
-from mlptools.spec.benchmarks import benchmark_named
+from mlptools.spec.benchmarks import Schedule, benchmark_named
 from mlptools.text import is_number, is_size, rounded
+
+_EPOCH_SLACK = 0.25  # of an interval, which is of whole batches and may be logged to two places
 
 
 @advice(
     "eval-schedule",
     "warning",
-    why="The closed division evaluates at fixed sample counts; one batch of slack is allowed. Evaluating "
-    "before the first required point is only a note.",
+    why="The closed division evaluates at fixed sample counts, with one batch of slack, or at fixed shares of an "
+    "epoch. Evaluating before the first required point is only a note.",
     fix="Follow the schedule that mlptools rules BENCHMARK prints, unless the committee has waived it.",
     section="§9.4",
 )
 def eval_schedule(log: ExaminedLog) -> Iterator[Remark]:
-    """Find evaluations that come at other sample counts than the benchmark's schedule gives."""
-    schedule = benchmark_named(log.benchmark).schedule_in(log.ruleset, log.division)
+    """Find evaluations that come at other points than the benchmark's schedule gives."""
+    benchmark = benchmark_named(log.benchmark)
+    if log.is_own_benchmark or log.division != "closed":
+        return
+    if benchmark.evaluations_per_epoch:
+        yield from _off_in_epochs(log, 1 / benchmark.evaluations_per_epoch)
+    elif schedule := benchmark.schedule_in(log.ruleset, log.division):
+        yield from _off_in_samples(log, schedule)
+
+
+def _off_in_epochs(log: ExaminedLog, interval: float) -> Iterator[Remark]:
+    by_epoch = _evaluations(log, "epoch_num")
+    start = [] if head_start(log.run) else [0.0]  # which has a finding of its own
+    for earlier, later in itertools.pairwise([*start, *sorted(by_epoch)]):
+        if abs(later - earlier - interval) > _EPOCH_SLACK * interval:
+            gap = f"{later - earlier:.3g} epochs after the {'last' if earlier else 'start'}"
+            yield at(by_epoch[later], f"this evaluation comes {gap}, not {interval:g}")
+            return
+
+
+def _off_in_samples(log: ExaminedLog, schedule: Schedule) -> Iterator[Remark]:
     batch = log.records.value("global_batch_size")
-    if log.is_own_benchmark or schedule is None or not is_size(batch) or not (by_samples := _evaluations(log)):
+    if not is_size(batch) or not (by_samples := _evaluations(log, "samples_count")):
         return
     points = sorted(by_samples)
     interval, due = schedule.interval(batch), schedule.first(batch)
@@ -49,16 +70,16 @@ def eval_schedule(log: ExaminedLog) -> Iterator[Remark]:
             yield Remark(message, line=first.line, key=first.key, severity="note" if is_only_unskipped else None)
 
 
-def _evaluations(log: ExaminedLog) -> dict[float, Record]:
-    """Return the first accuracy at each count of samples, or none at all if lost records would leave gaps."""
+def _evaluations(log: ExaminedLog, field: str) -> dict[float, Record]:
+    """Return the first accuracy at each value of a field, or none at all if lost records would leave gaps."""
     records = log.records
     if "eval_accuracy" in records.thinned or not records.last_flaws.keys().isdisjoint(("eval_accuracy", None)):
         return {}
-    by_samples: dict[float, Record] = {}
+    by_point: dict[float, Record] = {}
     for record in records.all("eval_accuracy"):
-        if is_number(samples := record.meta("samples_count")) and 0 < samples < math.inf:
-            by_samples.setdefault(samples, record)
-    return by_samples
+        if is_number(point := record.meta(field)) and 0 < point < math.inf:
+            by_point.setdefault(point, record)
+    return by_point
 
 
 def _wrong_rhythm(gaps: list[float], interval: float, slack: float) -> float | None:

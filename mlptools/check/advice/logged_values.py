@@ -9,9 +9,9 @@ from mlptools.records.keys import ACCURACY_KEYS
 from mlptools.records.record import TRACKED_STATS, Record
 from mlptools.runlog.divergence import non_finite_accuracy, non_finite_loss
 from mlptools.runlog.losses import LOSS_NAME, loss_in
-from mlptools.spec.benchmarks import benchmark_named
 from mlptools.spec.quantities import SIZES, expected_of_any, has_bounds
-from mlptools.text import clip, is_finite, is_number, listing, rounded, show
+from mlptools.spec.written_values import written_values
+from mlptools.text import clip, is_finite, is_number, listing, show
 
 
 @advice(
@@ -71,22 +71,19 @@ def _values_that_count(log: ExaminedLog) -> Iterator[tuple[str, list[Record]]]:
 @advice(
     "fixed-hyperparameter",
     "warning",
-    why="The closed division fixes some values that the official checker only asks to see.",
+    why="The closed division fixes some values that the official checker only asks to see, or does not ask for. "
+    "An evaluation takes at least as many samples as the reference's (§9.4).",
     fix="Use the reference's value, unless the committee has waived it.",
     section="§9.1",
 )
 def fixed_hyperparameter(log: ExaminedLog) -> Iterator[Remark]:
     """Find a value other than the one that the closed division fixes."""
-    if log.division != "closed" or log.is_own_benchmark:
-        return
-    benchmark, base_rate = benchmark_named(log.benchmark), log.records.value("opt_base_learning_rate")
-    for key, fixed in benchmark.fixed_values.items():
-        record, expected = log.records.first(key), benchmark.fixed_value(key, base_rate)
-        if record is None or expected is None:
-            continue
-        if not (is_number(record.value) and math.isclose(record.value, expected, rel_tol=1e-4)):
-            why = f", {fixed}" if isinstance(fixed, str) else ""
-            yield at(record, f"{key} is {show(record.value)}, expected {rounded(expected)}{why}")
+    rows = {} if log.is_own_benchmark else written_values(log.benchmark, log.division)
+    for key, row in rows.items():
+        for record in log.records.all(key):
+            if expected := row.expectation(record.value, log.run.settings, log.ruleset):
+                yield at(record, f"{key} is {show(record.value)}, expected {expected}")
+                break
 
 
 @advice(

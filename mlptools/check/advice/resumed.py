@@ -33,7 +33,7 @@ class HeadStart(Struct, frozen=True):
     "resumed-run",
     "warning",
     why="The time to train covers all of a run's training. A run that is resumed from a checkpoint times only its "
-    "last part, and the official checker passes it. Benchmarks whose counts begin above 0 by design are exempt.",
+    "last part, and the official checker passes it. A benchmark that loads its first weights still counts from 0.",
     fix="Run again from the benchmark's initial state, with no checkpoint of an earlier run in reach. If this run "
     "did start there, count its progress from 0.",
     section="§11",
@@ -57,6 +57,9 @@ def head_start(run: RunLog) -> HeadStart | None:
             return HeadStart(record, samples, "samples")
         if is_size(record.value):
             return HeadStart(record, record.value, "steps")
+    first = run.records.first("init_checkpoint_step")
+    if first and is_size(first.value) and not benchmark_named(run.benchmark).has_late_checkpoint:
+        return HeadStart(first, first.value, "steps")
     evaluations = [each for each in run.evaluations if each.progress is not None]
     start = _logged_start(run, evaluations[0] if evaluations else None)
     return start if start and not _had_time_for_all(run, start, evaluations) else None

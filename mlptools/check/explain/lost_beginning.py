@@ -5,14 +5,16 @@ from collections.abc import Iterator
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Finding, Rule
 from mlptools.check.official.rulepass import Failure
-from mlptools.records.keys import ACCURACY_KEYS, EVALUATION_KEYS, TRAINING_KEYS
+from mlptools.records.keys import ACCURACY_KEYS, EVALUATION_KEYS, TIMELINE_KEYS, TRAINING_KEYS
+from mlptools.records.record import Record
 from mlptools.text import clip, is_number, listing, rounded
 
 LOST_BEGINNING = Rule(
     "lost-beginning",
     "error",
     why="The log starts in the middle of a run, so all that a run logs first is missing. Log rotation does that, "
-    "and so do a terminal's scrollback and a log file that is set up late.",
+    "and so do a terminal's scrollback and a log file that is set up late. It is a note where a job that logs too "
+    "little would look the same.",
     fix="Put the earlier parts, such as run.log.1, in front of this one. Container runtimes rotate a job's output, "
     "so log to a file of its own (COMPLIANCE_FILE).",
 )
@@ -22,10 +24,13 @@ _OPENING_KEYS = ("cache_clear", "init_start")
 
 def lost_beginning(log: ExaminedLog) -> Iterator[Finding]:
     """Yield a finding if the log lacks its beginning, and claim the failures for what would have stood there."""
-    if not (log.is_complete and _starts_midway(log)):
+    if not log.is_complete:
+        return
+    if not _starts_midway(log):
+        yield from _doubt(log)
         return
     log.has_lost_beginning = True
-    first = min((records[0] for records in log.records.by_key.values()), key=lambda record: record.line)
+    first = _first_record(log)
 
     def is_symptom(failure: Failure) -> bool:
         if failure.kind in ("missing", "too-few"):
@@ -41,6 +46,19 @@ def lost_beginning(log: ExaminedLog) -> Iterator[Finding]:
     else:
         message = f"the log's beginning is lost: {start}"
     yield LOST_BEGINNING.found(log.path, message, line=first.line)
+
+
+def _doubt(log: ExaminedLog) -> Iterator[Finding]:
+    """Yield a note on a log that may be cut among its settings. Its errors stay, as the job may log too little."""
+    missing = {each.key for each in log.unexplained if each.kind == "missing"}
+    others = missing - {"init_start", *TIMELINE_KEYS, *ACCURACY_KEYS}
+    if "init_start" in missing and others and log.records.first("init_stop"):
+        message = "the log's beginning may be lost, with the keys that are missing: it has init_stop but no init_start"
+        yield LOST_BEGINNING.found(log.path, message, line=_first_record(log).line, severity="note")
+
+
+def _first_record(log: ExaminedLog) -> Record:
+    return min((records[0] for records in log.records.by_key.values()), key=lambda record: record.line)
 
 
 def _starts_midway(log: ExaminedLog) -> bool:

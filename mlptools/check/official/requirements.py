@@ -13,6 +13,7 @@ from mlptools.check.official.target import find_target
 from mlptools.errors import CheckError
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.spec.rounds import Round
+from mlptools.spec.written_values import written_values
 from mlptools.text import listing, show, times
 
 
@@ -46,7 +47,7 @@ def requirements(
         raise CheckError(f"{ruleset} has no rules for {benchmark} in the {division} division")
 
     known = benchmark_named(benchmark)
-    fixed = known.fixed_values if division == "closed" else {}
+    fixed = written_values(benchmark, division)
     keys: dict[str, Requirement] = {}  # a later file's rule replaces an earlier one's, as its failures do
     for rule_pass in outcome.passes:
         for rule in rule_pass.file.keys.values():
@@ -58,10 +59,10 @@ def requirements(
                     show(values[wanted.key]),
                     *(each for each in wanted.constraints if each.startswith("after ")),
                 ]
-            if wanted.key in fixed:
-                wanted.constraints.append(f"{fixed[wanted.key]} (training rules §9.1)")
             keys.pop(wanted.key, None)
             keys[wanted.key] = wanted
+    for key, row in fixed.items():
+        keys.setdefault(key, Requirement(key, "optional", [])).constraints.append(f"{row} (by the written rules)")
     if "seed" not in keys and ruleset.checks_seeds:
         keys["seed"] = Requirement("seed", "at least once", ["a whole number, different in each run of a result"])
     target, schedule = find_target(outcome.passes), known.schedule_in(ruleset, division)

@@ -14,11 +14,11 @@ from mlptools.check.official.rulefile import KeyRule, RuleFile
 from mlptools.check.official.rulepass import RulePass
 from mlptools.records.keys import JOB_SCRIPT_KEYS, TIMELINE_KEYS
 from mlptools.records.record import Record
-from mlptools.spec.benchmarks import benchmark_named
 from mlptools.spec.own_rcps import OwnRcps
 from mlptools.spec.quantities import expected_of_any
 from mlptools.spec.references import Rcps
 from mlptools.spec.rounds import Round
+from mlptools.spec.written_values import written_values
 from mlptools.text import is_number, show
 
 
@@ -52,8 +52,10 @@ def solve(subject: Subject, given: Mapping[str, Any]) -> Solution:
         solution.states[file] = rule_pass.state
         for rule in filter(_is_setting, file.keys.values()):
             is_ready = all(key in solution.values for key in prerequisites(file, rule.key))
-            implied = _implied(subject, rule_pass, rule, solution.values) if is_ready else UNKNOWN
-            value = given.get(rule.key, solution.values.get(rule.key, implied))
+            row = written_values(subject.benchmark, subject.division).get(rule.key)
+            implied = _implied(rule_pass, rule) if is_ready and row is None else UNKNOWN
+            written = row.setting(solution.values) if row else None
+            value = given.get(rule.key, solution.values.get(rule.key, implied if written is None else written))
             if value is UNKNOWN and is_ready and rule.is_required:
                 value = _demanded(rule, rule_pass.state)
             if value is UNKNOWN:
@@ -64,7 +66,19 @@ def solve(subject: Subject, given: Mapping[str, Any]) -> Solution:
                 solution.problem = problem
                 return solution
     solution.open_keys = [key for key in solution.open_keys if key not in solution.values]
+    _apply_written_rules(subject, given, solution)
     return solution
+
+
+def _apply_written_rules(subject: Subject, given: Mapping[str, Any], solution: Solution) -> None:
+    """Add the settings that only the written rules name, and hold every value against those rules."""
+    values = solution.values
+    for key, row in written_values(subject.benchmark, subject.division).items():
+        if key in given or row.is_usual:
+            values[key] = given.get(key, row.setting(values))
+        if key in values and (expected := row.expectation(values[key], values, subject.ruleset)):
+            solution.problem = f"{key} is {show(values[key])}, expected {expected}"
+            return
 
 
 @functools.cache
@@ -89,12 +103,8 @@ def _demanded(rule: KeyRule, state: dict[str, Any]) -> Any:
     return UNKNOWN
 
 
-def _implied(subject: Subject, rule_pass: RulePass, rule: KeyRule, values: Mapping[str, Any]) -> Any:
+def _implied(rule_pass: RulePass, rule: KeyRule) -> Any:
     """Return the value that a key must have although its own checks let any through, or UNKNOWN."""
-    if subject.division == "closed":
-        written = benchmark_named(subject.benchmark).fixed_value(rule.key, values.get("opt_base_learning_rate"))
-        if written is not None:
-            return written
     reading = Reading(rule.key, rule_pass.state)
     if formula := _stored_formula(rule_pass.file, rule.key):
         return reading.evaluate(formula)

@@ -15,7 +15,7 @@ _FIGURES = {  # each metric's heading and format
     "time_to_train": ("minutes", ".3f"),
     "time_to_train_all": ("minutes", ".3f"),
     "number_of_models": ("models", ".0f"),
-    "instance_scale": ("devices each", ".0f"),
+    "instance_scale": ("logged scale", ".0f"),
     "Energy": ("joules", ",.0f"),
     "GBS": ("batch", ".0f"),
     "samples_to_converge": ("converged at", ".9g"),

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from mlptools.check.findings import Remark, advice
+from mlptools.spec.benchmarks import benchmark_named
 from mlptools.submission.advice import ScoredResult, about
 from mlptools.submission.load.system import accelerators_of, read_system
 from mlptools.text import is_size, rounded
@@ -21,7 +22,8 @@ _OF_TWO_DEVICES = rf"{_TPU}|mi250|max\W*1550"
     why="The global batch is the model's replicas times the micro batch times the accumulation steps. A replica "
     "takes as many accelerators as the tensor, pipeline and context parallelism give, and in some frameworks the "
     "expert parallelism too. Where a log does not give those, any whole number is allowed. "
-    "A TPU, an MI250 or a Max 1550 may count as two devices, and on a TPU the micro batch may be a device's.",
+    "A TPU, an MI250 or a Max 1550 may count as two devices, and on a TPU the micro batch may be a device's. "
+    "In qwen35_397b_grpo, any accelerators that the replicas leave are taken to generate.",
     fix="Log the values that the run used, and check the system file's counts.",
 )
 @about(ScoredResult)
@@ -40,7 +42,8 @@ def batch_arithmetic(subject: ScoredResult) -> Iterator[Remark]:
             continue
         sharing = math.prod(sizes.get(key, 1) for key in _SHARING_A_BATCH)
         sharings = (sharing, 1) if re.search(_TPU, names) else (sharing,)  # MaxText's batch size is a device's
-        if not any(_adds_up(sizes, devices, each) for devices in device_counts for each in sharings):
+        adds_up = _fits_in if benchmark_named(result.benchmark).generates_apart else _adds_up
+        if not any(adds_up(sizes, devices, each) for devices in device_counts for each in sharings):
             micro, steps, batch = (rounded(sizes[key]) for key in _SIZES)
             divided = f" / {rounded(sharing)} for each replica" if sharing > 1 else ""
             product = f"{accelerators} accelerators{divided} x {micro} x {steps}"
@@ -54,3 +57,10 @@ def _adds_up(sizes: dict[str, int], devices: int, sharing: int) -> bool:
     further, rest = divmod(devices * micro * steps, batch * sharing)
     is_all_logged = all(key in sizes for key in _SHARING_A_BATCH)
     return not rest and (sizes.get("expert_parallelism", 1) if is_all_logged else devices) % further == 0
+
+
+def _fits_in(sizes: dict[str, int], devices: int, sharing: int) -> bool:
+    """Return whether the global batch can be made on some of these devices."""
+    micro, steps, batch = (sizes[key] for key in _SIZES)
+    replicas, rest = divmod(batch, micro * steps)
+    return not rest and replicas * sharing <= devices

@@ -17,8 +17,8 @@ from mlptools.text import likewise
 @advice(
     "power-readings",
     "warning",
-    why="Power is to be read every second over the whole run; energy is extrapolated over whatever is not. "
-    "Steady readings up to 2.5 seconds apart are a note.",
+    why="Power is to be read every second over the whole run, and at least 60 times; energy is extrapolated over "
+    "whatever is not. Steady readings up to 2.5 seconds apart are a note.",
     fix="Start the meter before run_start, stop it after run_stop, and sample once a second.",
 )
 @about(ScoredResult)

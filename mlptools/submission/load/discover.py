@@ -131,7 +131,14 @@ def _organisation(path: str, usage: str | None) -> Organisation:
     for system, folders in by_system.items():
         for folder in [each for scaling in folders for each in inside(scaling)] if usage == "hpc" else folders:
             results.append(ResultFolder(folder, _result_files(folder, _entries(folder, findings)), path, system))
+    if not any(each.logs for each in results) and any(_holds_inference_logs(each.path) for each in results):
+        raise CheckError(f"{path}: this is an MLPerf Inference submission; mlptools checks Training and HPC results")
     return Organisation(path, usage, results, findings)
+
+
+def _holds_inference_logs(folder: str) -> bool:
+    """Return whether LoadGen's files lie in a scenario's accuracy/ or performance/run_1/."""
+    return any(glob.glob(os.path.join(glob.escape(folder), below, "mlperf_log_*")) for below in ("*/*", "*/*/*"))
 
 
 def _usage(folders: list[str]) -> str:

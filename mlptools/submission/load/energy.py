@@ -10,10 +10,11 @@ from mlptools.check.findings import Remark
 from mlptools.errors import CheckError
 from mlptools.records.reader import read_log
 from mlptools.records.record import Record
-from mlptools.text import clip, duration, is_finite, nearest, show
+from mlptools.text import clip, count, duration, is_finite, nearest, show
 
 _LONGEST_GAP_MS = 5000
 _LEAST_COVERAGE = 0.95
+_FEWEST_READINGS = 60
 _NODE_KEYS = ("power_measurement_start", "power_measurement_stop", "power_reading", "conversion_eff")
 _SWITCH_KEYS = ("interconnect_power_est", "conversion_eff")
 _FOR_A_SWITCH = "Log the switch's power, in watts, as interconnect_power_est."
@@ -115,6 +116,10 @@ def _gaps(path: str, readings: list[Record], start: float, stop: float, run_ms: 
         return [Remark(f"a gap of {duration(longest)} in the power readings", line=line, path=path)]
     if stop - start < _LEAST_COVERAGE * run_ms:
         return [Remark(f"power is measured for {duration(stop - start)} of a run of {duration(run_ms)}", path=path)]
+    if len(readings) < _FEWEST_READINGS:
+        help = "Let a run this short train on after run_stop, with the meter running, until there are enough."
+        message = f"power is measured with {count(len(readings), 'reading')}, and needs {_FEWEST_READINGS}"
+        return [Remark(message, help=help, path=path)]
     if usual > 1500:
         message = f"power is read every {duration(usual)}, not every second"
         return [Remark(message, severity="warning" if usual > 2500 else "note", path=path)]

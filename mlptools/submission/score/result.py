@@ -10,10 +10,10 @@ from mlptools.spec import rounds, upstream
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.submission.load.discover import is_leftover, other_logs
 from mlptools.submission.load.results import LoggedRun, Result
-from mlptools.submission.load.system import read_json_object
+from mlptools.submission.load.system import accelerators_of, read_json_object, read_system
 from mlptools.submission.rcp.check import Rcp, check_rcp
 from mlptools.submission.rcp.odds import is_still_to_come, odds_of
-from mlptools.text import count, is_number, listing, show
+from mlptools.text import count, is_number, is_size, listing, show
 
 SCALING_FILE = "scaling.json"
 
@@ -28,11 +28,15 @@ class ScoredRun(Struct):
 
 
 class Throughput(Struct):
-    """HPC weak scaling: `models` were trained at once, each on `instance_scale` devices."""
+    """HPC weak scaling: `models` were trained at once, each on `instance_scale` devices.
+
+    `logged_scale` is the official table's figure for that, which in some logs is the whole job's.
+    """
 
     models: int
     instance_scale: int | None
     models_per_minute: float | None
+    logged_scale: int | None
 
 
 class Window(Struct):
@@ -146,7 +150,7 @@ def score_result(result: Result, has_rcp_waiver: bool) -> Score:
     if required and len(runs) < required:
         _add_odds(score, result)
     if is_weak:
-        _score_weak_scaling(score, [run for run in runs if _is_timed(run)])
+        _score_weak_scaling(score, result)
     else:
         _score_strong_scaling(score, runs, each_end)
         if required and len(runs) > required:
@@ -249,8 +253,9 @@ def _apply_scaling(score: Score) -> None:
         score.scale(score.factor_from_logs, "rcp" if score.factor_from_logs != 1 else None)
 
 
-def _score_weak_scaling(score: Score, timed: list[LoggedRun]) -> None:
+def _score_weak_scaling(score: Score, result: Result) -> None:
     """Score the time until all the models are trained. The official summarizer scales nothing here."""
+    timed = list(filter(_is_timed, result.runs))
     if not timed or len(timed) < (score.required_runs or 0):
         score.withhold(f"it takes {score.required_runs} logs that pass their check, not {len(timed)}")
         return
@@ -260,9 +265,16 @@ def _score_weak_scaling(score: Score, timed: list[LoggedRun]) -> None:
     if len(scales) > 1 or None in scales:
         score.notes.append("the logs do not all give one number_of_nodes and accelerators_per_node")
     score.raw_minutes = score.minutes = minutes
-    score.throughput = Throughput(
-        len(timed), scales.pop() if len(scales) == 1 else None, len(timed) / minutes if minutes else None
-    )
+    logged = scale = scales.pop() if len(scales) == 1 else None
+    _, devices = accelerators_of(read_system(result.folder.system_file) or {})
+    if logged and devices and len(timed) * logged > devices:
+        ranks = timed[0].log.settings.get("number_of_ranks")
+        scale = int(ranks) if ranks and is_size(ranks) and len(timed) * ranks <= devices else None
+        score.notes.append(
+            f"the official table's instance_scale is {logged}, from the logs' number_of_nodes, but {len(timed)} "
+            f"models of that size do not fit the system's {devices} accelerators"
+        )
+    score.throughput = Throughput(len(timed), scale, len(timed) / minutes if minutes else None, logged)
     if all(run.joules is not None for run in timed):
         score.energy_joules = _mean(sorted(run.joules or 0 for run in timed)[1:])
 

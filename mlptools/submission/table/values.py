@@ -70,7 +70,7 @@ def result_values(result: Result, score: Score) -> Values:
     """Return a result's values by metric, for the plain table and the detailed one."""
     if result.is_weak_scaling:
         rate = score.throughput
-        figures = (rate.models, rate.instance_scale, score.minutes) if rate else (None, None, None)
+        figures = (rate.models, rate.logged_scale, score.minutes) if rate else (None, None, None)
         return dict(zip(WEAK_METRICS, map(_float, figures), strict=True))
     has_rcp = result.ruleset.checks_rcp and is_closed(result) and benchmark_named(result.benchmark).has_rcps
     return {
