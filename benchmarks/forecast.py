@@ -41,7 +41,7 @@ def cases_by_benchmark(runs: Iterable[Run]) -> dict[str, list[Case]]:
 def figures(trials: Trials) -> list[str]:
     """Return the share of the runs that end inside the interval at each cut, and the median errors."""
     by_cut = [[(case.minutes, some[index]) for case, some in trials] for index in range(len(CUTS))]
-    inside = (statistics.fmean(each.low <= real <= each.high for real, each in cut) for cut in by_cut)
+    inside = (statistics.fmean(each.low <= real <= each.high for real, each in cut if each.high) for cut in by_cut)
     errors = (statistics.median(abs(each.minutes / real - 1) for real, each in cut) for cut in by_cut)
     return [", ".join(f"{each:.0%}" for each in inside), ", ".join(f"{each:.1%}" for each in errors)]
 

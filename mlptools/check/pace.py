@@ -16,8 +16,8 @@ class Forecast(Struct, frozen=True, kw_only=True):
     """The expected time to train in minutes, with the 80% interval from `low` to `high`."""
 
     minutes: float
-    low: float
-    high: float
+    low: float | None  # None during the run's first steps
+    high: float | None
     progress: float  # at which the run is expected to converge, in its pace's unit
     progress_high: float  # which it passes with a chance of one in ten
     has_reached_target: bool

@@ -13,7 +13,7 @@ from mlptools.runlog.divergence import has_diverged
 from mlptools.runlog.steps import amount
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.spec.convergence import ReferenceRuns
-from mlptools.spec.curves import Curve, Habits
+from mlptools.spec.curves import Curve, Habit, Habits
 from mlptools.spec.habits import HABITS
 
 _OWN_SPREAD = 0.03  # of the reference's median: how much a submitter's code differs from the reference's
@@ -23,6 +23,8 @@ _ODD_RUNS, _ODD_SPREAD = 0.1, 0.4  # the share of runs that are unlike the refer
 _OFF_CURVE = 1e-3  # the likelihood of any distance for a run that follows no curve, such as one that diverges
 _WARM_DRIFT, _COLD_DRIFT = 0.01, 0.04  # of the pace, over the time that is left
 _STALLS = 0.008  # of the whole time, for what holds a run up once, such as saving a checkpoint
+_UNSEEN_EVALUATIONS = 0.7  # of their estimated time, until the first has shown what one takes
+_FIRST_STEPS, _FIRST_SHARE = 100, 0.2  # until either, the pace may still be that of the warm-up
 _MOST_CANDIDATES = 300
 
 
@@ -55,7 +57,8 @@ def pace_and_forecast(log: ExaminedLog) -> tuple[Pace | None, Forecast | None]:
         is_offline = benchmark_named(log.benchmark).evaluates_offline
         checkpoint = amount(reached.meta("samples_count")) if is_offline else None
         minutes = timing.minutes_at(checkpoint) if checkpoint else evidence.elapsed
-        return pace, _forecast(evidence, [minutes] * 3, [checkpoint or timing.progress] * 2, has_reached_target=True)
+        progress = checkpoint or timing.progress
+        return pace, _forecast(evidence, minutes, (minutes, minutes), (progress, progress), has_reached_target=True)
     if has_diverged(log.records):
         return None, None
     return pace, estimate(evidence, HABITS.get(evidence.benchmark, Habits()))
@@ -75,10 +78,28 @@ def estimate(evidence: Evidence, habits: Habits) -> Forecast:
     # With offline evaluation, the clock is stopped afterwards at the time of a checkpoint.
     least = 0.0 if benchmark_named(evidence.benchmark).evaluates_offline else evidence.elapsed
     minutes = max(least, timing.minutes_at(progress))
-    distribution, most = _distribution(chances, timing), 2 * timing.minutes_at(max(chances))
-    low, high = (_inverse(distribution, level, most) for level in habits.levels)
-    interval = [min(minutes, max(least, low)), minutes, max(minutes, high)]
-    return _forecast(evidence, interval, [progress, _quantile(chances, 0.9)], has_reached_target=False)
+    interval = None
+    if _is_past_first_steps(evidence):
+        low, high = (_minutes_at_level(chances, timing, level) for level in habits.levels)
+        low = min(low, _low_like_the_reference(evidence, habits))
+        interval = min(minutes, max(least, low)), max(minutes, high)
+    return _forecast(evidence, minutes, interval, (progress, _quantile(chances, 0.9)), has_reached_target=False)
+
+
+def _is_past_first_steps(evidence: Evidence) -> bool:
+    timing = evidence.timing
+    steps = timing.progress * (timing.samples_in_one or 0) / (timing.batch_size or math.inf)
+    return steps >= _FIRST_STEPS or timing.progress >= _FIRST_SHARE * evidence.reference.median
+
+
+def _low_like_the_reference(evidence: Evidence, habits: Habits) -> float:
+    """Return the low end for a run that converges as the reference's do, and not as the few that gave the habits.
+
+    A curve counts only at the batch size that it was fitted to, since a longer warm-up makes a run look late.
+    """
+    own = habits.by_batch_size.get(evidence.timing.batch_size or 0, Habit())
+    plain = Habits(Habit(curve=own.curve))
+    return _minutes_at_level(_chances(evidence, plain), evidence.timing, plain.levels[0])
 
 
 def chance_of_ending_by(minutes: float, evidence: Evidence, habits: Habits) -> float:
@@ -86,11 +107,18 @@ def chance_of_ending_by(minutes: float, evidence: Evidence, habits: Habits) -> f
     return _distribution(_chances(evidence, habits), evidence.timing)(minutes)
 
 
-def _forecast(evidence: Evidence, minutes: list[float], progress: list[float], has_reached_target: bool) -> Forecast:
+def _forecast(
+    evidence: Evidence,
+    minutes: float,
+    interval: tuple[float, float] | None,
+    progress: tuple[float, float],
+    has_reached_target: bool,
+) -> Forecast:
+    low, high = interval or (None, None)
     return Forecast(
-        low=minutes[0],
-        minutes=minutes[1],
-        high=minutes[2],
+        low=low,
+        minutes=minutes,
+        high=high,
         progress=progress[0],
         progress_high=progress[1],
         has_reached_target=has_reached_target,
@@ -177,14 +205,16 @@ def _distribution(chances: dict[float, float], timing: Timing) -> Callable[[floa
         # The steps to come are as noisy as those that gave the pace.
         left = abs(end - timing.progress)
         steps = (rate.noise or 0) * math.sqrt(left * (left + rate.size))
-        return rate.minutes * math.hypot(drift * left, steps, _STALLS * end)
+        unseen = 0.0 if timing.evaluation else _UNSEEN_EVALUATIONS * timing.evaluation_minutes(end)
+        return math.hypot(rate.minutes * math.hypot(drift * left, steps, _STALLS * end), unseen)
 
     blurred = [(timing.minutes_at(end), blur(end), chance) for end, chance in chances.items()]
     return lambda minutes: sum(chance * _student_below((minutes - end) / doubt) for end, doubt, chance in blurred)
 
 
-def _inverse(distribution: Callable[[float], float], level: float, most: float) -> float:
-    low, high = 0.0, most
+def _minutes_at_level(chances: dict[float, float], timing: Timing, level: float) -> float:
+    """Return the time by which the run ends with a chance of `level`."""
+    distribution, low, high = _distribution(chances, timing), 0.0, 2 * timing.minutes_at(max(chances))
     for _ in range(20):
         middle = (low + high) / 2
         low, high = (middle, high) if distribution(middle) < level else (low, middle)

@@ -127,7 +127,9 @@ def forecast_line(pace: Pace, forecast: Forecast | None) -> str:
     if forecast.has_reached_target:
         how = "run_stop is dated back" if forecast.minutes < pace.elapsed_minutes else "it stops now"
         return f"forecast: time to train {minutes(forecast.minutes)} if {how}, on target; {so_far}; {limit}"
-    interval = f"80% interval {minutes(forecast.low).removesuffix(' min')} to {minutes(forecast.high)}"
+    interval = "rough, from the first steps"
+    if forecast.low is not None and forecast.high is not None:
+        interval = f"80% interval {minutes(forecast.low).removesuffix(' min')} to {minutes(forecast.high)}"
     end = f"converging at {rounded(forecast.progress)} {pace.unit}"
     return f"forecast: time to train {minutes(forecast.minutes)} ({interval}), {end}; {so_far}; {limit}"
 
