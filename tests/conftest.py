@@ -47,7 +47,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "published: reads published logs in ../shared")
-    config.addinivalue_line("markers", "browser: opens a page in Chromium")
+    config.addinivalue_line("markers", "browser: opens a page in a browser")
     config.addinivalue_line("markers", "slow: starts many processes, waits, or needs a browser or a large input")
     config.addinivalue_line(
         "markers", "matrix: a further case of a behaviour, or a long rehearsal of a rare one; needs --matrices"
@@ -68,7 +68,7 @@ def pytest_configure(config):
 def pytest_itemcollected(item):
     if is_published := {"published", "forecast_logs", "reference_logs"} & set(item.fixturenames):
         item.add_marker("published")
-    if has_browser := "chromium" in item.fixturenames:
+    if has_browser := "browser" in item.fixturenames:
         item.add_marker("browser")
     if is_published or has_browser:
         item.add_marker("slow")

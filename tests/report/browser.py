@@ -1,4 +1,4 @@
-"""Fixtures that open pages in a real, headless Chromium."""
+"""Fixtures that open pages in a real, headless Chromium, and with --matrices in Firefox too."""
 
 import contextlib
 import re
@@ -7,9 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import PATIENCE_SECONDS
+from tests.helpers import PATIENCE_SECONDS, matrix
 
 MARKUP = '</script><b id="x">&amp;%{y}</b><a href="#x">$$a$$</a>'
+
+# Playwright can give Firefox neither a touch screen nor a colour scheme.
+chromium_only = pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+FITS_THE_WINDOW = "document.documentElement.scrollWidth === document.documentElement.clientWidth"
 
 _OFFLINE = [
     "--disable-gpu",
@@ -20,24 +24,27 @@ _OFFLINE = [
 ]
 
 
-@pytest.fixture(scope="module")
-def chromium():
+@pytest.fixture(scope="module", params=["chromium", matrix("firefox-esr")])
+def browser(request):
     """An offline browser. It ends with its module, as Playwright's event loop would be in other tests' way."""
-    program = shutil.which("chromium")
+    program = shutil.which(request.param)
     if not program:
-        pytest.skip("needs chromium on PATH")
+        pytest.skip(f"needs {request.param} on PATH")
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=_OFFLINE)
-        context = browser.new_context(offline=True)
+        if request.param == "chromium":
+            launched = playwright.chromium.launch(executable_path=program, args=_OFFLINE)
+        else:  # this channel drives a stock Firefox, through WebDriver BiDi
+            launched = playwright.firefox.launch(channel="moz-firefox", executable_path=program)
+        context = launched.new_context(offline=True)
         context.set_default_timeout(PATIENCE_SECONDS * 1000)
         yield context
-        browser.close()
+        launched.close()
 
 
 @pytest.fixture(scope="module")
-def tab(chromium):
+def tab(browser):
     """One tab for a module's pages, since a new one starts a process and compiles the chart library again."""
-    return chromium.new_page()
+    return browser.new_page()
 
 
 @contextlib.contextmanager

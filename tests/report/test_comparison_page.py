@@ -5,7 +5,17 @@ from pathlib import Path
 from compliance.make_samples import llama_run, write, write_result
 from mlptools.cli import main
 from tests.helpers import changed, cli, python, succeeded
-from tests.report.browser import MARKUP, chromium, columns, contrast, open_page, tab, tooltip  # noqa: F401
+from tests.report.browser import (  # noqa: F401
+    FITS_THE_WINDOW,
+    MARKUP,
+    browser,
+    chromium_only,
+    columns,
+    contrast,
+    open_page,
+    tab,
+    tooltip,
+)
 from tests.short_runs import stepping
 
 # ruff: noqa: F811
@@ -61,7 +71,7 @@ def test_results_show_each_run_and_fit_a_narrow_window(open_page):
     assert page.locator("#curves .legend li > :last-child").all_inner_texts() == [
         folder.parent.name for folder in folders
     ]
-    assert page.evaluate("document.documentElement.scrollWidth") == 400
+    assert page.evaluate(FITS_THE_WINDOW)
     assert "a_long_value" in page.inner_text("#settings")
     assert page.locator("#settings .scrolls").evaluate("table => table.scrollWidth - table.clientWidth") == 0
 
@@ -81,6 +91,7 @@ def test_log_text_stays_text_in_tables_axes_and_tooltips(open_page):
     assert page.locator("b, i, a, #x").count() == 0
 
 
+@chromium_only
 def test_the_page_and_its_charts_follow_the_system_into_a_dark_theme(open_page):
     page = open_page(report(llama_run(), llama_run(2, 72)))
     for scheme, sign in (("light", -1), ("dark", 1)):
@@ -93,6 +104,7 @@ def test_the_page_and_its_charts_follow_the_system_into_a_dark_theme(open_page):
             assert sign * contrast(page, selector, colour) > 100
 
 
+@chromium_only
 def test_a_swipe_over_a_chart_scrolls_the_page(open_page):
     page = open_page(report(llama_run(), llama_run(2, 72)), width=400)
     chart = page.locator("#curves .chart").first
@@ -142,6 +154,8 @@ def test_sides_of_another_scale_get_ratios_and_short_runs_a_projection(open_page
     assert rows[1] == "training throughput / 10" and page.inner_text("#gap thead").split()[-1] == "B"
     assert page.locator("#gap .bartext").count() == 6 and "640 samples so far" in page.inner_text("body")
     assert "this is a projection" in page.inner_text("#notes")
+    legends = [page.locator(f"{part} .legend .key").all_inner_texts() for part in ("#gap", "#curves")]
+    assert legends == [["C"], ["A", "B"]]  # B has no bars, and C no evaluation
 
 
 def test_no_chart_shows_minutes_between_two_scales(open_page):

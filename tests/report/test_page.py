@@ -10,7 +10,7 @@ from compliance.make_samples import SAMPLES, START_MS, llama_run, write, write_r
 from mlptools import check_submission, score_results
 from mlptools.cli import main
 from tests.helpers import changed, cli, line_of, python, succeeded
-from tests.report.browser import MARKUP, chromium, columns, open_page, results, sorted_by, tab, tooltip  # noqa: F401
+from tests.report.browser import FITS_THE_WINDOW, MARKUP, browser, columns, open_page, results, sorted_by, tab, tooltip  # noqa: F401
 from tests.submission.one_epoch_runs import oc20_run
 
 # ruff: noqa: F811
@@ -150,7 +150,7 @@ def test_log_text_stays_text(page):
 def test_no_column_is_clipped(page, width):
     unfolded(page, "Mid")
     page.set_viewport_size({"width": width, "height": 900})
-    page.wait_for_function("() => document.documentElement.scrollWidth === innerWidth")  # the charts follow later
+    page.wait_for_function(f"() => {FITS_THE_WINDOW}")  # the charts follow later
     hidden = page.locator(".scrolls").evaluate_all("boxes => boxes.map(box => box.scrollWidth - box.clientWidth)")
     assert max(hidden) == 0
 
@@ -169,7 +169,13 @@ def test_one_column_ranks_scaled_unscaled_and_weak_results(open_page):
     best_first = ["92.000 minutes", "138.000 minutes", "0.093 models a minute", "0.051 models a minute"]
     assert sorted_by(page, "Score") == best_first and results(page)["System"] == ["Plain", "Scaled", "Many", "Few"]
     assert results(page)["Factor"] == ["1.0", "1.5", "1.0", "1.0"]
-    weak = page.locator("#benchmarks figure", has_text="oc20 (weak): higher is better").locator(".chart")
+    arrow = page.locator("#results th[aria-sort]")
+    assert arrow.get_attribute("aria-sort") == "ascending"
+    page.fill("#filter", "weak")
+    assert results(page)["Score"] == best_first[2:] and arrow.get_attribute("aria-sort") == "descending"
+    assert sorted_by(page, "Score") == best_first[:1:-1] and arrow.get_attribute("aria-sort") == "ascending"
+    assert page.locator(".plots h2:visible").all_inner_texts() == ["Throughput against accelerators"]
+    weak = page.locator("#throughputs figure", has_text="oc20 (weak): higher is better").locator(".chart")
     assert weak.evaluate("chart => chart.data[0].y") == pytest.approx([5 / 98, 10 / 108])
     assert weak.locator(".ytitle").text_content() == "models a minute"
 
@@ -188,7 +194,7 @@ def test_each_accelerator_has_one_look_of_its_own_and_a_failing_result_is_crosse
     write(Path("Org/results/failing/strong/oc20/result_5.txt"), oc20_run(5))
     assert main(["report", "Org"]) == 0
     page = open_page("report.html")
-    strong, weak = page.locator("#benchmarks figure").evaluate_all(
+    strong, weak = page.locator(".plots figure").evaluate_all(
         """figures => figures.map(figure => Object.fromEntries(figure.querySelector(".chart").data.map((each, index) =>
             [figure.querySelectorAll("li")[index].lastChild.textContent, [each.marker.color, each.marker.symbol, each.x]]
         )))"""

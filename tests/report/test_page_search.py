@@ -7,7 +7,7 @@ import pytest
 from compliance.make_samples import llama_run, write_result
 from mlptools.cli import main
 from tests.helpers import cli_json
-from tests.report.browser import MARKUP, chromium, open_page, results, sorted_by, tab  # noqa: F401
+from tests.report.browser import MARKUP, browser, open_page, results, sorted_by, tab  # noqa: F401
 
 # ruff: noqa: F811
 
@@ -203,7 +203,10 @@ def test_a_reload_and_back_from_another_page_return_to_the_result_that_was_scrol
     page.click(f"{TWIN} .evaluations > summary")
     page.locator(TWIN).evaluate("result => scrollBy(0, result.getBoundingClientRect().top + 900)")
     page.wait_for_function("anchor => location.hash === anchor && Math.round(history.state.top) === -900", arg=TWIN)
-    for leave_and_return in (page.reload, lambda: (page.goto("about:blank"), page.go_back())):
+    for leave_and_return in (
+        page.reload,
+        lambda: (page.goto("about:blank"), page.evaluate("setTimeout(() => history.back())")),
+    ):
         leave_and_return()
         page.wait_for_selector("body.drawn")
         assert (

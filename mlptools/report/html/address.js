@@ -38,6 +38,7 @@ function showAddress() {
   // A page that was written again may lack the section that the place was measured from.
   const place = history.state && (!history.state.section || byId(history.state.section)) ? history.state : null;
   mark(place ? byId(place.marked ?? "") : target);
+  if (place) unfoldAsAt(place);
   applyFilters();
   const isMissing = location.hash.startsWith("#result-") && !target;
   for (const notice of all("#missing")) notice.hidden = !isMissing;
@@ -59,13 +60,18 @@ function filtersChanged(isNewStep) {
   writeAddress({ fragment: "", isNewStep });
 }
 
-byId("results")?.addEventListener("input", () => filtersChanged(false));
+// The link to the rows follows the filter that was last used, so that it is the keyboard's next stop.
+byId("results")?.addEventListener("input", ({ target }) => {
+  target.after(byId("skip"));
+  filtersChanged(false);
+});
 byId("clear")?.addEventListener("click", () => {
   clearFilters();
   filtersChanged(true);
 });
 for (const button of tallyButtons) {
   button.addEventListener("click", () => {
+    button.after(byId("skip"));
     toggleWord(button.value);
     filtersChanged(true);
   });
@@ -78,15 +84,19 @@ function headingClicked(heading) {
   writeAddress();
 }
 
-function linkClicked(link) {
+function linkClicked(link, event) {
   writeAddress(); // the place that Back will return to
-  // A link to the present address keeps this step of the history, whose place would win over the link's target.
-  if (link.hash === location.hash) history.replaceState(null, "");
+  if (link.hash !== location.hash) return;
+  // A link to the present address keeps this step of the history, with its place, and Firefox sends no popstate.
+  event.preventDefault();
+  history.replaceState(null, "");
+  showAddress();
 }
 
-document.addEventListener("click", ({ target }) => {
+document.addEventListener("click", (event) => {
+  const { target } = event;
   if (target.closest(".sortable th")) headingClicked(target.closest("th"));
-  else if (target.closest("a")) linkClicked(target.closest("a"));
+  else if (target.closest("a:not(#skip)")) linkClicked(target.closest("a"), event);
   else if (target.closest(".result summary")) writeAddress({ fragment: target.closest(".result").id });
 });
 
@@ -106,5 +116,6 @@ history.scrollRestoration = "manual";
 addEventListener("popstate", showAddress);
 addEventListener("scroll", catchUpSoon);
 document.addEventListener("toggle", catchUpSoon, { capture: true });
+for (const runs of all(".result > .runs")) runs.addEventListener("toggle", () => resultToggled(runs.parentElement));
 showAddress();
 drawVisible().then(() => document.body.classList.add("drawn"));

@@ -19,6 +19,7 @@ class BenchmarkView(Struct, frozen=True):
 
     name: str
     rows: list[int]  # of the table of results
+    is_weak_scaling: bool
     chart: PointChart | None
     not_drawn: int
     differences: list[Column]
@@ -40,7 +41,7 @@ def results_table(sections: Sequence[Section], root: str) -> list[Column]:
         words("Round", _if_varied([str(each.result.ruleset) for each in sections])),
         words("Division", _if_varied([each.division for each in sections]), "whole"),
         words("Verdict", [each.verdict for each in sections], "badges"),
-        numbers("Errors", [each.count("error") or None for each in sections]),
+        Column("Errors", "number", [Cell(str(each.count("error") or ""), each.count("error")) for each in sections]),
         numbers("Warnings", [each.count("warning") for each in sections]),
         Column("Runs", "number", [Cell(_runs(score), len(score.runs)) for score in scores]),
         _scores(sections),
@@ -104,7 +105,8 @@ def _view(name: str, by_row: dict[int, Section], accelerators: list[str]) -> Ben
     chart = _scaling_chart(name, plotted, accelerators) if plotted else None
     columns = differences([each.result.runs[0].hyperparameters for each in sections])
     names = Column("Result", "name", [Cell(each.name, link=each.anchor) for each in sections])
-    return BenchmarkView(name, list(by_row), chart, len(sections) - len(plotted), [names, *columns] if columns else [])
+    is_weak, not_drawn = sections[0].result.is_weak_scaling, len(sections) - len(plotted)
+    return BenchmarkView(name, list(by_row), is_weak, chart, not_drawn, [names, *columns] if columns else [])
 
 
 def _can_be_plotted(section: Section) -> bool:

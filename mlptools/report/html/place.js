@@ -51,8 +51,12 @@ function currentPlace() {
   };
 }
 
-function returnTo({ section, top, unfolded, focused }) {
+function unfoldAsAt({ unfolded }) {
   for (const details of all("details")) details.open = unfolded.includes(details.id);
+}
+
+function returnTo({ section, top, unfolded, focused }) {
+  unfoldAsAt({ unfolded }); // again, as the filters unfold notes
   makeRoom();
   if (byId(focused)) focusOn(byId(focused));
   scrollBy(0, (section ? byId(section).getBoundingClientRect().top : -scrollY) - top);

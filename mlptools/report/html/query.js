@@ -1,78 +1,117 @@
-// Says what the text in a filter means. A cell is { text, alias, number }, and all text is in lower case.
+// Says what the text in a filter means. All text is in lower case.
+// A result is { cells, texts, count, score, division, verdict, rcp }, a cell is { texts, number }, and a finding is
+// { rule, grade, text }. A term is { name, keeps } about results, or { name, finds } about findings.
 
 const GRADES = ["error", "tolerated", "warning", "note"];
 const NUMBER = String.raw`\d+(?:\.\d*)?`;
+const THOUSANDS = String.raw`\d{1,3}(?:,\d{3})+(?:\.\d*)?`;
 const COMPARISONS = {
   "<": (value, bound) => value < bound,
   "<=": (value, bound) => value <= bound,
   ">": (value, bound) => value > bound,
   ">=": (value, bound) => value >= bound,
 };
+// These words mean one field of a result, whatever names hold them.
+const FIELD_WORDS = new Map([
+  ["closed", (result) => result.division === "closed"],
+  ["open", (result) => result.division === "open"],
+  ["pass", (result) => result.verdict === "pass"],
+  ["fail", (result) => result.verdict === "fail"],
+  ["waived", (result) => result.rcp.includes("waived")],
+  ...["pass", "fail", "skipped", "waived"].map((word) => [`rcp:${word}`, (result) => result.rcp.includes(word)]),
+]);
 
-const withoutThousands = (text) => text.replace(/(?<=\d),(?=\d{3}(?!\d))/g, "");
-const searchable = (text) => withoutThousands(text.toLowerCase()).replace(/\s+/g, " ").trim();
+const searchable = (text) => text.toLowerCase().replace(/\s+/g, " ").trim();
 const wordsOf = (text) => searchable(text).split(/\/* |\/+$/).filter(Boolean); // a shell ends a folder with a slash
+const withoutCommas = (text) => text.replaceAll(",", "");
 
-// Returns a test of a row's cells. An accelerator's plain name means only that one, so that b200 leaves out gb200.
+// Returns a test of a row's texts. If any row has the whole word, only that counts, so that b200 leaves out gb200.
 function wordTest(word, rows) {
-  const isNamed = (cells) => cells.some((cell) => cell.alias === word);
-  if (rows.some(isNamed)) return isNamed;
-  const whole = /^\d+$/.test(word) && new RegExp(String.raw`(?<!\d|\d\.)${word}(?!\d)`);
-  const holds = (text) => (whole ? whole.test(text) : text.includes(word));
-  return (cells) => cells.some((cell) => holds(cell.text) || holds(cell.alias));
+  const literal = word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+  const whole = new RegExp(String.raw`(?<![\p{L}\p{N}])${literal}(?![\p{L}\p{N}])`, "u");
+  const hasWhole = (texts) => texts.some((text) => whole.test(text));
+  return rows.some(hasWhole) ? hasWhole : (texts) => texts.some((text) => text.includes(word));
 }
 
-// The digits that are left off the end of a fraction do not matter, and a blank count is 0.
-const isNumber = (cell, typed) =>
-  (cell.number ?? 0) === +typed || cell.text.startsWith(typed.includes(".") ? typed : `${typed}.`);
+// A number may be typed with fewer digits than it has: cut short, or if it has a fraction, rounded.
+function isNumber(number, typed) {
+  const unit = 10 ** -(typed.split(".")[1]?.length ?? 0);
+  return number >= typed - (unit < 1 ? unit / 2 : 0) && number < +typed + unit * 0.999999;
+}
+
+// Returns the numbers in a word. 1,024 is one number, and so is 64,128 if a cell has that. Otherwise it is two.
+function numbersIn(word, cells) {
+  const isOne = word.match(`^${THOUSANDS}$`) && (/,0/.test(word) || cells.some((cell) => isNumber(cell.number, withoutCommas(word))));
+  return isOne ? [withoutCommas(word)] : word.split(",").filter(Boolean);
+}
 
 // Returns a test of a cell, which has to be one of the numbers given, lie within every bound, and hold any other word.
-function numberTest(text) {
-  const [choices, conditions] = [[], []];
-  const tidied = withoutThousands(text).replace(/([<>=]) +/g, "$1").replace(/ *(-|\.\.) */g, "$1").replaceAll(",", " ");
-  for (const word of wordsOf(tidied)) {
-    const [, sign, bound] = word.match(`^([<>]=?|=?)(${NUMBER})$`) ?? [];
-    const [, least, most] = word.match(String.raw`^(${NUMBER})(?:-|\.\.)(${NUMBER})$`) ?? [];
-    if (least) choices.push((cell) => cell.number >= least && cell.number <= most);
-    else if (sign in COMPARISONS) conditions.push((cell) => COMPARISONS[sign](cell.number, bound));
-    else if (bound) choices.push((cell) => isNumber(cell, bound));
-    else conditions.push((cell) => cell.text.includes(word));
+function numberTest(text, cells) {
+  const [choices, conditions, amount] = [[], [], `${THOUSANDS}|${NUMBER}`];
+  const withoutUnit = searchable(text).replace(/(?<=\d) ?(min|models).*/, "");
+  for (const word of wordsOf(withoutUnit.replace(/([<>=]) /g, "$1").replace(/ ?(-|\.\.) ?/g, "$1").replace(/,(?!\d)/g, " "))) {
+    const [, sign, bound] = word.match(`^([<>]=?)(${amount})$`) ?? [];
+    const [, least, most] = word.match(String.raw`^(${amount})(?:-|\.\.)(${amount})$`) ?? [];
+    if (sign) conditions.push((cell) => COMPARISONS[sign](cell.number, withoutCommas(bound)));
+    else if (least) choices.push((cell) => cell.number >= withoutCommas(least) && cell.number <= withoutCommas(most));
+    else if (word.match(`^=?${NUMBER}(,${NUMBER})*$`)) {
+      choices.push(...numbersIn(word.replace("=", ""), cells).map((typed) => (cell) => isNumber(cell.number, typed)));
+    } else conditions.push((cell) => cell.texts[0].includes(word));
   }
   return (cell) => conditions.every((test) => test(cell)) && (!choices.length || choices.some((test) => test(cell)));
 }
 
-// Returns a test of a row's cells, for the filter of one column.
-function columnTest(text, column, isNumeric, rows) {
+function columnTerms(text, heading, column, isNumeric, results) {
+  const cells = results.map((result) => result.cells[column]);
   if (isNumeric) {
-    const test = numberTest(text);
-    return (cells) => test(cells[column]);
+    const test = numberTest(text, cells);
+    return text.trim() ? [{ name: `“${text.trim()}” in ${heading}`, keeps: (result) => test(result.cells[column]) }] : [];
   }
-  const own = rows.map((cells) => [cells[column]]);
-  const tests = wordsOf(text).map((word) => wordTest(word, own));
-  return (cells) => tests.every((test) => test([cells[column]]));
+  return wordsOf(text).map((word) => {
+    const test = wordTest(word, cells.map((cell) => cell.texts));
+    return { name: `“${word}” in ${heading}`, keeps: (result) => test(result.cells[column].texts) };
+  });
 }
 
 const gradeNamed = (word) => GRADES.find((grade) => word === grade || word === `${grade}s`);
-const freeWords = (text) => wordsOf(text.replace(/tolerated\s+errors?/gi, "tolerated"));
+const freeWords = (text) =>
+  wordsOf(
+    searchable(text)
+      .replace(/tolerated errors?/g, "tolerated")
+      .replace(/(?<!\S)(pass|fail)(e?s|ed|ing)(?!\S)/g, "$1")
+      .replace(/(?<!\S)rcp:? (pass|fail|skipped|waived)(?!\S)/g, "rcp:$1")
+      .replace(/(?<=\d\.\d+) min(utes)?(?!\S)/g, ""),
+  );
 
-// Returns the free filter's tests of a row's cells, and its tests of a finding, which is { rule, grade, text }.
-function freeTests(text, rows, countColumn, knownRules) {
-  const [ofRows, ofFindings, rules, grades] = [[], [], [], []];
-  const words = freeWords(text);
-  for (const word of words) {
-    const [isCount, isInRow] = [(cells) => cells[countColumn]?.number === +word, wordTest(word, rows)];
-    if (knownRules.has(word)) rules.push(word);
-    else if (gradeNamed(word)) grades.push(gradeNamed(word));
+// Returns the test of a word that is about results, or nothing if no result has it.
+function resultTest(word, results) {
+  if (FIELD_WORDS.has(word)) return FIELD_WORDS.get(word);
+  if (word.match(`^${NUMBER}(,${NUMBER})*$`)) {
+    const field = word.includes(".") ? "score" : "count";
+    const cells = results.map((result) => result[field]).filter(Boolean);
+    const test = numberTest(word, cells);
     // Most names hold a small number, as in 8xH100 or llama31_8b, so that can only mean the count.
-    else if (/^\d+$/.test(word) && countColumn >= 0 && (word < 100 || rows.some(isCount))) ofRows.push(isCount);
-    else if (rows.some(isInRow)) ofRows.push(isInRow);
-    else ofFindings.push((finding) => finding.text.includes(word));
+    if (cells.some(test) || (cells.length && field === "count" && word < 100)) return (result) => test(result[field]);
   }
-  if (rules.length) ofFindings.push((finding) => rules.includes(finding.rule));
-  // A pointer to the other half of a pair has no grade, and goes with its rule.
-  if (grades.length) ofFindings.push((finding) => (finding.grade ? grades.includes(finding.grade) : rules.length > 0));
+  const test = wordTest(word, results.map((result) => result.texts));
+  return results.some((result) => test(result.texts)) ? (result) => test(result.texts) : undefined;
+}
 
-  // A name that is copied from the table finds its row, whatever numbers it holds.
-  const isQuoted = (cells) => words.length > 1 && cells.some((cell) => ` ${cell.text} `.includes(` ${words.join(" ")} `));
-  return { ofRows: ofRows.length ? [(cells) => isQuoted(cells) || ofRows.every((test) => test(cells))] : [], ofFindings };
+function freeTerms(text, results, knownRules) {
+  const words = freeWords(text);
+  // A name that is copied from the table finds its row, whatever words and numbers it holds.
+  const isQuoted = (result) => result.texts.includes(searchable(text));
+  if (words.length > 1 && results.some(isQuoted)) return [{ name: `“${text}”`, keeps: isQuoted }];
+
+  const [terms, rules, grades] = [[], words.filter((word) => knownRules.has(word)), words.filter(gradeNamed)];
+  const named = (some) => some.map((word) => `“${word.replace("rcp:", "rcp ")}”`).join(" or ");
+  for (const word of words.filter((each) => !rules.includes(each) && !grades.includes(each))) {
+    const keeps = resultTest(word, results);
+    terms.push({ name: named([word]), ...(keeps ? { keeps } : { finds: (finding) => finding.text.includes(word) }) });
+  }
+  if (rules.length) terms.push({ name: named(rules), finds: (finding) => rules.includes(finding.rule) });
+  // A pointer to the other half of a pair has no grade, and goes with its rule.
+  const hasGrade = (finding) => (finding.grade ? grades.map(gradeNamed).includes(finding.grade) : rules.length > 0);
+  if (grades.length) terms.push({ name: named(grades), finds: hasGrade });
+  return terms;
 }

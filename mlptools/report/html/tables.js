@@ -4,7 +4,7 @@
 const alphabet = new Intl.Collator("en", { numeric: true });
 
 // In either direction, numbers come first, then rates, then words, and blanks last.
-const rank = (cell) => ("rate" in cell.dataset ? 1 : "number" in cell.dataset ? 0 : cell.textContent ? 2 : 3);
+const rank = (cell) => (!cell.textContent ? 3 : "rate" in cell.dataset ? 1 : "number" in cell.dataset ? 0 : 2);
 
 function compare(a, b) {
   if (!("number" in a.dataset)) return alphabet.compare(a.textContent, b.textContent);
@@ -15,6 +15,7 @@ function compare(a, b) {
 const keyOf = (heading) => heading.textContent.split(",")[0].toLowerCase();
 
 const rowsAsWritten = new WeakMap();
+const lastSorting = new WeakMap();
 
 // Sorts by each key in turn, from the order in which the rows were written. A minus sign before a key reverses it.
 function sortBy(table, keys) {
@@ -29,14 +30,23 @@ function sortBy(table, keys) {
     if (column < 0) continue;
     const cell = (row) => row.cells[column];
     rows.sort((a, b) => rank(cell(a)) - rank(cell(b)) || direction * compare(cell(a), cell(b)));
-    last = { column, order: direction > 0 ? "ascending" : "descending" };
+    last = { column, direction };
   }
-  headings.forEach((heading, column) => (heading.ariaSort = column === last.column ? last.order : null));
   table.tBodies[0].append(...rows);
+  lastSorting.set(table, last);
+  showArrow(table);
+}
+
+// The arrow says which way the first numbers in view run. The best rates come first, so those run the other way.
+function showArrow(table) {
+  const { column, direction } = lastSorting.get(table) ?? {};
+  const first = table.querySelector("tbody tr:not([hidden])")?.cells[column];
+  const order = direction > 0 === Boolean(first && "rate" in first.dataset) ? "descending" : "ascending";
+  Array.from(table.rows[0].cells).forEach((heading, at) => (heading.ariaSort = at === column ? order : null));
 }
 
 // Returns a table's keys after a click on a heading. The earlier ones stay, to break its ties.
 function keysAfterClick(keys, heading) {
   const key = keyOf(heading);
-  return [...keys.filter((each) => each !== key && each !== `-${key}`), heading.ariaSort === "ascending" ? `-${key}` : key];
+  return [...keys.filter((each) => each !== key && each !== `-${key}`), keys.at(-1) === key ? `-${key}` : key];
 }

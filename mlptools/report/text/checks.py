@@ -77,10 +77,10 @@ def _overall_verdict(summary: CheckSummary, paint: Paint) -> str:
     if results := [folder.verdict for folder in summary.folders if folder.kind == "result"]:
         parts.append(f"{results.count('pass')} of {count(len(results), 'result')} pass")
     word = "INCOMPLETE" if summary.unchecked else "PASS" if summary.ok else "FAIL"
-    return f"{paint(word, 'pass' if summary.ok else 'fail')}{official_label(summary)}: {'; '.join(parts)}"
+    return f"{paint(word, 'pass' if summary.ok else 'fail')}{_official_label(summary)}: {'; '.join(parts)}"
 
 
-def official_label(checked: CheckSummary | LogResult) -> str:
+def _official_label(checked: CheckSummary | LogResult) -> str:
     """Return the words that follow a verdict which is not the official one."""
     return f" (not official: {why})" if (why := checked.why_not_official) else ""
 
@@ -107,7 +107,7 @@ def verdict_line(log: LogResult, paint: Paint) -> str:
         facts.append(f"time to train {minutes(log.minutes)}")
     if log.best_accuracy is not None:
         facts.append(f"best accuracy {rounded(log.best_accuracy)} (target {log.target})")
-    return f"{paint(log.verdict.upper(), log.verdict)}{official_label(log)} {printable(log.path)}: {', '.join(facts)}"
+    return f"{paint(log.verdict.upper(), log.verdict)}{_official_label(log)} {printable(log.path)}: {', '.join(facts)}"
 
 
 def minutes(value: float) -> str:
