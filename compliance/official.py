@@ -106,15 +106,16 @@ def package_verdict(
     return _verdict(_attempt(check))
 
 
-def rcp(copy: Any, ruleset: str, usage: str = "training", bert: bool = False) -> Any:
+def rcp(copy: Any, ruleset: str, usage: str = "training", bert: bool = False, own: str | None = None) -> Any:
     """(passed, factor), or CRASH. Without set_scaling it would delete /scaling.json."""
     from mlperf_logging.rcp_checker import rcp_checker
 
-    found = _attempt(
-        lambda: rcp_checker.check_directory(
-            os.fspath(copy), usage, ruleset, False, bert, rcp_pass="pruned_rcps", set_scaling=True
+    with open(own) if own else contextlib.nullcontext() as custom_rcps:
+        found = _attempt(
+            lambda: rcp_checker.check_directory(
+                os.fspath(copy), usage, ruleset, False, bert, custom_rcps, rcp_pass="pruned_rcps", set_scaling=True
+            )
         )
-    )
     return CRASH if found == CRASH else (bool(found[0]), float(found[2]))
 
 

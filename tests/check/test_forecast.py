@@ -14,6 +14,7 @@ from benchmarks.published_runs import accepted_runs, company_of
 from compliance.make_samples import EVAL_INTERVAL, event, llama_run, text, write, write_result
 from mlptools.check.silence import longest_silence_seconds
 from mlptools.spec import references, rounds
+from mlptools.spec.convergence import reference_runs
 from mlptools.spec.curves import Habits
 from mlptools.spec.habits import HABITS
 from tests.helpers import (
@@ -70,10 +71,28 @@ def test_the_forecast_follows_the_runs_own_curve(needed, within):
     forecast = result_of(typical(needed, 12)).forecast
     assert forecast.minutes == pytest.approx(4 * needed, rel=within)
     assert 48 < forecast.low < forecast.minutes < forecast.high < 5 * needed
-    assert (
-        forecast.rcp_minimum
-        == references.limit_for(references.Rcps(rounds.matching("5.1", "training")[0], "llama31_8b"), 32).minimum
-    )
+    rcps = references.Rcps(rounds.matching("5.1", "training")[0], "llama31_8b")
+    assert forecast.rcp_minimum == references.limit_for(rcps, 32).minimum
+
+
+def steps(batch_size, count):
+    """A llama31_8b run that takes a minute for 1,024 samples, and has not evaluated yet."""
+    counts = [batch_size * step for step in range(1, count + 1)]
+    return begun("llama31_8b", batch_size, *(("tracked_stats", n / 1024, {}, {"samples_count": n}) for n in counts))
+
+
+def test_the_first_steps_give_no_interval():
+    early = result_of(steps(32, 99)).forecast
+    assert early.minutes > 0 and early.low is early.high is None
+    assert "rough, from the first steps" in (printed := cli("check", "run.log").stdout) and "interval" not in printed
+    later = result_of(steps(32, 100)).forecast
+    assert later.low < later.minutes < later.high
+
+
+@pytest.mark.parametrize("batch_size", [16, 32, 64])
+def test_a_run_that_converges_as_the_reference_does_ends_above_the_low_end(batch_size):
+    rcps = references.Rcps(rounds.matching("5.1", "training")[0], "llama31_8b")
+    assert result_of(steps(batch_size, 150)).forecast.low < reference_runs(rcps, batch_size).median / 1024
 
 
 def test_text_and_json_give_it():
@@ -170,7 +189,9 @@ def test_odd_values_give_an_ordered_forecast_or_none():
         events = changed(events, "global_batch_size", value=noise.choice([32] * 20 + odd))
         events = changed(events, "eval_accuracy", -1, time_ms=START_MS + noise.choice([-1, 0, 1, 10**6, 10**15]))
         forecast = result_of(events).forecast
-        assert forecast is None or 0 < forecast.low <= forecast.minutes <= forecast.high < math.inf
+        if forecast:
+            times = [each for each in (forecast.low, forecast.minutes, forecast.high) if each is not None]
+            assert times == sorted(times) and times[0] > 0 and times[-1] < math.inf
 
 
 def test_patience_follows_the_runs_own_pace():
@@ -221,7 +242,8 @@ def test_the_interval_holds_about_four_published_runs_in_five(forecast_logs, ben
         *([(case.minutes, each) for each in forecasts(case, HABITS[benchmark])] for case in cases), strict=True
     )
     for trials in by_cut:
-        assert 0.7 <= statistics.fmean(each.low <= real <= each.high for real, each in trials) <= 0.92
+        # The low end allows for whole rounds, whose runs scatter more widely than this sample's.
+        assert 0.75 <= statistics.fmean(each.low <= real <= each.high for real, each in trials) <= 0.95
         assert statistics.median(abs(each.minutes / real - 1) for real, each in trials) < 0.04
 
 

@@ -96,7 +96,10 @@ def test_odd_steps_give_a_pace_or_none():
         key = noise.choice(["global_batch_size", "eval_samples", "train_samples", "seed"])
         result = checked(changed(events, key, value=noise.choice(odd)))
         assert result.pace is None or 0 < result.pace.per_minute < math.inf
-        assert result.forecast is None or 0 < result.forecast.low <= result.forecast.minutes <= result.forecast.high
+        if forecast := result.forecast:
+            assert forecast.minutes > 0 and (
+                forecast.low is None or 0 < forecast.low <= forecast.minutes <= forecast.high
+            )
 
 
 def test_patience_follows_the_steps_within_a_block_and_the_block_after_it():

@@ -26,6 +26,7 @@ def test_the_written_rules_count_too():
         "opt_adamw_weight_decay": 1e-4,
         "lora_alpha": 32,
         "lora_rank": 16,
+        "lora_dropout": 0.1,
     }
 
 

@@ -85,6 +85,16 @@ def test_a_log_that_starts_before_the_clock_is_told_all_that_it_lacks():
     assert all(key in message for key in ("cache_clear", "submission_org", "micro_batch_size", "config_filename"))
 
 
+def test_a_log_that_is_cut_among_its_settings_may_have_lost_its_beginning():
+    def notes(log):
+        return [
+            message for severity, rule, _, message in findings(log) if (severity, rule) == ("note", "lost-beginning")
+        ]
+
+    assert "beginning may be lost" in notes(RUN[index_of(RUN, "submission_benchmark") :])[0]
+    assert notes(without(RUN, "init_start")) == notes(without(RUN, "opt_name")) == []
+
+
 def test_a_log_that_has_lost_both_ends():
     assert [rule for _, rule, _, _ in findings(RUN[60:-9])] == ["lost-beginning", "unfinished-run"]
 

@@ -203,17 +203,20 @@ def test_a_reload_and_back_from_another_page_return_to_the_result_that_was_scrol
     page.click(f"{TWIN} .evaluations > summary")
     page.locator(TWIN).evaluate("result => scrollBy(0, result.getBoundingClientRect().top + 900)")
     page.wait_for_function("anchor => location.hash === anchor && Math.round(history.state.top) === -900", arg=TWIN)
-    for leave_and_return in (
-        page.reload,
-        lambda: (page.goto("about:blank"), page.evaluate("setTimeout(() => history.back())")),
-    ):
-        leave_and_return()
-        page.wait_for_selector("body.drawn")
-        assert (
-            top_of(page, TWIN) == pytest.approx(-900, abs=2) and page.locator(f"{TWIN} caption:visible").count() == 10
-        )
-        assert page.locator(".marked").get_attribute("id") == BOX[1:]
-        assert page.input_value("#filter") == "8" and systems(page) == ["Box", "Twin", "Tower"]
+    # It is read by a script, as a locator would wait for a load that a page from Firefox's cache does not have.
+    view = """anchor => document.body?.matches(".drawn") && {
+      top: document.querySelector(anchor).getBoundingClientRect().top,
+      tables: all(`${anchor} caption`).filter((each) => each.checkVisibility()).length,
+      state: [document.querySelector(".marked").id, freeFilter.value],
+      systems: all("#results tbody tr:not([hidden]) a").map((link) => link.textContent),
+    }"""
+    expected = {"top": pytest.approx(-900, abs=2), "tables": 10, "state": [BOX[1:], "8"]}
+    expected["systems"] = ["Box", "Twin", "Tower"]
+    page.reload()
+    assert page.wait_for_function(view, arg=TWIN).json_value() == expected
+    page.goto("about:blank")
+    page.evaluate("setTimeout(() => history.back())")
+    assert page.wait_for_function(view, arg=TWIN).json_value() == expected
 
 
 def test_an_odd_address_stays_text_and_a_missing_result_is_said_to_be(page, round_folder):

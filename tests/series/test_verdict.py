@@ -55,6 +55,7 @@ def test_runs_that_each_pass_but_converge_too_fast_fail_together():
     assert done.stdout.splitlines()[-1].startswith("FAIL: 10 of 10 logs pass; 0 of 1 result pass")
     assert "with 1 run (a result has 10): mean time 50.00 min, RCP margin -36.3% (too fast" in done.stdout
     assert "with 4 runs (a result has 10): score 51.50 min, RCP margin -36.3% (too fast" in done.stdout
+    assert done.stdout.count(", under 1% chance of passing the RCP check\n") == 8
     assert runs_until_given_up(done) == 9  # until then, two very slow runs would lift the mean enough
     assert passes_officially([*runs[:8], llama_run(8, 60, 70), llama_run(9, 60, 70)])
 

@@ -7,7 +7,7 @@ import pytest
 
 import mlptools
 from compliance import official
-from compliance.make_samples import START_MS, llama_run, write_result
+from compliance.make_samples import START_MS, event, llama_run, write_result
 from tests.helpers import changed, cli, cli_json, without
 from tests.submission.one_epoch_runs import oc20_run, one_epoch_run
 
@@ -137,6 +137,16 @@ def test_weak_scaling_takes_any_number_of_models_from_the_least_and_times_them_a
         if minutes:
             assert ours.throughput.models == theirs["models"] == models
             assert ours.throughput.instance_scale == theirs["instance_scale"] == 32
+
+
+@pytest.mark.parametrize(("ranks", "scale"), [(4, 4), (32, None)])
+def test_a_models_devices_are_not_the_whole_jobs(ranks, scale):
+    runs = [[*oc20_run(index), event("number_of_ranks", ranks)] for index in range(8)]
+    folder = submit(runs, "weak/oc20", number_of_nodes="4")
+    (ours,), theirs = mlptools.score_results(ORG), official.score(copy_of(folder), "oc20", "3.0.0", "hpc", weak=True)
+    assert (ours.throughput.instance_scale, ours.throughput.logged_scale) == (scale, theirs["instance_scale"])
+    assert "8 models of that size do not fit the system's 32" in ours.notes[-1]
+    assert "32 devices each" not in cli("score", ORG).stdout
 
 
 def bert_run(index):

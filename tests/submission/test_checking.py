@@ -246,6 +246,15 @@ def test_hpc_results_without_their_scaling_folder():
     assert done.returncode == 2 and "results/<system>/<strong or weak>/<benchmark>" in done.stderr
 
 
+@pytest.mark.parametrize("mode", ["accuracy", "performance/run_1"])
+def test_an_inference_submission_is_refused_by_name(mode):
+    write(ORG / "results/box/retinanet/Offline" / mode / "mlperf_log_detail.txt", [event("loadgen_version", "5.1.0")])
+    write(ORG / "systems/box.json", ["{}"])
+    for command in ("check", "score", "table"):
+        done = cli(command, ORG)
+        assert done.returncode == 2 and "this is an MLPerf Inference submission" in done.stderr
+
+
 def test_a_run_with_very_many_evaluations_converges_at_its_last():
     run = llama_run(3, 53)
     first = line_of(run, "eval_accuracy")

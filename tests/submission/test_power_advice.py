@@ -57,6 +57,16 @@ def test_power_files_that_stop_the_official_summarizer(contents, words):
     assert official.score(power.parent, "llama31_8b", "6.1.0") == official.CRASH
 
 
+@pytest.mark.parametrize("readings", [59, 60])
+def test_a_short_run_needs_60_readings(readings):
+    power = with_power(write_result(ORG, ten_runs()))
+    times = [START_MS + number * 1020 for number in range(1, readings + 1)]
+    records = [event("power_measurement_start"), *(event("power_reading", 1000, time) for time in times)]
+    write(power / "result_0/node_0.txt", [*records, event("power_measurement_stop", None, times[-1])])
+    expected = [("warning", "power-readings", "power is measured with 59 readings, and needs 60")]
+    assert found() == (expected if readings < 60 else [])
+
+
 def test_a_run_without_readings_is_tolerated_by_the_checker_but_not_by_the_summarizer():
     power = with_power(write_result(ORG, ten_runs()))
     shutil.rmtree(power / "result_9")

@@ -97,6 +97,14 @@ def test_a_chip_may_be_two_devices(fields, settings, adds_up):
     assert [rule for _, rule, _ in found()] == ([] if adds_up else ["batch-arithmetic"])
 
 
+@pytest.mark.parametrize(("nodes", "steps", "adds_up"), [(5, 256, True), (1, 256, False), (5, 200, False)])
+def test_in_grpo_some_accelerators_only_generate(nodes, steps, adds_up):
+    sizes = {"global_batch_size": 512, "micro_batch_size": 1, "gradient_accumulation_steps": steps}
+    runs = ten_runs(submission_benchmark="qwen35_397b_grpo", tensor_parallelism=8, **sizes)[:3]
+    write_result(ORG, runs, place="qwen35_397b_grpo", number_of_nodes=str(nodes))
+    assert ("batch-arithmetic" not in {each.rule for each in mlptools.check_submission(ORG).findings()}) == adds_up
+
+
 def test_parallelism_that_is_not_logged_may_be_any():
     write_result(ORG, [without(run, "tensor_parallelism") for run in ten_runs(micro_batch_size=8)])
     assert list(mlptools.check_submission(ORG, "5.1.0").findings()) == []

@@ -142,12 +142,13 @@ def test_ranks_follow_the_schedule_together_and_read_their_parallelism_from_a_me
 @pytest.mark.parametrize(("options", "rank"), [({}, 4), ({"rank_pattern": {"layer": 2}}, 16)])
 def test_lora_is_read_from_peft_unless_its_layers_differ(transformers, options, rank, messages):
     peft = pytest.importorskip("peft", reason="needs PEFT")
-    callback = under_transformers.new_callback(hyperparameters={"lora_rank": 16, "lora_alpha": 32})
+    callback = under_transformers.new_callback(hyperparameters={"lora_rank": 16, "lora_alpha": 32, "lora_dropout": 0.1})
     model = peft.get_peft_model(
-        under_transformers.Model(), peft.LoraConfig(r=4, lora_alpha=8, target_modules=["layer"], **options)
+        under_transformers.Model(),
+        peft.LoraConfig(r=4, lora_alpha=8, lora_dropout=0.05, target_modules=["layer"], **options),
     )
     under_transformers.new_trainer(callback, model, eval_strategy="no", remove_unused_columns=False).train()
-    assert logged({"lora_rank": rank, "lora_alpha": 8})
+    assert logged({"lora_rank": rank, "lora_alpha": 8, "lora_dropout": 0.05})
     assert "lora_alpha is declared as 32, but the trainer uses 8; 8 is logged" in messages
 
 
