@@ -67,7 +67,7 @@ def _benchmark(fields: dict[str, Any]) -> str:
 
 def _entry(fields: dict[str, Any], benchmark: str) -> RcpEntry:
     known = benchmark_named(benchmark)
-    batch_size = _field(fields, "BS", _BatchSize, "a batch size")
+    batch_size = _field(fields, "BS", _BatchSize, "a positive whole number, without quotes")
     runs = _field(fields, known.rcp_runs_key, _Runs, "a list of numbers above 0 and below 1e11")
     if len(runs) <= 2 * known.runs_dropped:
         raise ValueError(f"{count(len(runs), 'run')} cannot give a mean that drops {known.runs_dropped} at each end")

@@ -132,7 +132,7 @@ GOOD = entry(32, [15] * 20)
                 ({"Benchmark": "llama3_8b"}, "the nearest is llama31_8b"),
                 ({"Benchmark": "flux1"}, 'in the entry "mine", "samples to converge" is missing'),
                 ({"Benchmark": "bert"}, "it holds references for bert, not for llama31_8b"),
-                ({"BS": "32"}, '"BS" is "32", expected a batch size'),
+                ({"BS": "32"}, '"BS" is "32", expected a positive whole number, without quotes'),
                 ({KEY: [1, 2]}, "2 runs cannot give a mean"),
                 ({KEY: [1, 2, float("nan")]}, "expected a list of numbers"),
                 ({KEY: [1, 2, 1e300]}, "expected a list of numbers"),
