@@ -89,10 +89,10 @@ def test_the_first_steps_give_no_interval():
     assert later.low < later.minutes < later.high
 
 
-@pytest.mark.parametrize("batch_size", [16, 32, 64])
-def test_a_run_that_converges_as_the_reference_does_ends_above_the_low_end(batch_size):
+@pytest.mark.parametrize("batch_size", [16, 32, 128])
+def test_a_run_that_converges_a_little_before_the_reference_ends_above_the_low_end(batch_size):
     rcps = references.Rcps(rounds.matching("5.1", "training")[0], "llama31_8b")
-    assert result_of(steps(batch_size, 150)).forecast.low < reference_runs(rcps, batch_size).median / 1024
+    assert result_of(steps(batch_size, 150)).forecast.low < 0.92 * reference_runs(rcps, batch_size).median / 1024
 
 
 def test_text_and_json_give_it():

@@ -121,3 +121,15 @@ def tooltip(page, point):
     lines = page.locator(".chart", has=page.locator(":hover")).locator(".hovertext tspan.line")
     lines.first.wait_for()
     return lines.all_text_contents()
+
+
+def as_first_opened(page):
+    """Return a page as it first opens. It is not loaded again, as that takes a second."""
+    # One script, since between two the page's timer could write the last test's place into the address again.
+    page.evaluate(
+        """document.querySelectorAll('details').forEach(each => each.open = false);
+        scrollTo(0, 0);
+        history.pushState(null, '', location.pathname);
+        dispatchEvent(new PopStateEvent('popstate'));"""
+    )
+    return page

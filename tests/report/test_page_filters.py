@@ -8,7 +8,7 @@ import pytest
 from compliance.make_samples import llama_run, write_result
 from mlptools.cli import main
 from tests.helpers import cli
-from tests.report.browser import browser, open_page, results, tab  # noqa: F401
+from tests.report.browser import as_first_opened, browser, open_page, results, tab  # noqa: F401
 
 # ruff: noqa: F811
 
@@ -37,14 +37,7 @@ def round_folder(tmp_path_factory):
 
 @pytest.fixture
 def page(open_page, round_folder):
-    page = open_page(round_folder.with_name("round.html"))
-    page.evaluate(
-        """document.querySelectorAll('details').forEach(each => each.open = false);
-        scrollTo(0, 0);
-        history.pushState(null, '', location.pathname);
-        dispatchEvent(new PopStateEvent('popstate'));"""
-    )
-    return page
+    return as_first_opened(open_page(round_folder.with_name("round.html")))
 
 
 def found(page, text, heading=None):

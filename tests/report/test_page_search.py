@@ -7,7 +7,7 @@ import pytest
 from compliance.make_samples import llama_run, write_result
 from mlptools.cli import main
 from tests.helpers import cli_json
-from tests.report.browser import MARKUP, browser, open_page, results, sorted_by, tab  # noqa: F401
+from tests.report.browser import MARKUP, as_first_opened, browser, open_page, results, sorted_by, tab  # noqa: F401
 
 # ruff: noqa: F811
 
@@ -35,16 +35,7 @@ def round_folder(tmp_path_factory):
 
 @pytest.fixture
 def page(open_page, round_folder):
-    """The page as it first opens. It is not loaded again, as that takes a second."""
-    page = open_page(round_folder.with_name("round.html"))
-    # One script, since between two the page's timer could write the last test's place into the address again.
-    page.evaluate(
-        """document.querySelectorAll('details').forEach(each => each.open = false);
-        scrollTo(0, 0);
-        history.pushState(null, '', location.pathname);
-        dispatchEvent(new PopStateEvent('popstate'));"""
-    )
-    return page
+    return as_first_opened(open_page(round_folder.with_name("round.html")))
 
 
 def systems(page):
