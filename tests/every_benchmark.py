@@ -82,7 +82,7 @@ class Job:
     def _choice(self, key, allowed):
         usual = {"micro_batch_size": self.batch_size, "gradient_accumulation_steps": 1, "max_steps": 100_000}
         usual["train_samples"] = 40 * self.batch_size
-        usual["eval_samples"] = 30_000
+        usual["eval_samples"] = 30_000  # flux1 has a least number
         listed = re.match(r'"(\w+)"', allowed)
         of_reference = self.rules["references"][0]["hyperparameters"]
         return (of_reference | usual).get(key, listed[1] if listed else 1)

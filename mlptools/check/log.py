@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from mlptools.check.advice.erased_failures import erased_failure
+from mlptools.check.advice.evaluation_schedule import eval_schedule
 from mlptools.check.advice.unfinished_runs import forecast_of
 from mlptools.check.examined_log import ExaminedLog
 from mlptools.check.findings import Finding, Verdict, advise, by_severity
@@ -276,10 +277,15 @@ def _advice(log: ExaminedLog, causes: list[Finding]) -> list[Finding]:
     if log.holds_several_runs or log.has_lost_beginning:
         return []
     explained = {(cause.key, cause.line) for cause in causes if cause.severity == "error"}
+
+    def has_failed(advised: Finding) -> bool:
+        is_early = advised.rule == eval_schedule.name and not log.run.is_finished  # it only lacks the target so far
+        return bool(advised.key and log.has_failed(advised.key)) and not is_early
+
     found = [
         each
         for each in advise("mlptools.check.advice", log, log.path)
-        if (each.key, each.line) not in explained and not (each.key and log.has_failed(each.key))
+        if (each.key, each.line) not in explained and not has_failed(each)
     ]
     erased = {each.key: each for each in found if each.rule == erased_failure.name and each.severity == "warning"}
     return sorted((each for each in found if erased.get(each.key, each) is each), key=lambda each: each.line or 0)

@@ -43,6 +43,7 @@ class SeriesVerdict(Struct, kw_only=True):
 
 def verdict_on(result: Result, planned: int, options: SubmissionOptions) -> SeriesVerdict | None:
     """Judge the runs so far of a series of `planned` runs. Return None if they are of no official benchmark."""
+    result = structs.replace(result, have_jobs_ended=True)
     score = score_of(result, options)
     if score.required_runs is None:
         return None

@@ -12,6 +12,7 @@ from mlptools.spec.convergence import reference_runs
 from mlptools.spec.references import Limit, Rcps, limit_for, trimmed_mean
 
 _DRAWS = 5000
+_FLUKE = 0.2  # of the median, from which a run says little about those to come
 _ROUNDING = 1e-12  # runs that all converge at the minimum pass, whatever their sum's last bit
 
 
@@ -39,7 +40,7 @@ def odds_against(limit: Limit, means: Sequence[float]) -> Odds:
 
 def completed_means(rcps: Rcps, reference: Sequence[float], so_far: Sequence[float | None]) -> list[float]:
     """Return the trimmed means of many results that begin with the runs so far. The same runs give the same means."""
-    converged = [point for point in so_far if point is not None]
+    converged = _without_flukes([point for point in so_far if point is not None], reference)
     known = [math.inf if point is None else point for point in so_far]
     missing = (upstream.required_runs(rcps.ruleset.usage, rcps.benchmark) or 0) - len(so_far)
     centre, deviations = statistics.fmean(converged or reference), _deviations(reference, converged)
@@ -50,6 +51,15 @@ def completed_means(rcps: Rcps, reference: Sequence[float], so_far: Sequence[flo
         to_come = [centre - luck + each for each in draw.choices(deviations, k=missing)]
         means.append(trimmed_mean(known + to_come, rcps.benchmark) or 0.0)
     return means
+
+
+def _without_flukes(own: Sequence[float], reference: Sequence[float]) -> list[float]:
+    """Return the runs, with any that lies far from the others pulled in. The official mean will drop such a one."""
+    if len(own) < 3:
+        return list(own)
+    median = statistics.median(own)
+    reach = max(max(reference) - min(reference), _FLUKE * median)
+    return [min(max(point, median - reach), median + reach) for point in own]
 
 
 def _deviations(reference: Sequence[float], own: Sequence[float]) -> list[float]:

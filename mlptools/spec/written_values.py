@@ -6,8 +6,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from mlptools.spec.benchmarks import benchmark_named
 from mlptools.spec.rounds import Round
-from mlptools.text import is_number, rounded, show
+from mlptools.text import is_number, is_size, rounded, show
 
 _TOLERANCE = 1e-4  # for a value that has been through float32, or was printed with few digits
 
@@ -88,7 +89,6 @@ _ROWS: dict[str, dict[str, Written]] = {
         "opt_adamw_weight_decay": _LORA_DECAY,
         "sequence_length": _LORA_LENGTH,
         "max_sequence_length": _LORA_LENGTH,
-        "eval_samples": Written(173, is_least=True),
     },
     "llama31_405b": _LLAMA_PRETRAINING
     | {
@@ -118,3 +118,8 @@ _ROWS: dict[str, dict[str, Written]] = {
 def written_values(benchmark: str | None, division: str | None) -> dict[str, Written]:
     """Return the rows that bind a benchmark in a division, by key."""
     return _ROWS.get(benchmark or "", {}) if division == "closed" else {}
+
+
+def is_late_checkpoint(benchmark: str | None, init_checkpoint_step: Any) -> bool:
+    """Return whether a run that starts from this step goes on with an earlier run's training."""
+    return is_size(init_checkpoint_step) and not benchmark_named(benchmark).has_late_checkpoint

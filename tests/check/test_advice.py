@@ -29,7 +29,6 @@ def lora(**values):
     events = passing_log("6.1.0", "llama2_70b_lora", "closed")
     reference = {
         "global_batch_size": 8,
-        "eval_samples": 173,
         "lora_alpha": 32,
         "opt_gradient_clip_norm": 0.3,
         "opt_adamw_weight_decay": 1e-4,

@@ -31,7 +31,6 @@ def advice(rule, benchmark, ruleset, settings, *timeline, division="closed"):
         ("llama31_405b", "6.0.0", {}, "opt_learning_rate_warmup_steps", 8000 * 1152 / 3456, 2666, "2667, ceil("),
         ("llama2_70b_lora", "6.1.0", {}, "lora_dropout", 0.10000000149011612, 0.0, "0.1"),
         ("llama2_70b_lora", "6.1.0", {}, "max_sequence_length", 8192, 4096, "8192"),
-        ("llama2_70b_lora", "6.1.0", {}, "eval_samples", 176, 172, "173 or more"),
         ("flux1", "6.1.0", {}, "eval_samples", 29696, 14848, "29696 or more"),
         ("deepseekv3_671b", "6.1.0", {}, "moe_routed_bias_update_rate", 1e-3, 0, "0.001"),
         ("dlrmv4", "6.1.0", {}, "hstu_attn_num_layers", 3, 2, "3"),
@@ -95,3 +94,10 @@ def test_a_benchmark_that_loads_its_first_weights_counts_from_0(benchmark):
 def test_a_late_checkpoint_is_a_resumed_run_but_for_gpt3():
     assert "starts at step 40" in advice("resumed-run", "deepseekv3_671b", "6.1.0", {"init_checkpoint_step": 40})[0]
     assert advice("resumed-run", "gpt3", "4.0.0", {"init_checkpoint_step": 3000}) == []
+    with pytest.raises(mlptools.MlptoolsError, match="init_checkpoint_step is 40, expected 0"):
+        mlptools.settings_for("deepseekv3_671b", 16384, init_checkpoint_step=40)
+
+
+def test_a_wrong_schedule_is_named_long_before_the_target():
+    (warning,) = advice("eval-schedule", "dlrm_dcnv2", "6.0.0", {}, *accuracies("epoch_num", [0.1]))
+    assert "0.1 epochs after the start" in warning

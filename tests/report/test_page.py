@@ -171,6 +171,9 @@ def test_one_column_ranks_scaled_unscaled_and_weak_results(open_page):
     assert results(page)["Factor"] == ["1.0", "1.5", "1.0", "1.0"]
     arrow = page.locator("#results th[aria-sort]")
     assert arrow.get_attribute("aria-sort") == "ascending"
+    for pasted in ("98.0 min to train 5 models on 32 devices each", "0.051 models a minute"):
+        page.fill("#filter", pasted)
+        assert results(page)["System"] == ["Few"]
     page.fill("#filter", "weak")
     assert results(page)["Score"] == best_first[2:] and arrow.get_attribute("aria-sort") == "descending"
     assert sorted_by(page, "Score") == best_first[:1:-1] and arrow.get_attribute("aria-sort") == "ascending"

@@ -27,9 +27,9 @@ def round_folder(tmp_path_factory):
         return write_result(root / organisation, logs, name.split()[0].lower(), cooling="", **fields)
 
     submit("Alpha", "Openfold box", 8)
-    submit("Alpha", "Free", 16, division="open")
-    submit("Beta", "Fast", 128, evaluations=12)
-    submit("Beta", "Short", 3, runs=4, cache_clear=False)
+    submit("Alpha", "Free XE9680 H200", 16, division="open")
+    submit("Beta", "Fast 4xXE9680Lx8H200", 128, evaluations=12)
+    submit("Beta", "Short GH200", 3, runs=4, cache_clear=False)
     (submit("Gamma", "Excused", 1, evaluations=12) / "package_checker_params").write_text("rcp-bypass")
     assert main(["report", str(root), "-o", str(root.with_name("round.html"))]) == 0
     return root
@@ -64,6 +64,13 @@ def test_words_match_the_results_fields_and_whole_words_first(page):
         "fail": {"Fast", "Short"},
         "64,128": {"Openfold", "Free"},
         "1,024": {"Fast"},
+        "64, 128": {"Openfold", "Free"},
+        "xe9680": {"Free", "Fast"},
+        "h200": {"Free", "Fast"},
+        "4 of 10": {"Short"},
+        "cache_clear is false": {"Short"},
+        "/any/where/round/Beta/results/fast/llama31_8b:": {"Fast"},
+        "gamma open": set(),
         "6.1": {"Openfold", "Free", "Fast", "Short", "Excused"},
         "committee": set(),  # only in a remedy
     }
@@ -91,6 +98,9 @@ def test_numbers_match_as_people_type_and_paste_them(page, round_folder):
         ("Count", "8,24,128", {"Excused", "Short", "Free"}),
         ("Count", "1,024", {"Fast"}),
         ("Count", "8, 1,024", {"Excused", "Fast"}),
+        ("Count", "128,1,024", {"Free", "Fast"}),
+        ("Score", ">50 min <51 min", {"Openfold"}),
+        ("Verdict", "failed", {"Fast", "Short"}),
         ("Count", ">1,000", {"Fast"}),
         ("Errors", "<1", {"Openfold", "Free", "Excused"}),
         ("Errors", "0", {"Openfold", "Free", "Excused"}),
@@ -135,7 +145,7 @@ def test_the_keyboard_skips_from_the_filter_just_used_to_the_rows(page):
         return page.inner_text("#results tbody a:focus")
 
     page.locator("#rules [value=run-count]").press("Enter")
-    assert skipped_to() == "Short"
+    assert skipped_to() == "Short GH200"
     page.click("#clear")
     page.fill("#filter", "gamma")
     assert skipped_to() == "Excused"
@@ -155,4 +165,4 @@ def test_an_incomplete_result_has_the_odds_that_score_gives(page, round_folder):
     (score,) = json.loads(cli("score", round_folder / "Beta/results/short", "--format", "json").stdout)["results"]
     assert score["rcp_pass_chance"] > 0.99
     assert "Odds with 10 runs: over 99% chance of passing the RCP check, likely factor 1.000" in page.inner_text(SHORT)
-    assert page.get_by_text("Odds with").count() == 1
+    assert page.get_by_text("Odds with").count() == page.get_by_text("RCP so far: pass").count() == 1

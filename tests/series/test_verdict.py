@@ -193,3 +193,9 @@ def test_the_closing_verdict_is_the_official_one_whatever_was_in_the_folder(seed
 def test_the_closing_verdict_is_on_the_files_as_they_are_by_then():
     done = series(f"[ -e out/result_1.txt ] && sed -i s/adamw/sgd/ out/result_0.txt; {SEEDED}", "--runs", 2)
     assert done.returncode == 1 and "FAIL out/result_0.txt" in done.stdout
+
+
+def test_a_run_that_counts_without_run_stop_is_not_still_to_come():
+    runs = runs_of(10)
+    done = launch([*runs[:9], runs[9][:-1]])
+    assert done.stdout.count("chance of passing") == 9 and "still to come" not in done.stdout

@@ -15,7 +15,7 @@ from compliance.make_samples import llama_run, write_result
 from mlptools.spec import rounds
 from mlptools.spec.chances import completed_means, odds_against
 from mlptools.spec.references import Rcps, limit_for
-from tests.helpers import changed, cli, cli_json
+from tests.helpers import changed, cli, cli_json, without
 
 
 def score_of(runs, **fields):
@@ -60,10 +60,19 @@ def test_what_no_later_run_can_mend_has_no_chance():
     assert chance(16, 16, llama_run(9, 60, 16, global_batch_size=16)) == 0
 
 
+def test_a_finished_run_without_a_batch_size_leaves_no_chance():
+    assert chance(16, 16, without(llama_run(50), "global_batch_size")) == 0
+
+
+def test_one_fluke_which_the_official_mean_drops_does_not_turn_the_odds():
+    assert chance(*[13] * 8, 60) == 0 and chance(*[12] * 4, 60) < 0.1 and chance(*[16] * 4, 2) > 0.9
+
+
 def test_runs_under_way_are_still_to_come():
-    under_way = [llama_run(seed)[:60] for seed in (50, 51)]
-    assert chance(14, 15, *under_way) == chance(14, 15)
-    assert "result_2.txt and result_3.txt, which the odds count as" in " ".join(score_of([14, 15, *under_way]).notes)
+    under_way = [llama_run(seed)[:60] for seed in range(50, 58)]
+    assert chance(14, 15, *under_way[:2]) == chance(14, 15, *under_way) == chance(14, 15)
+    assert "as still to come: result_2.txt and result_3.txt" in " ".join(score_of([14, 15, *under_way[:2]]).notes)
+    assert "those of runs like the reference's" in " ".join(score_of(under_way[:1]).notes)
 
 
 @pytest.mark.parametrize(

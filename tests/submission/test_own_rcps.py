@@ -1,6 +1,7 @@
 """References of one's own, with the official checker's --custom_rcps as the oracle."""
 
 import json
+import math
 import random
 import shutil
 from pathlib import Path
@@ -12,7 +13,7 @@ from compliance import official
 from compliance.make_samples import EVAL_INTERVAL, llama_run, write, write_result
 from mlptools.spec import rounds, upstream
 from mlptools.spec.benchmarks import benchmark_named
-from tests.helpers import changed, cli, cli_json, succeeded
+from tests.helpers import changed, cli, cli_json, succeeded, without
 
 SIZE = 256  # above every official reference
 KEY = "Epochs to converge"
@@ -56,6 +57,7 @@ def test_written_references_let_a_new_batch_size_pass_and_the_verdict_is_labelle
     for command in ("check Org", "score Org", f"rules llama31_8b --batch-size {SIZE}", f"check {folder}/result_0.txt"):
         printed = succeeded(cli(*command.split(), "--rcps", "own.json")).stdout
         assert "not official" in printed and "no-reference" not in printed
+        assert "PASS " not in printed.replace("PASS (not official", "")
     document = cli_json("check", "Org", "--rcps", "own.json")
     assert {each["official"] for each in document["logs"] + document["folders"]} == {score.official} == {False}
 
@@ -93,6 +95,20 @@ def test_too_few_runs_are_written_and_said_to_be_too_few():
     ]
     Path("own.json").write_text(done.stdout)
     assert "256 has only 5 of the 20 runs" in cli("score", "small", "--rcps", "own.json").stdout
+
+
+@pytest.mark.parametrize(
+    ("edit", "status", "words"),
+    [
+        (lambda n, run: changed(run, "seed", value=max(n, 2)), 1, "3 of its runs share their seed"),
+        (lambda n, run: changed(run, "opt_adamw_epsilon", value=math.nan), 1, "opt_adamw_epsilon"),
+        (lambda n, run: without(run, "opt_adamw_epsilon") if n else run, 1, "differ in opt_adamw_epsilon"),
+        (lambda n, run: changed(run, "expert_parallelism", value=1 + n % 2), 0, "leaves out expert_parallelism"),
+    ],
+)
+def test_runs_that_are_no_sample_of_one_reference_are_named(edit, status, words):
+    done = cli("score", folder_of([edit(*each) for each in enumerate(runs([20] * 20))]), "--format", "rcp")
+    assert done.returncode == status and words in done.stderr and "NaN" not in done.stdout
 
 
 def test_no_converged_run_gives_no_file():

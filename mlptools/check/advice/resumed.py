@@ -10,6 +10,7 @@ from mlptools.records.keys import RESUMED
 from mlptools.records.record import Record
 from mlptools.runlog.model import Evaluation, RunLog
 from mlptools.spec.benchmarks import benchmark_named
+from mlptools.spec.written_values import is_late_checkpoint
 from mlptools.text import is_number, is_size, rounded
 
 _STEP_FIELDS = ("step", "step_num")
@@ -58,7 +59,7 @@ def head_start(run: RunLog) -> HeadStart | None:
         if is_size(record.value):
             return HeadStart(record, record.value, "steps")
     first = run.records.first("init_checkpoint_step")
-    if first and is_size(first.value) and not benchmark_named(run.benchmark).has_late_checkpoint:
+    if first and is_late_checkpoint(run.benchmark, first.value):
         return HeadStart(first, first.value, "steps")
     evaluations = [each for each in run.evaluations if each.progress is not None]
     start = _logged_start(run, evaluations[0] if evaluations else None)

@@ -18,7 +18,7 @@ from mlptools.spec.own_rcps import OwnRcps
 from mlptools.spec.quantities import expected_of_any
 from mlptools.spec.references import Rcps
 from mlptools.spec.rounds import Round
-from mlptools.spec.written_values import written_values
+from mlptools.spec.written_values import is_late_checkpoint, written_values
 from mlptools.text import is_number, show
 
 
@@ -79,6 +79,8 @@ def _apply_written_rules(subject: Subject, given: Mapping[str, Any], solution: S
         if key in values and (expected := row.expectation(values[key], values, subject.ruleset)):
             solution.problem = f"{key} is {show(values[key])}, expected {expected}"
             return
+    if is_late_checkpoint(subject.benchmark, step := given.get("init_checkpoint_step")):
+        solution.problem = f"init_checkpoint_step is {show(step)}, expected 0: a resumed run does not count"
 
 
 @functools.cache

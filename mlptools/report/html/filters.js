@@ -36,7 +36,10 @@ function currentTerms() {
   const ofColumns = columnFilters.flatMap((input, at) =>
     columnTerms(input.value, headings[at].textContent, at, input.matches(".number"), results),
   );
-  return [...freeTerms(freeFilter.value, results, knownRules), ...ofColumns];
+  const ofWords = freeTerms(freeFilter.value, results, knownRules);
+  const findings = [...results.flatMap((result) => result.findings), ...findingsOutside];
+  const quoted = !results.some((result) => isKept(result, ofWords)) && quotedTerm(freeFilter.value, results, findings);
+  return [...(quoted ? [quoted] : ofWords), ...ofColumns];
 }
 
 const isFound = (finding, terms) => terms.every((term) => term.finds?.(finding) ?? true);
@@ -119,6 +122,8 @@ function showCounts(terms, kept) {
   byId("matches-outside").textContent = `and ${counted(outside, "finding")} outside the results`;
   byId("matches-outside").hidden = !isFiltered || !outside;
   byId("clear").hidden = !isFiltered;
+  const inUse = columnFilters.filter((input) => input.value.trim()).length;
+  byId("fold").textContent = `More filters${inUse ? ` (${inUse} in use)` : ""}`;
   byId("skip").hidden = !kept;
   byId("nothing").textContent = kept ? "" : whyNothing(terms);
   for (const button of tallyButtons) button.setAttribute("aria-pressed", wordsInFilter().includes(button.value));
@@ -146,5 +151,6 @@ byId("skip")?.addEventListener("click", (event) => {
   document.querySelector("#results tbody tr:not([hidden]) a").focus();
 });
 byId("fold")?.addEventListener("click", ({ currentTarget }) => {
+  currentTarget.after(byId("skip")); // it may have been among what is folded away
   currentTarget.ariaExpanded = byId("results").classList.toggle("unfolded");
 });

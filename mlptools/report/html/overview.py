@@ -71,7 +71,12 @@ def _scores(sections: Sequence[Section]) -> Column:
     """Return each result's score. The unit is in the heading, or where there are two, under each number."""
     units = {each.unit for each in sections if each.merit is not None}
     cells = [
-        structs.replace(cell, is_rate=each.result.is_weak_scaling, remark=each.unit if len(units) > 1 else None)
+        structs.replace(
+            cell,
+            is_rate=each.result.is_weak_scaling,
+            remark=each.unit if len(units) > 1 else None,
+            alias=str(each.score.minutes) if each.result.is_weak_scaling else None,
+        )
         if cell.number is not None
         else cell
         for each, cell in zip(sections, numbers("", [each.merit for each in sections], 3).cells, strict=True)

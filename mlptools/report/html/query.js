@@ -23,13 +23,20 @@ const FIELD_WORDS = new Map([
 
 const searchable = (text) => text.toLowerCase().replace(/\s+/g, " ").trim();
 const wordsOf = (text) => searchable(text).split(/\/* |\/+$/).filter(Boolean); // a shell ends a folder with a slash
+const withPlainVerdicts = (text) => searchable(text).replace(/(?<!\S)(pass|fail)(e?s|ed|ing)(?!\S)/g, "$1");
 const withoutCommas = (text) => text.replaceAll(",", "");
 
-// Returns a test of a row's texts. If any row has the whole word, only that counts, so that b200 leaves out gb200.
-function wordTest(word, rows) {
+// A word also ends where letters and digits meet, and after a count's x: 8xH200 holds h200, and GB200 holds no b200.
+function wholeTest(word) {
   const literal = word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
-  const whole = new RegExp(String.raw`(?<![\p{L}\p{N}])${literal}(?![\p{L}\p{N}])`, "u");
-  const hasWhole = (texts) => texts.some((text) => whole.test(text));
+  const kindOf = (character) => (/\d/.test(character) ? String.raw`\d` : String.raw`\p{L}`);
+  const whole = new RegExp(String.raw`(?:(?<!${kindOf(word[0])})|(?<=\dx))${literal}(?!${kindOf(word.at(-1))})`, "u");
+  return (texts) => texts.some((text) => whole.test(text));
+}
+
+// Returns a test of a row's texts. If any row has the whole word, only that counts.
+function wordTest(word, rows) {
+  const hasWhole = wholeTest(word);
   return rows.some(hasWhole) ? hasWhole : (texts) => texts.some((text) => text.includes(word));
 }
 
@@ -39,23 +46,32 @@ function isNumber(number, typed) {
   return number >= typed - (unit < 1 ? unit / 2 : 0) && number < +typed + unit * 0.999999;
 }
 
+// A cell also goes by its number as it is shown, and a rate by its minutes, which is what the score command prints first.
+const hasNumber = ({ number, texts: [shown, minutes] }, typed) =>
+  isNumber(number, typed) || withoutCommas(shown) === typed || (minutes && typed.includes(".") && isNumber(+minutes, typed));
+
 // Returns the numbers in a word. 1,024 is one number, and so is 64,128 if a cell has that. Otherwise it is two.
 function numbersIn(word, cells) {
-  const isOne = word.match(`^${THOUSANDS}$`) && (/,0/.test(word) || cells.some((cell) => isNumber(cell.number, withoutCommas(word))));
-  return isOne ? [withoutCommas(word)] : word.split(",").filter(Boolean);
+  const isOne = (text) => text.match(`^${THOUSANDS}$`) && cells.some((cell) => hasNumber(cell, withoutCommas(text)));
+  const [parts, numbers] = [word.split(/,(?!0\d\d)/), []];
+  while (parts.length) {
+    const length = parts.findLastIndex((_, last) => !last || isOne(parts.slice(0, last + 1).join())) + 1;
+    numbers.push(withoutCommas(parts.splice(0, length).join()));
+  }
+  return numbers;
 }
 
 // Returns a test of a cell, which has to be one of the numbers given, lie within every bound, and hold any other word.
 function numberTest(text, cells) {
   const [choices, conditions, amount] = [[], [], `${THOUSANDS}|${NUMBER}`];
-  const withoutUnit = searchable(text).replace(/(?<=\d) ?(min|models).*/, "");
+  const withoutUnit = searchable(text).replace(/(?<=\d) ?(min|models)[^<>]*/g, " ");
   for (const word of wordsOf(withoutUnit.replace(/([<>=]) /g, "$1").replace(/ ?(-|\.\.) ?/g, "$1").replace(/,(?!\d)/g, " "))) {
     const [, sign, bound] = word.match(`^([<>]=?)(${amount})$`) ?? [];
     const [, least, most] = word.match(String.raw`^(${amount})(?:-|\.\.)(${amount})$`) ?? [];
     if (sign) conditions.push((cell) => COMPARISONS[sign](cell.number, withoutCommas(bound)));
     else if (least) choices.push((cell) => cell.number >= withoutCommas(least) && cell.number <= withoutCommas(most));
     else if (word.match(`^=?${NUMBER}(,${NUMBER})*$`)) {
-      choices.push(...numbersIn(word.replace("=", ""), cells).map((typed) => (cell) => isNumber(cell.number, typed)));
+      choices.push(...numbersIn(word.replace("=", ""), cells).map((typed) => (cell) => hasNumber(cell, typed)));
     } else conditions.push((cell) => cell.texts[0].includes(word));
   }
   return (cell) => conditions.every((test) => test(cell)) && (!choices.length || choices.some((test) => test(cell)));
@@ -67,7 +83,7 @@ function columnTerms(text, heading, column, isNumeric, results) {
     const test = numberTest(text, cells);
     return text.trim() ? [{ name: `“${text.trim()}” in ${heading}`, keeps: (result) => test(result.cells[column]) }] : [];
   }
-  return wordsOf(text).map((word) => {
+  return wordsOf(withPlainVerdicts(text)).map((word) => {
     const test = wordTest(word, cells.map((cell) => cell.texts));
     return { name: `“${word}” in ${heading}`, keeps: (result) => test(result.cells[column].texts) };
   });
@@ -76,11 +92,11 @@ function columnTerms(text, heading, column, isNumeric, results) {
 const gradeNamed = (word) => GRADES.find((grade) => word === grade || word === `${grade}s`);
 const freeWords = (text) =>
   wordsOf(
-    searchable(text)
+    withPlainVerdicts(text)
       .replace(/tolerated errors?/g, "tolerated")
-      .replace(/(?<!\S)(pass|fail)(e?s|ed|ing)(?!\S)/g, "$1")
+      .replace(/(?<=\d), (?=\d)/g, ",")
       .replace(/(?<!\S)rcp:? (pass|fail|skipped|waived)(?!\S)/g, "rcp:$1")
-      .replace(/(?<=\d\.\d+) min(utes)?(?!\S)/g, ""),
+      .replace(/(?<=\d\.\d+) (min(utes)?|models a minute)( (=|\(|to train).*)?(?!\S)/g, ""),
   );
 
 // Returns the test of a word that is about results, or nothing if no result has it.
@@ -93,8 +109,10 @@ function resultTest(word, results) {
     // Most names hold a small number, as in 8xH100 or llama31_8b, so that can only mean the count.
     if (cells.some(test) || (cells.length && field === "count" && word < 100)) return (result) => test(result[field]);
   }
-  const test = wordTest(word, results.map((result) => result.texts));
-  return results.some((result) => test(result.texts)) ? (result) => test(result.texts) : undefined;
+  const hasWord = wordTest(word, results.map((result) => result.texts));
+  const endsPath = (text) => text.includes("/") && word.replace(/:$/, "").endsWith(`/${text}`);
+  const test = (result) => hasWord(result.texts) || result.texts.some(endsPath);
+  return results.some(test) ? test : undefined;
 }
 
 function freeTerms(text, results, knownRules) {
@@ -114,4 +132,13 @@ function freeTerms(text, results, knownRules) {
   const hasGrade = (finding) => (finding.grade ? grades.map(gradeNamed).includes(finding.grade) : rules.length > 0);
   if (grades.length) terms.push({ name: named(grades), finds: hasGrade });
   return terms;
+}
+
+// Returns a term for text that is copied from a row or a finding, or nothing if none has it as it stands.
+function quotedTerm(text, results, findings) {
+  const isKeyword = (word) => FIELD_WORDS.has(word) || gradeNamed(word) || word.match(/^[\d,]+$/);
+  if (wordsOf(text).every(isKeyword)) return undefined;
+  const [name, has] = [`“${text.trim()}”`, wholeTest(searchable(text))];
+  const [keeps, finds] = [(result) => result.cells.some((cell) => has(cell.texts)), (finding) => has([finding.text])];
+  return results.some(keeps) ? { name, keeps } : findings.some(finds) ? { name, finds } : undefined;
 }

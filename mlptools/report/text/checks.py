@@ -36,7 +36,8 @@ def listing_lines(summary: CheckSummary, selection: Selection, style: Style) -> 
             if not is_single and (lists_passes or not checked.ok):
                 yield verdict_line(checked, paint)
         elif checked.verdict == "fail" or (checked.kind == "result" and not (style.quiet or summary.unchecked)):
-            yield f"{paint(checked.verdict.upper(), checked.verdict)} {printable(checked.path)} ({checked.kind})"
+            label = "" if checked.official else _official_label(summary)
+            yield f"{paint(checked.verdict.upper(), checked.verdict)}{label} {printable(checked.path)} ({checked.kind})"
 
 
 def closing_lines(summary: CheckSummary, selection: Selection, paint: Paint, strict: bool) -> Iterator[str]:

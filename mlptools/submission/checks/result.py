@@ -156,4 +156,4 @@ def _rcp(result: Result, rcp: Rcp) -> Iterator[Finding]:
         help = "The score is multiplied by it from round 2.1 on."
         yield RCP.found(path, f"the RCP factor is {rcp.factor:.6g}: {rcp.explanation}", help=help, severity="note")
     for note in rcp.notes:
-        yield RCP.found(path, note, help="mlptools follows the official checker.", severity="note")
+        yield RCP.found(path, note, help="The verdict is found as the official checker finds it.", severity="note")

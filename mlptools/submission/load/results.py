@@ -85,6 +85,7 @@ class Result(Struct):
     ruleset: Round
     runs: list[LoggedRun]
     own_rcps: OwnRcps | None = None
+    have_jobs_ended: bool = False  # as a series knows, whose runs count even without run_stop
 
     @property
     def rcps(self) -> Rcps:

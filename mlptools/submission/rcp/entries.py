@@ -1,7 +1,7 @@
 """New reference convergence points, made of finished runs."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -12,7 +12,7 @@ from mlptools.spec import rounds
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.spec.references import runs_of_a_reference
 from mlptools.submission.load.results import LoggedRun, Result, commonest
-from mlptools.text import clip, count, is_size, listing, readable
+from mlptools.text import clip, count, is_finite, is_number, is_size, listing, readable
 
 _PRECISION_KEY = "lowest_numerical_precision_in_linear"
 
@@ -40,6 +40,8 @@ def new_rcps(results: Iterable[Result]) -> NewRcps:
         name = f"{benchmark}_ref_{batch_size}"
         made.entries[name] = _entry(benchmark, batch_size, runs)
         made.faults += [f"{name}: {fault}" for fault in _faults(benchmark, runs)]
+        if others := [clip(key) for key in _differing_keys(runs) if not _steers_training(key)]:
+            made.notes.append(f"{name} leaves out {listing(others)}, in which its runs differ")
         if failing := sum(not run.result.ok for run in runs):
             made.notes.append(f"{name} holds {count(failing, 'run')} that mlptools check fails")
     return made
@@ -63,8 +65,8 @@ def _entry(benchmark: str, batch_size: int, runs: list[LoggedRun]) -> dict[str, 
         return readable(commonest(str(each or "") for each in values) or "")
 
     last_ms = max((run.log.date_ms or 0 for run in runs), default=0)
-    differing = _differing_keys(runs)
-    shared = {key: value for key, value in runs[0].hyperparameters.items() if key not in differing}
+    left_out = [*_differing_keys(runs), *_keys_not_finite(runs)]
+    shared = {key: value for key, value in runs[0].hyperparameters.items() if key not in left_out}
     shared.pop("global_batch_size", None)
     return {
         "Benchmark": benchmark,
@@ -80,12 +82,26 @@ def _entry(benchmark: str, batch_size: int, runs: list[LoggedRun]) -> dict[str, 
 
 def _differing_keys(runs: list[LoggedRun]) -> list[str]:
     keys = sorted({key for run in runs for key in run.hyperparameter_keys})
-    return [key for key in keys if are_different(run.log.settings[key] for run in runs if key in run.log.settings)]
+    return [key for key in keys if are_different(run.log.settings.get(key) for run in runs)]
+
+
+def _keys_not_finite(runs: list[LoggedRun]) -> list[str]:
+    """Return the settings that are NaN or infinite, for which JSON has no word."""
+    return [key for key, value in runs[0].hyperparameters.items() if is_number(value) and not is_finite(value)]
+
+
+def _steers_training(key: str) -> bool:
+    return "opt_" in key or key.startswith("lora_")
 
 
 def _faults(benchmark: str, runs: list[LoggedRun]) -> Iterator[str]:
     needed = runs_of_a_reference(rounds.rounds_with(benchmark)[0].usage, benchmark)
     if len(runs) < needed:
         yield f"too few runs: it has {len(runs)}, and a reference needs {needed} (training rules §13)"
-    if mixed := [clip(key) for key in _differing_keys(runs) if "opt_" in key]:
+    if mixed := [clip(key) for key in _differing_keys(runs) if _steers_training(key)]:
         yield f"its runs differ in {listing(mixed)}; a reference is of one set of hyperparameters"
+    if unusable := [clip(key) for key in _keys_not_finite(runs)]:
+        yield f"its runs log no finite number for {listing(unusable)}"
+    seeds = Counter(run.seeds for run in runs if run.seeds)
+    if repeated := sum(number for number in seeds.values() if number > 1):
+        yield f"{repeated} of its runs share their seed with another, so they do not show the spread between runs"

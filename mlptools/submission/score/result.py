@@ -12,7 +12,7 @@ from mlptools.submission.load.discover import is_leftover, other_logs
 from mlptools.submission.load.results import LoggedRun, Result
 from mlptools.submission.load.system import accelerators_of, read_json_object, read_system
 from mlptools.submission.rcp.check import Rcp, check_rcp
-from mlptools.submission.rcp.odds import is_still_to_come, odds_of
+from mlptools.submission.rcp.odds import odds_of, runs_under_way
 from mlptools.text import count, is_number, is_size, listing, show
 
 SCALING_FILE = "scaling.json"
@@ -147,7 +147,7 @@ def score_result(result: Result, has_rcp_waiver: bool) -> Score:
     )
     if score.provisional:
         score.notes += [score.why_provisional, *_logs_left_out(result)]
-    if required and len(runs) < required:
+    if required and len(runs) - len(runs_under_way(result)) < required:
         _add_odds(score, result)
     if is_weak:
         _score_weak_scaling(score, result)
@@ -164,8 +164,10 @@ def _add_odds(score: Score, result: Result) -> None:
     score.rcp_pass_chance = odds.chance
     if result.ruleset.applies_rcp_factor and not result.is_weak_scaling:
         score.rcp_likely_factor = odds.factor
-    if unfinished := [run.name for run in result.runs if is_still_to_come(run)]:
-        score.notes.append(f"there is no run_stop in {listing(unfinished)}, which the odds count as still to come")
+    if unfinished := [run.name for run in runs_under_way(result)]:
+        score.notes.append(f"the odds count what is unfinished as still to come: {listing(unfinished)}")
+    if odds.chance and all(run.convergence is None for run in score.runs):
+        score.notes.append("no run has converged yet, so the odds are those of runs like the reference's")
 
 
 def _logs_left_out(result: Result) -> list[str]:
