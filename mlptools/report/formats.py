@@ -41,6 +41,11 @@ class Style(Struct, frozen=True):
     statistics: bool = False
 
 
+def official_label(why_not_official: str | None) -> str:
+    """Return the words that follow a verdict which is not the official one."""
+    return f" (not official: {why_not_official})" if why_not_official else ""
+
+
 def formats_with(output: str) -> list[str]:
     """Return the names of the formats that can print an output, such as "score"."""
     return [name for name, outputs in OUTPUTS_BY_FORMAT.items() if output in outputs]

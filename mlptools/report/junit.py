@@ -4,15 +4,14 @@ from collections.abc import Iterator
 from xml.etree import ElementTree as xml
 
 from mlptools.check.summary import CheckSummary
-from mlptools.report.formats import Style
+from mlptools.report.formats import Style, official_label
 from mlptools.text import printable
 
 
 def check(summary: CheckSummary, style: Style) -> Iterator[str]:
     """Yield a test case for each log and folder. A failing log that its result tolerates is skipped, not failed."""
     tolerated = summary.tolerated_logs()
-    label = f" (not official: {why})" if (why := summary.why_not_official) else ""
-    suite = xml.Element("testsuite", name=f"mlptools{label}")
+    suite = xml.Element("testsuite", name=f"mlptools{official_label(summary.why_not_official)}")
     for kind, group in (("log", summary.logs), ("folder", summary.folders)):
         for checked in group:
             case = xml.SubElement(suite, "testcase", classname=f"mlptools.{kind}", name=printable(checked.path))

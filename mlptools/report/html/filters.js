@@ -30,6 +30,7 @@ const results = all("#results tbody a").map((link) => {
   return { row, section, cells, texts, count, score, division, verdict, rcp, findings: findingsIn(section) };
 });
 const findingsOutside = all("#findings").flatMap(findingsIn);
+const everyFinding = [...results.flatMap((result) => result.findings), ...findingsOutside];
 const resultsOf = (element) => element.dataset.rows.split(" ").filter(Boolean).map((row) => results[row]);
 
 function currentTerms() {
@@ -37,8 +38,7 @@ function currentTerms() {
     columnTerms(input.value, headings[at].textContent, at, input.matches(".number"), results),
   );
   const ofWords = freeTerms(freeFilter.value, results, knownRules);
-  const findings = [...results.flatMap((result) => result.findings), ...findingsOutside];
-  const quoted = !results.some((result) => isKept(result, ofWords)) && quotedTerm(freeFilter.value, results, findings);
+  const quoted = !results.some((result) => isKept(result, ofWords)) && quotedTerm(freeFilter.value, results, everyFinding);
   return [...(quoted ? [quoted] : ofWords), ...ofColumns];
 }
 

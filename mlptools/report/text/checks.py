@@ -8,7 +8,7 @@ from mlptools.check.findings import Finding
 from mlptools.check.log import LogResult
 from mlptools.check.pace import Forecast, Pace
 from mlptools.check.summary import CheckSummary
-from mlptools.report.formats import Style
+from mlptools.report.formats import Style, official_label
 from mlptools.report.selection import GRADES, ROUTINE, Entry, Selection
 from mlptools.report.terminal import Paint
 from mlptools.spec.upstream import release
@@ -36,7 +36,7 @@ def listing_lines(summary: CheckSummary, selection: Selection, style: Style) -> 
             if not is_single and (lists_passes or not checked.ok):
                 yield verdict_line(checked, paint)
         elif checked.verdict == "fail" or (checked.kind == "result" and not (style.quiet or summary.unchecked)):
-            label = "" if checked.official else _official_label(summary)
+            label = "" if checked.official else official_label(summary.why_not_official)
             yield f"{paint(checked.verdict.upper(), checked.verdict)}{label} {printable(checked.path)} ({checked.kind})"
 
 
@@ -78,12 +78,8 @@ def _overall_verdict(summary: CheckSummary, paint: Paint) -> str:
     if results := [folder.verdict for folder in summary.folders if folder.kind == "result"]:
         parts.append(f"{results.count('pass')} of {count(len(results), 'result')} pass")
     word = "INCOMPLETE" if summary.unchecked else "PASS" if summary.ok else "FAIL"
-    return f"{paint(word, 'pass' if summary.ok else 'fail')}{_official_label(summary)}: {'; '.join(parts)}"
-
-
-def _official_label(checked: CheckSummary | LogResult) -> str:
-    """Return the words that follow a verdict which is not the official one."""
-    return f" (not official: {why})" if (why := checked.why_not_official) else ""
+    label = official_label(summary.why_not_official)
+    return f"{paint(word, 'pass' if summary.ok else 'fail')}{label}: {'; '.join(parts)}"
 
 
 def finding_lines(finding: Finding, paint: Paint) -> Iterator[str]:
@@ -108,7 +104,8 @@ def verdict_line(log: LogResult, paint: Paint) -> str:
         facts.append(f"time to train {minutes(log.minutes)}")
     if log.best_accuracy is not None:
         facts.append(f"best accuracy {rounded(log.best_accuracy)} (target {log.target})")
-    return f"{paint(log.verdict.upper(), log.verdict)}{_official_label(log)} {printable(log.path)}: {', '.join(facts)}"
+    label = official_label(log.why_not_official)
+    return f"{paint(log.verdict.upper(), log.verdict)}{label} {printable(log.path)}: {', '.join(facts)}"
 
 
 def minutes(value: float) -> str:

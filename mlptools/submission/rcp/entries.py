@@ -12,7 +12,7 @@ from mlptools.spec import rounds
 from mlptools.spec.benchmarks import benchmark_named
 from mlptools.spec.references import runs_of_a_reference
 from mlptools.submission.load.results import LoggedRun, Result, commonest
-from mlptools.text import clip, count, is_finite, is_number, is_size, listing, readable
+from mlptools.text import clip, count, is_finite, is_size, listing, readable
 
 _PRECISION_KEY = "lowest_numerical_precision_in_linear"
 
@@ -38,9 +38,11 @@ def new_rcps(results: Iterable[Result]) -> NewRcps:
             groups[found.benchmark, int(found.batch_size)].append(run)
     for (benchmark, batch_size), runs in sorted(groups.items()):
         name = f"{benchmark}_ref_{batch_size}"
-        made.entries[name] = _entry(benchmark, batch_size, runs)
-        made.faults += [f"{name}: {fault}" for fault in _faults(benchmark, runs)]
-        if others := [clip(key) for key in _differing_keys(runs) if not _steers_training(key)]:
+        differing = _differing_keys(runs)
+        not_finite = [key for key, value in runs[0].hyperparameters.items() if not is_finite(value)]  # so not JSON
+        made.entries[name] = _entry(benchmark, batch_size, runs, left_out=differing + not_finite)
+        made.faults += [f"{name}: {fault}" for fault in _faults(benchmark, runs, differing, not_finite)]
+        if others := [clip(key) for key in differing if not _steers_training(key)]:
             made.notes.append(f"{name} leaves out {listing(others)}, in which its runs differ")
         if failing := sum(not run.result.ok for run in runs):
             made.notes.append(f"{name} holds {count(failing, 'run')} that mlptools check fails")
@@ -60,12 +62,11 @@ def _why_no_point(run: LoggedRun) -> str | None:
     return None if found.point and found.point > 0 else 'it did not converge with the status "success"'
 
 
-def _entry(benchmark: str, batch_size: int, runs: list[LoggedRun]) -> dict[str, Any]:
+def _entry(benchmark: str, batch_size: int, runs: list[LoggedRun], left_out: list[str]) -> dict[str, Any]:
     def usual(values: Iterable[Any]) -> str:
         return readable(commonest(str(each or "") for each in values) or "")
 
     last_ms = max((run.log.date_ms or 0 for run in runs), default=0)
-    left_out = [*_differing_keys(runs), *_keys_not_finite(runs)]
     shared = {key: value for key, value in runs[0].hyperparameters.items() if key not in left_out}
     shared.pop("global_batch_size", None)
     return {
@@ -85,22 +86,17 @@ def _differing_keys(runs: list[LoggedRun]) -> list[str]:
     return [key for key in keys if are_different(run.log.settings.get(key) for run in runs)]
 
 
-def _keys_not_finite(runs: list[LoggedRun]) -> list[str]:
-    """Return the settings that are NaN or infinite, for which JSON has no word."""
-    return [key for key, value in runs[0].hyperparameters.items() if is_number(value) and not is_finite(value)]
-
-
 def _steers_training(key: str) -> bool:
     return "opt_" in key or key.startswith("lora_")
 
 
-def _faults(benchmark: str, runs: list[LoggedRun]) -> Iterator[str]:
+def _faults(benchmark: str, runs: list[LoggedRun], differing: list[str], not_finite: list[str]) -> Iterator[str]:
     needed = runs_of_a_reference(rounds.rounds_with(benchmark)[0].usage, benchmark)
     if len(runs) < needed:
         yield f"too few runs: it has {len(runs)}, and a reference needs {needed} (training rules §13)"
-    if mixed := [clip(key) for key in _differing_keys(runs) if _steers_training(key)]:
+    if mixed := [clip(key) for key in differing if _steers_training(key)]:
         yield f"its runs differ in {listing(mixed)}; a reference is of one set of hyperparameters"
-    if unusable := [clip(key) for key in _keys_not_finite(runs)]:
+    if unusable := [clip(key) for key in not_finite]:
         yield f"its runs log no finite number for {listing(unusable)}"
     seeds = Counter(run.seeds for run in runs if run.seeds)
     if repeated := sum(number for number in seeds.values() if number > 1):
